@@ -1,0 +1,20 @@
+# Needs only Python and make: uv goes into .tools, everything else into .venv.
+UV := $(shell command -v uv || echo .tools/bin/uv)
+RUN := $(UV) run --quiet --all-extras
+
+.PHONY: demo test lint
+
+demo: | $(UV)
+	$(UV) run --quiet --no-dev remit demo
+
+test: | $(UV)
+	$(RUN) pytest
+
+lint: | $(UV)
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports --no-logo
+
+.tools/bin/uv:
+	python3 -m venv .tools && .tools/bin/pip install --quiet uv

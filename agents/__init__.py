@@ -1,0 +1,1 @@
+"""The built-in agent loop, framework adapters and the MCP gateway."""

@@ -1,0 +1,1 @@
+"""Real Kafka and Redis on this machine, and the files to deploy Remit elsewhere."""

@@ -1,0 +1,1 @@
+"""What the history can tell: audit, what-if, drift, precedents and evals."""

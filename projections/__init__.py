@@ -1,0 +1,1 @@
+"""Views: pure folds over the log, kept in Redis."""

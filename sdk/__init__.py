@@ -1,0 +1,1 @@
+"""An agent proposes. Remit decides, acts once, and keeps the receipts."""

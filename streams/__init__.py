@@ -1,0 +1,1 @@
+"""Kafka: topics, the decider, log readers and the client."""
