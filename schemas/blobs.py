@@ -1,0 +1,110 @@
+"""The blob store: bytes addressed by their SHA-256, and a few small objects addressed by name."""
+
+import hashlib
+import os
+import re
+from typing import Any
+from urllib.parse import quote, unquote
+
+from remit.schemas.blob_storage import open_storage
+
+MAX_NAME_PART_CHARS = 200  # once escaped; leaves room for suffixes in a 255-byte file name
+MAX_NAME_CHARS = 700  # once escaped; leaves room for the store's prefix in a 1,024-byte S3 key
+
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_NAMED = "named/"
+_SUFFIX = ".bin"  # lets "a" and "a/b" both exist in a folder, as they can in a bucket
+
+
+class BlobError(Exception):
+    """A blob cannot be given back as it was stored."""
+
+
+class BlobMissing(BlobError):
+    """The store holds nothing under this digest."""
+
+
+class BlobCorrupt(BlobError):
+    """The stored bytes do not hash to their digest."""
+
+
+class Blobs:
+    """A store in a folder or at any fsspec URL, such as `s3://bucket/prefix` or `memory://name`.
+
+    `options` go to the fsspec file system. Calls block, and are safe from many threads and
+    processes at once.
+    """
+
+    def __init__(self, url: str | os.PathLike[str], **options: Any) -> None:
+        self._storage = open_storage(os.fspath(url), options)
+
+    def put(self, data: bytes) -> str:
+        """Store `data` and return its SHA-256 in hex. Putting it again repairs a corrupt copy."""
+        digest = hashlib.sha256(data).hexdigest()
+        self._storage.write(_digest_key(digest), data)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        """The bytes that hash to `digest`, or `BlobMissing` or `BlobCorrupt`."""
+        data = self._storage.read(_digest_key(digest))
+        if data is None:
+            raise BlobMissing(
+                f"Blob {digest} is not in {self._storage.location}. "
+                "Check that every role uses the same blob store, or restore it from a backup."
+            )
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise BlobCorrupt(
+                f"Blob {digest} in {self._storage.location} no longer matches its digest. "
+                "Restore it from a backup."
+            )
+        return data
+
+    def has(self, digest: str) -> bool:
+        return self._storage.exists(_digest_key(digest))
+
+    def write(self, name: str, data: bytes) -> None:
+        """Set a named object. A reader sees the old bytes or the new, never a mixture."""
+        self._storage.write(_name_key(name), data)
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Set a named object only if it is absent. Of racing callers, one gets True."""
+        return self._storage.create(_name_key(name), data)
+
+    def read(self, name: str) -> bytes | None:
+        return self._storage.read(_name_key(name))
+
+    def delete(self, name: str) -> None:
+        """Remove a named object, if there is one."""
+        self._storage.delete(_name_key(name))
+
+    def names(self, prefix: str = "") -> list[str]:
+        """Every name that starts with `prefix`, sorted."""
+        folder, slash, _ = prefix.rpartition("/")
+        keys = self._storage.keys_under(_NAMED + (_escape(folder) if slash else ""))
+        names = (unquote(key[len(_NAMED) : -len(_SUFFIX)]) for key in keys if key.endswith(_SUFFIX))
+        return sorted(name for name in names if name.startswith(prefix))
+
+
+def _digest_key(digest: str) -> str:
+    if not _DIGEST.fullmatch(digest):
+        raise ValueError(f"{digest[:80]!r} is not a blob digest: give 64 lower-case hex digits.")
+    return f"sha256/{digest[:2]}/{digest}"
+
+
+def _name_key(name: str) -> str:
+    return _NAMED + _escape(name) + _SUFFIX
+
+
+def _escape(name: str) -> str:
+    """Spell a name so that no file system reads a glob, a query or a way out into it."""
+    if {"", ".", ".."} & set(name.split("/")):
+        raise ValueError(
+            f"{name[:80]!r} is not a blob name: no part between slashes may be empty, '.' or '..'."
+        )
+    escaped = quote(name).replace(".", "%2E")
+    if len(escaped) > MAX_NAME_CHARS or max(map(len, escaped.split("/"))) > MAX_NAME_PART_CHARS:
+        raise ValueError(
+            f"The blob name {name[:80]!r} is too long: once escaped, a name may have "
+            f"{MAX_NAME_CHARS} characters and each part {MAX_NAME_PART_CHARS}. Use its hash."
+        )
+    return escaped
