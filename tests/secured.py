@@ -1,0 +1,158 @@
+"""Kafka and Redis behind TLS and passwords, with a certificate authority made for the occasion."""
+
+import ipaddress
+import secrets
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+from aiokafka.helpers import create_ssl_context
+from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    ResourcePatternType,
+    ResourceType,
+)
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from remit.infra.folder import LOOPBACK, remembered_ports
+from remit.infra.kafka import LocalKafka
+from remit.infra.redis import LocalRedis
+
+PEM = serialization.Encoding.PEM
+
+
+class SecuredKafka(LocalKafka):
+    """One broker with SASL PLAIN over TLS at `secure_bootstrap`.
+
+    "admin" may do anything, and each of `users` only what `allow` grants. `bootstrap` remains an
+    open listener, which the broker uses to talk to itself.
+    """
+
+    def __init__(self, folder, users=()):
+        super().__init__(folder)
+        self.passwords = {user: secrets.token_hex(16) for user in ("admin", *users)}
+        self.ca_file, self._server_file = make_certificates(self.folder)
+
+    def _properties(self, node, addresses):
+        self.secure_bootstrap = f"{LOOPBACK}:{remembered_ports(self.folder, ['tls'])['tls']}"
+        properties = super()._properties(node, addresses)
+        listeners = f"{properties['listeners']},SASL_SSL://{self.secure_bootstrap}"
+        accounts = " ".join(f'user_{user}="{word}"' for user, word in self.passwords.items())
+        return properties | {
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL"
+            ),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": str(self._server_file),
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f"org.apache.kafka.common.security.plain.PlainLoginModule required {accounts};"
+            ),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:admin;User:ANONYMOUS",
+        }
+
+    def confluent_config(self, user):
+        return {
+            "bootstrap.servers": self.secure_bootstrap,
+            "security.protocol": "SASL_SSL",
+            "sasl.mechanism": "PLAIN",
+            "sasl.username": user,
+            "sasl.password": self.passwords[user],
+            "ssl.ca.location": str(self.ca_file),
+        }
+
+    def aiokafka_options(self, user):
+        return {
+            "bootstrap_servers": self.secure_bootstrap,
+            "security_protocol": "SASL_SSL",
+            "sasl_mechanism": "PLAIN",
+            "sasl_plain_username": user,
+            "sasl_plain_password": self.passwords[user],
+            "ssl_context": create_ssl_context(cafile=self.ca_file),
+        }
+
+    def allow(self, user, operations, resource, prefix):
+        """As in `allow("worker", ["READ", "WRITE"], "TOPIC", "shop.")`. Returns once it applies."""
+        whom = (ResourceType[resource], prefix, ResourcePatternType.PREFIXED, f"User:{user}", "*")
+        rules = [(*whom, AclOperation[name], AclPermissionType.ALLOW) for name in operations]
+        admin = AdminClient(self.confluent_config("admin"))
+        for created in admin.create_acls([AclBinding(*rule) for rule in rules]).values():
+            created.result()
+        self.brokers[0].process.wait_until(
+            lambda: all(admin.describe_acls(AclBindingFilter(*rule)).result() for rule in rules)
+        )
+
+
+class SecuredRedis(LocalRedis):
+    """Redis that speaks only TLS and wants a password. `url` carries the password and the CA."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.password = secrets.token_hex(16)
+        self.ca_file, self._server_file = make_certificates(self.folder)
+
+    @property
+    def url(self):
+        authority = f":{self.password}@{LOOPBACK}:{self.port}"
+        return f"rediss://{authority}/0?ssl_ca_certs={quote(str(self.ca_file))}"
+
+    def _options(self, port):
+        return [
+            *super()._options(0),
+            *("--tls-port", str(port)),
+            *("--tls-cert-file", str(self._server_file)),
+            *("--tls-key-file", str(self._server_file)),
+            *("--tls-auth-clients", "no"),
+            *("--requirepass", self.password),
+        ]
+
+
+def make_certificates(folder):
+    """Write a new CA's certificate, and a key and certificate for loopback. Return both files."""
+    ca_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    ca_name = x509.Name.from_rfc4514_string("CN=Remit test CA")
+    now = datetime.now(UTC)
+
+    def draft(name, key):
+        # The key identifiers are for Python 3.13 and later, which verify strictly.
+        issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
+        return (
+            x509.CertificateBuilder()
+            .issuer_name(ca_name)
+            .subject_name(name)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - timedelta(hours=1))
+            .not_valid_after(now + timedelta(days=1))
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+            .add_extension(issuer_id, False)
+        )
+
+    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    ca = (
+        draft(ca_name, ca_key)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
+        .add_extension(signs_certificates, True)
+        .sign(ca_key, hashes.SHA256())
+    )
+    loopback = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+    server = (
+        draft(x509.Name.from_rfc4514_string("CN=localhost"), server_key)
+        .add_extension(x509.SubjectAlternativeName(loopback), False)
+        .sign(ca_key, hashes.SHA256())
+    )
+    private = server_key.private_bytes(
+        PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "ca.pem").write_bytes(ca.public_bytes(PEM))
+    (folder / "server.pem").write_bytes(private + server.public_bytes(PEM))
+    return folder / "ca.pem", folder / "server.pem"
