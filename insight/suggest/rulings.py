@@ -1,0 +1,26 @@
+"""How one call was let through or stopped, and what came of it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ruling:
+    run: str
+    time_ms: int
+    tool: str
+    agent: str
+    rule: str
+    """The id of the permit that held the call for approval, or let it through unattended."""
+    context: dict[str, Any]
+    """The Cedar context of the call as proposed, before any edit."""
+    verdict: Literal["approved", "rejected", "edited", "unattended"]
+    org: str | None = None
+    user: str | None = None
+    roles: tuple[str, ...] = ()
+    aftermath: Literal["incident", "rollback"] | None = None
+
+    @property
+    def objectionable(self) -> bool:
+        """Whether letting the call through as proposed would have been, or was, a mistake."""
+        return self.verdict in ("rejected", "edited") or self.aftermath is not None
