@@ -17,7 +17,9 @@ _JVM_OPTIONS = (
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
+    # Kafka relies on both, and Java would otherwise warn of them in the log.
     "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
     "-Dlog4j2.configurationFile=log4j2.properties",
 )
 _LOGGING = Path(__file__).with_name("kafka-log4j2.properties")

@@ -149,7 +149,7 @@ def end_leftovers(folder: Path) -> None:
 
 
 def _end_recorded(record: Path) -> None:
-    with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
+    with suppress(FileNotFoundError, ValueError, psutil.Error):
         recorded = record.read_text()
         process = psutil.Process(int(recorded.partition(" ")[0]))
         if _identity(process) == recorded:

@@ -10,7 +10,7 @@ from tests.infra.support import commit, create_topic, eventually, is_gone, read
 
 
 def client(kafka):
-    return {"bootstrap.servers": kafka.bootstrap, "log_level": 0}
+    return {"bootstrap.servers": kafka.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200}
 
 
 def topic_settings(kafka, topic):
@@ -51,7 +51,8 @@ def test_a_commit_outlives_a_crash_and_a_change_of_port(tmp_path):
 
 
 def test_three_brokers_lose_one_and_take_it_back(tmp_path):
-    with LocalKafka(tmp_path, brokers=3) as kafka:
+    notice_soon = {"broker.heartbeat.interval.ms": "300", "broker.session.timeout.ms": "3000"}
+    with LocalKafka(tmp_path, brokers=3, properties=notice_soon) as kafka:
         for topic in ("__consumer_offsets", "__transaction_state"):
             eventually(lambda topic=topic: in_sync_replicas(kafka, topic) == 3)
             assert topic_settings(kafka, topic)["min.insync.replicas"] == "2"
