@@ -1,0 +1,87 @@
+"""Copying a folder into the blob store and back.
+
+Contents, permissions, empty folders and symbolic links are kept. Times, owners, setuid bits,
+sockets and pipes are not, and a hard link comes back as a copy.
+"""
+
+import hashlib
+import os
+import stat
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from remit.outbox.environments import manifest
+from remit.outbox.environments.manifest import Entry, File, Folder, Link, escape, unescape
+from remit.outbox.environments.port import Limits, SnapshotRefused
+from remit.schemas.blobs import Blobs
+
+
+def take_snapshot(folder: Path, blobs: Blobs, limits: Limits) -> str:
+    """Store what `folder` holds, and return the digest of its manifest."""
+    with _opened(str(folder), None) as root, closing(_walk(root, "", blobs, limits)) as entries:
+        return blobs.put(manifest.encode(entries, limits))
+
+
+def restore_snapshot(digest: str, folder: Path, blobs: Blobs, limits: Limits) -> None:
+    """Fill the empty `folder`. The whole manifest is checked before anything is written."""
+    entries = manifest.decode(blobs.get(digest), limits)
+    if any(folder.iterdir()):
+        raise SnapshotRefused(f"{folder} is not empty. Restore a snapshot into a new folder.")
+    try:
+        for entry in entries:
+            _create(folder / unescape(entry.path), entry, blobs)
+        for entry in reversed(entries):  # last and deepest first, as a mode may shut a folder
+            if not isinstance(entry, Link):
+                (folder / unescape(entry.path)).chmod(entry.mode)
+    except (OSError, ValueError) as error:
+        raise SnapshotRefused(f"Snapshot {digest} cannot be restored: {error}") from error
+
+
+def _create(path: Path, entry: Entry, blobs: Blobs) -> None:
+    match entry:
+        case Folder():
+            path.mkdir(mode=0o700)
+        case Link():
+            os.symlink(unescape(entry.target), path)  # noqa: PTH211 - a Path would tidy the target
+        case File():
+            data = blobs.get(entry.digest)
+            if len(data) != entry.size_bytes:
+                raise ValueError(f"{entry.path} is not of the size that the manifest gives")
+            with path.open("xb") as file:
+                file.write(data)
+
+
+def _walk(parent: int, prefix: str, blobs: Blobs, limits: Limits) -> Generator[Entry, None, None]:
+    # By descriptor, so that no path is ever resolved through a link.
+    for name in sorted(os.listdir(parent), key=os.fsencode):
+        path, found = prefix + name, os.lstat(name, dir_fd=parent)
+        mode = found.st_mode & 0o777
+        if stat.S_ISLNK(found.st_mode):
+            yield Link(escape(path), escape(os.readlink(name, dir_fd=parent)))
+        elif stat.S_ISDIR(found.st_mode):
+            yield Folder(escape(path), mode)
+            with _opened(name, parent) as folder:
+                yield from _walk(folder, path + "/", blobs, limits)
+        elif stat.S_ISREG(found.st_mode):
+            manifest.check_file_size(path, found.st_size, limits)
+            with _opened(name, parent) as source, open(source, "rb", closefd=False) as file:
+                data = file.read(found.st_size)
+            digest = hashlib.sha256(data).hexdigest()
+            yield File(escape(path), mode, len(data), digest)  # refused here if past a limit
+            if not blobs.has(digest):
+                blobs.put(data)
+
+
+@contextmanager
+def _opened(name: str, parent: int | None) -> Iterator[int]:
+    """Open a file or folder for reading, even one that its owner has made unreadable."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    needed = 0o500 if stat.S_ISDIR(mode) else 0o400
+    with ExitStack() as undo:
+        if mode & needed != needed and os.geteuid() != 0:
+            os.chmod(name, mode | needed, dir_fd=parent)
+            undo.callback(os.chmod, name, mode, dir_fd=parent)
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        undo.callback(os.close, descriptor)
+        yield descriptor
