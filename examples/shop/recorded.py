@@ -14,7 +14,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from examples.shop.store import Catalogue, Record, Refusal, Store, load_catalogue
+from examples.shop.catalogue import load_catalogue
+from examples.shop.store import Catalogue, Record, Refusal, Store
 from examples.shop.tools import call
 
 _CUSTOMER_LEAVES = "###STOP###"

@@ -22,8 +22,9 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
+from examples.shop.catalogue import BadCatalogue, load_catalogue
 from examples.shop.sample import sample_catalogue
-from examples.shop.store import BadCatalogue, Catalogue, Refusal, Store, load_catalogue
+from examples.shop.store import Catalogue, Refusal, Store
 from examples.shop.tools import TOOLS, WRITES, call, describe
 
 

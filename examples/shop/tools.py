@@ -50,6 +50,6 @@ def call(store: Store, tool: str, arguments: Mapping[str, Any]) -> Any:
 
 def describe(error: ValidationError) -> str:
     return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'body'}: {problem['msg']}"
+        f"{'.'.join(map(str, problem['loc'])) or 'the JSON'}: {problem['msg']}"
         for problem in error.errors()[:5]
     )

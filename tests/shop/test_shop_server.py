@@ -106,16 +106,19 @@ def test_a_bad_request_is_refused_with_its_reason(shop, tool, body, status, reas
 def test_another_catalogue_is_loaded_from_a_folder(tmp_path):
     catalogue = sample_catalogue()
     catalogue["users"]["customer_1"]["email"] = "é@example.com"
+    catalogue["users"]["customer_1"]["payment_methods"]["gift_card_1"]["balance"] = "150.00"
     for table, records in catalogue.items():
         (tmp_path / f"{table}.json").write_text(json.dumps(records), encoding="utf-8-sig")
     with running_shop("--catalogue", str(tmp_path)) as shop:
         found = post(shop, "a", "find_user_id_by_email", {"email": "É@example.com"})
+        user = post(shop, "a", "get_user_details", {"user_id": "customer_1"}).json()["result"]
     assert found.json() == {"result": "customer_1"}
+    assert user["payment_methods"]["gift_card_1"]["balance"] == 150
 
 
 @pytest.mark.parametrize(
     ("users", "reason"),
-    [("{", "Cannot read"), ("[]", "keyed by id"), ('{"a": {}}', "needs"), ("{}", "orders.json")],
+    [("{", "Cannot read"), ("[]", "an object"), ('{"a": {}}', "a.name"), ("{}", "orders.json")],
 )
 def test_a_bad_catalogue_is_explained(tmp_path, users, reason):
     (tmp_path / "users.json").write_text(users)
