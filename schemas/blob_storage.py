@@ -110,10 +110,16 @@ class Remote:
             self._files.pipe_file(self._path(key), data)
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._lock, suppress(FileExistsError):
-            self._files.pipe_file(self._path(key), data, mode="create")
-            return True
-        return False
+        try:
+            with self._lock:
+                self._files.pipe_file(self._path(key), data, mode="create")
+        except OSError as error:
+            # s3fs raises FileExistsError only for Amazon's own wording of this answer.
+            answer = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+            if isinstance(error, FileExistsError) or answer == "PreconditionFailed":
+                return False
+            raise
+        return True
 
     def delete(self, key: str) -> None:
         with self._lock, suppress(FileNotFoundError):

@@ -2,21 +2,31 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Barrier
 
 import fsspec
 import pytest
 
 from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs
+from tests.schemas.s3_server import BUCKET, s3_server
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
 
 
-@pytest.fixture(params=["folder", "memory"])
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as options:
+        yield options
+
+
+@pytest.fixture(params=["folder", "memory", "s3"])
 def place(request, tmp_path):
     """The URL and fsspec options of an empty store."""
     if request.param == "folder":
         return str(tmp_path / "blobs"), {}
+    if request.param == "s3":
+        return f"s3://{BUCKET}/{uuid.uuid4().hex}", request.getfixturevalue("s3")
     return f"memory://{uuid.uuid4().hex}", {}
 
 
@@ -73,16 +83,18 @@ def test_create_never_overwrites(blobs):
     assert blobs.create("key", b"third") is True
 
 
-def test_of_racing_creators_exactly_one_wins(blobs):
-    start = Barrier(8)
+def test_of_racing_creators_exactly_one_wins(blobs, place):
+    # SeaweedFS makes each loser wait a second for its lock.
+    racers, rounds = (3, 2) if place[0].startswith("s3:") else (8, 20)
+    start = Barrier(racers)
 
     def create(name, racer):
         start.wait()
         return blobs.create(name, bytes([racer]))
 
-    with ThreadPoolExecutor(8) as pool:
-        for name in map(str, range(10)):
-            won = list(pool.map(create, [name] * 8, range(8)))
+    with ThreadPoolExecutor(racers) as pool:
+        for name in map(str, range(rounds)):
+            won = list(pool.map(partial(create, name), range(racers)))
             assert won.count(True) == 1
             assert blobs.read(name) == bytes([won.index(True)])
 
@@ -130,3 +142,11 @@ def test_a_second_handle_sees_the_first_ones_later_writes(blobs, place):
     blobs.write("a", b"")
     blobs.put(b"abc")
     assert (other.names(), other.has(SHA256_OF_ABC)) == (["a"], True)
+
+
+def test_a_bucket_that_refuses_us_is_not_taken_for_an_empty_one(s3):
+    blobs = Blobs(f"s3://{BUCKET}/refused", **s3 | {"secret": "wrong"})
+    create = partial(blobs.create, data=b"")
+    for ask in (blobs.has, blobs.get, blobs.read, blobs.delete, blobs.names, create):
+        with pytest.raises(PermissionError):
+            ask(SHA256_OF_ABC)
