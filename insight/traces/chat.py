@@ -65,8 +65,8 @@ def run_from_chat(record: dict[str, Any]) -> Run:
         name=str(trace.id),
         agent=trace.agent or "",
         labels={
-            key: str(value)
-            for key, value in record.items()
+            key: str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+            for key, value in sorted(record.items())
             if key not in _Trace.__struct_fields__ and isinstance(value, str | int | float)
         },
         time_ms=round(time.timestamp() * 1000) if time else None,

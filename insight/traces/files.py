@@ -59,13 +59,13 @@ def read_runs(path: Path) -> Iterator[Run | BadLine]:
 
 
 def _records(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, or the whole file if it is one indented object."""
+    """Each line that is not blank, or the whole file if it is one indented value."""
     # Undecodable bytes are carried along, so that they spoil their own line and no other.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         number, first = 0, True
         while line := file.readline(MAX_RECORD_CHARS + 1):
             number += 1
-            if first and line.strip() == "{" and _next_is_a_member(file):
+            if first and (line.strip() == "[" or (line.strip() == "{" and _next_is_a_member(file))):
                 yield number, line + file.read(MAX_RECORD_CHARS)
                 return
             if line.strip() or len(line) > MAX_RECORD_CHARS:
@@ -73,6 +73,8 @@ def _records(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, line
             while line and not line.endswith("\n"):
                 line = file.readline(MAX_RECORD_CHARS)
+    if first:
+        yield 1, ""
 
 
 def _next_is_a_member(file: TextIO) -> bool:
@@ -83,6 +85,8 @@ def _next_is_a_member(file: TextIO) -> bool:
 
 
 def _decode(text: str) -> Any:
+    if not text:
+        raise ValueError("the file is empty; export the runs again")
     if len(text) > MAX_RECORD_CHARS:
         raise ValueError(f"longer than {MAX_RECORD_CHARS:,} characters; split it into lines")
     try:

@@ -53,8 +53,8 @@ def spans_in(record: dict[str, Any]) -> list[Span]:
     export = msgspec.convert(record, _Export, strict=False)
     return [
         Span(
-            span.trace_id.lower(),
-            span.span_id.lower(),
+            span.trace_id,
+            span.span_id,
             span.name,
             span.start_time_unix_nano,
             span.status.get("code") in (2, "STATUS_CODE_ERROR"),

@@ -96,6 +96,14 @@ def test_a_bad_line_is_named_and_the_rest_go_in(read, monkeypatch, line, cause):
     assert cause in bad.cause
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"), [("\n", "is empty"), (f"[\n{chat()},\n{chat()}\n]", "one object a line")]
+)
+def test_an_empty_file_or_an_array_gets_one_complaint(read, content, cause):
+    [bad] = read(content)
+    assert cause in bad.cause
+
+
 def span(number, operation, attributes, **fields):
     attributes = {"operation.name": operation} | attributes
     pairs = [
