@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from remit.insight.precedents.index import EVERY_RUN
-from remit.insight.precedents.matching import Match, same_goal, similarity
+from remit.insight.precedents.matching import Match, similarity
 
 Tallies = dict[str, tuple[int, int]]
 
@@ -61,14 +61,17 @@ def _surprise(judged: Match, precedents: list[Match], tallies: Tallies) -> float
 
 
 def _consensus(judged: Match, precedents: list[Match]) -> float:
-    """Negative if the run left out what successes on the same goal all did or said."""
+    """Negative if the run left out what successes on the same goal all did or said.
+
+    A goal that differs by one word may rightly need other arguments and another answer.
+    """
     successes = [
-        (match, match.recency * same_goal(judged, match) ** 2)
+        (match, match.recency)
         for match in precedents
-        if match.run.outcome == "success" and match.goal
+        if match.run.outcome == "success" and match.goal and match.goal == judged.goal
     ]
     total = sum(weight for _, weight in successes)
-    if total < 1e-6:
+    if not successes:
         return 0.0
     shortfalls = []
     for aspect, ours in enumerate(judged.conduct):

@@ -115,3 +115,12 @@ def test_another_kind_of_file_is_refused_and_left_alone(tmp_path):
     with pytest.raises(ValueError, match="as an index of runs"):
         Index(path)
     assert path.read_text() == "not an index"
+
+
+def test_another_order_is_not_faulted_for_needing_other_arguments():
+    steps = [Step(step.tool, {"order_id": "B2"}, "other") for step in (LOOK, REFUND, EMAIL)]
+    wordy = f"{GOAL}, which arrived late last week with a cracked lid and no cable at all"
+    with Index() as index:
+        index.add(runs("r", 9, LOOK, REFUND, EMAIL, goal=wordy, outcome="success"))
+        prediction = predict(index, Run("new", goal=wordy.replace("A1", "B2"), steps=tuple(steps)))
+    assert prediction.success >= prediction.base_rate
