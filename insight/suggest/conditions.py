@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
 import cedarpy
 
 Path = tuple[str, ...]
-Scalar = int | str | bool
+Quantity = int | Decimal
+Scalar = Quantity | str | bool
 Fields = dict[Path, Scalar]
 
 _ALWAYS_PRESENT: tuple[Path, ...] = (("args",), ("facts",), ("session",))
@@ -27,23 +29,35 @@ class Condition:
         value, limit = fields.get(self.path), self.values[0]
         if type(value) is not type(limit):
             return False
-        if self.test != "in" and isinstance(value, int) and isinstance(limit, int):
+        if self.test != "in" and isinstance(value, Quantity) and isinstance(limit, Quantity):
             return value <= limit if self.test == "<=" else value >= limit
         return value in self.values
 
     def __str__(self) -> str:
         if self.test == "in" and len(self.values) > 1:
             return f"{_set(self.values)}.contains({_access(self.path)})"
+        if self.test != "in" and isinstance(self.values[0], Decimal):
+            method = "lessThanOrEqual" if self.test == "<=" else "greaterThanOrEqual"
+            return f"{_access(self.path)}.{method}({_literal(self.values[0])})"
         operator = "==" if self.test == "in" else self.test
         return f"{_access(self.path)} {operator} {_literal(self.values[0])}"
 
 
 def scalars(record: dict[str, Any], under: Path = ()) -> Iterator[tuple[Path, Scalar]]:
     for key, value in record.items():
-        if isinstance(value, dict) and not key.startswith("__"):
-            yield from scalars(value, (*under, key))
-        elif isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**63):
-            yield (*under, key), value
+        match value:
+            case {"__extn": {"fn": "decimal", "arg": str(digits)}}:
+                yield (*under, key), Decimal(digits)
+            case {"__extn": _} | {"__entity": _}:
+                pass
+            case dict():
+                yield from scalars(value, (*under, key))
+            case int() | str():
+                yield (*under, key), value
+            case float():
+                raise ValueError(
+                    f"{key!r} is a float; give the context as Cedar saw it, in decimals"
+                )
 
 
 def as_approved(held_when: str, roles: Iterable[str]) -> str:
@@ -80,6 +94,8 @@ def permit(rule_id: str, tool: str, conditions: Iterable[Condition], kept: str) 
 
 
 def _literal(value: Scalar) -> str:
+    if isinstance(value, Decimal):
+        return f'decimal("{value:.4f}")'
     if not isinstance(value, str):
         return json.dumps(value)
     quoted = value.replace("\\", "\\\\").replace('"', '\\"')

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from remit.insight.suggest.conditions import Condition, Fields, Path, Scalar, scalars
+from remit.insight.suggest.conditions import Condition, Fields, Path, Quantity, Scalar, scalars
 from remit.insight.suggest.rulings import Ruling
 
 ORG, USER = ("org",), ("user",)
@@ -50,7 +50,7 @@ def mine(good: list[Case], bad: list[Case], peers: list[list[Case]], least: int)
     return Mined(_tighten(best, kept), tried=len(splits) * max(1, 2 * len(quantities)))
 
 
-def _columns(cases: list[Case]) -> tuple[dict[Path, list[int]], dict[Path, list[Scalar]]]:
+def _columns(cases: list[Case]) -> tuple[dict[Path, list[Quantity]], dict[Path, list[Scalar]]]:
     """Of the fields that every case has: the quantities, and the choices among a few values."""
     columns: defaultdict[Path, list[Scalar]] = defaultdict(list)
     for case in cases:
@@ -62,8 +62,8 @@ def _columns(cases: list[Case]) -> tuple[dict[Path, list[int]], dict[Path, list[
         values = columns[path]
         if len(values) < len(cases) or len(set(map(type, values))) > 1:
             continue
-        if type(values[0]) is int and not _NOT_A_QUANTITY.search(path[-1]):
-            quantities[path] = [int(value) for value in values]
+        if (amounts := _signed(cases, path, 1)) and not _NOT_A_QUANTITY.search(path[-1]):
+            quantities[path] = amounts
         elif len(set(values)) <= min(_FEW_VALUES, max(2, len(cases) // 3)):
             choices[path] = sorted(set(values))
     return quantities, choices
@@ -92,8 +92,9 @@ def _cuts(
                 yield [*split, Condition(path, "<=" if sign > 0 else ">=", (limit,))]
 
 
-def _signed(cases: list[Case], path: Path, sign: int) -> list[int]:
-    return [sign * value for case in cases if type(value := case.fields.get(path)) is int]
+def _signed(cases: list[Case], path: Path, sign: int) -> list[Quantity]:
+    values = (case.fields.get(path) for case in cases)
+    return [sign * v for v in values if isinstance(v, Quantity) and not isinstance(v, bool)]
 
 
 def _tighten(cut: list[Condition], kept: list[Case]) -> list[Condition]:
@@ -102,6 +103,6 @@ def _tighten(cut: list[Condition], kept: list[Case]) -> list[Condition]:
     from_below = {condition.path for condition in cut if condition.test == ">="}
     conditions = []
     for path, values in quantities.items():
-        floor = min(values) if path in from_below else min(0, *values)
+        floor = min(values) if path in from_below else min(type(values[0])(0), *values)
         conditions += [Condition(path, ">=", (floor,)), Condition(path, "<=", (max(values),))]
     return conditions + [Condition(path, "in", tuple(values)) for path, values in choices.items()]

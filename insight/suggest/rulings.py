@@ -11,7 +11,7 @@ class Ruling:
     tool: str
     agent: str
     rule: str
-    """The id of the permit that held the call for approval, or let it through unattended."""
+    """The id of the permit that the call came under, with approval or without."""
     context: dict[str, Any]
     """The Cedar context of the call as proposed, before any edit."""
     verdict: Literal["approved", "rejected", "edited", "unattended"]

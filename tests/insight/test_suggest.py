@@ -64,6 +64,21 @@ def test_each_choice_earns_its_own_limit():
     assert (allows(rules, 3000, facts=jpy), allows(rules, 1050, facts=eur)) == (True, False)
 
 
+def test_a_decimal_amount_is_limited_too():
+    def price(digits):
+        return {"price": {"__extn": {"fn": "decimal", "arg": digits}}}
+
+    history = [ruling(1, facts=price(f"{n}.25")) for n in range(12)]
+    rules = suggest([*history, ruling(1, "rejected", price("10.5"))], ANY)
+    assert [allows(rules, 1, facts=price(p)) for p in ("10.25", "10.2501")] == [True, False]
+
+
+def test_a_threshold_from_below_is_learned():
+    history = [ruling(1, "approved" if n >= 30 else "rejected", {"days": n}) for n in range(50)]
+    rules = suggest(history, ANY)
+    assert [allows(rules, 1, facts={"days": n}) for n in (29, 30)] == [False, True]
+
+
 def test_a_few_approvals_earn_nothing():
     assert suggest(approvals(900), ANY) == []
 
