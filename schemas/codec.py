@@ -1,0 +1,72 @@
+"""Models to Confluent-framed Avro (a zero byte, a four-byte schema id, the body) and back."""
+
+from io import BytesIO
+from typing import TypeVar
+
+import fastavro
+import msgspec
+
+from remit.schemas.catalogue import BY_ID, BY_TYPE, LATEST
+from remit.schemas.envelopes import Decision, Message
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.model import Event, Model
+
+M = TypeVar("M", bound=Model)
+
+_FRAME = 5
+
+
+def encode(model: Model) -> bytes:
+    schema = LATEST[type(model)]
+    out = BytesIO()
+    out.write(schema.id.to_bytes(_FRAME))
+    plain = msgspec.to_builtins(model, builtin_types=(bytes,))
+    fastavro.schemaless_writer(out, schema.parsed, plain)
+    return out.getvalue()
+
+
+def decode(data: bytes, expected: type[M]) -> M:
+    """Read bytes from anyone. The only error is the refusal `unparseable`."""
+    schema = BY_ID.get(int.from_bytes(data[:_FRAME])) if len(data) >= _FRAME else None
+    if schema is None or not issubclass(schema.model, expected):
+        raise RefusalError(
+            Refusal.UNPARSEABLE, f"the frame names no known {expected.__name__} schema"
+        )
+    source = BytesIO(data)
+    source.seek(_FRAME)
+    try:
+        plain = fastavro.schemaless_reader(source, schema.parsed)
+    except (EOFError, IndexError, OverflowError, ValueError):
+        raise RefusalError(Refusal.UNPARSEABLE, f"the bytes are not a {schema.type}") from None
+    require(source.tell() == len(data), Refusal.UNPARSEABLE, "bytes follow the record")
+    try:
+        return msgspec.convert(plain, schema.model, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        where = str(error).rpartition(" - at ")[2]
+        raise RefusalError(
+            Refusal.UNPARSEABLE, f"{schema.type} has a bad value at {where}"
+        ) from None
+
+
+def pack(model: Model) -> Message:
+    schema = LATEST[type(model)]
+    return Message(schema.type, schema.version, encode(model))
+
+
+def is_known(message: Message) -> bool:
+    return (message.type, message.version) in BY_TYPE
+
+
+def unpack(message: Message, expected: type[M]) -> M:
+    schema = BY_TYPE.get((message.type, message.version))
+    require(
+        schema and message.body[:_FRAME] == schema.id.to_bytes(_FRAME),
+        Refusal.UNPARSEABLE,
+        "the body is not of the type and version that it is labelled with",
+    )
+    return decode(message.body, expected)
+
+
+def events_of(decision: Decision) -> list[Event]:
+    """The decision's events, passing over types that this release does not know."""
+    return [unpack(message, Event) for message in decision.events if is_known(message)]

@@ -1,0 +1,96 @@
+"""What the control topic says: the app's manifest and policy, grants and halts."""
+
+from typing import Literal
+
+from remit.schemas.model import Change, Count, Model, Name
+
+Safety = Literal["read", "internal", "external"]
+Surface = Literal["kernel", "world", "external"]
+Receiver = Literal["fence", "idempotent", "lookup", "none"]
+Period = Literal["minute", "hour", "day", "week", "month", "ever"]
+Scope = Literal["all", "agent", "tool"]
+
+NOTIFY = "remit.notify"
+UNDO_SUFFIX = ".undo"
+
+
+class Limit(Model, frozen=True):
+    """At most `maximum` calls, or a total of the `sum` field, in each UTC period.
+
+    It spans sessions, and every tool that names it. With `by`, each value of that field has a
+    limit of its own. A field is an argument's name, or `facts.NAME`.
+    """
+
+    name: Name
+    maximum: Count
+    sum: str | None = None
+    per: Period = "ever"
+    by: str | None = None
+
+
+class ToolSpec(Model, frozen=True, kw_only=True):
+    """All that a decider knows of a tool. The schemas are JSON Schema, as text."""
+
+    name: Name
+    version: Name
+    description: str = ""
+    safety: Safety
+    surface: Surface
+    receiver: Receiver = "none"
+    args_schema: str
+    facts_schema: str | None = None
+    groups: tuple[Name, ...] = ()
+    timeout_ms: Count = 30_000
+    settle_ms: Count = 30_000
+    window_ms: Count | None = None
+    attempts: Count = 5
+    approval_ms: Count = 7 * 86_400_000
+    cost: str | None = None
+    limits: tuple[Limit, ...] = ()
+    untrusted: bool = False
+    undoable: bool = False
+
+
+class Applied(Change, frozen=True, kw_only=True):
+    """A human put this manifest and policy in force."""
+
+    app: Name
+    policy: str
+    tools: tuple[ToolSpec, ...]
+    notes_schema: str = "{}"
+    remind_ms: Count = 4 * 3_600_000
+
+
+class Granted(Change, frozen=True, kw_only=True):
+    """What one key may do. `tools` and `sessions` hold shell-style patterns.
+
+    An agent with no `sessions` acts only in sessions that it opened.
+    """
+
+    key_id: Name
+    roles: tuple[Name, ...] = ()
+    tools: tuple[Name, ...] = ("*",)
+    sessions: tuple[Name, ...] = ()
+    org: str = ""
+    expires_ms: int | None = None
+
+
+class Revoked(Change, frozen=True):
+    """The key is void for good."""
+
+    key_id: Name
+
+
+class Halted(Change, frozen=True):
+    """No new attempt is granted within this scope."""
+
+    scope: Scope
+    name: str = ""
+    reason: str = ""
+
+
+class Resumed(Change, frozen=True):
+    """A halt is lifted."""
+
+    scope: Scope
+    name: str = ""

@@ -1,0 +1,139 @@
+"""The record that each topic holds, and the parts that they share."""
+
+from typing import Literal, NamedTuple
+
+from remit.schemas.model import Model, Name
+
+JSON = "application/json"
+
+
+class Record(NamedTuple):
+    """A Kafka record as Remit sees it: stored bytes, with the signature from its header."""
+
+    partition: int
+    key: bytes
+    value: bytes
+    signature: bytes | None
+    offset: int = -1
+    appended_ms: int = 0
+
+
+class Payload(Model, frozen=True):
+    """Arguments, a result or free text. `digest` and `size` describe the stored bytes.
+
+    With no `inline` bytes it is in the blob store under its digest. With a `key_id` it is
+    encrypted, and is gone for good when that key is erased.
+    """
+
+    digest: bytes
+    size: int
+    inline: bytes | None = None
+    key_id: Name | None = None
+    media_type: Name = JSON
+
+
+class Message(Model, frozen=True):
+    """An event as stored. The body is itself Confluent-framed Avro."""
+
+    type: str
+    version: int
+    body: bytes
+
+
+class Outgoing(Model, frozen=True):
+    """A command that a decision sends to another session."""
+
+    session: str
+    message: Message
+
+
+class Command(Model, frozen=True, kw_only=True):
+    """An intent from an actor, on the commands topic."""
+
+    id: Name
+    expires_ms: int
+    session: Name
+    actor: Name
+    on_behalf_of: Name | None = None
+    source_ms: int
+    causation: Name | None = None
+    correlation: Name | None = None
+    type: Name
+    version: int
+    body: bytes
+
+
+class Decision(Model, frozen=True, kw_only=True):
+    """The one record that answers a command, on the events topic.
+
+    `index` counts the partition's decisions from 0 and `sequence` the session's from 1.
+    A timer has no `command_offset`.
+    """
+
+    namespace: str
+    partition: int
+    index: int
+    session: str
+    sequence: int
+    previous_hash: bytes
+    command_id: str
+    command_type: str
+    command_offset: int | None
+    command_digest: bytes
+    command_expires_ms: int
+    actor: str
+    on_behalf_of: str | None
+    grant: str
+    source_ms: int
+    now_ms: int
+    causation: str | None
+    correlation: str | None
+    control_offset: int
+    policy_version: str
+    kernel_version: int
+    outcome: Literal["accepted", "refused", "duplicate"]
+    refusal: str | None
+    detail: str | None
+    duplicate_of: int | None
+    events: tuple[Message, ...]
+    outgoing: tuple[Outgoing, ...]
+
+
+class Order(Model, frozen=True, kw_only=True):
+    """Work for a worker, on the outbox topic. Only a `grant` lets it write.
+
+    `hint` invites a claim, which `grant` or `declined` answers. `read`, `facts` and `probe`
+    are safe to repeat. All are void after the deadline.
+    """
+
+    kind: str
+    session: str
+    issued_ms: int
+    deadline_ms: int
+    key: str = ""
+    agent: str = ""
+    task: str = ""
+    name: str = ""
+    tool: str = ""
+    tool_version: str = ""
+    attempt: int = 0
+    claim: str = ""
+    args: Payload | None = None
+    facts: Payload | None = None
+    undoes: str | None = None
+    undone_result: Payload | None = None
+    key_id: str | None = None
+    correlation: str | None = None
+
+
+class ControlRecord(Model, frozen=True, kw_only=True):
+    """A change of policy, grants or halts, on the control topic.
+
+    `previous` is the offset of the last record that its author saw, or -1. It is void if another
+    change took effect since, which also stops anyone from publishing an old record again.
+    """
+
+    previous: int
+    actor: Name
+    source_ms: int
+    message: Message

@@ -1,0 +1,101 @@
+"""Commands about operations: what agents, humans and workers ask for."""
+
+from typing import ClassVar, Literal
+
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Count, Intent, Name
+
+
+class Propose(Intent, frozen=True):
+    """An agent asks for one tool call, under a name that is its own within the task."""
+
+    task: Name
+    run: int
+    name: Name
+    tool: Name
+    args: Payload
+
+
+class Withdraw(Intent, frozen=True):
+    """Take back an operation of which nothing has been sent."""
+
+    key: Name
+
+
+class Approve(Intent, frozen=True):
+    """A human says yes to what `binding` stood for, or to it with other arguments."""
+
+    key: Name
+    binding: Name
+    role: Name | None = None
+    args: Payload | None = None
+
+
+class Reject(Intent, frozen=True):
+    """A human says no."""
+
+    key: Name
+    reason: Payload
+
+
+class Resolve(Intent, frozen=True):
+    """A human settles an attempt of unknown fate."""
+
+    key: Name
+    attempt: int
+    happened: bool
+    retry: bool = True
+    result: Payload | None = None
+
+
+class Undo(Intent, frozen=True):
+    """A human asks to reverse one operation, or with `whole_task` every write of its task."""
+
+    key: Name
+    whole_task: bool = False
+
+
+class Claim(Intent, frozen=True):
+    """A worker asks to make the next attempt. `claim` is random, and lives only in its memory."""
+
+    key: Name
+    tool_version: Name
+    claim: Name
+
+
+class Report(Intent, frozen=True):
+    """How an attempt ended. `refused`, `retry` and `unsent` all mean that it did not happen.
+
+    `value` is the result of a `done` attempt, and otherwise the reason.
+    """
+
+    outlives_expiry: ClassVar[bool] = True
+
+    key: Name
+    attempt: int
+    outcome: Literal["done", "refused", "retry", "unsent", "unknown"]
+    value: Payload
+    notes: Payload | None = None
+    retry_after_ms: Count = 0
+
+
+class ReportProbe(Intent, frozen=True):
+    """What a probe saw. `issued_ms` is copied from its order."""
+
+    outlives_expiry: ClassVar[bool] = True
+
+    key: Name
+    attempt: int
+    issued_ms: int
+    outcome: Literal["found", "absent", "unknown"]
+    value: Payload
+    notes: Payload | None = None
+
+
+class ReportFacts(Intent, frozen=True):
+    """The facts for an operation, or why there are none. `round` is its order's `attempt`."""
+
+    key: Name
+    round: int
+    outcome: Literal["done", "refused", "unknown"]
+    value: Payload

@@ -1,0 +1,99 @@
+"""The conversation between an operation's session and the session of a limit."""
+
+from remit.schemas.model import Count, Event, Intent, Model
+
+
+class Hold(Model, frozen=True):
+    """A share of one limit, in one period."""
+
+    limit: str
+    session: str
+    period: str
+    amount: Count
+    maximum: Count
+
+
+class Reserve(Intent, frozen=True):
+    """To the limit: set this share aside."""
+
+    key: str
+    generation: int
+    reply_to: str
+    hold: Hold
+
+
+class Release(Intent, frozen=True):
+    """To the limit: the effect certainly did not happen."""
+
+    key: str
+    generation: int
+    reply_to: str
+
+
+class AnswerReserve(Intent, frozen=True):
+    """To the operation: whether there was room."""
+
+    key: str
+    generation: int
+    session: str
+    granted: bool
+
+
+class AnswerRelease(Intent, frozen=True):
+    """To the operation: the release is recorded."""
+
+    key: str
+    generation: int
+    session: str
+
+
+class ReservationRequested(Event, frozen=True):
+    """The operation waits for these holds."""
+
+    key: str
+    generation: int
+    holds: tuple[Hold, ...]
+    due_ms: int
+
+
+class ReservationConfirmed(Event, frozen=True):
+    """The limit in `session` has set the operation's share aside."""
+
+    key: str
+    session: str
+
+
+class ReleaseRequested(Event, frozen=True):
+    """The operation gives up its holds, and waits for these limits to say so."""
+
+    key: str
+    generation: int
+    sessions: tuple[str, ...]
+    due_ms: int
+
+
+class ReleaseConfirmed(Event, frozen=True):
+    """The limit in `session` has recorded the release."""
+
+    key: str
+    generation: int
+    session: str
+
+
+class LimitReserved(Event, frozen=True):
+    """In the limit's session: the answer to a reservation, and the period's total after it."""
+
+    key: str
+    generation: int
+    hold: Hold
+    granted: bool
+    used: int
+
+
+class LimitReleased(Event, frozen=True):
+    """In the limit's session: a reservation is void, even if it has yet to arrive."""
+
+    key: str
+    generation: int
+    period: str
+    amount: int

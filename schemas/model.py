@@ -1,0 +1,45 @@
+"""The bases of everything that has an Avro schema. A class and its schema share a name."""
+
+import re
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from remit.schemas.errors import RemitError
+
+# No control characters: names reach terminals, headers and logs.
+NAME = r"\A[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}\Z"
+_NAME = re.compile(NAME)
+Name = Annotated[str, msgspec.Meta(pattern=NAME)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+MODELS: dict[str, type["Model"]] = {}
+
+
+class Model(msgspec.Struct, frozen=True, gc=False):
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("remit.schemas.") and cls.__module__ != __name__:
+            assert cls.__name__ not in MODELS, f"two models are named {cls.__name__}"
+            MODELS[cls.__name__] = cls
+
+
+class Intent(Model, frozen=True):
+    """The body of a command."""
+
+    # A report is worth having however late it comes, and harmless to repeat.
+    outlives_expiry: ClassVar[bool] = False
+
+
+class Event(Model, frozen=True):
+    """Something that a decision made true."""
+
+
+class Change(Model, frozen=True):
+    """The body of a control record."""
+
+
+def checked_name(name: str, what: str) -> str:
+    if not (isinstance(name, str) and _NAME.match(name)):
+        raise RemitError(f"A {what}'s name is 1 to 256 characters, and none a control character.")
+    return name

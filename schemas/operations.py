@@ -1,0 +1,269 @@
+"""Events in the life of an operation. A `due_ms` sets its timer."""
+
+from typing import Literal
+
+from remit.schemas.control import Safety
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Event
+
+Status = Literal[
+    "proposed",
+    "fetching",
+    "pending",
+    "reserving",
+    "approved",
+    "executing",
+    "ambiguous",
+    "executed",
+    "failed",
+    "denied",
+    "rejected",
+    "expired",
+    "withdrawn",
+]
+
+
+class Proposed(Event, frozen=True, kw_only=True):
+    """An operation exists. An undo names the operation that it `undoes`."""
+
+    key: str
+    agent: str
+    task: str
+    run: int
+    name: str
+    tool: str
+    tool_version: str
+    safety: Safety
+    args: Payload
+    fingerprint: bytes
+    proposer: str
+    on_behalf_of: str | None = None
+    grant: str = ""
+    correlation: str | None = None
+    undoes: str | None = None
+
+
+class Skipped(Event, frozen=True, kw_only=True):
+    """An operation was proposed again. Nothing is done again; this is how it stands."""
+
+    key: str
+    run: int
+    status: Status
+    rule: str
+    roles: tuple[str, ...]
+    binding: str
+    result: Payload | None
+    reason: Payload | None
+    edited_args: Payload | None
+    escalated: bool
+    attempt: int
+
+
+class FactsOrdered(Event, frozen=True):
+    """A worker is asked for the facts. Only an answer to this `round` counts."""
+
+    key: str
+    round: int
+    due_ms: int
+
+
+class FactsFetched(Event, frozen=True):
+    """The facts that policy and approvers see."""
+
+    key: str
+    facts: Payload
+    fingerprint: bytes
+
+
+class Held(Event, frozen=True, kw_only=True):
+    """Policy wants a human in one of `roles`. `binding` stands for all that they must see."""
+
+    key: str
+    rule: str
+    reason: Payload | None
+    roles: tuple[str, ...]
+    binding: str
+    expires_ms: int
+    due_ms: int
+
+
+class Approved(Event, frozen=True):
+    """A human approved, in one role."""
+
+    key: str
+    role: str
+    by: str
+
+
+class Edited(Event, frozen=True):
+    """A human changed the arguments. Earlier approvals lapse."""
+
+    key: str
+    args: Payload
+    fingerprint: bytes
+    by: str
+
+
+class ApprovalsVoided(Event, frozen=True):
+    """The facts are no longer those that were approved."""
+
+    key: str
+
+
+class Authorised(Event, frozen=True):
+    """Policy permits the operation under `rule`, and its cost counts as spent."""
+
+    key: str
+    rule: str
+    cost: int
+
+
+class Dispatched(Event, frozen=True):
+    """The operation waits for a worker, or with `halted` for a human to resume."""
+
+    key: str
+    due_ms: int
+    halted: bool = False
+
+
+class AttemptGranted(Event, frozen=True, kw_only=True):
+    """One worker may send the write once, before the deadline."""
+
+    key: str
+    attempt: int
+    claim: str
+    worker: str
+    granted_ms: int
+    deadline_ms: int
+    due_ms: int
+
+
+class AttemptFailed(Event, frozen=True):
+    """An attempt certainly did not happen, and another follows. An unsent one is not `counted`."""
+
+    key: str
+    attempt: int
+    reason: Payload
+    due_ms: int
+    counted: bool = True
+
+
+class BecameAmbiguous(Event, frozen=True):
+    """Nobody knows whether an attempt happened."""
+
+    key: str
+    attempt: int
+    reason: Payload
+    due_ms: int
+
+
+class ProbeOrdered(Event, frozen=True):
+    """A worker is asked to look at the receiver. Only a `conclusive` probe can prove absence."""
+
+    key: str
+    attempt: int
+    conclusive: bool
+    due_ms: int
+
+
+class ProbeAnswered(Event, frozen=True):
+    """A probe settled nothing."""
+
+    key: str
+    attempt: int
+    outcome: str
+    reason: Payload
+
+
+class Resolved(Event, frozen=True):
+    """A human settled an ambiguous attempt."""
+
+    key: str
+    attempt: int
+    happened: bool
+    by: str
+
+
+class Executed(Event, frozen=True, kw_only=True):
+    """The receipt: the operation happened, and this is how Remit knows."""
+
+    key: str
+    tool: str
+    attempt: int
+    result: Payload
+    evidence: Literal["report", "probe", "human", "kernel"]
+    notes: Payload | None = None
+    untrusted: bool = False
+
+
+class Failed(Event, frozen=True):
+    """The operation certainly did not happen, and will not be tried again."""
+
+    key: str
+    reason: Payload
+
+
+class Denied(Event, frozen=True):
+    """Policy, a grant or a limit said no."""
+
+    key: str
+    rule: str
+    reason: Payload | None = None
+
+
+class Rejected(Event, frozen=True):
+    """A human said no."""
+
+    key: str
+    reason: Payload
+    by: str
+
+
+class Expired(Event, frozen=True):
+    """Nobody answered in time."""
+
+    key: str
+
+
+class Withdrawn(Event, frozen=True):
+    """The proposal was taken back."""
+
+    key: str
+    by: str
+
+
+class Escalated(Event, frozen=True):
+    """Remit cannot move the operation on without a human."""
+
+    key: str
+    cause: Literal["ambiguous", "no_worker", "undo_failed"]
+    reason: Payload
+    due_ms: int | None
+
+
+class Reminded(Event, frozen=True):
+    """A human is still needed."""
+
+    key: str
+    due_ms: int
+
+
+class DuplicateDetected(Event, frozen=True):
+    """An incident: `attempt` landed although another attempt had been taken for the effect."""
+
+    key: str
+    attempt: int
+
+
+class Noted(Event, frozen=True):
+    """The session's notes, whole, after a receipt changed them."""
+
+    notes: Payload
+
+
+class UndoRequested(Event, frozen=True):
+    """A human asked to reverse `key`, and with `whole_task` every earlier write of its task."""
+
+    key: str
+    undo_key: str
+    whole_task: bool

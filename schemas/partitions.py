@@ -1,0 +1,78 @@
+"""Sessions that belong to Remit, where every session lives, and the decider's own messages."""
+
+from functools import lru_cache
+
+from aiokafka.partitioner import murmur2
+
+from remit.schemas.model import Count, Event, Intent, Name
+
+RESERVED = "_"
+PARTITION = "_partition/"
+REJECTS = "_rejects/"
+LIMIT = "_limit/"
+
+
+@lru_cache(maxsize=8192)
+def partition_of(session: str, partitions: int) -> int:
+    """Kafka's default murmur2 placement, except that a partition's own sessions name it."""
+    if session.startswith((PARTITION, REJECTS)):
+        number = session.partition("/")[2]
+        return int(number) if number in map(str, range(partitions)) else -1
+    return int((murmur2(session.encode()) & 0x7FFFFFFF) % partitions)
+
+
+class Sync(Intent, frozen=True):
+    """Ask a partition to answer once it obeys the control record at this offset."""
+
+    control_offset: int
+
+
+class Greet(Intent, frozen=True):
+    """A worker now serves this partition, so work that waits for one is ordered again."""
+
+
+class Offer(Intent, frozen=True):
+    """Claims made ahead, so that a proposal and its grant share one decision.
+
+    The ids are `claims` followed by `.0`, `.1` and so on. An offer replaces the one before it
+    for the same tool version, and one of none is answered by a `declined` order.
+    """
+
+    tool_version: Name
+    claims: Name
+    count: Count
+    until_ms: int
+
+
+class Describe(Intent, frozen=True):
+    """Ask which key a session's payloads must be encrypted under."""
+
+
+class Wake(Intent, frozen=True):
+    """From the decider: the timer of this row is due, or its work should be ordered again."""
+
+    kind: str
+    key: str
+
+
+class Synced(Event, frozen=True):
+    """The partition has read the control record, which is void if there is a `refusal`."""
+
+    control_offset: int
+    refusal: str | None
+    detail: str | None
+
+
+class Described(Event, frozen=True):
+    """The answer to `Describe`."""
+
+    key_id: str | None
+
+
+class Snoozed(Event, frozen=True):
+    """A timer could not be served, and is put off so that it cannot spin."""
+
+    kind: str
+    key: str
+    code: str
+    due_ms: int
