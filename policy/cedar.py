@@ -1,0 +1,153 @@
+"""One version of a Cedar policy, and its answer to a proposed call: go, hold or deny."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import cedarpy
+import msgspec
+
+from remit.policy.contracts import Contract
+from remit.policy.manifest import Manifest
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import Json, digest
+
+DEFAULT_DENY = "default-deny"
+EVALUATION_ERROR = "evaluation-error"
+SUPERVISOR = "supervisor"
+
+MAX_BYTES = 256 * 1024
+MAX_NESTING = 64
+MAX_ROLES = 8  # finding the roles that a call needs tries their subsets
+
+_APPROVALS = {".": {"left": {"Var": "context"}, "attr": "approvals"}}
+
+
+class Question(NamedTuple):
+    """`context` is already in Cedar's terms, and lacks only `approvals`."""
+
+    actor: str
+    tool: Contract
+    session: str
+    context: dict[str, Json]
+    approvals: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    effect: Literal["go", "hold", "deny"]
+    rule: str
+    reason: str = ""
+    roles: tuple[str, ...] = ()
+
+
+class _Rule(NamedTuple):
+    name: str
+    reason: str = ""
+    unattended: bool = False
+
+
+def normalised(source: str) -> str:
+    """The text without what editors add to it, so that its hash names only its content."""
+    return source.removeprefix("\ufeff").replace("\r\n", "\n").strip() + "\n"
+
+
+class Policy:
+    def __init__(self, source: str, manifest: Manifest) -> None:
+        """Parse and validate, or refuse with `invalid_policy`."""
+        self.source = normalised(source)
+        self.version = digest("remit.policy", self.source)[:8].hex()
+        statements = _parse(self.source)
+        self._rules = {number: _rule(number, body) for number, body in statements.items()}
+        self.roles = tuple(sorted(set(_roles_in(statements))))
+        require(len(self.roles) <= MAX_ROLES, Refusal.INVALID_POLICY, f"over {MAX_ROLES} roles")
+        self._set = cedarpy.PolicySet.from_str(self.source)
+        self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
+        errors = cedarpy.validate_policies(self.source, manifest.cedar_schema()).errors
+        found = sorted({self._describe(error) for error in errors})
+        require(not found, Refusal.INVALID_POLICY, "; ".join(found[:5]))
+
+    def judge(self, question: Question) -> Verdict:
+        allowed, rules = self._ask(question, question.approvals)
+        if not allowed:
+            return self._hold_or_deny(question, rules[0])
+        if question.approvals or not question.tool.needs_a_human:
+            return Verdict("go", rules[0].name)
+        for rule in rules:
+            if rule.unattended:
+                return Verdict("go", rule.name)
+        reason = "It cannot be undone, and the rule that permits it is not marked @unattended."
+        return Verdict("hold", rules[0].name, reason, (SUPERVISOR,))
+
+    def _hold_or_deny(self, question: Question, barrier: _Rule) -> Verdict:
+        """Look for the smallest sets of further approvals that would permit the call."""
+        missing = [role for role in self.roles if role not in question.approvals]
+        for size in range(1, len(missing) + 1):
+            enough = [
+                (extra, answer[1][0])
+                for extra in combinations(missing, size)
+                if (answer := self._ask(question, question.approvals + extra))[0]
+            ]
+            if enough:
+                rule = enough[0][1] if barrier.name == DEFAULT_DENY else barrier
+                roles = tuple(sorted({role for extra, _ in enough for role in extra}))
+                return Verdict("hold", rule.name, rule.reason, roles)
+        if missing:  # name the rule that no approval would lift
+            barrier = self._ask(question, (*question.approvals, *missing))[1][0]
+        return Verdict("deny", barrier.name, barrier.reason)
+
+    def _ask(self, question: Question, approvals: tuple[str, ...]) -> tuple[bool, list[_Rule]]:
+        kind, _, name = question.actor.partition(":")
+        request = {
+            "principal": {"type": kind.title(), "id": name},
+            "action": {"type": "Action", "id": question.tool.spec.name},
+            "resource": {"type": "Session", "id": question.session},
+            "context": msgspec.json.encode(question.context | {"approvals": approvals}).decode(),
+        }
+        answer = cedarpy.is_authorized(request, self._set, self._entities)
+        if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
+            return False, [_Rule(EVALUATION_ERROR, self._named(min(errors)))]
+        numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
+        rules = [self._rules[number] for number in numbers]
+        return answer.allowed, rules or [_Rule(DEFAULT_DENY, "No rule permits it.")]
+
+    def _describe(self, error: cedarpy.ValidationError) -> str:
+        return self._named(error.error or str(error))
+
+    def _named(self, text: str) -> str:
+        for number, rule in self._rules.items():
+            text = text.replace(f"`{number}`", f"`{rule.name}`")
+        return text
+
+
+def _parse(source: str) -> dict[str, Json]:
+    require(len(source.encode()) <= MAX_BYTES, Refusal.INVALID_POLICY, f"over {MAX_BYTES} bytes")
+    depth = 0
+    for character in source:  # Cedar's parser recurses, and would take the process down
+        depth += (character in "([{") - (character in ")]}" and depth > 0)
+        require(depth <= MAX_NESTING, Refusal.INVALID_POLICY, f"nested over {MAX_NESTING} deep")
+    try:
+        parsed = json.loads(cedarpy.policies_to_json_str(source))
+    except (ValueError, RecursionError) as error:
+        raise RefusalError(Refusal.INVALID_POLICY, str(error)) from None
+    require(not parsed["templates"], Refusal.INVALID_POLICY, "templates are not supported")
+    return dict(parsed["staticPolicies"])
+
+
+def _rule(number: str, body: Json) -> _Rule:
+    notes = body.get("annotations", {})
+    return _Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
+
+
+def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:
+    """The strings that the policy looks for in `context.approvals`."""
+    if isinstance(node, dict):
+        if inside and isinstance(node.get("Value"), str):
+            yield node["Value"]
+        inside = inside or _APPROVALS in (node.get("left"), node.get("right"))
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _roles_in(child, inside)

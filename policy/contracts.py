@@ -1,0 +1,68 @@
+"""A tool's manifest entry, compiled for checking arguments and showing them to Cedar."""
+
+import json
+
+import jsonschema_rs
+
+from remit.policy.shapes import shape_of
+from remit.schemas.control import UNDO_SUFFIX, ToolSpec
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import Json
+
+_CEDAR_ESCAPES = frozenset({"__entity", "__extn", "__expr"})
+_GROUPS = {
+    "read": ("reads",),
+    "internal": ("writes", "internal_writes"),
+    "external": ("writes", "external_writes"),
+}
+UNDOS = "undos"
+BUILT_IN_GROUPS = frozenset({UNDOS}.union(*_GROUPS.values()))
+
+
+class Contract:
+    def __init__(self, spec: ToolSpec) -> None:
+        self.spec = spec
+        self.is_undo = spec.name.endswith(UNDO_SUFFIX)
+        self.groups = (UNDOS,) if self.is_undo else _GROUPS[spec.safety] + spec.groups
+        self.schema: Json = json.loads(spec.args_schema)
+        self.args = shape_of(self.schema)
+        self.facts = shape_of(json.loads(spec.facts_schema or "{}"))
+        self._validator = jsonschema_rs.validator_for(
+            self.schema,
+            offline=True,
+            mask="the value",  # a refusal is logged in the clear
+            pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
+        )
+
+    @property
+    def needs_a_human(self) -> bool:
+        """Unless the permit is marked `@unattended`. An undo already has one: its requester."""
+        return self.spec.safety == "external" and not (self.spec.undoable or self.is_undo)
+
+    def check(self, args: Json) -> None:
+        name = self.spec.name
+        require(isinstance(args, dict), Refusal.INVALID_ARGUMENTS, f"{name} takes a JSON object")
+        try:
+            self._validator.validate(args)
+        except jsonschema_rs.ValidationError as error:
+            where = "".join(f".{part}" for part in error.instance_path[:1])
+            raise RefusalError(
+                Refusal.INVALID_ARGUMENTS, f"{name}{where}: {error.message}"
+            ) from None
+        require(
+            not _has_escape(args),
+            Refusal.INVALID_ARGUMENTS,
+            f"{name}: the keys __entity, __extn and __expr belong to Cedar",
+        )
+
+    def field(self, path: str, args: Json, facts: Json) -> Json:
+        """An argument, or `facts.NAME`, as a limit or a cost names it."""
+        if path.startswith("facts."):
+            return facts.get(path.removeprefix("facts."))
+        return args.get(path, self.schema.get("properties", {}).get(path, {}).get("default"))
+
+
+def _has_escape(value: Json) -> bool:
+    if isinstance(value, dict):
+        return not _CEDAR_ESCAPES.isdisjoint(value) or any(map(_has_escape, value.values()))
+    return isinstance(value, list) and any(map(_has_escape, value))

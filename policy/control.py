@@ -1,0 +1,118 @@
+"""The rules in force: a pure fold over the control topic."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from remit.policy import grants
+from remit.policy.cedar import Policy
+from remit.policy.contracts import Contract
+from remit.policy.grants import Grant
+from remit.policy.manifest import Manifest
+from remit.schemas.codec import decode, unpack
+from remit.schemas.control import Applied, Granted, Halted, Resumed, Revoked
+from remit.schemas.envelopes import ControlRecord, Record
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.keys import ROOT, Keyring, Purpose, read_signature
+from remit.schemas.model import Change
+
+_VOIDS_KEPT = 256
+_NO_TOOLS = Manifest()
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    offset: int = -1  # the last record read
+    changed_at: int = -1  # the last that took effect
+    applied: Applied | None = None
+    manifest: Manifest = _NO_TOOLS
+    policy: Policy = field(default_factory=lambda: Policy("", _NO_TOOLS))
+    # Old versions stay, for the operations that were proposed under them.
+    versions: Mapping[str, Contract] = field(default_factory=dict)
+    grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
+    revoked: frozenset[str] = frozenset()
+    halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
+    voids: Mapping[int, RefusalError] = field(default_factory=dict)
+
+    def grant(self, key_id: str, now_ms: int) -> Grant:
+        grant = self.grants.get(key_id)
+        if grant is None:
+            raise RefusalError(
+                Refusal.UNKNOWN_KEY, f"{key_id} has no grant; make one with: remit key"
+            )
+        require(key_id not in self.revoked, Refusal.KEY_REVOKED, key_id)
+        require(not grant.has_expired(now_ms), Refusal.GRANT_EXPIRED, key_id)
+        return grant
+
+    def live_grants(self, now_ms: int) -> list[Grant]:
+        unrevoked = (grant for grant in self.grants.values() if grant.key_id not in self.revoked)
+        return [grant for grant in unrevoked if not grant.has_expired(now_ms)]
+
+    def is_halted(self, agent: str, tool: str) -> bool:
+        scopes = (("all", ""), ("agent", agent), ("tool", tool))
+        return bool(self.halts) and any(scope in self.halts for scope in scopes)
+
+    def after(self, record: Record, keyring: Keyring | None) -> "Control":
+        """Fold in one record. With no keyring, signatures go unchecked: fit only for display."""
+        try:
+            if keyring:
+                key_id = keyring.signer(Purpose.CONTROL, record.value, record.signature)
+            else:
+                key_id, _ = read_signature(record.signature)
+            envelope = decode(record.value, ControlRecord)
+            # The broker's time, because an author could backdate past a grant's expiry.
+            by = self.grant(key_id, record.appended_ms)
+            require(by.actor == envelope.actor, Refusal.WRONG_ACTOR)
+            require(
+                self.changed_at <= envelope.previous < record.offset,
+                Refusal.STALE_CONTROL,
+                "another change came first",
+            )
+            changed = self.changed(unpack(envelope.message, Change), by)
+        except RefusalError as refusal:
+            recent = dict(list(self.voids.items())[1 - _VOIDS_KEPT :])
+            return replace(self, offset=record.offset, voids=recent | {record.offset: refusal})
+        return replace(changed, offset=record.offset, changed_at=record.offset)
+
+    def changed(self, change: Change, by: Grant) -> "Control":
+        match change:
+            case Applied():
+                _require_role(by, grants.ADMIN)
+                return self._applied(change)
+            case Granted() | Revoked() if by.actor != ROOT and not by.has_role(grants.ADMIN):
+                raise RefusalError(Refusal.ROLE_NOT_GRANTED, "only a human admin changes grants")
+            case Granted(key_id=key_id):
+                require(key_id not in self.revoked, Refusal.KEY_REVOKED, key_id)
+                return replace(self, grants={**self.grants, key_id: grants.checked(change)})
+            case Revoked(key_id=key_id):
+                grants.check_key_id(key_id)
+                require(key_id in self.grants, Refusal.UNKNOWN_KEY, key_id)
+                return replace(self, revoked=self.revoked | {key_id})
+            case Halted(scope=scope, name=name):
+                _require_role(by, grants.OPERATOR)
+                return replace(self, halts={**self.halts, (scope, name): change})
+            case Resumed(scope=scope, name=name):
+                _require_role(by, grants.OPERATOR)
+                others = {k: halt for k, halt in self.halts.items() if k != (scope, name)}
+                return replace(self, halts=others)
+        raise RefusalError(Refusal.UNKNOWN_COMMAND, type(change).__name__)
+
+    def _applied(self, change: Applied) -> "Control":
+        try:
+            manifest = Manifest(change.tools, change.notes_schema)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise RefusalError(
+                Refusal.INVALID_POLICY, f"a tool's schema is invalid: {error}"
+            ) from None
+        versions = {tool.spec.version: tool for tool in manifest.tools.values()}
+        return replace(
+            self,
+            applied=change,
+            manifest=manifest,
+            policy=Policy(change.policy, manifest),
+            versions={**self.versions, **versions},
+        )
+
+
+def _require_role(by: Grant, role: str) -> None:
+    require(by.is_human, Refusal.ONLY_HUMANS_SUPERVISE)
+    require(by.has_role(role), Refusal.ROLE_NOT_GRANTED, f"{by.actor} is not an {role}")
