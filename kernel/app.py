@@ -1,0 +1,118 @@
+"""An app: the tools that agents may propose, and the policy that governs them."""
+
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, Concatenate, Protocol, Unpack, overload
+
+import pydantic
+
+from remit.kernel.operation import Operation
+from remit.kernel.signatures import Function
+from remit.kernel.tools import Options, P, R, Tool
+from remit.policy.contracts import BUILT_IN_GROUPS
+from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
+from remit.schemas.errors import RemitError
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[Concatenate[Operation, P], Awaitable[R]], /
+    ) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[R]], /) -> Tool[P, R]: ...
+
+
+class Registrar:
+    """`app.read`, `app.internal` or `app.external`: a decorator, with or without options."""
+
+    def __init__(self, app: "App", safety: Safety) -> None:
+        self._app, self._safety = app, safety
+
+    @overload
+    def __call__(
+        self, function: Callable[Concatenate[Operation, P], Awaitable[R]], /
+    ) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[R]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, /, **options: Unpack[Options]) -> Decorator: ...
+    def __call__(self, function: Function | None = None, /, **options: Unpack[Options]) -> Any:
+        def register(function: Function) -> Tool[..., Any]:
+            return self._app.add(Tool(function, self._safety, options))
+
+        return register(function) if function else register
+
+
+class App:
+    """`policy` is a Cedar file, found beside the module that makes the app.
+
+    `notes` is the model of what tools note about a session, which policy reads as
+    `context.session`. Humans who are needed are reminded every `remind` seconds.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        policy: str | Path,
+        notes: type | None = None,
+        remind: float = 4 * 3600,
+    ) -> None:
+        if not _NAME.fullmatch(name) or name == "remit":
+            raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
+        if remind < 1:
+            raise RemitError("remind is in seconds, and must be at least 1.")
+        self.name = name
+        caller = inspect.stack(context=0)[1].frame.f_globals.get("__file__", "module")
+        self.policy_path = Path(caller).resolve().parent / policy
+        self._notes, self._remind = notes, remind
+        self._tools: dict[str, Tool[..., Any]] = {}
+        self.read = Registrar(self, "read")
+        self.internal = Registrar(self, "internal")
+        self.external = Registrar(self, "external")
+
+    def add(self, tool: Tool[P, R]) -> Tool[P, R]:
+        name = tool.name
+        if not _NAME.fullmatch(name) or name.endswith(UNDO_SUFFIX) or name in BUILT_IN_GROUPS:
+            raise RemitError(f"{name!r} cannot name a tool. Give it another with name=...")
+        if name in self._tools:
+            raise RemitError(f"{self.name} already has a tool called {name}.")
+        self._tools[name] = tool
+        return tool
+
+    @property
+    def tools(self) -> dict[str, Tool[..., Any]]:
+        undos = (tool.undoer for tool in self._tools.values() if tool.undoer)
+        return self._tools | {undo.name: undo for undo in undos}
+
+    def manifest(self) -> Applied:
+        """What `remit apply` puts in force."""
+        specs = tuple(tool.spec() for _, tool in sorted(self.tools.items()))
+        limits: dict[str, Limit] = {}
+        for limit in (limit for spec in specs for limit in spec.limits):
+            first = limits.setdefault(limit.name, limit)
+            if (first.maximum, first.per) != (limit.maximum, limit.per):
+                raise RemitError(f"Two tools give the limit {limit.name} different terms.")
+        notes = pydantic.TypeAdapter(self._notes).json_schema() if self._notes else {}
+        return Applied(
+            app=self.name,
+            policy=read_policy(self.policy_path),
+            tools=specs,
+            notes_schema=json.dumps(notes, sort_keys=True),
+            remind_ms=round(self._remind * 1000),
+        )
+
+
+def read_policy(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RemitError(f"Cannot read the policy {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RemitError(f"The policy {path} is not UTF-8. Save it as UTF-8.") from None

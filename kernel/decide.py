@@ -1,0 +1,65 @@
+"""`decide`: the answer to one command. No I/O, no clock, no randomness."""
+
+import remit.kernel.folds
+import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
+from remit.kernel.draft import ANSWERS, Draft, Request, Rules
+from remit.kernel.state import Session
+from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
+from remit.schemas import payloads
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.intents import Claim
+from remit.schemas.partitions import Snoozed, Wake
+
+KERNEL_VERSION = 1
+
+
+def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Draft:
+    """`session` is left as it was. The draft holds the events, and the state after them."""
+    draft = Draft(session.fork(), request, now_ms, rules)
+    try:
+        _admit(request, now_ms)
+        ANSWERS[type(request.intent)](draft, request.intent)
+    except RefusalError as refusal:
+        return refused(session, request, now_ms, rules, refusal)
+    return draft
+
+
+def refused(
+    session: Session, request: Request, now_ms: int, rules: Rules, why: RefusalError
+) -> Draft:
+    draft = Draft(session.fork(), request, now_ms, rules)
+    draft.refusal = why
+    match request.intent:
+        case Claim(claim=claim) if request.by.is_worker:
+            draft.decline(claim)
+        case Wake(kind=kind, key=key) if request.by.is_decider:
+            draft.emit(Snoozed(kind, key, why.code, now_ms + MAX_BACK_OFF_MS))
+    return draft
+
+
+def _admit(request: Request, now_ms: int) -> None:
+    intent, expires_ms = request.intent, request.command.expires_ms
+    require(type(intent) in ANSWERS, Refusal.UNKNOWN_COMMAND, request.command.type)
+    require(now_ms <= expires_ms or intent.outlives_expiry, Refusal.COMMAND_EXPIRED)
+    require(
+        expires_ms <= now_ms + MAX_COMMAND_LIFE_MS,
+        Refusal.EXPIRY_TOO_FAR,
+        "a command may live for an hour; check the sender's clock",
+    )
+    for field in intent.__struct_fields__:
+        if isinstance(payload := getattr(intent, field), Payload):
+            _check(payload)
+
+
+def _check(payload: Payload) -> None:
+    if payload.inline is None:
+        require(len(payload.digest) == 32, Refusal.BAD_PAYLOAD, "its digest is not a SHA-256")
+        require(0 <= payload.size <= payloads.MAX_BYTES, Refusal.PAYLOAD_TOO_LARGE)
+        return
+    require(
+        len(payload.inline) <= payloads.INLINE_BYTES,
+        Refusal.PAYLOAD_TOO_LARGE,
+        f"past {payloads.INLINE_BYTES:,} bytes a payload belongs in the blob store",
+    )
+    payloads.check(payload, payload.inline)

@@ -1,0 +1,133 @@
+"""A decision in the making, and the tables that say which rule answers what."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from remit.kernel.evolve import evolve
+from remit.kernel.opened import Opened
+from remit.kernel.rows import Op
+from remit.kernel.state import R, Row, Session
+from remit.policy.contracts import Contract
+from remit.policy.control import Control
+from remit.policy.grants import Grant
+from remit.schemas.envelopes import Command, Order, Payload
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.hashing import Json
+from remit.schemas.model import Event, Intent
+
+I = TypeVar("I", bound=Intent)  # noqa: E741
+
+
+class Request(NamedTuple):
+    """A command whose signature and grant have been checked."""
+
+    command: Command
+    intent: Intent
+    by: Grant
+
+
+class Offered(NamedTuple):
+    """The next claim id that a worker has offered ahead."""
+
+    worker: str
+    claim: str
+    until_ms: int
+
+
+class Rules(NamedTuple):
+    """Everything outside the session that a decision may depend on."""
+
+    namespace: str
+    control: Control
+    opened: Opened
+    offers: Mapping[str, Offered] = {}  # by tool version
+
+
+class Draft:
+    """Each event is applied as it is emitted, so a rule sees what the rules before it did."""
+
+    def __init__(self, session: Session, request: Request, now_ms: int, rules: Rules) -> None:
+        self.session = session
+        self.command, self.by = request.command, request.by
+        self.now_ms = now_ms
+        self.rules, self.control, self.opened = rules, rules.control, rules.opened
+        self.events: list[Event] = []
+        self.orders: list[Order] = []
+        self.outgoing: list[tuple[str, Intent]] = []
+        self.refusal: RefusalError | None = None
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+        evolve(self.session, event)
+
+    def send(self, session: str, intent: Intent) -> None:
+        self.outgoing.append((session, intent))
+
+    def op(self, key: str) -> Op:
+        op = self.session.find(Op, key)
+        if op is None:
+            raise RefusalError(Refusal.UNKNOWN_OPERATION, f"this session has no operation {key}")
+        return op
+
+    def tool(self, op: Op) -> Contract:
+        return self.control.versions[op.tool_version]
+
+    def seal(self, value: Json) -> Payload:
+        """For a value that may hold the session's data, and so must be erased with it."""
+        return self.opened.seal(value, self.session.head.key_id)
+
+    def say(self, text: str) -> Payload:
+        """For Remit's own words."""
+        return self.opened.seal(text, None)
+
+    def order(self, kind: str, op: Op, deadline_ms: int, **fields: Any) -> None:
+        if kind != "hint":
+            undone = self.op(op.undoes).result if op.undoes else None
+            fields |= {"args": op.args, "facts": op.facts, "undone_result": undone}
+        self.orders.append(
+            Order(
+                kind=kind,
+                session=self.session.name,
+                issued_ms=self.now_ms,
+                deadline_ms=deadline_ms,
+                key=op.key,
+                agent=op.agent,
+                task=op.task,
+                name=op.name,
+                tool=op.tool,
+                tool_version=op.tool_version,
+                undoes=op.undoes,
+                key_id=op.args.key_id,
+                correlation=op.correlation,
+                **fields,
+            )
+        )
+
+    def decline(self, claim: str) -> None:
+        """Tell a worker that nothing will be granted under this claim id."""
+        name, now_ms = self.session.name, self.now_ms
+        self.orders.append(
+            Order(kind="declined", session=name, issued_ms=now_ms, deadline_ms=now_ms, claim=claim)
+        )
+
+
+Rule = Callable[[Draft, Any], None]
+
+ANSWERS: dict[type[Intent], Rule] = {}
+TIMERS: dict[type[Row], Rule] = {}
+
+
+def answers(kind: type[I]) -> Callable[[Callable[[Draft, I], None]], Callable[[Draft, I], None]]:
+    def register(rule: Callable[[Draft, I], None]) -> Callable[[Draft, I], None]:
+        ANSWERS[kind] = rule
+        return rule
+
+    return register
+
+
+def wakes(kind: type[R]) -> Callable[[Callable[[Draft, R], None]], Callable[[Draft, R], None]]:
+    def register(rule: Callable[[Draft, R], None]) -> Callable[[Draft, R], None]:
+        TIMERS[kind] = rule
+        return rule
+
+    return register

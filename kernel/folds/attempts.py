@@ -1,0 +1,103 @@
+"""An operation from its dispatch to its receipt."""
+
+from remit.kernel.evolve import folds
+from remit.kernel.folds.moves import move
+from remit.kernel.rows import Op, Task, row_key
+from remit.kernel.state import Session
+from remit.schemas import operations as e
+
+
+@folds(e.Dispatched)
+def _dispatched(session: Session, event: e.Dispatched) -> None:
+    op = session.get(Op, event.key)
+    status: e.Status = "ambiguous" if op.in_doubt else "approved"
+    tries = 1 if event.halted or status != op.status else op.tries + 1
+    move(session, op.key, status, tries=tries, due_ms=event.due_ms)
+
+
+@folds(e.AttemptGranted)
+def _attempt_granted(session: Session, event: e.AttemptGranted) -> None:
+    op = session.get(Op, event.key)
+    move(
+        session,
+        op.key,
+        "executing",
+        attempt=event.attempt,
+        deadline_ms=event.deadline_ms,
+        doubted_attempt=op.doubted_attempt if op.in_doubt else event.attempt,
+        doubted_since_ms=op.doubted_since_ms if op.in_doubt else event.granted_ms,
+        due_ms=event.due_ms,
+    )
+
+
+@folds(e.AttemptFailed)
+def _attempt_failed(session: Session, event: e.AttemptFailed) -> None:
+    failures = session.get(Op, event.key).failures + event.counted
+    move(
+        session,
+        event.key,
+        "approved",
+        failures=failures,
+        in_doubt=False,
+        tries=0,
+        reason=event.reason,
+        due_ms=event.due_ms,
+    )
+
+
+@folds(e.BecameAmbiguous)
+def _became_ambiguous(session: Session, event: e.BecameAmbiguous) -> None:
+    move(session, event.key, "ambiguous", in_doubt=True, reason=event.reason, due_ms=event.due_ms)
+
+
+@folds(e.ProbeOrdered)
+def _probe_ordered(session: Session, event: e.ProbeOrdered) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, tries=op.tries + event.conclusive, due_ms=event.due_ms)
+
+
+@folds(e.Executed)
+def _executed(session: Session, event: e.Executed) -> None:
+    op = move(
+        session,
+        event.key,
+        "executed",
+        result=event.result,
+        reason=None,
+        in_doubt=False,
+        landed=(event.attempt,),
+    )
+    if event.untrusted:
+        session.update(session.head, untrusted=True)
+    if op.safety != "read" and op.is_the_agents:
+        task = session.get(Task, row_key(op.agent, op.task))
+        session.update(op, previous_write=task.last_write)
+        session.update(task, last_write=op.key)
+
+
+@folds(e.Failed)
+def _failed(session: Session, event: e.Failed) -> None:
+    move(session, event.key, "failed", reason=event.reason, in_doubt=False, cost=0)
+
+
+@folds(e.Escalated)
+def _escalated(session: Session, event: e.Escalated) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, escalated=True, reason=event.reason, due_ms=event.due_ms)
+
+
+@folds(e.Reminded)
+def _reminded(session: Session, event: e.Reminded) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, reminders=op.reminders + 1, due_ms=event.due_ms)
+
+
+@folds(e.DuplicateDetected)
+def _duplicate_detected(session: Session, event: e.DuplicateDetected) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, landed=(*op.landed, event.attempt))
+
+
+@folds(e.Noted)
+def _noted(session: Session, event: e.Noted) -> None:
+    session.update(session.head, notes=event.notes)

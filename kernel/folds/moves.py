@@ -1,0 +1,29 @@
+"""Changing an operation's status, and keeping the totals that depend on it."""
+
+from typing import Any
+
+from remit.kernel.rows import FINAL, Op, Task, row_key
+from remit.kernel.state import Session
+from remit.schemas.operations import Status
+
+
+def move(session: Session, key: str, status: Status, **fields: Any) -> Op:
+    op = session.get(Op, key)
+    if (status in FINAL) != op.is_final:
+        count_open(session, op, -1)
+    if status in FINAL:
+        fields["due_ms"] = None
+    if "cost" in fields and fields["cost"] != op.cost:
+        head = session.head
+        session.update(head, spent=head.spent + fields["cost"] - op.cost)
+    if status != op.status:
+        fields = {"tries": 0, "escalated": False} | fields
+    return session.update(op, status=status, **fields)
+
+
+def count_open(session: Session, op: Op, change: int) -> None:
+    if op.is_the_agents:
+        head, task = session.head, session.get(Task, row_key(op.agent, op.task))
+        total = head.operations + (change > 0)
+        session.update(head, in_flight=head.in_flight + change, operations=total)
+        session.update(task, open=task.open + change)

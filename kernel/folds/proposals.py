@@ -1,0 +1,116 @@
+"""An operation from its proposal until it is authorised, or ends without being sent."""
+
+from remit.kernel.evolve import folds
+from remit.kernel.folds.moves import count_open, move
+from remit.kernel.rows import Op, row_key
+from remit.kernel.state import Repeats, Session
+from remit.schemas import operations as e
+
+
+@folds(e.Proposed)
+def _proposed(session: Session, event: e.Proposed) -> None:
+    call = row_key(event.tool, event.fingerprint[:16].hex())
+    repeats = earlier.count if (earlier := session.find(Repeats, call)) else 0
+    op = Op(
+        key=event.key,
+        agent=event.agent,
+        task=event.task,
+        name=event.name,
+        tool=event.tool,
+        tool_version=event.tool_version,
+        safety=event.safety,
+        proposer=event.proposer,
+        on_behalf_of=event.on_behalf_of,
+        grant=event.grant,
+        correlation=event.correlation,
+        args=event.args,
+        fingerprint=event.fingerprint,
+        repeats=repeats,
+        undoes=event.undoes,
+    )
+    session.put(op)
+    session.put(Repeats(key=call, count=repeats + 1))
+    count_open(session, op, +1)
+
+
+@folds(e.FactsOrdered)
+def _facts_ordered(session: Session, event: e.FactsOrdered) -> None:
+    op = session.get(Op, event.key)
+    tries = op.tries + 1 if event.round == op.facts_round else 1
+    move(session, op.key, "fetching", facts_round=event.round, tries=tries, due_ms=event.due_ms)
+
+
+@folds(e.FactsFetched)
+def _facts_fetched(session: Session, event: e.FactsFetched) -> None:
+    move(session, event.key, "proposed", facts=event.facts, facts_fingerprint=event.fingerprint)
+
+
+@folds(e.Held)
+def _held(session: Session, event: e.Held) -> None:
+    move(
+        session,
+        event.key,
+        "pending",
+        rule=event.rule,
+        reason=event.reason,
+        roles=event.roles,
+        binding=event.binding,
+        expires_ms=event.expires_ms,
+        due_ms=event.due_ms,
+        cost=0,
+    )
+
+
+@folds(e.Approved)
+def _approved(session: Session, event: e.Approved) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, approvals=(*op.approvals, (event.role, event.by)))
+
+
+@folds(e.Edited)
+def _edited(session: Session, event: e.Edited) -> None:
+    op = session.get(Op, event.key)
+    session.update(
+        op,
+        args=event.args,
+        fingerprint=event.fingerprint,
+        first_fingerprint=op.first_fingerprint or op.fingerprint,
+        approvals=(),
+    )
+
+
+@folds(e.ApprovalsVoided)
+def _approvals_voided(session: Session, event: e.ApprovalsVoided) -> None:
+    session.update(session.get(Op, event.key), approvals=())
+
+
+@folds(e.Authorised)
+def _authorised(session: Session, event: e.Authorised) -> None:
+    move(session, event.key, "approved", rule=event.rule, reason=None, roles=(), cost=event.cost)
+
+
+@folds(e.Denied)
+def _denied(session: Session, event: e.Denied) -> None:
+    move(session, event.key, "denied", rule=event.rule, reason=event.reason, cost=0)
+
+
+@folds(e.Rejected)
+def _rejected(session: Session, event: e.Rejected) -> None:
+    move(session, event.key, "rejected", reason=event.reason)
+
+
+@folds(e.Expired)
+def _expired(session: Session, event: e.Expired) -> None:
+    move(session, event.key, "expired", reason=None)
+
+
+@folds(e.Withdrawn)
+def _withdrawn(session: Session, event: e.Withdrawn) -> None:
+    move(session, event.key, "withdrawn", reason=None, cost=0)
+
+
+@folds(e.UndoRequested)
+def _undo_requested(session: Session, event: e.UndoRequested) -> None:
+    op = session.get(Op, event.key)
+    tries = op.undo_tries + (op.undo != event.undo_key)
+    session.update(op, undo=event.undo_key, undo_tries=tries, undo_goes_on=event.whole_task)

@@ -1,0 +1,124 @@
+"""One partition's chain of decisions: writing the next, and replaying those already written."""
+
+from dataclasses import dataclass
+
+from remit.kernel.decide import KERNEL_VERSION
+from remit.kernel.evolve import link, replay
+from remit.kernel.ports import Store
+from remit.kernel.state import Session
+from remit.policy.control import Control
+from remit.schemas.codec import decode, encode, pack, unpack
+from remit.schemas.envelopes import Command, Decision, Outgoing, Record
+from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.hashing import sha256
+from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.model import Event, Intent
+
+MAX_DETAIL_CHARS = 500
+
+
+class BrokenLedger(RemitError):
+    """The log is not what a decider wrote. Its partition stops rather than decide on a guess."""
+
+
+@dataclass(slots=True)
+class Position:
+    """Where a partition stands. All of it follows from its decisions."""
+
+    index: int = 0
+    now_ms: int = 0
+    control_offset: int = -1
+    next_command: int = 0
+
+    def advance(self, decision: Decision) -> None:
+        self.index = decision.index + 1
+        self.now_ms = decision.now_ms
+        self.control_offset = decision.control_offset
+        if decision.command_offset is not None:
+            self.next_command = decision.command_offset + 1
+
+
+@dataclass(slots=True)
+class Answer:
+    """What to write about one command. `session` already holds the effect of the events."""
+
+    session: Session
+    command: Command
+    grant: str = ""
+    refusal: RefusalError | None = None
+    duplicate_of: int | None = None
+    events: tuple[Event, ...] | list[Event] = ()
+    outgoing: tuple[tuple[str, Intent], ...] | list[tuple[str, Intent]] = ()
+
+
+class Ledger:
+    def __init__(self, number: int, keyring: Keyring, store: Store, position: Position) -> None:
+        self.number, self.keyring, self.store, self.position = number, keyring, store, position
+
+    def session(self, name: str) -> Session:
+        return Session(name, self.store.get)
+
+    def append(self, answer: Answer, asked: Record | None, control: Control, now_ms: int) -> Record:
+        """`asked` is the record that held the command; a timer has none."""
+        session, command, refusal = answer.session, answer.command, answer.refusal
+        namespace, chain = self.keyring.namespace, session.chain
+        decision = Decision(
+            namespace=namespace,
+            partition=self.number,
+            index=self.position.index,
+            session=session.name,
+            sequence=chain.sequence + 1,
+            previous_hash=chain.hash,
+            command_id=command.id,
+            command_type=command.type,
+            command_offset=asked.offset if asked else None,
+            command_digest=sha256(asked.value if asked else command.body),
+            command_expires_ms=command.expires_ms,
+            actor=command.actor,
+            on_behalf_of=command.on_behalf_of,
+            grant=answer.grant,
+            source_ms=command.source_ms,
+            now_ms=now_ms,
+            causation=command.causation,
+            correlation=command.correlation,
+            control_offset=control.offset,
+            policy_version=control.policy.version,
+            kernel_version=KERNEL_VERSION,
+            outcome="duplicate" if answer.duplicate_of else "refused" if refusal else "accepted",
+            refusal=refusal.code if refusal else None,
+            detail=refusal.detail[:MAX_DETAIL_CHARS] if refusal else None,
+            duplicate_of=answer.duplicate_of,
+            events=tuple(map(pack, answer.events)),
+            outgoing=tuple(Outgoing(to, pack(intent)) for to, intent in answer.outgoing),
+        )
+        stored = encode(decision)
+        link(session, decision, stored)
+        self.store.write(session.name, session.changes)
+        self.position.advance(decision)
+        signature = self.keyring.decider.sign(Purpose.DECISION, namespace, stored)
+        return Record(self.number, session.name.encode(), stored, signature)
+
+    def restore(self, record: Record) -> None:
+        try:
+            signer = self.keyring.signer(Purpose.DECISION, record.value, record.signature)
+            decision = decode(record.value, Decision)
+            ours = (message for message in decision.events if message.type.startswith("remit."))
+            events = [unpack(message, Event) for message in ours]
+        except RefusalError as why:
+            raise self._broken(record, str(why)) from None
+        session = self.session(decision.session)
+        if signer != self.keyring.decider.id:
+            raise self._broken(record, f"it is signed by {signer}, who is no decider")
+        if (decision.partition, decision.index) != (self.number, self.position.index):
+            raise self._broken(record, f"decision {self.position.index} should come next")
+        if decision.previous_hash != session.chain.hash:
+            raise self._broken(record, f"it does not follow the last one of {session.name}")
+        replay(session, decision, record.value, events)
+        self.store.write(session.name, session.changes)
+        self.position.advance(decision)
+
+    def _broken(self, record: Record, why: str) -> BrokenLedger:
+        return BrokenLedger(
+            f"Partition {self.number} stops at events offset {record.offset}: {why}. "
+            "Check REMIT_ROOT_SECRET and this release's version, then run: remit verify"
+        )

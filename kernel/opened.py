@@ -1,0 +1,79 @@
+"""Payloads as `decide` sees them: already open.
+
+When one needs a blob or an erasure key that is not here, `Unopened` sends the shell to fetch it,
+and the shell calls `decide` again.
+"""
+
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import Json, canonical, keyed, parse
+from remit.schemas.payloads import ErasureKey, unwrap, wrap
+
+MAX_OPENED_BYTES = 1024 * 1024  # arguments and facts; a decider never opens a result
+
+
+class Unopened(Exception):
+    def __init__(self, *, blob: Payload | None = None, key_id: str | None = None) -> None:
+        self.blob, self.key_id = blob, key_id
+
+
+class Opened:
+    __slots__ = ("_secret", "_values", "blobs", "keys")
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._values: dict[bytes, Json] = {}
+        self.blobs: dict[bytes, bytes | RefusalError] = {}
+        self.keys: dict[str, ErasureKey | RefusalError] = {}
+
+    def value(self, payload: Payload | None) -> Json:
+        """No payload reads as an empty object."""
+        if payload is None:
+            return {}
+        if payload.digest not in self._values:
+            self._values[payload.digest] = parse(self._plain(payload))
+        return self._values[payload.digest]
+
+    def fingerprint(self, payload: Payload) -> bytes:
+        """Keyed, so that it cannot be guessed back, least of all after an erasure."""
+        plain = self._plain(payload)
+        require(
+            canonical(self.value(payload)) == plain,
+            Refusal.BAD_PAYLOAD,
+            "it is not canonical JSON (RFC 8785)",
+        )
+        key = self._key(payload.key_id)
+        return keyed(key.secret if key else self._secret, "remit.fingerprint", plain)
+
+    def pseudonym(self, value: Json) -> str:
+        """The same name for a value in every session, which does not give the value away."""
+        return keyed(self._secret, "remit.pseudonym", canonical(value))[:12].hex()
+
+    def seal(self, value: Json, key_id: str | None) -> Payload:
+        return wrap(canonical(value), self._key(key_id))
+
+    def _plain(self, payload: Payload) -> bytes:
+        stored = payload.inline
+        if stored is None:
+            require(
+                payload.size <= MAX_OPENED_BYTES,
+                Refusal.PAYLOAD_TOO_LARGE,
+                f"arguments and facts may take {MAX_OPENED_BYTES:,} bytes",
+            )
+            found = self.blobs.get(payload.digest)
+            if found is None:
+                raise Unopened(blob=payload)
+            if isinstance(found, RefusalError):
+                raise found
+            stored = found
+        return unwrap(stored, self._key(payload.key_id))
+
+    def _key(self, key_id: str | None) -> ErasureKey | None:
+        if key_id is None:
+            return None
+        found = self.keys.get(key_id)
+        if found is None:
+            raise Unopened(key_id=key_id)
+        if isinstance(found, RefusalError):
+            raise found
+        return found

@@ -1,0 +1,214 @@
+"""The shell around `decide` for one partition: records in, records out.
+
+It knows nothing of Kafka, so the decider, `remit.testing` and the simulator all run this code.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from remit.kernel import intake
+from remit.kernel.decide import decide, refused
+from remit.kernel.draft import Draft, Request, Rules
+from remit.kernel.ledger import Answer, Ledger
+from remit.kernel.offers import Offers
+from remit.kernel.opened import Opened, Unopened
+from remit.kernel.ports import Address
+from remit.kernel.rows import row_key
+from remit.kernel.state import Seen, Session
+from remit.policy.control import Control
+from remit.schemas.codec import encode
+from remit.schemas.envelopes import Command, Record
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.keys import DECIDER, Key, Purpose
+from remit.schemas.model import Intent
+from remit.schemas.partitions import REJECTS, Greet, Offer, Sync, Wake
+from remit.schemas.sending import command_for, signed
+from remit.schemas.vault import Vault
+
+log = logging.getLogger("remit.decider")
+
+TIMERS_PER_TURN = 256
+_NOBODY = Command(
+    id="", expires_ms=0, session="", actor="", source_ms=0, type="", version=0, body=b""
+)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Decisions and orders are committed together. Commands are sent once they have been."""
+
+    decisions: list[Record] = field(default_factory=list)
+    orders: list[Record] = field(default_factory=list)
+    commands: list[Record] = field(default_factory=list)
+
+
+class Partition:
+    """If a turn's batch is not committed, throw this away and restore from the log."""
+
+    def __init__(
+        self, ledger: Ledger, partitions: int, vault: Vault, refresh: Callable[[], Control]
+    ) -> None:
+        """`refresh` reads the control topic to its end."""
+        self._ledger, self._keyring = ledger, ledger.keyring
+        self._partitions, self._vault, self._refresh = partitions, vault, refresh
+        self._secret = self._keyring.secret("fingerprints")
+        self._offers = Offers()
+        self._control = Control()
+        self._workers: list[Key] = []
+        self._must_nudge = True  # a halt may have ended while the partition had no owner
+        self._nudges: deque[Address] = deque()
+        self._batch, self._now_ms, self._refreshed = Batch(), 0, False
+
+    def turn(
+        self, records: Iterable[Record], control: Control, clock_ms: int, *, timers: bool = True
+    ) -> Batch:
+        self._batch, self._refreshed = Batch(), False
+        self._now_ms = max(clock_ms, self._ledger.position.now_ms)
+        self._obey(control)
+        # Found first, while all is committed, but woken last: a report beats its own deadline.
+        due = self._due() if timers else []
+        for record in records:
+            self._answer(record)
+        for address in due:
+            self._wake(address)
+        return self._batch
+
+    @property
+    def has_nudges(self) -> bool:
+        return self._must_nudge or bool(self._nudges)
+
+    def _obey(self, control: Control) -> None:
+        if control.offset > self._control.offset:
+            self._must_nudge |= not self._control.halts.keys() <= control.halts.keys()
+            self._control = control
+            workers = (grant for grant in control.live_grants(self._now_ms) if grant.is_worker)
+            self._workers = [self._keyring.key(grant.key_id) for grant in workers]
+
+    def _catch_up(self) -> bool:
+        """A command may be newer than the control records read so far. Once a turn is enough."""
+        if self._refreshed:
+            return False
+        self._refreshed = True
+        self._obey(self._refresh())
+        return True
+
+    def _due(self) -> list[Address]:
+        store = self._ledger.store
+        if self._must_nudge:
+            self._must_nudge, self._nudges = False, deque(store.awaiting_worker())
+        nudged = [self._nudges.popleft() for _ in range(min(len(self._nudges), TIMERS_PER_TURN))]
+        return list(dict.fromkeys(store.due(self._now_ms, TIMERS_PER_TURN) + nudged))
+
+    def _wake(self, address: Address) -> None:
+        session = self._ledger.session(address.session)
+        row = session.row(address.kind, address.key)
+        if row and row.due_ms is not None and (row.due_ms <= self._now_ms or row.awaits_worker):
+            intent, number = Wake(address.kind, address.key), self._ledger.position.index
+            command = command_for(
+                session.name,
+                intent,
+                id=f"timer-{number}",
+                actor=DECIDER,
+                now_ms=self._now_ms,
+                life_ms=0,
+            )
+            by = self._control.grants[self._keyring.decider.id]
+            self._rule(session, Request(command, intent, by), None)
+
+    def _answer(self, record: Record) -> None:
+        try:
+            command, by = intake.authenticate(
+                record, self._partitions, self._keyring, self._control, self._now_ms
+            )
+        except RefusalError as why:
+            if why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED) and self._catch_up():
+                self._answer(record)
+            else:
+                rejects = self._ledger.session(f"{REJECTS}{record.partition}")
+                self._append(Answer(rejects, _NOBODY, refusal=why), record)
+            return
+
+        session = self._ledger.session(command.session)
+        seen = session.find(Seen, row_key(command.actor, command.id))
+        if seen and seen.forget_ms > self._now_ms:
+            first = RefusalError(seen.refusal) if seen.refusal else None
+            self._append(Answer(session, command, by.key_id, first, seen.sequence), record)
+            return
+        try:
+            intent = intake.intent_of(command)
+        except RefusalError as why:
+            self._append(Answer(session, command, by.key_id, why), record)
+            return
+        if isinstance(intent, Sync) and intent.control_offset > self._control.offset:
+            self._catch_up()
+        self._rule(session, Request(command, intent, by), record)
+
+    def _rule(self, session: Session, request: Request, asked: Record | None) -> None:
+        draft = self._decide(session, request)
+        session.changes = draft.session.changes
+        command, by = request.command, request.by
+        answer = Answer(session, command, by.key_id, draft.refusal, None, draft.events)
+        answer.outgoing = draft.outgoing
+        self._append(answer, asked)
+
+        namespace, key = self._keyring.namespace, session.name.encode()
+        for value in map(encode, draft.orders):
+            signatures = (worker.sign(Purpose.ORDER, namespace, value) for worker in self._workers)
+            self._batch.orders.append(
+                Record(self._ledger.number, key, value, b",".join(signatures))
+            )
+        for to, intent in draft.outgoing:
+            self._send(to, intent, command.id)
+
+        self._offers.spend(draft)
+        if draft.refusal is None and isinstance(request.intent, Offer):
+            self._offers.add(request.intent, by.actor, self._now_ms)
+        self._must_nudge |= draft.refusal is None and isinstance(request.intent, Greet)
+
+    def _decide(self, session: Session, request: Request) -> Draft:
+        opened = Opened(self._secret)
+        rules = Rules(self._keyring.namespace, self._control, opened, self._offers.next)
+        while True:
+            try:
+                return decide(session, request, self._now_ms, rules)
+            except Unopened as need:
+                self._open(need, opened)
+            except (
+                ArithmeticError,
+                AssertionError,
+                AttributeError,
+                LookupError,
+                TypeError,
+                ValueError,
+            ):
+                # A bug in one rule must not stop every session here. A failing disk must.
+                log.exception("%s failed in session %r", request.command.type, session.name)
+                why = RefusalError(Refusal.INTERNAL_ERROR, "the decider's log has the cause")
+                return refused(session, request, self._now_ms, rules, why)
+
+    def _open(self, need: Unopened, opened: Opened) -> None:
+        try:
+            if need.blob:
+                opened.blobs[need.blob.digest] = self._vault.stored(need.blob)
+            elif need.key_id:
+                opened.keys[need.key_id] = self._vault.key(need.key_id)
+        except RefusalError as why:
+            if need.blob:
+                opened.blobs[need.blob.digest] = why
+            elif need.key_id:
+                opened.keys[need.key_id] = why
+
+    def _append(self, answer: Answer, asked: Record | None) -> None:
+        decision = self._ledger.append(answer, asked, self._control, self._now_ms)
+        self._batch.decisions.append(decision)
+
+    def _send(self, session: str, intent: Intent, cause: str) -> None:
+        ledger, commands = self._ledger, self._batch.commands
+        number = f"{ledger.number}.{ledger.position.index}.{len(commands)}"
+        command = command_for(
+            session, intent, id=number, actor=DECIDER, now_ms=self._now_ms, causation=cause
+        )
+        keyring = self._keyring
+        commands.append(signed(command, keyring.decider, keyring.namespace, self._partitions))

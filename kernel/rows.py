@@ -1,0 +1,128 @@
+"""The rows that operations, tasks and limits leave in a session."""
+
+from remit.kernel.state import Row
+from remit.schemas.control import NOTIFY, Safety
+from remit.schemas.envelopes import Payload
+from remit.schemas.limits import Hold
+from remit.schemas.operations import Status
+
+FINAL = frozenset({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
+UNSENT = frozenset({"fetching", "pending", "reserving", "approved"})
+
+
+class Op(Row, frozen=True, kw_only=True):
+    """An operation."""
+
+    agent: str
+    task: str
+    name: str
+    tool: str
+    tool_version: str
+    safety: Safety
+    proposer: str
+    on_behalf_of: str | None = None
+    grant: str = ""
+    correlation: str | None = None
+    status: Status = "proposed"
+
+    args: Payload
+    fingerprint: bytes
+    first_fingerprint: bytes | None = None  # set once a human has edited the arguments
+    repeats: int = 0
+    facts: Payload | None = None
+    facts_fingerprint: bytes = b""
+    facts_round: int = 0
+
+    rule: str = ""
+    roles: tuple[str, ...] = ()
+    binding: str = ""
+    expires_ms: int = 0
+    approvals: tuple[tuple[str, str], ...] = ()  # role, human
+
+    cost: int = 0
+    generation: int = 0
+    holds: tuple[Hold, ...] = ()
+    awaiting: tuple[str, ...] = ()  # limit sessions that have yet to answer
+
+    attempt: int = 0
+    deadline_ms: int = 0
+    in_doubt: bool = False
+    doubted_attempt: int = 0  # the oldest that may have happened, and when it was granted
+    doubted_since_ms: int = 0
+    failures: int = 0
+    tries: int = 0  # orders issued since the status changed
+    escalated: bool = False
+    reminders: int = 0
+
+    result: Payload | None = None
+    reason: Payload | None = None
+    landed: tuple[int, ...] = ()  # attempts known to have had the effect
+
+    previous_write: str | None = None  # in the task, by order of effect
+    undoes: str | None = None
+    undo: str | None = None
+    undo_tries: int = 0
+    undo_goes_on: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in FINAL
+
+    @property
+    def is_notice(self) -> bool:
+        return self.tool == NOTIFY
+
+    @property
+    def is_the_agents(self) -> bool:
+        return self.undoes is None and not self.is_notice
+
+    @property
+    def awaits_worker(self) -> bool:
+        # With no tries yet, the timer is a back-off, which must run its course.
+        if self.status == "ambiguous" and self.escalated:
+            return False
+        return self.tries > 0 and self.status in ("fetching", "approved", "ambiguous")
+
+
+class Task(Row, frozen=True, kw_only=True):
+    agent: str
+    name: str
+    run: int = 0
+    on_behalf_of: str | None = None
+    open: int = 0  # operations that have not ended
+    last_write: str | None = None
+    summary: Payload | None = None  # set once it is complete
+
+
+class Entry(Row, frozen=True, kw_only=True):
+    """One value in a task's journal."""
+
+    value: Payload
+
+
+class Releasing(Row, frozen=True, kw_only=True):
+    """Holds given up, until each limit has said so."""
+
+    operation: str
+    generation: int
+    sessions: tuple[str, ...]
+    tries: int = 0
+
+
+class Reservation(Row, frozen=True, kw_only=True):
+    """In a limit's session. It is never removed: once released, it is the tombstone."""
+
+    granted: bool
+    period: str = ""
+    amount: int = 0
+
+
+class Usage(Row, frozen=True, kw_only=True):
+    """In a limit's session: one period's total."""
+
+    used: int
+
+
+def row_key(*parts: object) -> str:
+    """Names hold no control characters, so this is never ambiguous."""
+    return "\x1f".join(map(str, parts))

@@ -1,0 +1,31 @@
+"""The rules behind `decide`, one file for each family of commands."""
+
+from remit.kernel.rules import (
+    approvals,
+    claims,
+    doubts,
+    facts,
+    limits,
+    partitions,
+    proposals,
+    reports,
+    reservations,
+    tasks,
+    timers,
+    undo,
+)
+
+__all__ = [
+    "approvals",
+    "claims",
+    "doubts",
+    "facts",
+    "limits",
+    "partitions",
+    "proposals",
+    "reports",
+    "reservations",
+    "tasks",
+    "timers",
+    "undo",
+]

@@ -1,0 +1,67 @@
+"""Who may send a command."""
+
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Task, row_key
+from remit.policy.grants import OPERATOR
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.partitions import RESERVED
+
+
+def require_agent(draft: Draft) -> None:
+    by, session = draft.by, draft.session
+    require(by.is_agent, Refusal.ONLY_AGENTS_ACT, "tasks are run under an agent's key")
+    require(
+        not session.name.startswith(RESERVED),
+        Refusal.RESERVED_SESSION,
+        f"names that begin with {RESERVED} are Remit's",
+    )
+    if by.terms.sessions:
+        allowed = by.names_session(session.name)
+    else:
+        allowed = session.head.owner in ("", by.name)
+    require(allowed, Refusal.SESSION_NOT_GRANTED, f"{by.actor} may not act in this session")
+
+
+def require_human(draft: Draft, refusal: Refusal = Refusal.ONLY_HUMANS_SUPERVISE) -> None:
+    by = draft.by
+    require(by.is_human, refusal)
+    require(
+        not by.terms.sessions or by.names_session(draft.session.name),
+        Refusal.SESSION_NOT_GRANTED,
+        f"{by.actor} may not act in this session",
+    )
+
+
+def require_operator(draft: Draft) -> None:
+    require_human(draft)
+    require(
+        draft.by.has_role(OPERATOR),
+        Refusal.ROLE_NOT_GRANTED,
+        f"{draft.by.actor} is not an {OPERATOR}",
+    )
+
+
+def require_worker(draft: Draft) -> None:
+    require(draft.by.is_worker, Refusal.ONLY_WORKERS_REPORT)
+
+
+def require_decider(draft: Draft) -> None:
+    require(draft.by.is_decider, Refusal.ONLY_THE_DECIDER)
+
+
+def running_task(draft: Draft, name: str, run: int) -> Task:
+    """The sender's own task, provided that `run` is still its latest."""
+    require_agent(draft)
+    task = draft.session.find(Task, row_key(draft.by.name, name))
+    if task is None:
+        raise RefusalError(Refusal.UNKNOWN_TASK, f"{draft.by.actor} has started no task {name}")
+    require(run == task.run, Refusal.RUN_FENCED, f"run {task.run} of {name} has taken over")
+    return task
+
+
+def require_unfinished(task: Task) -> None:
+    require(
+        task.summary is None,
+        Refusal.TASK_FINISHED,
+        f"{task.name} is complete; new work needs a task with a new name",
+    )

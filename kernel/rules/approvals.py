@@ -1,0 +1,54 @@
+"""A human answers a pending operation."""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rows import Op
+from remit.kernel.rules import judging
+from remit.kernel.rules.access import require_human
+from remit.kernel.rules.endings import end
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, require
+from remit.schemas.intents import Approve, Reject
+from remit.schemas.operations import Approved, Edited, Rejected
+
+
+@answers(Approve)
+def approve(draft: Draft, command: Approve) -> None:
+    op, human = _pending(draft, command.key), draft.by.actor
+    require(human not in (op.proposer, op.on_behalf_of), Refusal.OWN_PROPOSAL)
+    require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
+    role = _role(draft, op, command.role)
+    if command.args:
+        op = _edit(draft, op, command.args)
+    require(all(by != human for _, by in op.approvals), Refusal.ALREADY_APPROVED)
+    draft.emit(Approved(op.key, role, human))
+    judging.consider(draft, draft.op(op.key))
+
+
+@answers(Reject)
+def reject(draft: Draft, command: Reject) -> None:
+    op = _pending(draft, command.key)
+    _role(draft, op, None)
+    end(draft, op, Rejected(op.key, command.reason, draft.by.actor))
+
+
+def _pending(draft: Draft, key: str) -> Op:
+    require_human(draft, Refusal.ONLY_HUMANS_APPROVE)
+    op = draft.op(key)
+    require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
+    require(draft.now_ms < op.expires_ms, Refusal.NOT_PENDING, "it has expired")
+    return op
+
+
+def _role(draft: Draft, op: Op, asked: str | None) -> str:
+    held = [role for role in op.roles if draft.by.has_role(role) and asked in (None, role)]
+    require(held, Refusal.ROLE_NOT_GRANTED, f"it needs a human who is: {' or '.join(op.roles)}")
+    return held[0]
+
+
+def _edit(draft: Draft, op: Op, args: Payload) -> Op:
+    fingerprint = draft.opened.fingerprint(args)
+    if fingerprint != op.fingerprint:
+        require(not op.undoes, Refusal.INVALID_ARGUMENTS, "an undo keeps its original's arguments")
+        draft.tool(op).check(draft.opened.value(args))
+        draft.emit(Edited(op.key, args, fingerprint, draft.by.actor))
+    return draft.op(op.key)

@@ -1,0 +1,29 @@
+"""A worker claims an attempt. This is the last word before a write, so all is checked again."""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rules import dispatch, doubts, judging
+from remit.kernel.rules.access import require_worker
+from remit.schemas.errors import Refusal, require
+from remit.schemas.intents import Claim
+
+
+@answers(Claim)
+def claim(draft: Draft, command: Claim) -> None:
+    require_worker(draft)
+    op = draft.op(command.key)
+    require(command.tool_version == op.tool_version, Refusal.WRONG_TOOL_VERSION)
+    is_resend = op.status == "ambiguous" and doubts.may_resend(draft, op)
+    require(op.status == "approved" or is_resend, Refusal.NOT_CLAIMABLE, f"it is {op.status}")
+    require(op.safety != "read", Refusal.NOT_CLAIMABLE, "a read needs no claim")
+    require(op.tries, Refusal.NOT_CLAIMABLE, "it is backing off")
+    require(not dispatch.is_halted(draft, op), Refusal.HALTED)
+
+    verdict = None if op.is_notice else judging.verdict_on(draft, op)
+    if verdict is None or verdict.effect == "go":
+        dispatch.grant(draft, op, command.claim, draft.by.actor)
+        return
+    draft.decline(command.claim)
+    if is_resend:
+        doubts.give_up(draft, op, f"policy no longer permits a resend ({verdict.rule})")
+    else:
+        judging.stop(draft, op, verdict)

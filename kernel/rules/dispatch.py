@@ -1,0 +1,83 @@
+"""Handing work to workers. Each order has a timer that issues it again."""
+
+from remit.kernel import timing
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Op
+from remit.kernel.rules import judging, notices
+from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
+
+
+def is_halted(draft: Draft, op: Op) -> bool:
+    """Notices go out even then: a halt is when humans most need them."""
+    return not op.is_notice and draft.control.is_halted(op.agent, op.tool)
+
+
+def deadline(draft: Draft, op: Op) -> int:
+    return draft.now_ms + timing.DELIVERY_MS + draft.tool(op).spec.timeout_ms
+
+
+def _reissue_at(draft: Draft, tries: int) -> int:
+    return draft.now_ms + timing.back_off(timing.REISSUE_MS, tries)
+
+
+def order_facts(draft: Draft, op: Op, number: int) -> None:
+    tries = op.tries if number == op.facts_round else 0
+    draft.emit(FactsOrdered(op.key, number, _reissue_at(draft, tries)))
+    draft.order("facts", op, deadline(draft, op), attempt=number)
+
+
+def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
+    if is_halted(draft, op):
+        draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
+    elif op.safety == "read":
+        if just_judged or _still_permitted(draft, op):
+            due_ms = max(deadline(draft, op), _reissue_at(draft, op.tries))
+            draft.emit(Dispatched(op.key, due_ms))
+            draft.order("read", op, deadline(draft, op), attempt=op.failures + 1)
+    elif not (just_judged and _granted_ahead(draft, op)):
+        due_ms = _reissue_at(draft, op.tries)
+        draft.emit(Dispatched(op.key, due_ms))
+        draft.order("hint", op, due_ms + timing.CLOCK_SKEW_MS)
+
+
+def _still_permitted(draft: Draft, op: Op) -> bool:
+    verdict = judging.verdict_on(draft, op)
+    if verdict.effect != "go":
+        judging.stop(draft, op, verdict)
+    return verdict.effect == "go"
+
+
+def _granted_ahead(draft: Draft, op: Op) -> bool:
+    """Use a claim that a worker has offered, which saves the write a trip through Kafka.
+
+    The worker may have died since, so only where Remit can settle a doubt without a human.
+    """
+    offer = draft.rules.offers.get(op.tool_version)
+    if offer is None or offer.until_ms < draft.now_ms or draft.tool(op).spec.receiver == "none":
+        return False
+    if any(order.claim == offer.claim for order in draft.orders):
+        return False
+    grant(draft, op, offer.claim, offer.worker)
+    return True
+
+
+def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
+    attempt, deadline_ms = op.attempt + 1, deadline(draft, op)
+    draft.emit(
+        AttemptGranted(
+            key=op.key,
+            attempt=attempt,
+            claim=claim,
+            worker=worker,
+            granted_ms=draft.now_ms,
+            deadline_ms=deadline_ms,
+            due_ms=deadline_ms + timing.CLOCK_SKEW_MS,
+        )
+    )
+    draft.order("grant", op, deadline_ms, attempt=attempt, claim=claim)
+
+
+def complain_of_no_worker(draft: Draft, op: Op) -> None:
+    if op.tries >= timing.MAX_ORDERS and not op.escalated and not is_halted(draft, op):
+        reason = f"No worker with version {op.tool_version} of {op.tool} has taken it up."
+        notices.escalate(draft, op, "no_worker", reason, op.due_ms)

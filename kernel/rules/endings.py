@@ -1,0 +1,59 @@
+"""The three ways out of an attempt: it happened, it will be tried again, or it never will."""
+
+from typing import Literal
+
+from remit.kernel import timing
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Op
+from remit.kernel.rules import notes, notices, reservations, undo
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Event
+from remit.schemas.operations import AttemptFailed, DuplicateDetected, Executed, Failed
+
+
+def succeed(
+    draft: Draft,
+    op: Op,
+    attempt: int,
+    result: Payload,
+    noted: Payload | None,
+    evidence: Literal["report", "probe", "human", "kernel"],
+) -> None:
+    if op.is_final:  # it landed after all, and its limits and its agent were told otherwise
+        draft.emit(DuplicateDetected(op.key, attempt))
+        notices.notify(draft, op, "duplicate")
+    draft.emit(
+        Executed(
+            key=op.key,
+            tool=op.tool,
+            attempt=attempt,
+            result=result,
+            evidence=evidence,
+            notes=noted,
+            untrusted=draft.tool(op).spec.untrusted,
+        )
+    )
+    if noted:
+        notes.take(draft, noted)
+    if op.undoes:
+        undo.go_on(draft, op)
+
+
+def retry(draft: Draft, op: Op, why: Payload, *, counted: bool = True, after_ms: int = 0) -> None:
+    """For an attempt that certainly did not happen."""
+    if counted and op.failures + 1 >= draft.tool(op).spec.attempts:
+        end(draft, op, Failed(op.key, why))
+        return
+    wait_ms = timing.jitter(timing.back_off(timing.RETRY_MS, op.failures), op.key)
+    due_ms = draft.now_ms + max(wait_ms, min(after_ms, timing.MAX_RETRY_AFTER_MS))
+    draft.emit(AttemptFailed(op.key, op.attempt, why, due_ms, counted))
+
+
+def end(draft: Draft, op: Op, ending: Event) -> None:
+    """For an operation that certainly did not happen. Nothing else gives its limits back."""
+    reservations.release(draft, op)
+    draft.emit(ending)
+    op = draft.op(op.key)
+    if op.undoes and op.status in ("failed", "denied", "expired"):
+        reason = f"The undo {op.status}, so {op.undoes[:8]} still stands."
+        notices.escalate(draft, op, "undo_failed", reason, None)

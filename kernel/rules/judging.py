@@ -1,0 +1,65 @@
+"""The way from a proposal to a verdict: facts first, then policy, then limits."""
+
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Op
+from remit.kernel.rules import dispatch, endings, notices, questions, reservations
+from remit.policy.cedar import Verdict
+from remit.schemas.hashing import digest
+from remit.schemas.operations import Authorised, Denied, Held
+
+
+def consider(draft: Draft, op: Op) -> None:
+    if verdict := questions.barred(op, draft.control):
+        deny(draft, op, verdict)
+    elif draft.tool(op).spec.facts_schema:
+        dispatch.order_facts(draft, op, op.facts_round + 1)
+    else:
+        judge(draft, op)
+
+
+def verdict_on(draft: Draft, op: Op) -> Verdict:
+    return questions.verdict_on(draft.session, op, draft.control, draft.opened)
+
+
+def judge(draft: Draft, op: Op) -> None:
+    verdict = verdict_on(draft, op)
+    if verdict.effect != "go":
+        stop(draft, op, verdict)
+        return
+    tool = draft.tool(op)
+    draft.emit(Authorised(op.key, verdict.rule, questions.cost_of(tool, op, draft.opened)))
+    if tool.spec.limits:
+        reservations.reserve(draft, draft.op(op.key))
+    else:
+        dispatch.dispatch(draft, draft.op(op.key), just_judged=True)
+
+
+def stop(draft: Draft, op: Op, verdict: Verdict) -> None:
+    if verdict.effect == "hold":
+        hold(draft, op, verdict)
+    else:
+        deny(draft, op, verdict)
+
+
+def deny(draft: Draft, op: Op, verdict: Verdict) -> None:
+    endings.end(draft, op, Denied(op.key, verdict.rule, draft.seal(verdict.reason[:2000])))
+
+
+def hold(draft: Draft, op: Op, verdict: Verdict) -> None:
+    reservations.release(draft, op)
+    binding = digest(
+        "remit.binding", op.key, op.tool_version, op.fingerprint, op.facts_fingerprint
+    )[:16].hex()
+    expires_ms = draft.now_ms + draft.tool(op).spec.approval_ms
+    draft.emit(
+        Held(
+            key=op.key,
+            rule=verdict.rule,
+            reason=draft.say(verdict.reason[:2000]) if verdict.reason else None,
+            roles=verdict.roles,
+            binding=binding,
+            expires_ms=expires_ms,
+            due_ms=min(expires_ms, notices.next_reminder(draft)),
+        )
+    )
+    notices.notify(draft, draft.op(op.key), "pending")

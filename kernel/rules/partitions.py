@@ -1,0 +1,40 @@
+"""Commands to a partition itself, and questions that change nothing."""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rules.access import require_agent, require_worker
+from remit.schemas import partitions as m
+from remit.schemas.errors import Refusal, require
+
+
+def _require_partition(draft: Draft) -> None:
+    require(draft.session.name.startswith(m.PARTITION), Refusal.MALFORMED_COMMAND, "wrong session")
+
+
+@answers(m.Sync)
+def sync(draft: Draft, command: m.Sync) -> None:
+    _require_partition(draft)
+    offset = command.control_offset
+    require(offset <= draft.control.offset, Refusal.STALE_CONTROL, "no such record has been read")
+    void = draft.control.voids.get(offset)
+    draft.emit(m.Synced(offset, void.code if void else None, void.detail if void else None))
+
+
+@answers(m.Greet)
+def greet(draft: Draft, _: m.Greet) -> None:
+    require_worker(draft)
+    _require_partition(draft)
+
+
+@answers(m.Offer)
+def offer(draft: Draft, command: m.Offer) -> None:
+    require_worker(draft)
+    _require_partition(draft)
+    if not command.count:
+        draft.decline(command.claims)
+
+
+@answers(m.Describe)
+def describe(draft: Draft, _: m.Describe) -> None:
+    if draft.by.is_agent:
+        require_agent(draft)
+    draft.emit(m.Described(draft.session.head.key_id))

@@ -1,0 +1,98 @@
+"""An agent proposes a call, or takes one back."""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rows import UNSENT, Op
+from remit.kernel.rules import access, judging, notes
+from remit.kernel.rules.endings import end
+from remit.schemas.control import NOTIFY
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import operation_key
+from remit.schemas.intents import Propose, Withdraw
+from remit.schemas.operations import Proposed, Skipped, Withdrawn
+
+MAX_OPERATIONS = 1_000_000
+MAX_IN_FLIGHT = 1_000
+
+
+@answers(Propose)
+def propose(draft: Draft, command: Propose) -> None:
+    task = access.running_task(draft, command.task, command.run)
+    session = draft.session
+    key = operation_key(draft.rules.namespace, session.name, task.agent, task.name, command.name)
+    fingerprint = draft.opened.fingerprint(command.args)
+    if earlier := session.find(Op, key):
+        _repeat(draft, command, earlier, fingerprint)
+        return
+
+    access.require_unfinished(task)
+    _require_room(draft)
+    tool = draft.control.manifest.tools.get(command.tool)
+    if tool is None or tool.is_undo or command.tool == NOTIFY:
+        raise RefusalError(Refusal.UNKNOWN_TOOL, f"{command.tool} is not applied; see: remit plan")
+    tool.check(draft.opened.value(command.args))
+    draft.emit(
+        Proposed(
+            key=key,
+            agent=task.agent,
+            task=task.name,
+            run=task.run,
+            name=command.name,
+            tool=command.tool,
+            tool_version=tool.spec.version,
+            safety=tool.spec.safety,
+            args=command.args,
+            fingerprint=fingerprint,
+            proposer=draft.by.actor,
+            on_behalf_of=task.on_behalf_of,
+            grant=draft.by.key_id,
+            correlation=draft.command.correlation,
+        )
+    )
+    judging.consider(draft, draft.op(key))
+
+
+def _repeat(draft: Draft, command: Propose, op: Op, fingerprint: bytes) -> None:
+    require(
+        command.tool == op.tool and fingerprint in (op.fingerprint, op.first_fingerprint),
+        Refusal.KEY_CONFLICT,
+        f"step {op.name} was already proposed with another tool or other arguments; "
+        "a different call needs a different step name",
+    )
+    draft.emit(
+        Skipped(
+            key=op.key,
+            run=command.run,
+            status=op.status,
+            rule=op.rule,
+            roles=op.roles,
+            binding=op.binding,
+            result=op.result,
+            reason=op.reason,
+            edited_args=op.args if op.first_fingerprint else None,
+            escalated=op.escalated,
+            attempt=op.attempt,
+        )
+    )
+
+
+def _require_room(draft: Draft) -> None:
+    head = draft.session.head
+    require(
+        head.operations < MAX_OPERATIONS and not notes.are_full(head),
+        Refusal.SESSION_FULL,
+        f"a session holds {MAX_OPERATIONS:,} operations and {notes.MAX_BYTES:,} bytes of notes",
+    )
+    require(
+        head.in_flight < MAX_IN_FLIGHT,
+        Refusal.TOO_MANY_IN_FLIGHT,
+        f"a session may have {MAX_IN_FLIGHT:,} open operations",
+    )
+
+
+@answers(Withdraw)
+def withdraw(draft: Draft, command: Withdraw) -> None:
+    op = draft.op(command.key)
+    if draft.by.actor not in (op.proposer, op.on_behalf_of):
+        access.require_operator(draft)
+    require(op.status in UNSENT, Refusal.NOT_WITHDRAWABLE, f"it is {op.status}")
+    end(draft, op, Withdrawn(op.key, draft.by.actor))

@@ -1,0 +1,70 @@
+"""Putting an operation to policy."""
+
+from remit.kernel.opened import Opened
+from remit.kernel.rows import Op
+from remit.kernel.rules import notes
+from remit.kernel.state import Session
+from remit.policy.cedar import EVALUATION_ERROR, Question, Verdict
+from remit.policy.contracts import Contract
+from remit.policy.control import Control
+from remit.policy.shapes import Misfit
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import MAX_INTEGER
+from remit.schemas.keys import name_of
+
+
+def amount(tool: Contract, path: str, op: Op, opened: Opened) -> int:
+    """A cost, or a share of a limit. Nothing but a whole, non-negative number will do."""
+    value = tool.field(path, opened.value(op.args), opened.value(op.facts))
+    if type(value) is not int or not 0 <= value <= MAX_INTEGER:
+        raise Misfit(f"{path} must be a whole number, and not negative")
+    return value
+
+
+def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
+    return amount(tool, tool.spec.cost, op, opened) if tool.spec.cost else 0
+
+
+def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
+    head, tool = session.head, control.versions[op.tool_version]
+    context = {
+        "args": tool.args.convert(opened.value(op.args)),
+        "facts": tool.facts.convert(opened.value(op.facts)),
+        "session": control.manifest.notes.convert(opened.value(head.notes)),
+        "safety": tool.spec.safety,
+        "surface": tool.spec.surface,
+        "cost": cost_of(tool, op, opened),
+        "spent": head.spent - op.cost,
+        "repeats": op.repeats,
+        "untrusted": head.untrusted,
+        "edited": op.first_fingerprint is not None,
+        "org": control.grants[op.grant].terms.org,
+        "user": name_of(op.on_behalf_of or ""),
+    }
+    approvals = tuple(role for role, _ in op.approvals)
+    return Question(op.proposer, tool, session.name, context, approvals)
+
+
+def barred(op: Op, control: Control) -> Verdict | None:
+    """What stops an operation before policy is even asked.
+
+    A revoked key stops its operations. An expired one does not: an approval may take days.
+    """
+    if op.tool not in control.manifest.tools:
+        return Verdict("deny", "tool-removed", "The tool is no longer applied.")
+    if op.grant in control.revoked:
+        return Verdict("deny", "key-revoked", "The key that proposed it has been revoked.")
+    if not control.grants[op.grant].may_call(op.tool):
+        return Verdict("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
+    return None
+
+
+def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Verdict:
+    if verdict := barred(op, control):
+        return verdict
+    if notes.are_full(session.head):
+        return Verdict("deny", EVALUATION_ERROR, "The session's notes are full.")
+    try:
+        return control.policy.judge(question(session, op, control, opened))
+    except (Misfit, RefusalError) as error:
+        return Verdict("deny", EVALUATION_ERROR, str(error))

@@ -1,0 +1,57 @@
+"""A worker says how an attempt ended.
+
+A success counts from any attempt, however late. A negative counts only for the current one.
+"""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rows import Op
+from remit.kernel.rules import doubts, endings, notices
+from remit.kernel.rules.access import require_worker
+from remit.schemas.errors import Refusal, require
+from remit.schemas.intents import Report
+from remit.schemas.operations import DuplicateDetected, Failed
+
+
+@answers(Report)
+def report(draft: Draft, command: Report) -> None:
+    require_worker(draft)
+    op = draft.op(command.key)
+    if op.safety == "read":
+        _read(draft, op, command)
+        return
+    require(0 < command.attempt <= op.attempt, Refusal.STALE_REPORT, "it was never granted")
+    if command.outcome != "done":
+        _negative(draft, op, command)
+    elif op.status != "executed":
+        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+    elif command.attempt not in op.landed and draft.tool(op).spec.receiver != "idempotent":
+        draft.emit(DuplicateDetected(op.key, command.attempt))
+        notices.notify(draft, op, "duplicate")
+
+
+def _negative(draft: Draft, op: Op, command: Report) -> None:
+    require(
+        command.attempt == op.attempt and op.status in ("executing", "ambiguous"),
+        Refusal.STALE_REPORT,
+    )
+    if command.outcome == "unknown" or doubts.is_resend(op):
+        if op.status == "executing":
+            doubts.doubt(draft, op, command.value)
+    elif command.outcome == "refused":
+        endings.end(draft, op, Failed(op.key, command.value))
+    else:
+        counted = command.outcome == "retry"
+        endings.retry(draft, op, command.value, counted=counted, after_ms=command.retry_after_ms)
+
+
+def _read(draft: Draft, op: Op, command: Report) -> None:
+    """A read is safe to repeat, so an unknown outcome is simply tried again."""
+    require(op.status == "approved", Refusal.STALE_REPORT)
+    if command.outcome == "done":
+        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        return
+    require(command.attempt == op.failures + 1, Refusal.STALE_REPORT)
+    if command.outcome == "refused":
+        endings.end(draft, op, Failed(op.key, command.value))
+    else:
+        endings.retry(draft, op, command.value, after_ms=command.retry_after_ms)

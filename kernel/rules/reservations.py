@@ -1,0 +1,96 @@
+"""An operation's side of a limit that spans sessions. Requests are resent until answered."""
+
+from datetime import UTC, datetime
+
+from remit.kernel import timing
+from remit.kernel.draft import Draft, answers, wakes
+from remit.kernel.rows import Op, Releasing, row_key
+from remit.kernel.rules import dispatch, judging, questions
+from remit.kernel.rules.access import require_decider
+from remit.policy.cedar import Verdict
+from remit.policy.shapes import Misfit
+from remit.schemas import limits as m
+from remit.schemas.control import Limit
+from remit.schemas.partitions import LIMIT
+
+_PERIODS = {
+    "minute": "%Y-%m-%dT%H:%M",
+    "hour": "%Y-%m-%dT%H",
+    "day": "%Y-%m-%d",
+    "week": "%G-W%V",
+    "month": "%Y-%m",
+    "ever": "ever",
+}
+
+
+def hold_for(draft: Draft, op: Op, limit: Limit) -> m.Hold:
+    tool, opened = draft.tool(op), draft.opened
+    session = LIMIT + limit.name
+    if limit.by:
+        scope = tool.field(limit.by, opened.value(op.args), opened.value(op.facts))
+        session += "/" + opened.pseudonym(scope)
+    period = datetime.fromtimestamp(draft.now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
+    amount = questions.amount(tool, limit.sum, op, opened) if limit.sum else 1
+    return m.Hold(limit.name, session, period, amount, limit.maximum)
+
+
+def reserve(draft: Draft, op: Op) -> None:
+    try:
+        holds = tuple(hold_for(draft, op, limit) for limit in draft.tool(op).spec.limits)
+    except Misfit as misfit:
+        judging.deny(draft, op, Verdict("deny", "invalid-amount", str(misfit)))
+    else:
+        request(draft, op, op.generation + 1, holds)
+
+
+def request(draft: Draft, op: Op, generation: int, holds: tuple[m.Hold, ...]) -> None:
+    due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, op.tries)
+    draft.emit(m.ReservationRequested(op.key, generation, holds, due_ms))
+    for hold in holds:
+        if hold.session in draft.op(op.key).awaiting:
+            draft.send(hold.session, m.Reserve(op.key, generation, draft.session.name, hold))
+
+
+@answers(m.AnswerReserve)
+def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
+    require_decider(draft)
+    op = draft.op(answer.key)
+    awaited = answer.generation == op.generation and answer.session in op.awaiting
+    if op.status != "reserving" or not awaited:
+        return
+    if not answer.granted:
+        hold = next(hold for hold in op.holds if hold.session == answer.session)
+        period = "" if hold.period == "ever" else f" for {hold.period}"
+        reason = f"It would pass the limit of {hold.maximum:,}{period}."
+        judging.deny(draft, op, Verdict("deny", f"limit:{hold.limit}", reason))
+        return
+    draft.emit(m.ReservationConfirmed(op.key, answer.session))
+    if not (op := draft.op(op.key)).awaiting:
+        dispatch.dispatch(draft, op)
+
+
+def release(draft: Draft, op: Op) -> None:
+    if op.holds:
+        _ask_release(draft, op.key, op.generation, tuple(hold.session for hold in op.holds), 0)
+
+
+@wakes(Releasing)
+def _resend_release(draft: Draft, row: Releasing) -> None:
+    _ask_release(draft, row.operation, row.generation, row.sessions, row.tries + 1)
+
+
+def _ask_release(
+    draft: Draft, key: str, generation: int, sessions: tuple[str, ...], tries: int
+) -> None:
+    due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, tries)
+    draft.emit(m.ReleaseRequested(key, generation, sessions, due_ms))
+    for session in sessions:
+        draft.send(session, m.Release(key, generation, draft.session.name))
+
+
+@answers(m.AnswerRelease)
+def answer_release(draft: Draft, answer: m.AnswerRelease) -> None:
+    require_decider(draft)
+    row = draft.session.find(Releasing, row_key(answer.key, answer.generation))
+    if row and answer.session in row.sessions:
+        draft.emit(m.ReleaseConfirmed(answer.key, answer.generation, answer.session))

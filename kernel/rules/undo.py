@@ -1,0 +1,78 @@
+"""Reversing a write. An undo is an operation with its own key, governed like any other."""
+
+from remit.kernel.draft import Draft, answers
+from remit.kernel.rows import Op, Task, row_key
+from remit.kernel.rules import judging
+from remit.kernel.rules.access import require_operator
+from remit.schemas.control import UNDO_SUFFIX
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import digest
+from remit.schemas.intents import Undo
+from remit.schemas.operations import Proposed, UndoRequested
+
+
+@answers(Undo)
+def undo(draft: Draft, command: Undo) -> None:
+    require_operator(draft)
+    op = draft.op(command.key)
+    if command.whole_task:
+        task = draft.session.get(Task, row_key(op.agent, op.task))
+        require(not task.open, Refusal.OPERATIONS_OPEN, "settle or withdraw them first")
+        latest = _latest_standing(draft, task.last_write)
+        if latest is None:
+            raise RefusalError(
+                Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo"
+            )
+        op = latest
+    require(op.status == "executed", Refusal.NOT_UNDOABLE, f"it is {op.status}")
+    require(_has_undo(draft, op), Refusal.NOT_UNDOABLE, f"{op.tool} has no undo")
+    _begin(draft, op, draft.by.actor, draft.by.key_id, command.whole_task)
+
+
+def go_on(draft: Draft, finished: Op) -> None:
+    """One undo has its receipt. If the whole task was meant, start on the write before it."""
+    assert finished.undoes
+    undone = draft.op(finished.undoes)
+    if undone.undo_goes_on and (op := _latest_standing(draft, undone.previous_write)):
+        _begin(draft, op, finished.proposer, finished.grant, True)
+
+
+def _has_undo(draft: Draft, op: Op) -> bool:
+    return op.tool + UNDO_SUFFIX in draft.control.manifest.tools
+
+
+def _latest_standing(draft: Draft, key: str | None) -> Op | None:
+    while key:
+        op = draft.op(key)
+        if _has_undo(draft, op) and not (op.undo and draft.op(op.undo).status == "executed"):
+            return op
+        key = op.previous_write
+    return None
+
+
+def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> None:
+    """Asking twice undoes once. Only an undo that certainly did not happen gets a successor."""
+    if op.undo and ((last := draft.op(op.undo)).status == "executed" or not last.is_final):
+        draft.emit(UndoRequested(op.key, op.undo, whole_task or op.undo_goes_on))
+        return
+    key = digest("remit.undo", op.key, str(op.undo_tries))[:16].hex()
+    spec = draft.control.manifest.tools[op.tool + UNDO_SUFFIX].spec
+    draft.emit(UndoRequested(op.key, key, whole_task))
+    draft.emit(
+        Proposed(
+            key=key,
+            agent=op.agent,
+            task=op.task,
+            run=0,
+            name=f"undo {op.name}",
+            tool=spec.name,
+            tool_version=spec.version,
+            safety=spec.safety,
+            args=op.args,
+            fingerprint=op.fingerprint,
+            proposer=human,
+            grant=grant,
+            undoes=op.key,
+        )
+    )
+    judging.consider(draft, draft.op(key))

@@ -1,0 +1,96 @@
+"""A Python function's signature, as JSON Schema and as conversions to and from JSON."""
+
+import inspect
+import typing
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import pydantic
+import pydantic_core
+
+from remit.kernel.operation import Operation, Refused
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json, parse
+
+Function = Callable[..., Awaitable[Any]]
+Parameter = inspect.Parameter
+
+
+def jsonable(value: object) -> Json:
+    return pydantic_core.to_jsonable_python(value, inf_nan_mode="constants")
+
+
+class Callback:
+    """An async function of an optional `Operation`, then a tool's arguments."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.name: str = function.__name__
+        if not inspect.iscoroutinefunction(function):
+            raise RemitError(
+                f"{self.name} must be `async def`, so that its deadline can stop it. "
+                "Wrap blocking code in asyncio.to_thread."
+            )
+        self.hints = typing.get_type_hints(function, include_extras=True)
+        self.parameters = list(inspect.signature(function).parameters.values())
+        self._takes_op = any(self.hints.get(p.name) is Operation for p in self.parameters[:1])
+        if self._takes_op:
+            del self.parameters[0]
+
+    @property
+    def returns(self) -> Any:
+        return self.hints.get("return", Any)
+
+    def __call__(self, op: Operation, args: dict[str, Any]) -> Awaitable[Any]:
+        return self.function(op, **args) if self._takes_op else self.function(**args)
+
+    def require_arguments_of(self, tool: "Callback") -> None:
+        names = {parameter.name: None for parameter in tool.parameters}
+        try:
+            inspect.Signature(self.parameters).bind(**names)
+        except TypeError as error:
+            raise RemitError(
+                f"{self.name} must take the arguments of {tool.name}: {error}"
+            ) from None
+
+
+class Arguments:
+    """A tool's arguments. Given a `schema`, they pass through as plain JSON."""
+
+    def __init__(self, callback: Callback, schema: Json = None) -> None:
+        self._names = [parameter.name for parameter in callback.parameters]
+        self._model = None if schema else _model_of(callback)
+        self.schema: Json = self._model.model_json_schema() if self._model else schema
+
+    def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
+        if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):
+            raise TypeError(f"the tool takes ({', '.join(self._names)})")
+        return jsonable(dict(zip(self._names, args, strict=False)) | kwargs)
+
+    def load(self, data: bytes) -> dict[str, Any]:
+        if self._model is None:
+            return dict(parse(data))
+        try:
+            values = self._model.model_validate_json(data).__dict__.values()
+        except pydantic.ValidationError as error:  # a validator that JSON Schema cannot express
+            first = error.errors()[0]
+            raise Refused(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        return dict(zip(self._names, values, strict=True))
+
+
+def _model_of(callback: Callback) -> type[pydantic.BaseModel]:
+    fields: dict[str, Any] = {}
+    for number, parameter in enumerate(callback.parameters):
+        name, default = parameter.name, parameter.default
+        if parameter.kind not in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
+            raise RemitError(
+                f"{callback.name}: {name} must be an argument that can be passed by name, "
+                "or come first with the type remit.Operation."
+            )
+        if name not in callback.hints:
+            raise RemitError(f"{callback.name}: give the argument {name} a type.")
+        # Under an alias, so that an argument may be called `schema`, `copy` or `_id`.
+        annotation = typing.Annotated[callback.hints[name], pydantic.Field(alias=name)]  # type: ignore[name-defined]
+        fields[f"f{number}"] = (annotation, ... if default is Parameter.empty else default)
+    config = pydantic.ConfigDict(extra="forbid")
+    return pydantic.create_model(callback.name, __config__=config, **fields)

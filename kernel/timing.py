@@ -1,0 +1,23 @@
+"""The protocol's durations."""
+
+# No two machines' clocks may differ by more than this. Every wait on a deadline adds it.
+CLOCK_SKEW_MS = 1_000
+# From the decision to grant an attempt until the worker starts it.
+DELIVERY_MS = 2_000
+# An order that has not been answered is issued again, ever more slowly.
+REISSUE_MS = 5_000
+MAX_BACK_OFF_MS = 300_000
+# After this many unanswered orders a human is told: about twenty minutes for a missing worker.
+MAX_ORDERS = 9
+RETRY_MS = 500
+MAX_RETRY_AFTER_MS = 3_600_000
+MAX_COMMAND_LIFE_MS = 3_600_000
+
+
+def back_off(first_ms: int, tries: int) -> int:
+    return min(first_ms << min(tries, 20), MAX_BACK_OFF_MS)
+
+
+def jitter(delay_ms: int, key: str) -> int:
+    """Up to a quarter more, so that operations that failed together do not retry together."""
+    return delay_ms + delay_ms * int(key[:2], 16) // 1024

@@ -1,0 +1,180 @@
+"""A tool: its function, its companions, and what it promises about its receiver."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
+
+import pydantic
+
+from remit.kernel.signatures import Arguments, Callback, Function
+from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, Surface, ToolSpec
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json, digest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Awaitable[object]])
+
+
+class Options(TypedDict, total=False):
+    """Durations are in seconds. docs/tools.md explains each."""
+
+    name: str
+    version: str
+    schema: Json
+    surface: Surface
+    groups: Sequence[str]
+    timeout: float
+    settle: float
+    idempotent: bool | float
+    attempts: int
+    approval_wait: float
+    cost: str
+    limits: Sequence[Limit]
+    once_per: str
+    untrusted: bool
+    concurrency: int
+    rate: float
+
+
+_INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
+_POSITIVE = ("timeout", "attempts", "approval_wait", "concurrency", "rate")
+
+
+class Tool(Generic[P, R]):
+    """Made by an app's decorators. It cannot be called: only a worker runs it, under a grant."""
+
+    def __init__(self, function: Function, safety: Safety, options: Options) -> None:
+        self.run = Callback(function)
+        self.name = options.get("name", self.run.name)
+        self.safety, self.options = safety, options
+        self.description = inspect.getdoc(function) or ""
+        self.arguments = Arguments(self.run, options.get("schema"))
+        self.prober: Callback | None = None
+        self.is_fenced = False
+        self.fact_finder: Callback | None = None
+        self.undoer: Tool[P, Any] | None = None
+        self._check_options()
+
+    def probe(self, function: F) -> F:
+        """Look the write up by `op.key`. Return its result, or None if it is absent."""
+        self.prober = self._companion(function, "a probe", writes_only=True)
+        return function
+
+    def fence(self, function: F) -> F:
+        """A probe that first bars every attempt up to `op.attempt` from ever landing."""
+        self.is_fenced = True
+        return self.probe(function)
+
+    def facts(self, function: F) -> F:
+        """Fetch what policy must not take the agent's word for. Return a model or a TypedDict."""
+        self.fact_finder = self._companion(function, "facts", writes_only=False)
+        return function
+
+    @overload
+    def undo(self, function: Function, /) -> "Tool[P, Any]": ...
+    @overload
+    def undo(self, /, **options: Unpack[Options]) -> Callable[[Function], "Tool[P, Any]"]: ...
+    def undo(self, function: Function | None = None, /, **options: Unpack[Options]) -> Any:
+        """Reverse the write. The undo is a tool too, so it can have a probe of its own."""
+
+        def register(function: Function) -> Tool[P, Any]:
+            self._companion(function, "an undo", writes_only=True)
+            own = {
+                name: value for name, value in self.options.items() if name in _INHERITED_BY_UNDO
+            }
+            merged = cast(Options, own | options | {"name": self.name + UNDO_SUFFIX})
+            self.undoer = Tool(function, self.safety, merged | {"schema": self.arguments.schema})
+            self.undoer.arguments = self.arguments
+            return self.undoer
+
+        return register(function) if function else register
+
+    @cached_property
+    def result_type(self) -> pydantic.TypeAdapter[R]:
+        return pydantic.TypeAdapter(self.run.returns)
+
+    @property
+    def receiver(self) -> Receiver:
+        if self.prober:
+            return "fence" if self.is_fenced else "lookup"
+        return "idempotent" if self.options.get("idempotent") else "none"
+
+    def spec(self) -> ToolSpec:
+        options, window = self.options, self.options.get("idempotent", False)
+        args_schema, facts = json.dumps(self.arguments.schema, sort_keys=True), self._facts_schema()
+        facts_schema = None if facts is None else json.dumps(facts, sort_keys=True)
+        limits = list(options.get("limits", ()))
+        if field := options.get("once_per"):
+            limits.append(Limit(f"{self.name}-once-per-{field}", 1, by=field))
+        self._check_fields(limits, facts or {})
+        identity = (self.name, self.safety, self.receiver, options.get("version", ""))
+        return ToolSpec(
+            name=self.name,
+            version=digest("remit.tool", *identity, args_schema, facts_schema or "")[:6].hex(),
+            description=self.description,
+            safety=self.safety,
+            surface=options.get("surface", "world" if self.safety == "internal" else "external"),
+            receiver=self.receiver,
+            args_schema=args_schema,
+            facts_schema=facts_schema,
+            groups=tuple(options.get("groups", ())),
+            timeout_ms=_ms(options.get("timeout", 30)),
+            settle_ms=_ms(options.get("settle", 30)),
+            window_ms=None if isinstance(window, bool) else _ms(window),
+            attempts=options.get("attempts", 5),
+            approval_ms=_ms(options.get("approval_wait", 7 * 86_400)),
+            cost=options.get("cost"),
+            limits=tuple(limits),
+            untrusted=options.get("untrusted", False),
+            undoable=self.undoer is not None,
+        )
+
+    def _facts_schema(self) -> Json:
+        if self.fact_finder is None:
+            return None
+        adapter = pydantic.TypeAdapter(self.fact_finder.returns)
+        schema = adapter.json_schema(mode="serialization")
+        if "properties" not in schema:
+            raise RemitError(
+                f"{self.fact_finder.name} must declare that it returns a pydantic model, "
+                "a dataclass or a TypedDict, so that policy can be checked against it."
+            )
+        return schema
+
+    def _companion(self, function: Function, what: str, *, writes_only: bool) -> Callback:
+        if writes_only and self.safety == "read":
+            raise RemitError(f"{self.name} only reads, so it has no use for {what}.")
+        callback = Callback(function)
+        if "schema" not in self.options:
+            callback.require_arguments_of(self.run)
+        return callback
+
+    def _check_options(self) -> None:
+        for name, value in self.options.items():
+            if name not in Options.__annotations__:
+                raise RemitError(f"{self.name}: there is no option called {name}.")
+            if isinstance(value, int | float) and not (
+                value > 0 if name in _POSITIVE else value >= 0
+            ):
+                raise RemitError(f"{self.name}: {name}={value} is too small.")
+            if name == "groups" and isinstance(value, str):
+                raise RemitError(f"{self.name}: groups is a list, such as [{value!r}].")
+
+    def _check_fields(self, limits: list[Limit], facts: Json) -> None:
+        known = dict(self.arguments.schema.get("properties", {}))
+        known |= {f"facts.{name}": node for name, node in facts.get("properties", {}).items()}
+        amounts = [self.options.get("cost"), *(limit.sum for limit in limits)]
+        for field in filter(None, [*amounts, *(limit.by for limit in limits)]):
+            if field not in known:
+                raise RemitError(f"{self.name} has no {field}. It has: {', '.join(known)}.")
+            if field in amounts and known[field].get("type") != "integer":
+                raise RemitError(f"{self.name}: {field} must be an int, such as a count of cents.")
+        if len({limit.name for limit in limits}) < len(limits):
+            raise RemitError(f"{self.name} has two limits with one name.")
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)
