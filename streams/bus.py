@@ -1,0 +1,138 @@
+"""The client's side of Kafka, on aiokafka."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Self
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError
+
+from remit.schemas.envelopes import Record
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import HEADER
+from remit.streams import clients
+from remit.streams.settings import Settings
+from remit.streams.topics import NotApplied, Unreachable
+
+_log = logging.getLogger("remit.client")
+
+
+def record_of(message: ConsumerRecord) -> Record:
+    return Record(
+        message.partition,
+        message.key or b"",
+        message.value or b"",
+        dict(message.headers).get(HEADER),
+        message.offset,
+        message.timestamp,
+    )
+
+
+@asynccontextmanager
+async def follow(settings: Settings, topic: str, count: int) -> AsyncIterator[AIOKafkaConsumer]:
+    """A reader of everything that is committed to the topic from now on."""
+    async with clients.async_consumer(settings, auto_offset_reset="latest") as reader:
+        partitions = [TopicPartition(topic, number) for number in range(count)]
+        reader.assign(partitions)
+        for partition in partitions:
+            await reader.position(partition)
+        yield reader
+
+
+class KafkaPublisher:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._commands = settings, settings.topic("commands")
+        self.namespace, self.partitions = settings.namespace, 0
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            try:
+                await self._open(stack)
+            except KafkaConnectionError:
+                raise Unreachable(self._settings) from None
+            except UnknownTopicOrPartitionError:
+                raise NotApplied(self._settings) from None
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        self._producer = clients.async_producer(self._settings)
+        stack.push_async_callback(self._producer.stop)
+        await self._producer.start()
+        # Asking for the topic by name would wait for it to appear, or even create it.
+        if self._commands not in (await self._producer.client.fetch_all_metadata()).topics():
+            raise NotApplied(self._settings)
+        self.partitions = len(await self._producer.partitions_for(self._commands))
+
+    async def publish(self, record: Record) -> None:
+        await self._produce(self._commands, record)
+
+    async def _produce(self, topic: str, record: Record) -> int:
+        headers = [(HEADER, record.signature)] if record.signature else []
+        while True:
+            try:
+                sent = await self._producer.send(
+                    topic, record.value, record.key, record.partition, headers=headers
+                )
+                return int((await asyncio.shield(sent)).offset)
+            except KafkaError as error:
+                if not error.retriable and "Timeout" not in type(error).__name__:
+                    raise RemitError(f"Kafka refused a record for {topic}: {error}") from None
+                _log.warning("Sending to %s again: %s", topic, error)
+                await asyncio.sleep(0.25)
+
+
+class KafkaBus(KafkaPublisher):
+    """One reader of the events topic serves every request of a client."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._listeners: list[Callable[[Record], None]] = []
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        await super()._open(stack)
+        events = follow(self._settings, self._settings.topic("events"), self.partitions)
+        reading = asyncio.create_task(self._read(await stack.enter_async_context(events)))
+        stack.push_async_callback(_cancel, reading)
+
+    async def _read(self, reader: AIOKafkaConsumer) -> None:
+        while True:
+            try:
+                fetched = await reader.getmany(timeout_ms=5000)
+            except KafkaError as error:
+                _log.warning("Cannot read decisions: %s", error)
+                await asyncio.sleep(1)
+                continue
+            for messages in fetched.values():
+                for record in map(record_of, messages):
+                    for listener in self._listeners:
+                        listener(record)
+
+    def listen(self, listener: Callable[[Record], None]) -> None:
+        self._listeners.append(listener)
+
+    async def read_control(self, start: int) -> list[Record]:
+        where = TopicPartition(self._settings.topic("control"), 0)
+        records: list[Record] = []
+        async with clients.async_consumer(self._settings, fetch_max_wait_ms=10) as reader:
+            reader.assign([where])
+            reader.seek(where, start)
+            end = (await reader.end_offsets([where]))[where]
+            while await reader.position(where) < end:
+                records += map(record_of, (await reader.getmany(timeout_ms=200)).get(where, ()))
+        return records
+
+    async def publish_control(self, record: Record) -> int:
+        return await self._produce(self._settings.topic("control"), record)
+
+
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task

@@ -1,0 +1,70 @@
+"""The async client."""
+
+import copy
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from remit.kernel.ports import Bus, Clock, wall_clock
+from remit.schemas.keys import Key, checked_actor
+from remit.schemas.model import checked_name
+from remit.schemas.tasks import RunStarted, StartRun
+from remit.schemas.vault import Vault
+from remit.streams.bus import KafkaBus
+from remit.streams.governor import Governor
+from remit.streams.identity import Identity
+from remit.streams.link import Link
+from remit.streams.run import Run
+from remit.streams.settings import Settings
+from remit.streams.supervisor import Supervisor
+
+
+class Client:
+    """One connection, for any number of tasks at once."""
+
+    def __init__(
+        self, bus: Bus, settings: Settings, vault: Vault, clock: Clock = wall_clock
+    ) -> None:
+        self.settings, self.vault = settings, vault
+        self.link = Link(bus, clock)
+        self.governor = Governor(self.link, settings.keyring() if settings.root_secret else None)
+        self.identity = Identity(self.governor, settings.own_key(), dev=settings.dev)
+
+    def using(self, key: Key | str) -> "Client":
+        """The same connection, signing with another key and with no other."""
+        other = copy.copy(self)
+        other.identity = self.identity.narrowed_to(Key.parse(key) if isinstance(key, str) else key)
+        return other
+
+    @asynccontextmanager
+    async def task(
+        self,
+        name: str,
+        *,
+        agent: str | None = None,
+        session: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> AsyncIterator[Run]:
+        """Start a run of the task, which fences any earlier one. Leaving does not end the task.
+
+        `on_behalf_of` names the human for whom the agent acts, who then cannot approve its calls.
+        """
+        key, session = await self.identity.key("agent", agent), session or name
+        human = on_behalf_of and checked_actor("human:" + on_behalf_of.removeprefix("human:"))
+        start = StartRun(checked_name(name, "task"))
+        began = await self.link.ask(key, session, start, on_behalf_of=human or None)
+        run = Run(self.link, self.vault, key, session, began.get(RunStarted))
+        with self.link.watch(session, run._hear):
+            yield run
+
+    def human(self, name: str | None = None) -> Supervisor:
+        """Act as the human whose key this client has. In development, as any human."""
+        return Supervisor(self.link, self.vault, self.governor, self.identity, name)
+
+
+@asynccontextmanager
+async def connect(settings: Settings | None = None, /, **given: Any) -> AsyncIterator[Client]:
+    """Keywords are settings, such as `kafka=` or `key=`, and take the place of REMIT_* ones."""
+    settings = settings or Settings.load(**given)
+    async with KafkaBus(settings) as bus:
+        yield Client(bus, settings, settings.vault())

@@ -1,0 +1,79 @@
+"""The decider role: a consumer group shares out the partitions, and each gets an owner.
+
+The group decides only who should write. The transactional id is what stops the others.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+
+from remit.streams import clients, topics
+from remit.streams.follower import ControlFollower
+from remit.streams.owner import Owner, Shared
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.decider")
+
+
+class Decider:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        layout = topics.describe(settings)
+        self._shared = Shared(
+            settings, layout, ControlFollower(settings), clients.producer(settings)
+        )
+        self.owners: dict[int, Owner] = {}
+        self._has_joined = False
+
+    @property
+    def is_ready(self) -> bool:
+        return self._has_joined and all(owner.is_serving for owner in list(self.owners.values()))
+
+    def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
+        """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
+        member = clients.consumer(
+            self._settings,
+            group_id=f"{self._settings.namespace}.deciders",
+            partition_assignment_strategy="cooperative-sticky",
+            session_timeout_ms=clients.SESSION_TIMEOUT_MS,
+            heartbeat_interval_ms=clients.HEARTBEAT_MS,
+            auto_offset_reset="latest",
+        )
+        with closing(self._shared.follower), closing(member):
+            topic = self._settings.topic("commands")
+            member.subscribe([topic], on_assign=self._take, on_revoke=self._give_up)
+            was_ready = False
+            while not stop.is_set():
+                member.poll(0.25 if was_ready else 0.05)
+                self._shared.follower.keep_fresh()
+                self._shared.relay.poll(0)
+                failures = [owner.failure for owner in self.owners.values() if owner.failure]
+                if failures and len(failures) == len(self.owners):
+                    raise failures[0]
+                if not was_ready and (was_ready := self.is_ready):
+                    ready()
+            self._stop(list(self.owners))
+            self._shared.relay.flush(5)
+
+    def _take(self, member: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            each.offset = OFFSET_END
+        member.incremental_assign(partitions)
+        member.pause(partitions)
+        for each in partitions:
+            self.owners[each.partition] = owner = Owner(each.partition, self._shared)
+            owner.start()
+        self._has_joined = True
+
+    def _give_up(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._stop([each.partition for each in partitions])
+
+    def _stop(self, numbers: list[int]) -> None:
+        leaving = [self.owners.pop(number) for number in numbers if number in self.owners]
+        for owner in leaving:
+            owner.stopping.set()
+        for owner in leaving:
+            owner.join()

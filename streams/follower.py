@@ -1,0 +1,58 @@
+"""A decider's copy of the control topic, and the knowledge of how fresh it is."""
+
+import logging
+import threading
+import time
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from remit.policy.control import Control
+from remit.streams import clients, log
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.decider")
+
+CONFIRM_EVERY_S = 1.0
+FRESH_FOR_S = 5.0
+
+
+class ControlFollower:
+    def __init__(self, settings: Settings) -> None:
+        self._keyring, self._topic = settings.keyring(), settings.topic("control")
+        self._consumer = clients.consumer(settings, fetch_wait_max_ms=500)
+        self._consumer.assign([TopicPartition(self._topic, 0, 0)])
+        self._asker = clients.consumer(settings)  # its own connection, free of waiting fetches
+        self._lock = threading.Lock()
+        self._confirmed_s = -FRESH_FOR_S - 1.0
+        self._control = Control()
+
+    def refresh(self) -> Control:
+        """Read to the end of the topic as it is now."""
+        with self._lock:
+            asked_s = time.monotonic()
+            end = log.end_of(self._asker, self._topic, 0)
+            while self._control.offset + 1 < end:
+                if time.monotonic() > asked_s + 60:
+                    raise TimeoutError(f"{self._topic} cannot be read to its end")
+                for record in log.take(self._consumer, 0.1):
+                    self._control = self._control.after(record, self._keyring)
+                    if void := self._control.voids.get(record.offset):
+                        _log.warning("Control record %d is void: %s", record.offset, void)
+            self._confirmed_s = asked_s
+            return self._control
+
+    def keep_fresh(self) -> None:
+        if time.monotonic() > self._confirmed_s + CONFIRM_EVERY_S:
+            try:
+                self.refresh()
+            except (KafkaException, TimeoutError) as error:
+                _log.warning("Cannot confirm the control topic: %s", error)
+
+    def fresh(self) -> Control:
+        """The rules in force. A decider that cannot confirm them raises, and so decides nothing."""
+        is_fresh = time.monotonic() < self._confirmed_s + FRESH_FOR_S
+        return self._control if is_fresh else self.refresh()
+
+    def close(self) -> None:
+        self._consumer.close()
+        self._asker.close()

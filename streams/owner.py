@@ -1,0 +1,171 @@
+"""The one fenced writer of a partition: take over, then decide and commit until told to stop."""
+
+import logging
+import sqlite3
+import threading
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from remit.kernel.ledger import BrokenLedger, Ledger
+from remit.kernel.partition import Batch, Partition
+from remit.kernel.ports import wall_clock
+from remit.schemas.envelopes import Record
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import HEADER
+from remit.streams import clients, log
+from remit.streams.follower import ControlFollower
+from remit.streams.settings import Settings
+from remit.streams.store import SqliteStore, state_version
+from remit.streams.topics import Layout
+
+_log = logging.getLogger("remit.decider")
+
+COMMANDS_PER_TURN = 500
+_KAFKA_TIMEOUT_S = 15
+_IDLE_S = 0.5
+_TIMERS_WAIT_AT_MOST_S = 5.0
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the owners in one process have in common."""
+
+    settings: Settings
+    layout: Layout
+    follower: ControlFollower
+    relay: Producer  # for commands to other sessions; a lost one is resent by its timer
+    # Threads that take turns run faster than threads that trade the GIL at every SQLite call.
+    deciding: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Owner(threading.Thread):
+    def __init__(self, number: int, shared: Shared) -> None:
+        super().__init__(name=f"partition-{number}", daemon=True)
+        self.number, self._shared, self._settings = number, shared, shared.settings
+        self.stopping = threading.Event()
+        self.is_serving = False
+        self.failure: RemitError | None = None
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                with ExitStack() as stack:
+                    self._own(stack)
+            except (BrokenLedger, log.LostRecords) as failure:
+                _log.critical("%s", failure)
+                self.failure = failure
+                return
+            except Exception as error:
+                # The last commit may or may not have happened. Only the log knows, so ask it.
+                is_usual = isinstance(error, KafkaException | TimeoutError)
+                _log.warning(
+                    "Partition %d starts over: %s", self.number, error, exc_info=not is_usual
+                )
+                if isinstance(error, sqlite3.DatabaseError):
+                    for file in self._path.parent.glob(self._path.name + "*"):
+                        file.unlink(missing_ok=True)
+                # If it was fenced, this gives the group time to say that it lost the partition.
+                self.stopping.wait(1)
+            finally:
+                self.is_serving = False
+
+    @property
+    def _path(self) -> Path:
+        topic_id = quote(self._shared.layout.events_id, safe="")
+        return self._settings.home / "decider" / f"{topic_id}-{state_version()}-{self.number}.db"
+
+    def _own(self, stack: ExitStack) -> None:
+        settings, shared, number = self._settings, self._shared, self.number
+        producer = clients.producer(settings, f"{settings.namespace}.decider.{number}")
+        stack.callback(producer.purge)
+        producer.init_transactions(_KAFKA_TIMEOUT_S)  # fences the last owner, and ends its work
+        store = stack.enter_context(closing(SqliteStore(self._path)))
+        ledger = Ledger(number, settings.keyring(), store, store.position)
+        if not self._restore(ledger, store):
+            return
+        if shared.follower.refresh().offset < ledger.position.control_offset:
+            raise BrokenLedger(f"Partition {number} has obeyed control records that are now gone.")
+
+        partition = Partition(
+            ledger, shared.layout.partitions, settings.vault(), shared.follower.refresh
+        )
+        commands = stack.enter_context(closing(clients.consumer(settings)))
+        topic = settings.topic("commands")
+        backlog_end = log.ends(settings, "commands", [number])[number]
+        commands.assign([TopicPartition(topic, number, ledger.position.next_command)])
+        self.is_serving = True
+        _log.info("Serving partition %d from decision %d", number, ledger.position.index)
+
+        timers_by_s = time.monotonic() + _TIMERS_WAIT_AT_MOST_S
+        while not self.stopping.is_set():
+            wait_s = 0 if partition.has_nudges else (store.next_due_ms - wall_clock()) / 1000
+            records = log.take(commands, min(max(wait_s, 0.001), _IDLE_S), COMMANDS_PER_TURN)
+            # Reports that are already queued should be read before their deadlines are called.
+            is_behind = (
+                len(records) == COMMANDS_PER_TURN or ledger.position.next_command < backlog_end
+            )
+            if timers := not is_behind or time.monotonic() > timers_by_s:
+                timers_by_s, backlog_end = time.monotonic() + _TIMERS_WAIT_AT_MOST_S, 0
+            control = shared.follower.fresh()
+            with shared.deciding:
+                batch = partition.turn(records, control, wall_clock(), timers=timers)
+            offset = self._commit(producer, batch) if batch.decisions else store.log_offset
+            with shared.deciding:
+                store.committed(ledger.position, offset, _size(batch.decisions))
+            for record in batch.commands:
+                _produce(shared.relay, topic, record)
+        store.flush()
+
+    def _restore(self, ledger: Ledger, store: SqliteStore) -> bool:
+        number = self.number
+        # The committed end could be held back by someone's open transaction, and hide decisions.
+        end = log.ends(self._settings, "events", [number], committed=False)
+        if end[number] < store.log_offset:
+            raise BrokenLedger(
+                f"Partition {number} of the events topic is shorter than this decider has seen it. "
+                "Kafka has lost committed decisions, so writes could be sent again."
+            )
+        for records in log.read(self._settings, "events", {number: store.log_offset}, end):
+            if self.stopping.is_set():
+                return False
+            if records:
+                with self._shared.deciding:
+                    for record in records:
+                        ledger.restore(record)
+                    store.committed(ledger.position, records[-1].offset + 1, _size(records))
+        return True
+
+    def _commit(self, producer: Producer, batch: Batch) -> int:
+        """Return the offset that follows the batch. Any error means that its fate is unknown."""
+        offsets = []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error is None:
+                offsets.append(message.offset())
+
+        events, outbox = self._settings.topic("events"), self._settings.topic("outbox")
+        producer.begin_transaction()
+        for record in batch.decisions[:-1]:
+            _produce(producer, events, record)
+        _produce(producer, events, batch.decisions[-1], on_delivery=delivered)
+        for record in batch.orders:
+            _produce(producer, outbox, record)
+        producer.commit_transaction(_KAFKA_TIMEOUT_S)
+        producer.poll(0)
+        if not offsets or offsets[0] is None or offsets[0] < 0:
+            raise TimeoutError("the broker did not say where it put the batch")
+        return offsets[0] + 1
+
+
+def _produce(producer: Producer, topic: str, record: Record, **more: object) -> None:
+    headers = [(HEADER, record.signature)]
+    producer.produce(topic, record.value, record.key, record.partition, headers=headers, **more)  # type: ignore[arg-type]
+
+
+def _size(records: list[Record]) -> int:
+    return sum(len(record.value) for record in records)

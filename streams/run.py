@@ -1,0 +1,145 @@
+"""One try at a task. Every step is named, so running the same code again repeats nothing."""
+
+import asyncio
+import inspect
+import typing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar, overload
+
+import pydantic
+
+from remit.kernel.signatures import jsonable
+from remit.kernel.tools import P, R, Tool
+from remit.schemas.envelopes import Payload
+from remit.schemas.hashing import operation_key
+from remit.schemas.intents import Propose, Withdraw
+from remit.schemas.keys import Key, name_of
+from remit.schemas.model import Intent, checked_name
+from remit.schemas.tasks import Complete, Journal, Recall, Recalled, RunStarted
+from remit.schemas.vault import Vault
+from remit.streams.link import Decided, Link
+from remit.streams.outcomes import Done, Outcome, Pending
+from remit.streams.standing import Standing
+
+T = TypeVar("T")
+
+SUBMIT_WAIT_S = 10
+
+
+class Run:
+    def __init__(self, link: Link, vault: Vault, key: Key, session: str, began: RunStarted) -> None:
+        self._link, self._vault, self._key, self._began = link, vault, key, began
+        self.session, self.task, self.number = session, began.task, began.run
+        self.agent = name_of(key.actor)
+        self._following: dict[str, list[Standing]] = {}
+
+    def step(self, name: str) -> "Step":
+        """The name is the operation's identity within the task: one name, one effect."""
+        return Step(self, checked_name(name, "step"))
+
+    @overload
+    async def record(self, name: str, make: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    async def record(self, name: str, make: Callable[[], T]) -> T: ...
+    async def record(self, name: str, make: Callable[[], Any]) -> Any:
+        """Journal what cannot be made again, such as a model's reply. Later runs get it back.
+
+        Every run gets the value as read from the journal: of the type that `make` is annotated
+        to return, or else as plain JSON.
+        """
+        recall = Recall(self.task, self.number, checked_name(name, "record"))
+        if found := (await self._ask(recall)).find(Recalled):
+            value = found.value
+        else:
+            made = make()
+            value = await self._seal(jsonable(await made if inspect.isawaitable(made) else made))
+            found = (await self._ask(Journal(self.task, self.number, name, value))).find(Recalled)
+            value = found.value if found else value
+        return _returned_by(make).validate_json(await self._vault.aopen_bytes(value))
+
+    async def complete(self, summary: object = None) -> None:
+        """Claim that the task is done. It is refused while an operation is open."""
+        await self._ask(Complete(self.task, self.number, await self._seal(jsonable(summary))))
+
+    def _hear(self, decided: Decided) -> None:
+        for event in decided.events:
+            for standing in self._following.get(getattr(event, "key", ""), ()):
+                standing.follow(event)
+
+    @contextmanager
+    def _follow(self, standing: Standing) -> Iterator[None]:
+        followers = self._following.setdefault(standing.key, [])
+        followers.append(standing)
+        try:
+            yield
+        finally:
+            followers.remove(standing)
+            if not followers:
+                del self._following[standing.key]
+
+    async def _ask(self, intent: Intent) -> Decided:
+        human = self._began.on_behalf_of
+        return await self._link.ask(self._key, self.session, intent, on_behalf_of=human)
+
+    async def _seal(self, value: object) -> Payload:
+        return await self._vault.aseal(value, self._began.key_id)
+
+
+def _returned_by(make: Callable[[], Any]) -> pydantic.TypeAdapter[Any]:
+    is_function = inspect.isfunction(make) or inspect.ismethod(make)
+    hints = typing.get_type_hints(make) if is_function else {}
+    return pydantic.TypeAdapter(hints.get("return", Any))
+
+
+class Step:
+    def __init__(self, run: Run, name: str) -> None:
+        self._run, self.name = run, name
+        self.key = operation_key(run._link.bus.namespace, run.session, run.agent, run.task, name)
+
+    @overload
+    async def call(self, tool: Tool[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    async def call(self, tool: str, /, **kwargs: Any) -> Any: ...
+    async def call(self, tool: Tool[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+        """Wait for the result, for days if a human takes days. Raise if there will be none."""
+        outcome = await self._propose(tool, args, kwargs, lambda it: it.has_ended, None)
+        if isinstance(outcome, Done):
+            return outcome.result
+        assert not isinstance(outcome, Pending)
+        raise outcome
+
+    @overload
+    async def submit(
+        self, tool: Tool[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Outcome[R]: ...
+    @overload
+    async def submit(self, tool: str, /, **kwargs: Any) -> Outcome[Any]: ...
+    async def submit(self, tool: Tool[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+        """Say how it stands, waiting for no human, and for a worker only briefly."""
+        return await self._propose(tool, args, kwargs, lambda it: it.is_at_rest, SUBMIT_WAIT_S)
+
+    async def withdraw(self) -> None:
+        await self._run._ask(Withdraw(self.key))
+
+    async def _propose(
+        self,
+        tool: Tool[..., Any] | str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        is_enough: Callable[[Standing], bool],
+        wait_s: float | None,
+    ) -> Outcome[Any]:
+        run = self._run
+        if isinstance(tool, Tool):
+            typed, name, plain = tool, tool.name, tool.arguments.dump(args, kwargs)
+        else:
+            typed, name, plain = None, checked_name(tool, "tool"), jsonable(kwargs)
+        proposal = Propose(run.task, run.number, self.name, name, await run._seal(plain))
+        standing = Standing(self.key, f"{name} ({run.session})")
+        with run._follow(standing):
+            await run._ask(proposal)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    await standing.until(is_enough)
+        return await standing.outcome(run._vault, typed)

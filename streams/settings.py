@@ -1,0 +1,87 @@
+"""Settings: arguments first, then REMIT_* variables, then what `remit dev` left in REMIT_HOME."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from remit.schemas.blobs import Blobs
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import Key, Keyring
+from remit.schemas.vault import Vault
+
+Topic = Literal["commands", "events", "outbox", "control"]
+
+SAVED = "settings.json"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REMIT_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Path(".remit")
+    namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")] = "remit"
+    kafka: str | None = None
+    redis: str | None = None
+    blobs: str | None = None
+    partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
+    key: SecretStr | None = None
+    root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
+    http_host: str = "127.0.0.1"
+    http_port: int = 8700
+    # With the root secret at hand, any actor is given a key on first use.
+    dev: bool = False
+
+    @classmethod
+    def load(cls, **given: Any) -> "Settings":
+        given = {name: value for name, value in given.items() if value is not None}
+        home = Path(given.get("home") or os.environ.get("REMIT_HOME") or ".remit").expanduser()
+        values: dict[str, Any] = _saved(home) | EnvSettingsSource(cls)() | given
+        values["home"] = home.resolve()
+        try:
+            return cls(**values)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise RemitError(f"REMIT_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
+
+    def topic(self, name: Topic) -> str:
+        return f"{self.namespace}.{name}"
+
+    @property
+    def bootstrap(self) -> str:
+        return self._needed(self.kafka, "KAFKA")
+
+    @property
+    def redis_url(self) -> str:
+        return self._needed(self.redis, "REDIS")
+
+    def keyring(self) -> Keyring:
+        secret = self.root_secret and self.root_secret.get_secret_value()
+        return Keyring(self._needed(secret or None, "ROOT_SECRET"), self.namespace)
+
+    def own_key(self) -> Key | None:
+        return Key.parse(self.key.get_secret_value()) if self.key else None
+
+    def vault(self) -> Vault:
+        return Vault(Blobs(self.blobs or self.home / "blobs"))
+
+    def _needed(self, value: str | None, name: str) -> str:
+        if value is None:
+            raise RemitError(
+                f"REMIT_{name} is not set, and {self.home} has no settings for it. "
+                "Set it, or start a local Remit with: remit dev APP"
+            )
+        return value
+
+
+def _saved(home: Path) -> dict[str, Any]:
+    path = home / SAVED
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8-sig")))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, TypeError, ValueError) as error:
+        raise RemitError(f"Cannot read {path}: {error}") from None

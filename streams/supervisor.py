@@ -1,0 +1,105 @@
+"""What a human does: answer operations, apply apps, halt and resume."""
+
+from collections.abc import Mapping
+
+from remit.kernel.app import App
+from remit.kernel.signatures import jsonable
+from remit.schemas import intents
+from remit.schemas.control import Halted, Resumed, Revoked, Scope
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import Key
+from remit.schemas.model import Change, Intent
+from remit.schemas.operations import UndoRequested
+from remit.schemas.partitions import Describe, Described
+from remit.schemas.vault import Vault
+from remit.streams.governor import Governor
+from remit.streams.identity import Identity
+from remit.streams.link import Decided, Link
+
+
+class Supervisor:
+    """Each method is one signed command under the human's name, and raises if it is refused."""
+
+    def __init__(
+        self, link: Link, vault: Vault, governor: Governor, identity: Identity, name: str | None
+    ) -> None:
+        self._link, self._vault, self._governor = link, vault, governor
+        self._identity, self._name = identity, name
+
+    async def approve(
+        self,
+        session: str,
+        key: str,
+        binding: str,
+        *,
+        role: str | None = None,
+        args: Mapping[str, object] | None = None,
+    ) -> None:
+        """`binding` comes with the pending operation. `args` replaces all its arguments."""
+        edited = None if args is None else await self._seal(session, dict(args))
+        await self._ask(session, intents.Approve(key, binding, role, edited))
+
+    async def reject(self, session: str, key: str, reason: str) -> None:
+        await self._ask(session, intents.Reject(key, await self._seal(session, reason)))
+
+    async def withdraw(self, session: str, key: str) -> None:
+        await self._ask(session, intents.Withdraw(key))
+
+    async def resolve(
+        self,
+        session: str,
+        key: str,
+        attempt: int,
+        *,
+        happened: bool,
+        result: object = None,
+        retry: bool = True,
+    ) -> None:
+        """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
+        sealed = None if result is None else await self._seal(session, result)
+        await self._ask(session, intents.Resolve(key, attempt, happened, retry, sealed))
+
+    async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
+        """Start to reverse an operation, or its whole task. Return the first undo's key."""
+        decided = await self._ask(session, intents.Undo(key, whole_task))
+        return decided.get(UndoRequested).undo_key
+
+    async def apply(self, app: App, *, wait: bool = True) -> None:
+        """Put an app's tools and policy in force, unless they already are."""
+        manifest = app.manifest()
+        if (await self._governor.control()).applied != manifest:
+            await self._change(manifest, wait=wait)
+
+    async def halt(
+        self, *, agent: str | None = None, tool: str | None = None, reason: str = ""
+    ) -> None:
+        """Return when no partition will grant another attempt. Granted ones may still land."""
+        await self._change(Halted(*_scope(agent, tool), reason))
+
+    async def resume(self, *, agent: str | None = None, tool: str | None = None) -> None:
+        await self._change(Resumed(*_scope(agent, tool)))
+
+    async def revoke(self, key_id: str) -> None:
+        await self._change(Revoked(key_id))
+
+    async def _key(self) -> Key:
+        return await self._identity.key("human", self._name)
+
+    async def _ask(self, session: str, intent: Intent) -> Decided:
+        return await self._link.ask(await self._key(), session, intent)
+
+    async def _change(self, change: Change, *, wait: bool = True) -> None:
+        await self._governor.change(change, await self._key(), wait=wait)
+
+    async def _seal(self, session: str, value: object) -> Payload:
+        key_id = (await self._ask(session, Describe())).get(Described).key_id
+        return await self._vault.aseal(jsonable(value), key_id)
+
+
+def _scope(agent: str | None, tool: str | None) -> tuple[Scope, str]:
+    if agent is not None and tool is not None:
+        raise RemitError("Name an agent or a tool, not both.")
+    if agent is not None:
+        return "agent", agent.removeprefix("agent:")
+    return ("all", "") if tool is None else ("tool", tool)
