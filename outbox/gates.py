@@ -1,0 +1,71 @@
+"""Each tool's own brakes, so that a slow or dead receiver holds up nothing else."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from remit.kernel.tools import Options
+
+DEFAULT_CONCURRENCY = 1024
+TRIP_AFTER = 10  # failures in a row
+FIRST_REST_S, LONGEST_REST_S = 1.0, 30.0
+
+
+class Gate:
+    """A concurrency limit, a rate limit and a circuit breaker, all for this process alone.
+
+    Work waits here before it is claimed, so waiting uses up no attempt and risks no doubt.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._slots = asyncio.Semaphore(options.get("concurrency", DEFAULT_CONCURRENCY))
+        self._spacing_s = 1 / options["rate"] if "rate" in options else 0.0
+        self._is_limited = "rate" in options or "concurrency" in options
+        self._queue = asyncio.Lock()
+        self._closing = asyncio.Event()
+        self._next_s = 0.0
+        self._failures = 0
+        self._rest_s = FIRST_REST_S
+
+    @property
+    def is_tripped(self) -> bool:
+        return self._failures >= TRIP_AFTER
+
+    @property
+    def is_free(self) -> bool:
+        """Whether work could start at once, with nothing to space out."""
+        return not (self._is_limited or self.is_tripped or self._slots.locked())
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._slots:
+            if self._spacing_s or self.is_tripped:
+                await self._wait_in_line()
+            yield
+
+    async def _wait_in_line(self) -> None:
+        """A tripped breaker lets one trial through after each rest, and rests longer each time."""
+        loop = asyncio.get_running_loop()
+        async with self._queue:
+            while (wait_s := self._next_s - loop.time()) > 0:
+                self._closing.clear()
+                try:
+                    async with asyncio.timeout(wait_s):
+                        await self._closing.wait()
+                except TimeoutError:
+                    break
+            pause_s = self._spacing_s
+            if self.is_tripped:
+                self._rest_s = min(2 * self._rest_s, LONGEST_REST_S)
+                pause_s = max(pause_s, self._rest_s)
+            self._next_s = loop.time() + pause_s
+
+    def note(self, *, answered: bool) -> None:
+        """A refusal is an answer: the receiver is alive."""
+        was_tripped = self.is_tripped
+        self._failures = 0 if answered else self._failures + 1
+        if self.is_tripped != was_tripped:
+            self._rest_s = FIRST_REST_S
+            pause_s = max(self._spacing_s, FIRST_REST_S * self.is_tripped)
+            self._next_s = asyncio.get_running_loop().time() + pause_s
+            self._closing.set()

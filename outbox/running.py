@@ -1,0 +1,117 @@
+"""Running a tool's functions for an order, and sorting whatever happens into a report."""
+
+import asyncio
+import logging
+from typing import Any, Literal, NamedTuple
+
+from remit.kernel.operation import Operation, Refused, Retry
+from remit.kernel.ports import Clock
+from remit.kernel.signatures import Callback, jsonable
+from remit.kernel.timing import MAX_RETRY_AFTER_MS
+from remit.kernel.tools import Tool
+from remit.schemas.envelopes import Order, Payload
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import Json, canonical
+from remit.schemas.intents import Report, ReportFacts, ReportProbe
+from remit.schemas.payloads import wrap
+from remit.schemas.vault import Vault
+
+log = logging.getLogger("remit.worker")
+
+MAX_REASON_CHARS = 2_000
+UNRECORDED = "$unrecorded"
+
+
+class Ended(NamedTuple):
+    outcome: Literal["done", "refused", "retry", "unsent", "unknown"]
+    value: Any
+    notes: Json = None
+    after_s: float = 0
+
+
+class Runner:
+    def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
+        self.tool, self.spec = tool, tool.spec()
+        self._vault, self._clock = vault, clock
+
+    async def attempt(self, order: Order) -> Report:
+        ended = await self._call(self.tool.run, order)
+        after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
+        value, notes = await self._sealed(ended, order)
+        return Report(order.key, order.attempt, ended.outcome, value, notes, after_ms)
+
+    async def probe(self, order: Order) -> ReportProbe:
+        assert self.tool.prober
+        ended = await self._call(self.tool.prober, order)
+        outcome: Literal["found", "absent", "unknown"] = "found"
+        if ended.outcome != "done":
+            outcome = "unknown"
+        elif ended.value is None or (ended.value is False and self.tool.run.returns is not bool):
+            outcome, ended = "absent", Ended("done", "A probe found that it did not happen.")
+        value, notes = await self._sealed(ended, order)
+        return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
+
+    async def facts(self, order: Order) -> ReportFacts:
+        assert self.tool.fact_finder
+        ended = await self._call(self.tool.fact_finder, order)
+        outcome: Literal["done", "refused", "unknown"] = "unknown"
+        if ended.outcome == "done" or ended.outcome == "refused":
+            outcome = ended.outcome
+        value, _ = await self._sealed(ended, order)
+        return ReportFacts(order.key, order.attempt, outcome, value)
+
+    async def _call(self, callback: Callback, order: Order) -> Ended:
+        try:
+            op, args = await self._prepare(order)
+        except Refused as why:
+            return Ended("refused", str(why))
+        except Exception as error:
+            return Ended("retry", f"Its arguments could not be opened: {error}")
+
+        # An attempt that starts with little time left would only end in doubt.
+        timeout_ms = min(self.spec.timeout_ms, order.deadline_ms - self._clock())
+        if 2 * timeout_ms < self.spec.timeout_ms:
+            return Ended("unsent", "The order came too late to start.")
+        try:
+            async with asyncio.timeout(timeout_ms / 1000) as limit:
+                return Ended("done", await callback(op, args), op.notes.changes)
+        except Refused as why:
+            return Ended("refused", str(why))
+        except Retry as why:
+            return Ended("retry", str(why), after_s=why.after)
+        except (Exception, SystemExit) as error:
+            if limit.expired():
+                return Ended("unknown", f"It timed out after {timeout_ms / 1000:g} s.")
+            # The text goes on the receipt, where it can be erased. A log file cannot be.
+            log.warning("%s (%s) raised %s", callback.name, order.key[:8], type(error).__name__)
+            return Ended("unknown", f"{type(error).__name__}: {error}")
+
+    async def _prepare(self, order: Order) -> tuple[Operation, dict[str, Any]]:
+        assert order.args
+        op = Operation(
+            key=order.key,
+            attempt=order.attempt,
+            session=order.session,
+            agent=order.agent,
+            task=order.task,
+            name=order.name,
+            facts=await self._vault.aopen(order.facts),
+            undoes=order.undoes,
+            undone_result=await self._vault.aopen(order.undone_result),
+        )
+        return op, self.tool.arguments.load(await self._vault.aopen_bytes(order.args))
+
+    async def _sealed(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
+        """Never raises: an effect gets its receipt even if its result cannot be kept."""
+        value, notes = ended.value, None
+        if ended.outcome != "done":
+            value = value[:MAX_REASON_CHARS].encode(errors="replace").decode()
+        try:
+            if ended.notes:
+                notes = await self._vault.aseal(ended.notes, order.key_id)
+            return await self._vault.aseal(jsonable(value), order.key_id), notes
+        except Exception as error:
+            cause = error.detail if isinstance(error, RefusalError) else type(error).__name__
+            why = f"a {type(value).__name__} could not be stored: {cause}"
+            log.warning("%s (%s): %s", self.spec.name, order.key[:8], why)
+            return wrap(canonical({UNRECORDED: why} if ended.outcome == "done" else why)), notes

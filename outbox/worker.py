@@ -1,0 +1,195 @@
+"""The outbox worker: claim, send once, report. It knows nothing of Kafka."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from remit.kernel.app import App
+from remit.kernel.ports import Clock, Publisher, wall_clock
+from remit.outbox.claims import Claims
+from remit.outbox.gates import Gate
+from remit.outbox.offers import Offering
+from remit.outbox.running import Runner
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Order, Record
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import digest
+from remit.schemas.intents import Claim
+from remit.schemas.keys import Key, Purpose
+from remit.schemas.model import Intent
+from remit.schemas.partitions import PARTITION, Greet
+from remit.schemas.sending import command_for, signed
+from remit.schemas.vault import Vault
+
+log = logging.getLogger("remit.worker")
+
+CLAIM_WAIT_S = 5
+MAX_WAITING = 10_000  # for each tool; past it orders are dropped, and their timers bring them back
+_SHORT_LIFE_MS = 10_000
+
+
+class Worker:
+    def __init__(
+        self,
+        app: App,
+        key: Key,
+        publisher: Publisher,
+        vault: Vault,
+        clock: Clock = wall_clock,
+        new_id: Callable[[], str] | None = None,
+    ) -> None:
+        self._key, self._publisher, self._clock = key, publisher, clock
+        runners = (Runner(tool, vault, clock) for tool in app.tools.values())
+        self._runners = {runner.spec.version: runner for runner in runners}
+        self.gates = {version: Gate(r.tool.options) for version, r in self._runners.items()}
+        self.version = digest("remit.worker", *sorted(self._runners))[:6].hex()
+        self._claims = Claims(clock, new_id)
+        self._offering = Offering(self._claims, clock)
+        self._owned: frozenset[int] = frozenset()
+        self._waiting: dict[str, dict[tuple[str, str], Order]] = {v: {} for v in self._runners}
+        self._queued: set[asyncio.Task[Any]] = set()
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    def own(self, partitions: frozenset[int]) -> None:
+        """Take on new work from these partitions, and no others."""
+        gained, self._owned = partitions - self._owned, partitions
+        for partition, retraction in self._offering.retractions(keep=partitions):
+            self._spawn(self._send(f"{PARTITION}{partition}", retraction))
+        for partition in gained:
+            self._spawn(self._send(f"{PARTITION}{partition}", Greet()))
+        if not partitions:
+            for task in self._queued:
+                task.cancel()
+
+    @property
+    def partitions_to_read(self) -> frozenset[int]:
+        return self._owned | self._claims.awaited()
+
+    @property
+    def is_idle(self) -> bool:
+        """No attempt is running, and none can still be granted."""
+        return not self.tasks and not self._claims.awaited()
+
+    def receive(self, record: Record) -> None:
+        namespace = self._publisher.namespace
+        if not self._key.is_among(record.signature, Purpose.ORDER, namespace, record.value):
+            log.warning("Dropped an order that is not signed for %s", self._key.id)
+            return
+        try:
+            order = decode(record.value, Order)
+        except RefusalError:
+            return  # from a later release; a worker of that release will take it
+        if order.kind in ("grant", "declined"):
+            self._take_answer(order, record.partition)
+        elif (waiting := self._waiting.get(order.tool_version)) is not None:
+            is_new = (order.kind, order.key) not in waiting
+            if self._is_ours(order, record.partition) and len(waiting) < MAX_WAITING:
+                waiting[order.kind, order.key] = order  # a reissue keeps its place in the queue
+                if is_new:
+                    self._spawn(self._serve(order, record.partition))
+
+    def _is_ours(self, order: Order, partition: int) -> bool:
+        return partition in self._owned and self._clock() <= order.deadline_ms
+
+    def _take_answer(self, order: Order, partition: int) -> None:
+        ticket = self._claims.spend(order.claim)
+        if ticket and ticket.answer and not ticket.answer.done():
+            ticket.answer.set_result(order)
+        elif ticket and order.kind == "grant":
+            self._spawn(self._take_grant(order))
+            self._offer(order, partition)
+
+    async def _serve(self, order: Order, partition: int) -> None:
+        gate, task = self.gates[order.tool_version], asyncio.current_task()
+        assert task
+        waiting, place = self._waiting[order.tool_version], (order.kind, order.key)
+        self._queued.add(task)
+        try:
+            async with gate.turn():
+                self._queued.discard(task)
+                latest = waiting.pop(place)
+                report = await self._work(latest, partition)
+        finally:
+            if task in self._queued:
+                self._queued.discard(task)
+                del waiting[place]
+        if report:
+            await self._send(order.session, report, order.correlation)
+
+    async def _work(self, order: Order, partition: int) -> Intent | None:
+        runner = self._runners[order.tool_version]
+        if not self._is_ours(order, partition):
+            return None
+        match order.kind:
+            case "hint":
+                self._offer(order, partition)
+                grant = await self._claim(order, partition)
+                return await self._attempt(grant) if grant else None
+            case "read":
+                return await self._attempt(order)
+            case "facts":
+                return await runner.facts(order)
+            case "probe":
+                report = await runner.probe(order)
+                self.gates[order.tool_version].note(answered=report.outcome != "unknown")
+                return report
+        return None
+
+    async def _claim(self, hint: Order, partition: int) -> Order | None:
+        ticket = self._claims.make(partition)
+        ticket.answer = answer = asyncio.get_running_loop().create_future()
+        claim = Claim(hint.key, hint.tool_version, ticket.id)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLAIM_WAIT_S):
+                await self._send(hint.session, claim, hint.correlation, _SHORT_LIFE_MS)
+                await asyncio.shield(answer)
+        if answer.cancel():  # a grant that still comes is served like an offered one
+            return None
+        return answer.result() if answer.result().kind == "grant" else None
+
+    async def _take_grant(self, grant: Order) -> None:
+        async with self.gates[grant.tool_version].turn():
+            report = await self._attempt(grant)
+        await self._send(grant.session, report, grant.correlation)
+
+    async def _attempt(self, order: Order) -> Intent:
+        report = await self._runners[order.tool_version].attempt(order)
+        if report.outcome != "unsent":
+            self.gates[order.tool_version].note(answered=report.outcome in ("done", "refused"))
+        return report
+
+    def _offer(self, order: Order, partition: int) -> None:
+        version = order.tool_version
+        can_settle = self._runners[version].spec.receiver != "none"
+        is_free = can_settle and partition in self._owned and self.gates[version].is_free
+        if is_free and (offer := self._offering.renewal(partition, version)):
+            self._spawn(self._send(f"{PARTITION}{partition}", offer, life_ms=_SHORT_LIFE_MS))
+
+    async def _send(
+        self, session: str, intent: Intent, correlation: str | None = None, life_ms: int = 120_000
+    ) -> None:
+        publisher = self._publisher
+        command = command_for(
+            session,
+            intent,
+            id=self._claims.new_id(),
+            actor=self._key.actor,
+            now_ms=self._clock(),
+            life_ms=life_ms,
+            correlation=correlation,
+        )
+        await publisher.publish(
+            signed(command, self._key, publisher.namespace, publisher.partitions)
+        )
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: "asyncio.Task[None]") -> None:
+        self.tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("An order failed, and is left to its timer", exc_info=error)
