@@ -1,1 +1,57 @@
-"""An agent proposes. Remit decides, acts once, and keeps the receipts."""
+"""An agent proposes. Remit decides, acts once, and keeps the receipts.
+
+These are the public names. Each is imported when first used, so `import remit` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from remit.kernel.app import App as App
+    from remit.kernel.operation import Operation as Operation
+    from remit.kernel.operation import Refused as Refused
+    from remit.kernel.operation import Retry as Retry
+    from remit.kernel.tools import Tool as Tool
+    from remit.schemas.control import Limit as Limit
+    from remit.schemas.errors import RefusalError as RefusalError
+    from remit.schemas.errors import RemitError as RemitError
+    from remit.streams.client import Client as Client
+    from remit.streams.client import connect as connect
+    from remit.streams.link import Unanswered as Unanswered
+    from remit.streams.outcomes import Ambiguous as Ambiguous
+    from remit.streams.outcomes import Denied as Denied
+    from remit.streams.outcomes import Done as Done
+    from remit.streams.outcomes import Failed as Failed
+    from remit.streams.outcomes import Pending as Pending
+    from remit.streams.outcomes import UnreadableResult as UnreadableResult
+    from remit.streams.run import Run as Run
+
+_HOMES = {
+    "Ambiguous": "streams.outcomes",
+    "App": "kernel.app",
+    "Client": "streams.client",
+    "Denied": "streams.outcomes",
+    "Done": "streams.outcomes",
+    "Failed": "streams.outcomes",
+    "Limit": "schemas.control",
+    "Operation": "kernel.operation",
+    "Pending": "streams.outcomes",
+    "RefusalError": "schemas.errors",
+    "Refused": "kernel.operation",
+    "RemitError": "schemas.errors",
+    "Retry": "kernel.operation",
+    "Run": "streams.run",
+    "Tool": "kernel.tools",
+    "Unanswered": "streams.link",
+    "UnreadableResult": "streams.outcomes",
+    "connect": "streams.client",
+}
+
+if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
+    __all__ = list(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'remit' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"remit.{_HOMES[name]}"), name)
+        return value

@@ -1,0 +1,91 @@
+"""Wiring: the roles that a process can run."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from remit.kernel.app import App
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import WORKER, Key, name_of
+from remit.streams.settings import Settings
+
+Ready = Callable[[], None]
+Role = Callable[[App, Settings, asyncio.Event, Ready], Coroutine[Any, Any, None]]
+
+# Each role imports what it needs itself, so that no process pays for another role's libraries.
+
+
+async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+    from remit.streams.decider import Decider
+
+    loop, stopping = asyncio.get_running_loop(), threading.Event()
+
+    def serve() -> None:
+        def announce() -> None:
+            loop.call_soon_threadsafe(ready)
+
+        Decider(settings).run(stopping, announce)
+
+    stopped = asyncio.create_task(stop.wait())
+    stopped.add_done_callback(lambda _: stopping.set())
+    try:
+        await asyncio.to_thread(serve)
+    finally:
+        stopped.cancel()
+
+
+async def _outbox(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+    from remit.outbox.service import run_outbox
+
+    await run_outbox(app, settings, await _worker_key(settings), stop, ready)
+
+
+async def _worker_key(settings: Settings) -> Key:
+    from remit.streams.client import connect
+
+    if (key := settings.own_key()) and key.actor.startswith("system:"):
+        return key
+    if not settings.dev:
+        raise RemitError(f"The outbox needs REMIT_KEY set to the output of: remit key {WORKER}")
+    async with connect(settings.model_copy(update={"key": None})) as client:
+        return await client.identity.key("system", name_of(WORKER))
+
+
+ROLES: dict[str, Role] = {
+    "decider": _decider,
+    "outbox": _outbox,
+}
+
+
+async def run_roles(
+    app: App, settings: Settings, roles: Sequence[str], stop: asyncio.Event, ready: Ready
+) -> None:
+    """Run until `stop` is set, or a role fails. The decider stops last, to hear all reports."""
+    waiting, others_stopped = set(roles), asyncio.Event()
+
+    def ready_as(role: str) -> Ready:
+        def note() -> None:
+            waiting.discard(role)
+            if not waiting:
+                ready()
+
+        return note
+
+    stops = {role: others_stopped if role == "decider" else stop for role in roles}
+    tasks = {
+        role: asyncio.create_task(ROLES[role](app, settings, stops[role], ready_as(role)))
+        for role in roles
+    }
+    for task in tasks.values():
+        task.add_done_callback(lambda _: stop.set())
+    try:
+        await stop.wait()
+        others = (task for role, task in tasks.items() if role != "decider")
+        await asyncio.gather(*others, return_exceptions=True)
+    finally:
+        stop.set()
+        others_stopped.set()
+        await asyncio.wait(tasks.values())
+    for task in tasks.values():
+        task.result()

@@ -1,0 +1,64 @@
+"""What the verbs share: options, loading an app, and printing."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Coroutine
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+import click
+
+from remit.schemas.errors import RemitError
+
+if TYPE_CHECKING:
+    from remit.kernel.app import App
+
+P = ParamSpec("P")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+as_option = click.option(
+    "--as", "human", metavar="NAME", help="Act as this human. Needs their key, or `remit dev`."
+)
+
+
+def asynchronous(verb: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    @functools.wraps(verb)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        import uvloop
+
+        uvloop.run(verb(*args, **kwargs))
+
+    return run
+
+
+def load_app(name: str) -> "App":
+    """`module:attribute`, found from the current folder."""
+    from remit.kernel.app import App
+
+    module_name, _, attribute = name.partition(":")
+    module_name = module_name.removeprefix("./").removesuffix(".py").replace("/", ".")
+    if not all(part.replace("-", "_").isidentifier() for part in module_name.split(".")):
+        raise RemitError(f"{name} is not an app's name. Write module:attribute, as in shop:app.")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise  # the app's own import failed, and its traceback says where
+        raise RemitError(f"There is no module {module_name} in {Path.cwd()}.") from None
+    app = getattr(module, attribute or "app", None)
+    if not isinstance(app, App):
+        raise RemitError(f"{module_name} has no remit.App called {attribute or 'app'}.")
+    return app
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """Text from anyone, with nothing left in it that a terminal would obey."""
+    kept = "\n" if lines else ""
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))

@@ -1,0 +1,20 @@
+@id("reads")
+permit (principal, action in Action::"reads", resource);
+
+@id("undos")
+permit (principal, action in Action::"undos", resource);
+
+@id("small-refund")
+@unattended
+permit (principal, action == Action::"refund", resource)
+when { context.args.cents <= 5000 };
+
+@id("large-refund")
+@reason("A refund above 5,000 cents needs a supervisor.")
+permit (principal, action == Action::"refund", resource)
+when { context.approvals.contains("supervisor") };
+
+@id("own-orders-only")
+@reason("The order is another customer's.")
+forbid (principal, action == Action::"refund", resource)
+when { context.session has customer && context.facts.owner != context.session.customer };
