@@ -62,6 +62,11 @@ class LocalKafka(LocalServer):
             raise InfraError("Kafka has not been started. Call start() first.")
         return ",".join(broker.address for broker in self.brokers)
 
+    def check(self) -> None:
+        """Raise if a broker has ended without being told to."""
+        for broker in self.brokers:
+            broker.process.check()
+
     def _launch(self) -> None:
         cluster_id = self._cluster_id()
         names = [f"{role}-{node}" for node in self._nodes for role in ("broker", "controller")]
@@ -112,8 +117,7 @@ class LocalKafka(LocalServer):
         }
 
     def _serves(self) -> bool:
-        for broker in self.brokers:
-            broker.process.check()
+        self.check()
         joined = all(broker.has_joined() for broker in self.brokers)
         return joined and _coordinators_answer(self.bootstrap)
 

@@ -34,6 +34,10 @@ class LocalRedis(LocalServer):
     def pid(self) -> int:
         return self._started().pid
 
+    def check(self) -> None:
+        """Raise if Redis has ended without being told to."""
+        self._started().check()
+
     def _started(self) -> Child:
         if self._child is None:
             raise InfraError("Redis has not been started. Call start() first.")

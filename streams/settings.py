@@ -39,7 +39,7 @@ class Settings(BaseSettings):
     def load(cls, **given: Any) -> "Settings":
         given = {name: value for name, value in given.items() if value is not None}
         home = Path(given.get("home") or os.environ.get("REMIT_HOME") or ".remit").expanduser()
-        values: dict[str, Any] = _saved(home) | EnvSettingsSource(cls)() | given
+        values: dict[str, Any] = saved(home) | EnvSettingsSource(cls)() | given
         values["home"] = home.resolve()
         try:
             return cls(**values)
@@ -77,7 +77,7 @@ class Settings(BaseSettings):
         return value
 
 
-def _saved(home: Path) -> dict[str, Any]:
+def saved(home: Path) -> dict[str, Any]:
     path = home / SAVED
     try:
         return dict(json.loads(path.read_text(encoding="utf-8-sig")))

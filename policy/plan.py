@@ -1,0 +1,82 @@
+"""What applying a manifest would change."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Literal
+
+from remit.policy.cedar import Policy
+from remit.policy.manifest import Manifest
+from remit.schemas.control import Applied, ToolSpec
+
+_PROMISES = {
+    "fence": "exactly once (fence)",
+    "idempotent": "exactly once (idempotent)",
+    "lookup": "exactly once (look-up)",
+    "none": "at most once",
+}
+
+
+def validated(applied: Applied) -> Policy:
+    """The policy, checked against the tools. Refuses with `invalid_policy`."""
+    return Policy(applied.policy, Manifest(applied.tools, applied.notes_schema))
+
+
+def promise(tool: ToolSpec) -> str:
+    if tool.safety == "read":
+        return "safe to repeat"
+    return "exactly once" if tool.surface == "kernel" else _PROMISES[tool.receiver]
+
+
+@dataclass(frozen=True)
+class ToolChange:
+    change: Literal["added", "changed", "removed"]
+    name: str
+    safety: str
+    promise: str
+    fields: dict[str, tuple[object, object]]  # before and after
+
+
+@dataclass(frozen=True)
+class Plan:
+    app: str
+    tools: list[ToolChange]
+    fields: dict[str, tuple[object, object]]  # the app's own, such as its name
+    policy_before: str | None
+    policy_after: str
+    policy_diff: list[str]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.tools or self.fields or self.policy_before != self.policy_after)
+
+
+def plan(before: Applied | None, after: Applied) -> Plan:
+    old, new = validated(before) if before else None, validated(after)
+    had = {tool.name: tool for tool in (before.tools if before else ())}
+    has = {tool.name: tool for tool in after.tools}
+    names = (name for name in sorted(had | has) if had.get(name) != has.get(name))
+    lines = old.source.splitlines() if old else []
+    diff = difflib.unified_diff(lines, new.source.splitlines(), lineterm="")
+    return Plan(
+        app=after.app,
+        tools=[_tool_change(had.get(name), has.get(name)) for name in names],
+        fields=_differences(before, after, "policy", "tools") if before else {},
+        policy_before=old.version if old else None,
+        policy_after=new.version,
+        policy_diff=list(diff)[2:],  # without the two lines that name files
+    )
+
+
+def _tool_change(old: ToolSpec | None, new: ToolSpec | None) -> ToolChange:
+    if old and new:
+        return ToolChange("changed", new.name, new.safety, promise(new), _differences(old, new))
+    tool = new or old
+    assert tool
+    return ToolChange("added" if new else "removed", tool.name, tool.safety, promise(tool), {})
+
+
+def _differences(
+    old: Applied | ToolSpec, new: Applied | ToolSpec, *ignored: str
+) -> dict[str, tuple[object, object]]:
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in new.__struct_fields__}
+    return {name: (a, b) for name, (a, b) in pairs.items() if a != b and name not in ignored}
