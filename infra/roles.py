@@ -52,9 +52,16 @@ async def _worker_key(settings: Settings) -> Key:
         return await client.identity.key("system", name_of(WORKER))
 
 
+async def _http(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+    from remit.console.service import run_http
+
+    await run_http(app, settings, stop, ready)
+
+
 ROLES: dict[str, Role] = {
     "decider": _decider,
     "outbox": _outbox,
+    "http": _http,
 }
 
 

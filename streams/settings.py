@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
     http_host: str = "127.0.0.1"
     http_port: int = 8700
+    http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
     # With the root secret at hand, any actor is given a key on first use.
     dev: bool = False
 

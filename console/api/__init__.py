@@ -1,0 +1,1 @@
+"""The HTTP API: commands, queries, the event stream and the schema registry."""

@@ -1,0 +1,45 @@
+"""The service about itself, and about the caller."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from remit.console.api.routing import Calling, keyed_router
+
+open_router = APIRouter(tags=["service"])
+router = keyed_router("service", prefix="")
+
+
+class Me(BaseModel):
+    actor: str
+    key_id: str
+    roles: tuple[str, ...]
+    tools: tuple[str, ...]
+    sessions: tuple[str, ...]
+    expires_ms: int | None
+
+
+@open_router.get("/health", operation_id="health")
+async def health() -> dict[str, str]:
+    """The process is up. This says nothing of Kafka or Redis."""
+    return {"status": "ok"}
+
+
+@router.get("/openapi.json", include_in_schema=False)
+async def openapi(request: Request) -> Any:
+    return request.app.openapi()
+
+
+@router.get("/v1/me")
+async def me(caller: Calling) -> Me:
+    """The key that made this request, and what it is granted."""
+    terms = caller.grant.terms
+    return Me(
+        actor=caller.grant.actor,
+        key_id=terms.key_id,
+        roles=terms.roles,
+        tools=terms.tools,
+        sessions=terms.sessions,
+        expires_ms=terms.expires_ms,
+    )

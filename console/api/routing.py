@@ -1,0 +1,66 @@
+"""What routes share: the service's state, and a router that lets nobody in without a key."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+
+from remit.console.api.errors import Problem
+from remit.console.api.keys import Caller, Keys
+from remit.kernel.app import App
+from remit.streams.client import Client
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    """One for the whole service, at `service.state.backend`. Act through a `Caller`'s client."""
+
+    app: App
+    client: Client
+    keys: Keys
+    stopping: asyncio.Event
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Shared = Annotated[Backend, Depends(_backend)]
+Calling = Annotated[Caller, Depends(_caller)]
+
+
+class _KeyedRoute(APIRoute):
+    """As a dependency, the check would run only after a stranger's body had been parsed."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+            keys = (await _backend(request)).keys
+            request.state.caller = await keys.caller(token if scheme.lower() == "bearer" else "")
+            return await handle(request)
+
+        return checked
+
+
+def keyed_router(tag: str, prefix: str = "/v1") -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=_KeyedRoute,
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # only to tell OpenAPI
+        responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
+        generate_unique_id_function=lambda route: route.name,
+    )

@@ -1,0 +1,97 @@
+"""The `http` role: the API and the console, on one port."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from remit.console.api import about
+from remit.console.api.errors import answer_errors
+from remit.console.api.keys import Keys
+from remit.console.api.limits import BodyCap
+from remit.console.api.routing import Backend
+from remit.kernel.app import App
+from remit.schemas.errors import RemitError
+from remit.schemas.partitions import PARTITION
+from remit.streams.client import Client, connect
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.http")
+
+DRAIN_S = 15
+
+ROUTERS = [
+    about.open_router,
+    about.router,
+]
+
+
+@asynccontextmanager
+async def http_service(app: App, client: Client, stopping: asyncio.Event) -> AsyncIterator[FastAPI]:
+    """Given the client of `remit.testing`, it serves with no Kafka."""
+    # FastAPI's own pages need no key, and load their scripts from another host.
+    service = FastAPI(title=f"Remit: {app.name}", version=version("remit"), openapi_url=None)
+    keys = Keys(client)
+    service.state.backend = Backend(app, client, keys, stopping)
+    service.add_middleware(BodyCap)
+    answer_errors(service)
+    for router in ROUTERS:
+        service.include_router(router)
+    with client.link.watch(f"{PARTITION}0", keys.hear):
+        yield service
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the process, which may run other roles too."""
+        yield
+
+
+@asynccontextmanager
+async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str]:
+    """Serve until the block ends, and give the address. Port 0 takes any free one."""
+    is_ipv6 = ":" in host
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise RemitError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. "
+            "Set REMIT_HTTP_HOST or REMIT_HTTP_PORT."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        service,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=DRAIN_S,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
+    finally:
+        service.state.backend.stopping.set()
+        server.should_exit = True
+        await serving
+
+
+async def run_http(
+    app: App, settings: Settings, stop: asyncio.Event, ready: Callable[[], None]
+) -> None:
+    async with (
+        connect(settings) as client,
+        http_service(app, client, stop) as service,
+        listening(service, settings.http_host, settings.http_port) as address,
+    ):
+        _log.info("Listening on %s", address)
+        ready()
+        await stop.wait()
