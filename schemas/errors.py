@@ -55,6 +55,11 @@ class Refusal(StrEnum):
     SESSION_FULL = auto()
     TOO_MANY_IN_FLIGHT = auto()
 
+    # Provenance.
+    DANGLING_REFERENCE = auto()
+    ONLY_REMIT_OBSERVES = auto()
+    TRAJECTORY_FULL = auto()
+
     # Supervision.
     UNKNOWN_OPERATION = auto()
     NOT_PENDING = auto()

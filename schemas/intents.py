@@ -14,6 +14,7 @@ class Propose(Intent, frozen=True):
     name: Name
     tool: Name
     args: Payload
+    rests_on: tuple[Name, ...] = ()
 
 
 class Withdraw(Intent, frozen=True):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from remit.kernel.app import App as App
+    from remit.kernel.bodies import Forecast as Forecast
     from remit.kernel.operation import Operation as Operation
     from remit.kernel.operation import Refused as Refused
     from remit.kernel.operation import Retry as Retry
@@ -24,15 +25,18 @@ if TYPE_CHECKING:
     from remit.streams.outcomes import Failed as Failed
     from remit.streams.outcomes import Pending as Pending
     from remit.streams.outcomes import UnreadableResult as UnreadableResult
+    from remit.streams.rehearsal import Call as Call
     from remit.streams.run import Run as Run
 
 _HOMES = {
     "Ambiguous": "streams.outcomes",
     "App": "kernel.app",
+    "Call": "streams.rehearsal",
     "Client": "streams.client",
     "Denied": "streams.outcomes",
     "Done": "streams.outcomes",
     "Failed": "streams.outcomes",
+    "Forecast": "kernel.bodies",
     "Limit": "schemas.control",
     "Operation": "kernel.operation",
     "Pending": "streams.outcomes",

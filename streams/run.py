@@ -3,12 +3,13 @@
 import asyncio
 import inspect
 import typing
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, overload
 
 import pydantic
 
+from remit.kernel.bodies import Forecast
 from remit.kernel.signatures import jsonable
 from remit.kernel.tools import P, R, Tool
 from remit.schemas.envelopes import Payload
@@ -20,7 +21,9 @@ from remit.schemas.tasks import Complete, Journal, Recall, Recalled, RunStarted
 from remit.schemas.vault import Vault
 from remit.streams.link import Decided, Link
 from remit.streams.outcomes import Done, Outcome, Pending
+from remit.streams.rehearsal import Call, rehearse
 from remit.streams.standing import Standing
+from remit.streams.trail import Trail, references
 
 T = TypeVar("T")
 
@@ -33,10 +36,15 @@ class Run:
         self.session, self.task, self.number = session, began.task, began.run
         self.agent = name_of(key.actor)
         self._following: dict[str, list[Standing]] = {}
+        self.trail = Trail(self.task, self.number, self._ask, self._seal)
 
-    def step(self, name: str) -> "Step":
+    def step(self, name: str, *, rests_on: Iterable[str] = ()) -> "Step":
         """The name is the operation's identity within the task: one name, one effect."""
-        return Step(self, checked_name(name, "step"))
+        return Step(self, checked_name(name, "step"), references(rests_on))
+
+    async def dry_run(self, *plan: Call) -> list[Forecast]:
+        """What each call would meet, were they made in order. Nothing is reserved or sent."""
+        return await rehearse(self, plan)
 
     @overload
     async def record(self, name: str, make: Callable[[], Awaitable[T]]) -> T: ...
@@ -93,8 +101,8 @@ def _returned_by(make: Callable[[], Any]) -> pydantic.TypeAdapter[Any]:
 
 
 class Step:
-    def __init__(self, run: Run, name: str) -> None:
-        self._run, self.name = run, name
+    def __init__(self, run: Run, name: str, rests_on: tuple[str, ...]) -> None:
+        self._run, self.name, self._rests_on = run, name, rests_on
         self.key = operation_key(run._link.bus.namespace, run.session, run.agent, run.task, name)
 
     @overload
@@ -135,7 +143,8 @@ class Step:
             typed, name, plain = tool, tool.name, tool.arguments.dump(args, kwargs)
         else:
             typed, name, plain = None, checked_name(tool, "tool"), jsonable(kwargs)
-        proposal = Propose(run.task, run.number, self.name, name, await run._seal(plain))
+        sealed = await run._seal(plain)
+        proposal = Propose(run.task, run.number, self.name, name, sealed, rests_on=self._rests_on)
         standing = Standing(self.key, f"{name} ({run.session})")
         with run._follow(standing):
             await run._ask(proposal)

@@ -12,6 +12,7 @@ from remit.schemas.keys import Key
 from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
+from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.vault import Vault
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
@@ -64,6 +65,20 @@ class Supervisor:
         """Start to reverse an operation, or its whole task. Return the first undo's key."""
         decided = await self._ask(session, intents.Undo(key, whole_task))
         return decided.get(UndoRequested).undo_key
+
+    async def attach_outcome(
+        self,
+        session: str,
+        outcome: RunOutcome,
+        *,
+        agent: str,
+        task: str | None = None,
+        key: str | None = None,
+        note: str = "",
+    ) -> None:
+        """Say how a task, or its operation `key`, turned out. A worker's key may do this too."""
+        sealed = await self._seal(session, note)
+        await self._ask(session, AttachOutcome(agent, task or session, outcome, sealed, key))
 
     async def apply(self, app: App, *, wait: bool = True) -> None:
         """Put an app's tools and policy in force, unless they already are."""

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import UNSENT, Op
-from remit.kernel.rules import access, judging, notes
+from remit.kernel.rules import access, judging, notes, provenance
 from remit.kernel.rules.endings import end
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -48,6 +48,7 @@ def propose(draft: Draft, command: Propose) -> None:
             correlation=draft.command.correlation,
         )
     )
+    provenance.cite(draft, key, command.rests_on)
     judging.consider(draft, draft.op(key))
 
 

@@ -1,0 +1,107 @@
+"""Dry runs: the real rules, run on a copy of the session that is then thrown away."""
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from remit.kernel.bodies import Forecast, Planned, Share, read_as
+from remit.kernel.draft import Draft, Request, answers
+from remit.kernel.rows import Op, Task, Usage
+from remit.kernel.rules import dispatch, judging, notes, proposals, provenance
+from remit.kernel.rules.access import running_task
+from remit.kernel.state import Session
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import operation_key
+from remit.schemas.intents import Propose
+from remit.schemas.operations import Approved, FactsFetched
+from remit.schemas.partitions import LIMIT
+from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
+
+MAX_CALLS = 50
+_MAX_REASON_CHARS = 300
+
+
+@answers(Rehearse)
+def rehearse(draft: Draft, command: Rehearse) -> None:
+    task = running_task(draft, command.task, command.run)
+    provenance.require_room(draft, task)
+    calls = read_as(list[Planned], draft.opened.value(command.calls), "a list of calls")
+    require(len(calls) <= MAX_CALLS, Refusal.MALFORMED_COMMAND, f"over {MAX_CALLS} calls")
+    session, forecasts = draft.session, list[Forecast]()
+    carried: tuple[str, ...] = ()
+    for number, call in enumerate(calls, 1):
+        # No real step's name holds a control character.
+        forecast, session = _try(draft, session, task, call, f"\x00{number}")
+        forecasts.append(replace(forecast, assumed=carried + forecast.assumed))
+        carried = tuple(dict.fromkeys(carried + _suppositions(draft, call, forecast)))
+    sealed = draft.seal(msgspec.to_builtins(forecasts))
+    draft.emit(Rehearsed(task.agent, task.name, task.run, sealed))
+
+
+def _try(
+    draft: Draft, before: Session, task: Task, call: Planned, name: str
+) -> tuple[Forecast, Session]:
+    """What the call would meet, and the session as it would then be."""
+    proposal = Propose(task.name, task.run, name, call.tool, draft.seal(call.args))
+    request, rules = Request(draft.command, proposal, draft.by), draft.rules._replace(offers={})
+    scratch = Draft(before.fork(), request, draft.now_ms, rules)
+    key = operation_key(rules.namespace, before.name, task.agent, task.name, name)
+    try:
+        proposals.propose(scratch, proposal)
+        forecast = _follow(scratch, key, call)
+    except RefusalError as why:
+        return Forecast(tool=call.tool, verdict="refused", rule=why.code, reason=why.detail), before
+    return forecast, scratch.session
+
+
+def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
+    """Stand in for the worker that fetches facts, and for each human who is asked."""
+    forecast = Forecast(tool=call.tool, verdict="go")
+    if scratch.op(key).status == "fetching":
+        if call.facts is None:
+            wanted = ", ".join(scratch.tool(scratch.op(key)).facts.type["attributes"])
+            reason = f"Policy needs facts, and a dry run fetches none. Supply: {wanted}."
+            return replace(forecast, verdict="unknown", reason=reason)
+        facts = scratch.seal(call.facts)
+        scratch.emit(FactsFetched(key, facts, scratch.opened.fingerprint(facts)))
+        judging.judge(scratch, scratch.op(key))
+        forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
+    while (op := scratch.op(key)).status == "pending":
+        if not forecast.approvals:
+            forecast = replace(forecast, verdict="hold", rule=op.rule, reason=_reason(scratch, op))
+        forecast = replace(forecast, approvals=(*forecast.approvals, op.roles))
+        scratch.emit(Approved(key, op.roles[0], ""))
+        judging.judge(scratch, scratch.op(key))
+    if op.is_final:
+        reason = _reason(scratch, op)
+        return replace(forecast, verdict="deny", rule=op.rule, reason=reason, approvals=())
+    if call.notes:
+        notes.take(scratch, scratch.seal([["set", *note] for note in call.notes.items()]))
+    return replace(
+        forecast,
+        rule=forecast.rule or op.rule,
+        limits=tuple(Share(**asdict(hold)) for hold in op.holds),
+        cost=op.cost,
+        halted=dispatch.is_halted(scratch, op),
+    )
+
+
+def _reason(scratch: Draft, op: Op) -> str:
+    return str(scratch.opened.value(op.reason))[:_MAX_REASON_CHARS] if op.reason else ""
+
+
+def _suppositions(draft: Draft, call: Planned, forecast: Forecast) -> tuple[str, ...]:
+    """What the forecasts of later calls take for granted about this one."""
+    if forecast.verdict == "unknown":
+        return ("Earlier calls whose verdict is unknown cost nothing and leave no notes.",)
+    if forecast.verdict not in ("go", "hold"):
+        return ()
+    if draft.control.manifest.notes.type["attributes"]:
+        return ("Earlier calls that may go ahead do, and leave only the notes supplied.",)
+    return ("Earlier calls that may go ahead do.",)
+
+
+@answers(ReadLimit)
+def read_limit(draft: Draft, command: ReadLimit) -> None:
+    require(draft.session.name.startswith(LIMIT), Refusal.MALFORMED_COMMAND, "it is not a limit")
+    usage = draft.session.find(Usage, command.period)
+    draft.emit(LimitRead(command.period, usage.used if usage else 0))
