@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
     from remit.schemas.errors import RemitError as RemitError
+    from remit.streams.blocking import BlockingClient as BlockingClient
+    from remit.streams.blocking import BlockingRun as BlockingRun
+    from remit.streams.blocking import connect_blocking as connect_blocking
     from remit.streams.client import Client as Client
     from remit.streams.client import connect as connect
     from remit.streams.link import Unanswered as Unanswered
@@ -32,6 +35,8 @@ _HOMES = {
     "Ambiguous": "streams.outcomes",
     "App": "kernel.app",
     "Call": "streams.rehearsal",
+    "BlockingClient": "streams.blocking",
+    "BlockingRun": "streams.blocking",
     "Client": "streams.client",
     "Denied": "streams.outcomes",
     "Done": "streams.outcomes",
@@ -49,6 +54,7 @@ _HOMES = {
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
     "connect": "streams.client",
+    "connect_blocking": "streams.blocking",
 }
 
 if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name

@@ -13,6 +13,8 @@ SESSION_TIMEOUT_MS = 6_000  # the least that a broker accepts by default
 HEARTBEAT_MS = 500
 
 _log = logging.getLogger("remit.kafka")
+# aiokafka logs what it goes on to retry. Only a program that set up logging wants to hear it.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 def native(settings: Settings) -> dict[str, Any]:

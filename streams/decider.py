@@ -13,6 +13,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from remit.streams import clients, topics
 from remit.streams.follower import ControlFollower
 from remit.streams.owner import Owner, Shared
+from remit.streams.presence import decider_group
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
@@ -36,7 +37,7 @@ class Decider:
         """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
         member = clients.consumer(
             self._settings,
-            group_id=f"{self._settings.namespace}.deciders",
+            group_id=decider_group(self._settings),
             partition_assignment_strategy="cooperative-sticky",
             session_timeout_ms=clients.SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=clients.HEARTBEAT_MS,

@@ -82,21 +82,29 @@ class Supervisor:
 
     async def apply(self, app: App, *, wait: bool = True) -> None:
         """Put an app's tools and policy in force, unless they already are."""
-        manifest = app.manifest()
-        if (await self._governor.control()).applied != manifest:
+        manifest, governor = app.manifest(), self._governor
+        # With no keyring, what looks applied may be a record that the deciders found void.
+        if not governor.keyring or (await governor.control()).applied != manifest:
             await self._change(manifest, wait=wait)
 
     async def halt(
-        self, *, agent: str | None = None, tool: str | None = None, reason: str = ""
+        self,
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        reason: str = "",
+        wait: bool = True,
     ) -> None:
         """Return when no partition will grant another attempt. Granted ones may still land."""
-        await self._change(Halted(*_scope(agent, tool), reason))
+        await self._change(Halted(*_scope(agent, tool), reason), wait=wait)
 
-    async def resume(self, *, agent: str | None = None, tool: str | None = None) -> None:
-        await self._change(Resumed(*_scope(agent, tool)))
+    async def resume(
+        self, *, agent: str | None = None, tool: str | None = None, wait: bool = True
+    ) -> None:
+        await self._change(Resumed(*_scope(agent, tool)), wait=wait)
 
-    async def revoke(self, key_id: str) -> None:
-        await self._change(Revoked(key_id))
+    async def revoke(self, key_id: str, *, wait: bool = True) -> None:
+        await self._change(Revoked(key_id), wait=wait)
 
     async def _key(self) -> Key:
         return await self._identity.key("human", self._name)

@@ -1,0 +1,42 @@
+import asyncio
+
+import click
+
+from remit.cli.changing import acknowledged, standing
+from remit.cli.common import as_option, asynchronous, json_option, load_app, print_json
+from remit.cli.layout import say
+from remit.cli.plan import plan_for, plan_json, print_plan
+from remit.schemas.errors import RemitError
+from remit.streams import topics
+from remit.streams.client import connect
+from remit.streams.settings import Settings
+
+
+@click.command("apply")
+@click.argument("app")
+@as_option
+@json_option
+@asynchronous
+async def command(app: str, human: str | None, as_json: bool) -> None:
+    """Put the tools and policy of APP (module:attribute) in force.
+
+    It takes the key of a human with the admin role, and creates the topics if they are missing.
+    If deciders are running, it returns when every partition obeys.
+    """
+    loaded, settings = load_app(app), Settings.load()
+    planned = await plan_for(loaded, settings)
+    if not (settings.key or settings.dev):
+        raise RemitError(
+            "Only a human applies an app. Set REMIT_KEY to the output of:\n"
+            "  remit key human:NAME --role admin"
+        )
+    await asyncio.to_thread(topics.create, settings)
+    async with connect(settings) as client:
+        admin = client.human(human)
+        heard = await acknowledged(settings, lambda wait: admin.apply(loaded, wait=wait))
+    if as_json:
+        print_json(plan_json(planned) | {"acknowledged": heard})
+        return
+    print_plan(planned)
+    if not planned.is_empty:
+        say(f"Applied {planned.app}. {standing(heard)}")

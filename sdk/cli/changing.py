@@ -1,0 +1,28 @@
+"""What the verbs that write to the control topic share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from remit.schemas.errors import RemitError
+from remit.streams.link import Unanswered
+from remit.streams.presence import has_deciders
+from remit.streams.settings import Settings
+
+
+async def acknowledged(settings: Settings, change: Callable[[bool], Awaitable[object]]) -> bool:
+    """Make a change, telling it to wait for the deciders only if there are any."""
+    wait = await asyncio.to_thread(has_deciders, settings)
+    try:
+        await change(wait)
+    except Unanswered:
+        raise RemitError(
+            "The change is recorded, but not every partition has acknowledged it. "
+            "Check the deciders, then run this again."
+        ) from None
+    return wait
+
+
+def standing(is_acknowledged: bool) -> str:
+    if is_acknowledged:
+        return "Every partition has acknowledged it."
+    return "No decider is running. Each reads this before it decides anything."

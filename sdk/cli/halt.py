@@ -1,0 +1,60 @@
+import click
+
+from remit.cli.changing import acknowledged, standing
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import say, table
+from remit.policy.control import Control
+from remit.schemas.errors import RemitError
+from remit.streams.client import connect
+
+agent_option = click.option("--agent", metavar="NAME", help="Only this agent.")
+tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")
+
+
+@click.command("halt")
+@agent_option
+@tool_option
+@click.option("--reason", default="", help="Kept in the log, in the clear.")
+@as_option
+@json_option
+@asynchronous
+async def command(
+    agent: str | None, tool: str | None, reason: str, human: str | None, as_json: bool
+) -> None:
+    """Stop granting attempts: for everything, one agent or one tool.
+
+    It returns when every partition has acknowledged. Attempts already granted may still land.
+    Operations wait, and go on after `remit resume`. It takes the operator role.
+    """
+    async with connect() as client:
+        _require_known(await client.governor.control(), agent, tool)
+        operator = client.human(human)
+        heard = await acknowledged(
+            client.settings,
+            lambda wait: operator.halt(agent=agent, tool=tool, reason=reason, wait=wait),
+        )
+        report(await client.governor.control(), "Halted.", heard, as_json)
+
+
+def _require_known(control: Control, agent: str | None, tool: str | None) -> None:
+    """A misspelt name would halt nothing, and look as if it had."""
+    agents = {grant.name for grant in control.grants.values() if grant.is_agent}
+    asked = [
+        ("agent", agent and agent.removeprefix("agent:"), agents),
+        ("tool", tool, set(control.manifest.tools)),
+    ]
+    for kind, name, known in asked:
+        if name is not None and name not in known:
+            others = ", ".join(sorted(known)[:20]) or "none"
+            raise RemitError(f"Nothing was halted: there is no {kind} {name}. Known: {others}.")
+
+
+def report(control: Control, headline: str, is_acknowledged: bool, as_json: bool) -> None:
+    halts = control.halts.values()
+    if as_json:
+        listed = [{"scope": h.scope, "name": h.name, "reason": h.reason} for h in halts]
+        print_json({"acknowledged": is_acknowledged, "halts": listed})
+        return
+    say(f"{headline} {standing(is_acknowledged)}")
+    say("Halts in force:" if halts else "No halt is in force.")
+    table(((f"{h.scope} {h.name}" if h.name else "everything", h.reason) for h in halts), indent=2)

@@ -1,0 +1,171 @@
+import asyncio
+import re
+
+import click
+import msgspec
+
+from remit.cli.changing import acknowledged, standing
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import moment, say, table
+from remit.kernel.ports import wall_clock
+from remit.policy.control import Control
+from remit.policy.grants import BUILT_IN, Grant
+from remit.schemas.control import Revoked
+from remit.schemas.errors import Refusal, RemitError
+from remit.schemas.keys import checked_actor
+from remit.schemas.model import checked_name
+from remit.streams import topics
+from remit.streams.client import connect
+from remit.streams.settings import Settings
+
+_UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+class _MakesByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_named = not args or args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if is_named else ["make", *args])
+
+
+@click.group("key", cls=_MakesByDefault)
+def command() -> None:
+    """Make, list or revoke keys. `remit key ACTOR` is short for `remit key make ACTOR`.
+
+    \b
+    remit key human:ada --role admin --role operator --role supervisor
+    remit key agent:support --tool 'get_*' --tool refund --expires 30d
+    remit key system:worker
+    """
+
+
+@command.command()
+@click.argument("actor")
+@click.option("--role", "roles", multiple=True, help="admin, operator, or one that policy names.")
+@click.option("--tool", "tools", multiple=True, metavar="PATTERN", help="Default: every tool.")
+@click.option(
+    "--session",
+    "sessions",
+    multiple=True,
+    metavar="PATTERN",
+    help="Default: any for a human; for an agent, those that it opened.",
+)
+@click.option("--org", default="", help="Policy reads it as context.org.")
+@click.option("--expires", metavar="DURATION", help="Such as 45m, 12h or 30d. Default: never.")
+@json_option
+@asynchronous
+async def make(
+    actor: str,
+    roles: tuple[str, ...],
+    tools: tuple[str, ...],
+    sessions: tuple[str, ...],
+    org: str,
+    expires: str | None,
+    as_json: bool,
+) -> None:
+    """Make a key for ACTOR: human:NAME, agent:NAME or system:worker.
+
+    Only the token goes to standard output. It takes REMIT_ROOT_SECRET, and Kafka, where the key's
+    grant is recorded. The topics are created if they are missing.
+    """
+    checked_actor(actor)
+    if roles and not actor.startswith("human:"):
+        raise RemitError("Only humans hold roles.")
+    expires_ms = None if expires is None else wall_clock() + _duration_ms(expires)
+    roles, tools = _names(roles, "role"), _names(tools, "tool") or ("*",)
+    sessions, settings = tuple(checked_name(s, "session") for s in sessions), Settings.load()
+    settings.keyring()  # before any topic is made
+    await asyncio.to_thread(topics.create, settings)
+    async with connect(settings) as client:
+        _require_the_right_secret(await client.governor.control(), settings)
+        key = await client.governor.issue(
+            actor, roles=roles, tools=tools, sessions=sessions, org=org, expires_ms=expires_ms
+        )
+        grant = (await client.governor.control()).grants[key.id]
+    if as_json:
+        print_json({"token": key.token, **msgspec.to_builtins(grant.terms)})
+        return
+    say(f"Made {key.id} in namespace {settings.namespace}: {_terms(grant)}.", err=True)
+    click.echo(key.token)
+
+
+@command.command("list")
+@json_option
+@asynchronous
+async def list_keys(as_json: bool) -> None:
+    """List the keys and their grants. No token is shown."""
+    async with connect() as client:
+        control = await client.governor.control()
+    grants = [grant for key_id, grant in sorted(control.grants.items()) if key_id not in BUILT_IN]
+    if as_json:
+        print_json([msgspec.to_builtins(g.terms) | {"status": _status(control, g)} for g in grants])
+    elif grants:
+        rows = ((grant.key_id, _status(control, grant), _terms(grant)) for grant in grants)
+        table([("KEY", "STATUS", "GRANT"), *rows])
+    else:
+        say("There are no keys. Make one with: remit key human:NAME --role admin")
+
+
+@command.command()
+@click.argument("key_id")
+@as_option
+@json_option
+@asynchronous
+async def revoke(key_id: str, human: str | None, as_json: bool) -> None:
+    """Void a key for good, by an id such as agent:support:1.
+
+    It takes the key of a human with the admin role, or else the root secret.
+    """
+    key_id = ":".join(key_id.strip().split(":")[:3])  # a pasted token's secret must not be echoed
+    async with connect() as client:
+        governor, settings = client.governor, client.settings
+        if key_id not in (await governor.control()).grants:
+            raise RemitError(f"There is no key {key_id}. See the ids with: remit key list")
+
+        async def change(wait: bool) -> None:
+            if governor.keyring and not (settings.key or settings.dev):
+                await governor.change(Revoked(key_id), governor.keyring.root, wait=wait)
+            else:
+                await client.human(human).revoke(key_id, wait=wait)
+
+        heard = await acknowledged(settings, change)
+    if as_json:
+        print_json({"revoked": key_id, "acknowledged": heard})
+    else:
+        say(f"Revoked {key_id}. {standing(heard)}")
+
+
+def _names(given: tuple[str, ...], what: str) -> tuple[str, ...]:
+    return tuple(checked_name(name.strip(), what) for each in given for name in each.split(","))
+
+
+def _duration_ms(text: str) -> int:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,5}) ?([smhd])", text.strip().lower())):
+        raise RemitError(f"--expires takes a duration such as 45m, 12h or 30d, not {text!r}.")
+    return int(found[1]) * _UNITS_MS[found[2]]
+
+
+def _require_the_right_secret(control: Control, settings: Settings) -> None:
+    codes = {void.code for void in control.voids.values()}
+    if control.changed_at < 0 and Refusal.BAD_SIGNATURE in codes:
+        raise RemitError(
+            f"The namespace {settings.namespace} was begun with another REMIT_ROOT_SECRET, "
+            "so its deciders would refuse this key."
+        )
+
+
+def _status(control: Control, grant: Grant) -> str:
+    if grant.key_id in control.revoked:
+        return "revoked"
+    return "expired" if grant.has_expired(wall_clock()) else "live"
+
+
+def _terms(grant: Grant) -> str:
+    terms = grant.terms
+    parts = {
+        "roles": "" if grant.is_agent else ", ".join(terms.roles) or "none",
+        "tools": ", ".join(terms.tools) if grant.is_agent else "",
+        "sessions": ", ".join(terms.sessions),
+        "org": terms.org,
+        "until": moment(terms.expires_ms) if terms.expires_ms else "",
+    }
+    return "; ".join(f"{name} {value}" for name, value in parts.items() if value)

@@ -1,0 +1,61 @@
+"""Plain, aligned text. Whatever passes through here is inert, whoever wrote it."""
+
+import json
+import shutil
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+from rich.cells import cell_len, chop_cells
+
+from remit.cli.common import printable
+
+_GAP = "  "
+_LEAST_WIDTH = 24
+
+
+def say(text: str, *, lead: str = "", err: bool = False) -> None:
+    """A paragraph that hangs from `lead`, so that no part of it can pass for a line of its own."""
+    lead = printable(lead)
+    width = max(shutil.get_terminal_size().columns - cell_len(lead), _LEAST_WIDTH)
+    for line in _wrapped(printable(text), width):
+        click.echo((lead + line).rstrip(), err=err)
+        lead = " " * cell_len(lead)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    lines: list[str] = []
+    for word in text.split(" "):
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+            lines[-1] += " " + word
+        else:
+            lines += chop_cells(word, width) or [""]
+    return lines
+
+
+def table(rows: Iterable[Sequence[str]], *, indent: int = 0) -> None:
+    """Columns are as wide as their widest cell, and the last one wraps."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for *first, last in cells:
+        padded = (c + " " * (w - cell_len(c)) + _GAP for c, w in zip(first, widths, strict=False))
+        say(last, lead=" " * indent + "".join(padded))
+
+
+def literal(value: object, most: int | None = None) -> str:
+    """As JSON, so that 50 and "50" differ. With `most`, cut to that many characters."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if most is None or len(text) <= most else text[: most - 3] + "..."
+
+
+def pairs(value: object, most: int | None = None) -> str:
+    """An object as name=value words, each value cut to `most`."""
+    if not isinstance(value, dict):
+        return literal(value, most)
+    names = {name: name if name.isidentifier() else literal(name) for name in value}
+    return " ".join(f"{names[name]}={literal(each, most)}" for name, each in value.items())
+
+
+def moment(time_ms: int, form: str = "%Y-%m-%d %H:%M") -> str:
+    """In local time."""
+    return datetime.fromtimestamp(time_ms / 1000).strftime(form)

@@ -1,0 +1,39 @@
+import shlex
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+import click
+
+from remit.cli.layout import say, table
+from remit.kernel.app import App
+from remit.schemas.errors import RemitError
+
+
+@click.command("new")
+@click.argument("name", type=click.Path(path_type=Path))
+def command(name: Path) -> None:
+    """Write a small app, with its policy, an agent and tests, into the folder NAME."""
+    folder, app_name = name, name.resolve().name
+    App(app_name, policy="")  # refuses a name that no app may have
+    sources = sorted((resources.files("remit.cli") / "template").iterdir(), key=str)
+    files = {folder / source.name.removesuffix(".txt"): source for source in sources}
+    if taken := [str(file) for file in files if file.exists()]:
+        raise RemitError(f"{taken[0]} already exists, so nothing was written. Use another name.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, source in files.items():
+            text = Template(source.read_text(encoding="utf-8")).substitute(name=app_name)
+            file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RemitError(f"Cannot write to {folder}: {error.strerror}.") from None
+    say(f"Wrote {', '.join(file.name for file in files)}. Next:")
+    click.echo()
+    say(f"cd {shlex.quote(str(folder))}", lead="  ")
+    steps = [
+        ("pytest", "# test it in memory"),
+        ("remit dev app", "# run it, then in another terminal:"),
+        ("python agent.py A1", "# a small refund is paid, once"),
+        ("python agent.py A2", "# a large one waits for you in: remit inbox"),
+    ]
+    table(steps, indent=2)

@@ -1,0 +1,24 @@
+import click
+
+from remit.cli.changing import acknowledged
+from remit.cli.common import as_option, asynchronous, json_option
+from remit.cli.halt import agent_option, report, tool_option
+from remit.streams.client import connect
+
+
+@click.command("resume")
+@agent_option
+@tool_option
+@as_option
+@json_option
+@asynchronous
+async def command(agent: str | None, tool: str | None, human: str | None, as_json: bool) -> None:
+    """Lift the halt that was made with the same options. Other halts stay, and are listed."""
+    async with connect() as client:
+        before, operator = await client.governor.control(), client.human(human)
+        heard = await acknowledged(
+            client.settings, lambda wait: operator.resume(agent=agent, tool=tool, wait=wait)
+        )
+        after = await client.governor.control()
+    headline = "Resumed." if after.halts != before.halts else "There was no such halt."
+    report(after, headline, heard, as_json)
