@@ -22,7 +22,8 @@ class Payload(Model, frozen=True):
     """Arguments, a result or free text. `digest` and `size` describe the stored bytes.
 
     With no `inline` bytes it is in the blob store under its digest. With a `key_id` it is
-    encrypted, and is gone for good when that key is erased.
+    encrypted, and is gone for good when that key is erased. `redactions` names the kinds of
+    secret that were taken out first.
     """
 
     digest: bytes
@@ -30,6 +31,7 @@ class Payload(Model, frozen=True):
     inline: bytes | None = None
     key_id: Name | None = None
     media_type: Name = JSON
+    redactions: tuple[Name, ...] = ()
 
 
 class Message(Model, frozen=True):

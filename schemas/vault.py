@@ -10,6 +10,10 @@ from remit.schemas.envelopes import JSON, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, canonical, digest, parse
 from remit.schemas.payloads import ErasureKey
+from remit.schemas.redaction import redact
+
+KEYS = "keys/"
+KEY_BYTES = 64  # AES-256-SIV
 
 _TAG_BYTES = 16  # what encryption adds
 
@@ -59,6 +63,14 @@ class Vault:
     def open(self, payload: Payload | None) -> Json:
         return None if payload is None else parse(self.open_bytes(payload))
 
+    async def aseal_redacted(
+        self, value: Json, key_id: str | None = None, *, by_name: bool = True
+    ) -> Payload:
+        """For text that nobody chose to keep, such as an error or a model's reply."""
+        canonical(value)  # refuses what is nested too deep to search
+        value, kinds = redact(value, by_name=by_name)
+        return msgspec.structs.replace(await self.aseal(value, key_id), redactions=kinds)
+
     async def aseal(self, value: Json, key_id: str | None = None) -> Payload:
         data = canonical(value)
         if key_id is None and len(data) <= payloads.INLINE_BYTES:
@@ -76,4 +88,4 @@ class Vault:
 
 def key_name(key_id: str) -> str:
     """Where the blob store keeps an erasure key."""
-    return "keys/" + digest("remit.erasure-key", key_id).hex()
+    return KEYS + digest("remit.erasure-key", key_id).hex()
