@@ -12,6 +12,7 @@ from remit.schemas.envelopes import Command, Decision, Outgoing, Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.merkle import grown, leaf_hash
 from remit.schemas.model import Event, Intent
 
 MAX_DETAIL_CHARS = 500
@@ -29,8 +30,10 @@ class Position:
     now_ms: int = 0
     control_offset: int = -1
     next_command: int = 0
+    peaks: bytes = b""  # of the Merkle tree that seals sign
 
-    def advance(self, decision: Decision) -> None:
+    def advance(self, decision: Decision, stored: bytes) -> None:
+        self.peaks = grown(self.peaks, self.index, leaf_hash(stored))
         self.index = decision.index + 1
         self.now_ms = decision.now_ms
         self.control_offset = decision.control_offset
@@ -94,7 +97,7 @@ class Ledger:
         stored = encode(decision)
         link(session, decision, stored)
         self.store.write(session.name, session.changes)
-        self.position.advance(decision)
+        self.position.advance(decision, stored)
         signature = self.keyring.decider.sign(Purpose.DECISION, namespace, stored)
         return Record(self.number, session.name.encode(), stored, signature)
 
@@ -115,7 +118,7 @@ class Ledger:
             raise self._broken(record, f"it does not follow the last one of {session.name}")
         replay(session, decision, record.value, events)
         self.store.write(session.name, session.changes)
-        self.position.advance(decision)
+        self.position.advance(decision, record.value)
 
     def _broken(self, record: Record, why: str) -> BrokenLedger:
         return BrokenLedger(

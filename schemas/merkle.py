@@ -114,6 +114,20 @@ class Prover(Frontier):
             raise ValueError(f"This proof needs leaf {index} appended with mark=True.") from None
 
 
+def grown(peaks: bytes, size: int, leaf: bytes) -> bytes:
+    """A frontier as a plain value: the joined peaks of `size` leaves, after one more."""
+    end = len(peaks)
+    while size & 1:
+        leaf = _node_hash(peaks[end - HASH_BYTES : end], leaf)
+        size, end = size >> 1, end - HASH_BYTES
+    return peaks[:end] + leaf
+
+
+def root_of(peaks: bytes) -> bytes:
+    starts = range(0, len(peaks), HASH_BYTES)
+    return _fold([peaks[start : start + HASH_BYTES] for start in starts]) if peaks else EMPTY_ROOT
+
+
 def inclusion_proof(leaves: Iterable[bytes], index: int) -> list[bytes]:
     return _marked(leaves, index).inclusion_proof(index)
 

@@ -19,6 +19,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.streams import clients, log
 from remit.streams.follower import ControlFollower
+from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
 from remit.streams.store import SqliteStore, state_version
 from remit.streams.topics import Layout
@@ -98,6 +99,7 @@ class Owner(threading.Thread):
         topic = settings.topic("commands")
         backlog_end = log.ends(settings, "commands", [number])[number]
         commands.assign([TopicPartition(topic, number, ledger.position.next_command)])
+        stack.enter_context(sealing(settings, number, lambda: store.position))
         self.is_serving = True
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
 

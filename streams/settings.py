@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from remit.schemas.blobs import Blobs
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
+from remit.schemas.seals import SealKey
 from remit.schemas.vault import Vault
 
 Topic = Literal["commands", "events", "outbox", "control"]
@@ -30,6 +31,8 @@ class Settings(BaseSettings):
     partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
     key: SecretStr | None = None
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
+    seal_secret: Annotated[SecretStr, Field(min_length=32)] | None = None  # else the root secret
+    seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
     http_host: str = "127.0.0.1"
     http_port: int = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
@@ -62,6 +65,11 @@ class Settings(BaseSettings):
     def keyring(self) -> Keyring:
         secret = self.root_secret and self.root_secret.get_secret_value()
         return Keyring(self._needed(secret or None, "ROOT_SECRET"), self.namespace)
+
+    def sealing_key(self) -> SealKey:
+        given = self.seal_secret or self.root_secret
+        secret = given.get_secret_value() if given else None
+        return SealKey(self._needed(secret, "ROOT_SECRET"), self.namespace)
 
     def own_key(self) -> Key | None:
         return Key.parse(self.key.get_secret_value()) if self.key else None

@@ -1,0 +1,58 @@
+"""Sealing a partition while it is owned, on a thread of its own so that no write waits for it."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from remit.kernel.ledger import Position
+from remit.kernel.ports import wall_clock
+from remit.schemas.merkle import root_of
+from remit.schemas.seals import dump_seals, seal_folder
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.decider")
+
+# A seal replaces its owner's last for this long. No owner replaces another's, so one that took
+# over a shortened log leaves the proof of that standing.
+_REPLACES_FOR_MS = 3_600_000
+_LAST_SEAL_WAIT_S = 2
+
+
+class Sealer:
+    def __init__(self, settings: Settings, number: int) -> None:
+        self._key, self._blobs = settings.sealing_key(), settings.vault().blobs
+        self._number, self._folder = number, seal_folder(settings.namespace, number)
+        self._sealed, self._named_ms = 0, 0
+
+    def seal(self, committed: Position, now_ms: int) -> None:
+        if committed.index == self._sealed:
+            return
+        if now_ms >= self._named_ms + _REPLACES_FOR_MS:
+            self._named_ms = now_ms
+        seal = self._key.seal(self._number, committed.index, root_of(committed.peaks), now_ms)
+        self._blobs.write(f"{self._folder}{self._named_ms}", dump_seals([seal]))
+        self._sealed = committed.index
+
+
+@contextmanager
+def sealing(settings: Settings, number: int, committed: Callable[[], Position]) -> Iterator[None]:
+    """Seal whatever is new at each interval, and once more at the end."""
+    sealer, stop = Sealer(settings, number), threading.Event()
+
+    def run() -> None:
+        is_last = False
+        while not is_last:
+            is_last = stop.wait(settings.seal_every_s)
+            try:
+                sealer.seal(committed(), wall_clock())
+            except Exception as error:  # each blob store has errors of its own
+                _log.warning("Partition %d is not sealed, and will try again: %s", number, error)
+
+    thread = threading.Thread(target=run, name=f"sealer-{number}", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(_LAST_SEAL_WAIT_S)
