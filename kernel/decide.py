@@ -3,6 +3,7 @@
 import remit.kernel.folds
 import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.draft import ANSWERS, Draft, Request, Rules
+from remit.kernel.rules import erasure
 from remit.kernel.state import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
@@ -19,6 +20,7 @@ def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Dra
     draft = Draft(session.fork(), request, now_ms, rules)
     try:
         _admit(request, now_ms)
+        erasure.guard(draft, request.intent)
         ANSWERS[type(request.intent)](draft, request.intent)
     except RefusalError as refusal:
         return refused(session, request, now_ms, rules, refusal)

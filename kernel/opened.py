@@ -7,7 +7,7 @@ and the shell calls `decide` again.
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, canonical, keyed, parse
-from remit.schemas.payloads import ErasureKey, unwrap, wrap
+from remit.schemas.payloads import ErasureKey, erased, unwrap, wrap
 
 MAX_OPENED_BYTES = 1024 * 1024  # arguments and facts; a decider never opens a result
 
@@ -50,7 +50,15 @@ class Opened:
         return keyed(self._secret, "remit.pseudonym", canonical(value))[:12].hex()
 
     def seal(self, value: Json, key_id: str | None) -> Payload:
+        if key_id and not self.has_key(key_id):
+            return erased(key_id)  # an operation must be able to end after its subject has gone
         return wrap(canonical(value), self._key(key_id))
+
+    def has_key(self, key_id: str | None) -> bool:
+        try:
+            return self._key(key_id) is not None
+        except RefusalError:
+            return False
 
     def _plain(self, payload: Payload) -> bytes:
         stored = payload.inline

@@ -49,6 +49,7 @@ class Op(Row, frozen=True, kw_only=True):
     in_doubt: bool = False
     doubted_attempt: int = 0  # the oldest that may have happened, and when it was granted
     doubted_since_ms: int = 0
+    suspect: tuple[int, int] = (0, 0)  # an attempt that another cluster may have made, and when
     failures: int = 0
     tries: int = 0  # orders issued since the status changed
     escalated: bool = False

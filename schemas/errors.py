@@ -77,6 +77,12 @@ class Refusal(StrEnum):
     HALTED = auto()
     STALE_REPORT = auto()
 
+    # Sessions with a subject.
+    WRONG_SUBJECT = auto()
+    NOT_ENCRYPTED = auto()
+    SESSION_ERASED = auto()
+    KEY_NOT_DESTROYED = auto()
+
     # The control topic.
     STALE_CONTROL = auto()
     INVALID_POLICY = auto()

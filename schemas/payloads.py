@@ -1,13 +1,16 @@
 """Wrapping bytes as a payload and getting them back, given whatever key and blob that takes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from remit.schemas.envelopes import JSON, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import sha256
+from remit.schemas.model import Model
 
 INLINE_BYTES = 32 * 1024
 MAX_BYTES = 64 * 1024 * 1024
@@ -43,3 +46,18 @@ def unwrap(stored: bytes, key: ErasureKey | None) -> bytes:
         return AESSIV(key.secret).decrypt(stored, [key.id.encode()])
     except InvalidTag:
         raise RefusalError(Refusal.BAD_PAYLOAD, "it was not encrypted under its key") from None
+
+
+def erased(key_id: str) -> Payload:
+    """Stands for a value that came after its key was gone, and reads as erased like the rest."""
+    return Payload(sha256(b""), 0, b"", key_id)
+
+
+def payloads_in(value: object) -> Iterator[Payload]:
+    """Each payload in a model, however deep."""
+    if isinstance(value, Payload):
+        yield value
+    elif isinstance(value, tuple | Model):
+        for member in value if isinstance(value, tuple) else msgspec.structs.astuple(value):
+            if isinstance(member, tuple | Model):
+                yield from payloads_in(member)

@@ -1,5 +1,6 @@
 """The async client."""
 
+import asyncio
 import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,6 +9,7 @@ from typing import Any
 from remit.kernel.ports import Bus, Clock, wall_clock
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
+from remit.schemas.subjects import Subject
 from remit.schemas.tasks import RunStarted, StartRun
 from remit.schemas.vault import Vault
 from remit.streams.bus import KafkaBus
@@ -44,18 +46,27 @@ class Client:
         agent: str | None = None,
         session: str | None = None,
         on_behalf_of: str | None = None,
+        subject: str | None = None,
     ) -> AsyncIterator[Run]:
         """Start a run of the task, which fences any earlier one. Leaving does not end the task.
 
         `on_behalf_of` names the human for whom the agent acts, who then cannot approve its calls.
+        `subject` names the person whose data the session holds, so that it can be erased.
         """
         key, session = await self.identity.key("agent", agent), session or name
         human = on_behalf_of and checked_actor("human:" + on_behalf_of.removeprefix("human:"))
-        start = StartRun(checked_name(name, "task"))
+        start = StartRun(checked_name(name, "task"), await self.subject_key(subject))
         began = await self.link.ask(key, session, start, on_behalf_of=human or None)
         run = Run(self.link, self.vault, key, session, began.get(RunStarted))
         with self.link.watch(session, run._hear):
             yield run
+
+    async def subject_key(self, subject: str | None) -> str | None:
+        """The id of the key that a subject's sessions are opened with."""
+        if subject is None:
+            return None
+        enrol = Subject(self.vault.blobs, self.link.bus.namespace, subject).enrol
+        return await asyncio.to_thread(enrol)
 
     def human(self, name: str | None = None) -> Supervisor:
         """Act as the human whose key this client has. In development, as any human."""

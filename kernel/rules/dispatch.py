@@ -63,18 +63,21 @@ def _granted_ahead(draft: Draft, op: Op) -> bool:
 
 def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
     attempt, deadline_ms = op.attempt + 1, deadline(draft, op)
+    is_suspect = attempt == op.suspect[0]  # nobody is told of it, so it ends in doubt
     draft.emit(
         AttemptGranted(
             key=op.key,
             attempt=attempt,
             claim=claim,
             worker=worker,
-            granted_ms=draft.now_ms,
+            granted_ms=op.suspect[1] if is_suspect else draft.now_ms,
             deadline_ms=deadline_ms,
             due_ms=deadline_ms + timing.CLOCK_SKEW_MS,
         )
     )
-    draft.order("grant", op, deadline_ms, attempt=attempt, claim=claim)
+    draft.order(
+        "declined" if is_suspect else "grant", op, deadline_ms, attempt=attempt, claim=claim
+    )
 
 
 def complain_of_no_worker(draft: Draft, op: Op) -> None:

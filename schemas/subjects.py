@@ -1,0 +1,53 @@
+"""Which key a person's data is under. Only the blob store knows, and only until the erasure."""
+
+import secrets
+import unicodedata
+
+from remit.schemas.blobs import Blobs
+from remit.schemas.errors import Refusal, require
+from remit.schemas.hashing import digest
+from remit.schemas.model import checked_name
+from remit.schemas.vault import KEY_BYTES, KEYS, key_name
+
+SUBJECTS = "subjects/"
+PERSONAL = (KEYS, SUBJECTS)  # a copy of these outlives an erasure
+
+
+class Subject:
+    def __init__(self, blobs: Blobs, namespace: str, name: str) -> None:
+        name = unicodedata.normalize("NFC", checked_name(name, "subject").strip())
+        self._blobs = blobs
+        self._pointer = SUBJECTS + digest("remit.subject", namespace, name).hex()
+
+    def key_id(self) -> str | None:
+        found = self._blobs.read(self._pointer)
+        return found.decode() if found else None
+
+    def enrol(self) -> str:
+        """The id of the subject's key, made on first use. It is random, so it names nobody."""
+        while (key_id := self.key_id()) is None:
+            made = secrets.token_hex(16)
+            self._blobs.write(key_name(made), secrets.token_bytes(KEY_BYTES))
+            if not self._blobs.create(self._pointer, made.encode()):
+                self._blobs.delete(key_name(made))
+        require(
+            self._blobs.read(tombstone(key_name(key_id))) is None,
+            Refusal.SESSION_ERASED,
+            "the subject is being erased; let `remit erase` finish",
+        )
+        return key_id
+
+    def close(self, key_id: str) -> None:
+        """For good: no session is opened under this key, and no restore brings it back."""
+        self._blobs.write(tombstone(key_name(key_id)), b"")
+
+    def destroy(self, key_id: str) -> None:
+        self._blobs.delete(key_name(key_id))
+
+    def forget(self) -> None:
+        """Comes last, so that an erasure that was interrupted can be found again."""
+        self._blobs.delete(self._pointer)
+
+
+def tombstone(key_name: str) -> str:
+    return f"erased/{key_name}"
