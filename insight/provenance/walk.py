@@ -1,0 +1,173 @@
+"""The walk from one effect back to its approvers, rule, facts, decision and inputs."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from remit.insight.provenance.graph import Edge, Graph, Kind, Node
+from remit.insight.provenance.moments import Moment, plain
+from remit.insight.provenance.story import VERDICTS, Story, story_of
+from remit.schemas import operations as e
+from remit.schemas.envelopes import Decision
+from remit.schemas.errors import Refusal, require
+from remit.schemas.hashing import Json
+from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
+from remit.schemas.vault import Vault
+
+MAX_INPUTS = 200
+MAX_EARLIER = 10
+
+_ATTEMPTS = {
+    e.AttemptGranted: "granted",
+    e.AttemptFailed: "failed",
+    e.BecameAmbiguous: "became ambiguous",
+    e.ProbeAnswered: "was probed, which settled nothing",
+    e.DuplicateDetected: "landed although it had been given up",
+}
+_HUMANS = {
+    e.Approved: "approved by",
+    e.Edited: "edited by",
+    e.Rejected: "rejected by",
+    e.Resolved: "resolved by",
+    e.Withdrawn: "withdrawn by",
+}
+_RULINGS = {e.Authorised: "permitted by", e.Denied: "denied by", e.Held: "held by"}
+
+
+def why(decisions: Iterable[Decision], key: str, vault: Vault) -> Graph:
+    """`decisions` are all those of the operation's session, in order."""
+    story = story_of(decisions)
+    require(key in story.lives, Refusal.UNKNOWN_OPERATION, f"the session has no operation {key}")
+    return _Walk(story, key, vault).graph()
+
+
+class _Walk:
+    def __init__(self, story: Story, key: str, vault: Vault) -> None:
+        self._story, self._key, self._vault, self._op = story, key, vault, story.op(key)
+        self._nodes: dict[str, Node] = {}
+        self._edges: list[Edge] = []
+        self._followed: set[str] = set()
+        self._omitted = 0
+
+    def graph(self) -> Graph:
+        key, op = self._key, self._op
+        self._operation(key, "effect")
+        for moment in self._story.outcomes:
+            assert isinstance(outcome := moment.event, OutcomeAttached)
+            if (outcome.agent, outcome.task) == (op.agent, op.task) and (
+                outcome.operation in (None, key)
+            ):
+                self._attach(key, "turned out", "outcome", outcome.outcome, moment)
+        for moment in self._story.lives[key]:
+            if verb := _ATTEMPTS.get(type(moment.event)):
+                title = f"attempt {getattr(moment.event, 'attempt', 0)} {verb}"
+                self._attach(key, "tried", "attempt", title, moment)
+            elif relation := _HUMANS.get(type(moment.event)):
+                self._attach(key, relation, "human", moment.decision.actor, moment)
+            elif isinstance(moment.event, VERDICTS):
+                self._ruling(moment, moment.event)
+        if op.undoes:
+            self._edges.append(Edge(key, "undoes", self._operation(op.undoes), "observed"))
+        self._proposal(self._story.lives[key][0])
+        nodes, edges = tuple(self._nodes.values()), tuple(dict.fromkeys(self._edges))
+        return Graph(self._story.session.name, key, nodes, edges, self._omitted)
+
+    def _ruling(self, moment: Moment, verdict: e.Authorised | e.Denied | e.Held) -> None:
+        """With the facts and the notes as they stood when policy was asked."""
+        policy = {"policy_version": moment.decision.policy_version}
+        relation, at = _RULINGS[type(verdict)], moment.decision.sequence
+        rule = self._attach(self._key, relation, "rule", verdict.rule, moment, policy)
+        life = (m for m in self._story.lives[self._key] if m.decision.sequence <= at)
+        if facts := [m for m in life if isinstance(m.event, e.FactsFetched)]:
+            self._attach(rule, "given", "facts", "facts", facts[-1])
+        if notings := [it for it in self._story.notings if it[0].decision.sequence < at]:
+            notes = self._attach(rule, "given", "notes", "session notes", notings[-1][0])
+            for _, key in self._newest(notings):
+                self._edges.append(Edge(notes, "noted by", self._operation(key), "observed"))
+
+    def _proposal(self, moment: Moment) -> None:
+        story, op = self._story, self._op
+        assert isinstance(proposed := moment.event, e.Proposed)
+        proposal = self._attach(self._key, "proposed by", "proposal", op.proposer, moment)
+        if began := story.runs.get(run := (op.agent, op.task, proposed.run)):
+            self._attach(proposal, "in", "run", f"run {proposed.run} of {op.task}", began)
+        if cited := self._cited(self._key):
+            self._inputs(proposal, cited)
+        # Remit knows that these came first, and not that the agent heeded them.
+        earlier = [
+            (receipt, key)
+            for key in story.lives
+            if (story.op(key).agent, story.op(key).task) == run[:2]
+            and (receipt := story.last(key, e.Executed, e.Failed, e.Denied, e.Rejected))
+            and receipt.decision.sequence < moment.decision.sequence
+        ]
+        for _, key in () if cited else self._newest(earlier):
+            self._edges.append(Edge(proposal, "came after", self._operation(key), "inferred"))
+        said = [
+            (m, remark.kind)
+            for m in story.remarks
+            if isinstance(remark := m.event, Remarked)
+            and (remark.agent, remark.task, remark.run) == run
+            and m.decision.sequence < moment.decision.sequence
+        ]
+        for remarked, kind in self._newest(said):
+            node = self._attach(proposal, "came after", "remark", kind, remarked, basis="inferred")
+            self._inputs(node, getattr(remarked.event, "rests_on", ()))
+
+    def _inputs(self, source: str, references: tuple[str, ...]) -> None:
+        """Breadth first, so it is the most distant inputs that a large graph leaves out."""
+        waiting = deque((source, reference) for reference in references)
+        while waiting:
+            source, target = waiting.popleft()
+            if target not in self._followed:
+                if len(self._followed) >= MAX_INPUTS:
+                    self._omitted += 1
+                    continue
+                self._followed.add(target)
+                waiting += ((target, further) for further in self._input(target))
+            self._edges.append(Edge(source, "rests on", target, "asserted"))
+
+    def _input(self, reference: str) -> tuple[str, ...]:
+        """Add an artifact or an operation, and return what it rests on in turn."""
+        if moment := self._story.artifacts.get(reference):
+            assert isinstance(artifact := moment.event, ArtifactRecorded)
+            body = plain(artifact.body, self._vault)
+            self._add(reference, artifact.kind, f"{artifact.kind} {reference[:8]}", moment, body)
+            return artifact.inputs
+        return self._cited(self._operation(reference))
+
+    def _cited(self, key: str) -> tuple[str, ...]:
+        moment = self._story.last(key, Cited)
+        return moment.event.rests_on if moment and isinstance(moment.event, Cited) else ()
+
+    def _operation(self, key: str, kind: Kind = "operation") -> str:
+        op, receipt = self._story.op(key), self._story.last(key, e.Executed)
+        payloads = {"args": op.args, "result": op.result, "reason": op.reason}
+        contents = {"step": op.name, "status": op.status}
+        contents |= {name: plain(value, self._vault) for name, value in payloads.items() if value}
+        if receipt and isinstance(receipt.event, e.Executed):
+            contents["evidence"] = receipt.event.evidence
+        return self._add(key, kind, op.tool, receipt or self._story.lives[key][-1], contents)
+
+    def _newest(self, items: list[tuple[Moment, str]]) -> list[tuple[Moment, str]]:
+        self._omitted += max(0, len(items) - MAX_EARLIER)
+        return items[-MAX_EARLIER:]
+
+    def _attach(
+        self,
+        source: str,
+        relation: str,
+        kind: Kind,
+        title: str,
+        moment: Moment,
+        more: dict[str, Json] | None = None,
+        basis: Basis | None = None,
+    ) -> str:
+        name = f"{type(moment.event).__name__}@{moment.decision.sequence}"
+        self._add(name, kind, title, moment, moment.contents(self._vault) | (more or {}))
+        self._edges.append(Edge(source, relation, name, basis or moment.basis))
+        return name
+
+    def _add(self, name: str, kind: Kind, title: str, moment: Moment, contents: Json) -> str:
+        at_ms, sequence = moment.decision.now_ms, moment.decision.sequence
+        node = Node(name, kind, title, moment.basis, at_ms, sequence, contents)
+        return self._nodes.setdefault(name, node).id
