@@ -3,20 +3,23 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 
 from remit.kernel.app import App
 from remit.outbox.worker import Worker
+from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
 from remit.streams import clients
-from remit.streams.bus import KafkaPublisher, follow, record_of
+from remit.streams.bus import KafkaPublisher, deliver, follow
 from remit.streams.settings import Settings
 
 log = logging.getLogger("remit.worker")
 
 _TICK_S = 0.25
+POLL_INTERVAL_MS = clients.SESSION_TIMEOUT_MS  # polling never waits for a tool
 
 
 class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -27,11 +30,10 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
     no offsets: on gaining a partition it greets the decider, which orders all waiting work again.
     """
 
-    def __init__(self, worker: Worker, reader: AIOKafkaConsumer) -> None:
-        self._worker, self._reader = worker, reader
+    def __init__(self, worker: Worker, reader: AIOKafkaConsumer, ready: Callable[[], None]) -> None:
+        self._worker, self._reader, self._ready = worker, reader, ready
         self.member: AIOKafkaConsumer | None = None
-        self.is_leaving = False
-        self.joined = asyncio.Event()
+        self.has_joined = self.is_leaving = False
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         self._worker.own(frozenset())
@@ -40,12 +42,16 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
         assert self.member
         self.member.pause(*assigned)
         if resumed := self._reader.paused() & set(assigned):
-            for partition, end in (await self._reader.end_offsets(list(resumed))).items():
-                self._reader.seek(partition, end)
+            # Old orders only waste time. aiokafka would swallow the error, and leave us idle.
+            with suppress(KafkaError):
+                for partition, end in (await self._reader.end_offsets(list(resumed))).items():
+                    self._reader.seek(partition, end)
             self._reader.resume(*resumed)
         if not self.is_leaving:
             self._worker.own(frozenset(each.partition for each in assigned))
-        self.joined.set()
+        if not self.has_joined:
+            self.has_joined = True
+            self._ready()
 
     def pause_the_rest(self) -> None:
         wanted = self._worker.partitions_to_read
@@ -63,31 +69,35 @@ async def run_outbox(
         publisher = await stack.enter_async_context(KafkaPublisher(settings))
         worker = Worker(app, key, publisher, settings.vault())
         reader = await stack.enter_async_context(follow(settings, topic, publisher.partitions))
-        share = _Share(worker, reader)
+        share = _Share(worker, reader, ready)
         # Workers with other tool versions form another group, so each version sees every order.
         group = f"{settings.namespace}.workers.{worker.version}"
-        share.member = clients.async_member(settings, group)
+        share.member = clients.async_member(settings, group, max_poll_interval_ms=POLL_INTERVAL_MS)
         share.member.subscribe([topic], listener=share)
         stack.push_async_callback(share.member.stop)
         await share.member.start()
 
-        async with asyncio.TaskGroup() as tasks:
-            reading = tasks.create_task(_read(reader, worker))
-            await share.joined.wait()
-            ready()
-            while not stop.is_set():
-                await share.member.getmany(timeout_ms=_TICK_S * 1000)  # shows that it is alive
+        stack.callback(asyncio.create_task(deliver(reader, worker.receive)).cancel)
+        while not stop.is_set():
+            await _poll(share.member)
+            if share.has_joined:
                 share.pause_the_rest()
-            share.is_leaving = True
-            worker.own(frozenset())
-            await share.member.stop()
-            while not worker.is_idle:  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
-            reading.cancel()
+        share.is_leaving = True
+        worker.own(frozenset())
+        await share.member.stop()
+        while not worker.is_idle:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
 
 
-async def _read(reader: AIOKafkaConsumer, worker: Worker) -> None:
-    while True:
-        for messages in (await reader.getmany(timeout_ms=1000)).values():
-            for message in messages:
-                worker.receive(record_of(message))
+async def _poll(member: AIOKafkaConsumer) -> None:
+    """Show the group that this worker is alive. To die of an error would leave writes in doubt."""
+    try:
+        async with asyncio.timeout(1):  # a rebalance would hold it, and SIGTERM with it
+            await member.getmany(timeout_ms=_TICK_S * 1000)
+    except TimeoutError:
+        pass
+    except GroupAuthorizationFailedError as error:
+        raise RemitError(f"Cannot join the workers' group: {error}") from None
+    except KafkaError as error:
+        log.warning("The workers' group: %s", error)
+        await asyncio.sleep(1)

@@ -41,6 +41,23 @@ async def follow(settings: Settings, topic: str, count: int) -> AsyncIterator[AI
         yield reader
 
 
+async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) -> None:
+    """Hand over each record until cancelled. Many wait on this loop, so no error ends it."""
+    while True:
+        try:
+            fetched = await reader.getmany(timeout_ms=5000)
+        except KafkaError as error:
+            _log.warning("Cannot read from Kafka: %s", error)
+            await asyncio.sleep(1)
+            continue
+        for messages in fetched.values():
+            for message in messages:
+                try:
+                    listener(record_of(message))
+                except Exception:
+                    _log.exception("Passed over offset %d of %s", message.offset, message.topic)
+
+
 class KafkaPublisher:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._commands = settings, settings.topic("commands")
@@ -55,6 +72,8 @@ class KafkaPublisher:
                 raise Unreachable(self._settings) from None
             except UnknownTopicOrPartitionError:
                 raise NotApplied(self._settings) from None
+            except KafkaError as error:
+                raise RemitError(f"Cannot use Kafka at {self._settings.kafka}: {error}") from None
             self._stack = stack.pop_all()
         return self
 
@@ -98,21 +117,12 @@ class KafkaBus(KafkaPublisher):
     async def _open(self, stack: AsyncExitStack) -> None:
         await super()._open(stack)
         events = follow(self._settings, self._settings.topic("events"), self.partitions)
-        reading = asyncio.create_task(self._read(await stack.enter_async_context(events)))
+        reading = asyncio.create_task(deliver(await stack.enter_async_context(events), self._hear))
         stack.push_async_callback(_cancel, reading)
 
-    async def _read(self, reader: AIOKafkaConsumer) -> None:
-        while True:
-            try:
-                fetched = await reader.getmany(timeout_ms=5000)
-            except KafkaError as error:
-                _log.warning("Cannot read decisions: %s", error)
-                await asyncio.sleep(1)
-                continue
-            for messages in fetched.values():
-                for record in map(record_of, messages):
-                    for listener in self._listeners:
-                        listener(record)
+    def _hear(self, record: Record) -> None:
+        for listener in self._listeners:
+            listener(record)
 
     def listen(self, listener: Callable[[Record], None]) -> None:
         self._listeners.append(listener)

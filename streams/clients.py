@@ -37,7 +37,8 @@ def admin(settings: Settings) -> AdminClient:
 
 
 def producer(settings: Settings, transactional_id: str | None = None) -> Producer:
-    config = {"partitioner": "murmur2_random", "enable.idempotence": True, "linger.ms": 1}
+    """Idempotent only in transactions, since an idempotent producer can fail for good."""
+    config: dict[str, Any] = {"partitioner": "murmur2_random", "acks": "all", "linger.ms": 1}
     if transactional_id:
         # Nothing is sent before the commit flushes it, so each batch is one request.
         config |= {"transactional.id": transactional_id, "linger.ms": 100}
@@ -79,11 +80,12 @@ def async_consumer(settings: Settings, **config: Any) -> AIOKafkaConsumer:
     return AIOKafkaConsumer(**pythonic(settings) | defaults | config)
 
 
-def async_member(settings: Settings, group: str) -> AIOKafkaConsumer:
+def async_member(settings: Settings, group: str, **config: Any) -> AIOKafkaConsumer:
     return async_consumer(
         settings,
         group_id=group,
         auto_offset_reset="latest",
         session_timeout_ms=SESSION_TIMEOUT_MS,
         heartbeat_interval_ms=HEARTBEAT_MS,
+        **config,
     )

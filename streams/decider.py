@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
-from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
+from remit.schemas.errors import RemitError
 from remit.streams import clients, topics
 from remit.streams.follower import ControlFollower
 from remit.streams.owner import Owner, Shared
@@ -31,7 +32,9 @@ class Decider:
 
     @property
     def is_ready(self) -> bool:
-        return self._has_joined and all(owner.is_serving for owner in list(self.owners.values()))
+        """Each of its partitions is served, or has stopped for good and has said why."""
+        owners = list(self.owners.values())
+        return self._has_joined and all(owner.is_serving or owner.failure for owner in owners)
 
     def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
         """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
@@ -46,18 +49,30 @@ class Decider:
         with closing(self._shared.follower), closing(member):
             topic = self._settings.topic("commands")
             member.subscribe([topic], on_assign=self._take, on_revoke=self._give_up)
-            was_ready = False
-            while not stop.is_set():
-                member.poll(0.25 if was_ready else 0.05)
-                self._shared.follower.keep_fresh()
-                self._shared.relay.poll(0)
-                failures = [owner.failure for owner in self.owners.values() if owner.failure]
-                if failures and len(failures) == len(self.owners):
-                    raise failures[0]
-                if not was_ready and (was_ready := self.is_ready):
-                    ready()
-            self._stop(list(self.owners))
-            self._shared.relay.flush(5)
+            try:
+                self._watch(member, stop, ready)
+            finally:  # no owner may outlive the clients that it shares
+                for owner in self.owners.values():
+                    owner.finish()
+                self._stop(list(self.owners))
+                self._shared.relay.flush(5)
+
+    def _watch(self, member: Consumer, stop: threading.Event, ready: Callable[[], None]) -> None:
+        was_ready = False
+        while not stop.is_set():
+            heard = member.poll(0.25 if was_ready else 0.05)
+            if heard is not None and (error := heard.error()):
+                if error.fatal() or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                    raise RemitError(f"Cannot join the deciders' group: {error.str()}")
+                _log.warning("The deciders' group: %s", error.str())
+            self._shared.follower.keep_fresh()
+            self._shared.relay.poll(0)
+            failures = [owner.failure for owner in self.owners.values() if owner.failure]
+            if failures and len(failures) == len(self.owners):
+                raise failures[0]
+            if not was_ready and self.is_ready:
+                was_ready = True
+                ready()
 
     def _take(self, member: Consumer, partitions: list[TopicPartition]) -> None:
         for each in partitions:

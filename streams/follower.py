@@ -19,8 +19,8 @@ FRESH_FOR_S = 5.0
 class ControlFollower:
     def __init__(self, settings: Settings) -> None:
         self._keyring, self._topic = settings.keyring(), settings.topic("control")
-        self._consumer = clients.consumer(settings, fetch_wait_max_ms=500)
-        self._consumer.assign([TopicPartition(self._topic, 0, 0)])
+        self._consumer = clients.consumer(settings, enable_partition_eof=True)
+        self._position: int | None = None  # unknown after an error, which may have lost records
         self._asker = clients.consumer(settings)  # its own connection, free of waiting fetches
         self._lock = threading.Lock()
         self._confirmed_s = -FRESH_FOR_S - 1.0
@@ -31,15 +31,24 @@ class ControlFollower:
         with self._lock:
             asked_s = time.monotonic()
             end = log.end_of(self._asker, self._topic, 0)
-            while self._control.offset + 1 < end:
+            while self._position is None or self._position < end:
                 if time.monotonic() > asked_s + 60:
                     raise TimeoutError(f"{self._topic} cannot be read to its end")
-                for record in log.take(self._consumer, 0.1):
-                    self._control = self._control.after(record, self._keyring)
-                    if void := self._control.voids.get(record.offset):
-                        _log.warning("Control record %d is void: %s", record.offset, void)
+                self._read_on()
             self._confirmed_s = asked_s
             return self._control
+
+    def _read_on(self) -> None:
+        where = TopicPartition(self._topic, 0, self._control.offset + 1)
+        if self._position is None:
+            self._consumer.assign([where])
+        self._position = None
+        for record in log.take(self._consumer, 0.1):
+            self._control = self._control.after(record, self._keyring)
+            if void := self._control.voids.get(record.offset):
+                _log.warning("Control record %d is void: %s", record.offset, void)
+        # Not the last record's offset: a stranger's transaction would leave a marker after it.
+        self._position = max(self._consumer.position([where])[0].offset, self._control.offset + 1)
 
     def keep_fresh(self) -> None:
         if time.monotonic() > self._confirmed_s + CONFIRM_EVERY_S:

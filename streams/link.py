@@ -46,7 +46,7 @@ class Link:
     def __init__(self, bus: Bus, clock: Clock, patience_s: float = COMMAND_LIFE_MS / 1000) -> None:
         self.bus, self.clock, self._patience_s = bus, clock, patience_s
         self._watchers: dict[bytes, list[Watcher]] = {}
-        self._asked: dict[bytes, asyncio.Future[Decided]] = {}
+        self._asked: dict[bytes, list[asyncio.Future[Decided]]] = {}
         bus.listen(self._hear)
 
     @contextmanager
@@ -89,18 +89,21 @@ class Link:
     async def exchange(self, record: Record) -> Decided:
         """The decision on these very bytes, whatever it is."""
         digest = sha256(record.value)
-        answer = self._asked.setdefault(digest, asyncio.get_running_loop().create_future())
+        answer: asyncio.Future[Decided] = asyncio.get_running_loop().create_future()
+        (askers := self._asked.setdefault(digest, [])).append(answer)
         try:
             with self.watch(record.key.decode()):
                 async with asyncio.timeout(self._patience_s):
                     await self.bus.publish(record)
-                    return await asyncio.shield(answer)
+                    return await answer
         except TimeoutError:
             raise Unanswered(
                 f"No decider answered in {self._patience_s:g} s. Check that one is running."
             ) from None
         finally:
-            self._asked.pop(digest, None)
+            askers.remove(answer)
+            if not askers:
+                del self._asked[digest]
 
     def _hear(self, record: Record) -> None:
         watchers = self._watchers.get(record.key, ())
@@ -111,6 +114,6 @@ class Link:
             decided = Decided(decision, events_of(decision), record.offset)
             for watcher in tuple(watchers):
                 watcher(decided)
-            answer = self._asked.get(decision.command_digest)
-            if answer and not answer.done():
-                answer.set_result(decided)
+            for answer in self._asked.get(decision.command_digest, ()):
+                if not answer.done():
+                    answer.set_result(decided)

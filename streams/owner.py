@@ -30,6 +30,11 @@ COMMANDS_PER_TURN = 500
 _KAFKA_TIMEOUT_S = 15
 _IDLE_S = 0.5
 _TIMERS_WAIT_AT_MOST_S = 5.0
+_LAST_TURNS_S = 1.0
+
+
+class Overtaken(Exception):
+    """The events partition holds something that this owner has not read."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,13 @@ class Owner(threading.Thread):
         self.stopping = threading.Event()
         self.is_serving = False
         self.failure: RemitError | None = None
+        self._next_offset = 0  # where its next decision must land
+        self._finish_by_s = 0.0
+
+    def finish(self) -> None:
+        """Stop, but first answer what is waiting: it may be a worker's last reports."""
+        self._finish_by_s = time.monotonic() + _LAST_TURNS_S
+        self.stopping.set()
 
     def run(self) -> None:
         while not self.stopping.is_set():
@@ -63,13 +75,10 @@ class Owner(threading.Thread):
                 return
             except Exception as error:
                 # The last commit may or may not have happened. Only the log knows, so ask it.
-                is_usual = isinstance(error, KafkaException | TimeoutError)
+                is_usual = isinstance(error, KafkaException | TimeoutError | Overtaken)
                 _log.warning(
                     "Partition %d starts over: %s", self.number, error, exc_info=not is_usual
                 )
-                if isinstance(error, sqlite3.DatabaseError):
-                    for file in self._path.parent.glob(self._path.name + "*"):
-                        file.unlink(missing_ok=True)
                 # If it was fenced, this gives the group time to say that it lost the partition.
                 self.stopping.wait(1)
             finally:
@@ -81,14 +90,23 @@ class Owner(threading.Thread):
         return self._settings.home / "decider" / f"{topic_id}-{state_version()}-{self.number}.db"
 
     def _own(self, stack: ExitStack) -> None:
-        settings, shared, number = self._settings, self._shared, self.number
+        settings, number = self._settings, self.number
         producer = clients.producer(settings, f"{settings.namespace}.decider.{number}")
         stack.callback(producer.purge)
         producer.init_transactions(_KAFKA_TIMEOUT_S)  # fences the last owner, and ends its work
         store = stack.enter_context(closing(SqliteStore(self._path)))
         ledger = Ledger(number, settings.keyring(), store, store.position)
-        if not self._restore(ledger, store):
-            return
+        try:
+            if self._restore(ledger, store):
+                self._serve(stack, producer, ledger, store)
+        except sqlite3.DatabaseError:
+            store.discard()
+            raise
+
+    def _serve(
+        self, stack: ExitStack, producer: Producer, ledger: Ledger, store: SqliteStore
+    ) -> None:
+        settings, shared, number = self._settings, self._shared, self.number
         if shared.follower.refresh().offset < ledger.position.control_offset:
             raise BrokenLedger(f"Partition {number} has obeyed control records that are now gone.")
 
@@ -104,7 +122,8 @@ class Owner(threading.Thread):
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
 
         timers_by_s = time.monotonic() + _TIMERS_WAIT_AT_MOST_S
-        while not self.stopping.is_set():
+        records: list[Record] = []
+        while not self.stopping.is_set() or (records and time.monotonic() < self._finish_by_s):
             wait_s = 0 if partition.has_nudges else (store.next_due_ms - wall_clock()) / 1000
             records = log.take(commands, min(max(wait_s, 0.001), _IDLE_S), COMMANDS_PER_TURN)
             # Reports that are already queued should be read before their deadlines are called.
@@ -127,6 +146,7 @@ class Owner(threading.Thread):
         number = self.number
         # The committed end could be held back by someone's open transaction, and hide decisions.
         end = log.ends(self._settings, "events", [number], committed=False)
+        self._next_offset = end[number]
         if end[number] < store.log_offset:
             raise BrokenLedger(
                 f"Partition {number} of the events topic is shorter than this decider has seen it. "
@@ -144,11 +164,10 @@ class Owner(threading.Thread):
 
     def _commit(self, producer: Producer, batch: Batch) -> int:
         """Return the offset that follows the batch. Any error means that its fate is unknown."""
-        offsets = []
+        fates: list[KafkaError | int | None] = []
 
         def delivered(error: KafkaError | None, message: Message) -> None:
-            if error is None:
-                offsets.append(message.offset())
+            fates.append(error or message.offset())
 
         events, outbox = self._settings.topic("events"), self._settings.topic("outbox")
         producer.begin_transaction()
@@ -157,11 +176,18 @@ class Owner(threading.Thread):
         _produce(producer, events, batch.decisions[-1], on_delivery=delivered)
         for record in batch.orders:
             _produce(producer, outbox, record)
+        producer.flush(_KAFKA_TIMEOUT_S)
+        landed = fates[0] if fates else KafkaError(KafkaError._TIMED_OUT)
+        if isinstance(landed, KafkaError):
+            raise KafkaException(landed)
+        # A deposed broker can understate the log's end, and a stranger can write to it. Either
+        # way the batch would not follow the last decision, so it is left to be aborted.
+        after = self._next_offset + len(batch.decisions)
+        if landed != after - 1:
+            raise Overtaken(f"its batch should end at offset {after - 1}, not {landed}")
         producer.commit_transaction(_KAFKA_TIMEOUT_S)
-        producer.poll(0)
-        if not offsets or offsets[0] is None or offsets[0] < 0:
-            raise TimeoutError("the broker did not say where it put the batch")
-        return offsets[0] + 1
+        self._next_offset = after + 1  # the commit marker takes one
+        return after
 
 
 def _produce(producer: Producer, topic: str, record: Record, **more: object) -> None:

@@ -1,8 +1,10 @@
 """A partition's rows in SQLite. The file is only a cache of the log, and may be deleted."""
 
 import dataclasses
+import itertools
 import sqlite3
 import time
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -18,7 +20,10 @@ _FLUSH_BYTES = 8 << 20
 _FLUSH_S = 2.0
 _NEVER = 2**62
 
+_FORMAT = 2
+
 _TABLES = """
+PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -4096;
@@ -29,14 +34,14 @@ CREATE TABLE IF NOT EXISTS rows (
 CREATE INDEX IF NOT EXISTS timers ON rows (due_ms) WHERE due_ms IS NOT NULL;
 CREATE INDEX IF NOT EXISTS awaiting ON rows (awaits_worker) WHERE awaits_worker;
 CREATE INDEX IF NOT EXISTS forgetting ON rows (forget_ms) WHERE forget_ms IS NOT NULL;
-CREATE TABLE IF NOT EXISTS position (only INT PRIMARY KEY, log_offset INT, body BLOB);
+CREATE TABLE IF NOT EXISTS position (only INT PRIMARY KEY, body BLOB);
 """
 
 
 def state_version() -> str:
     """Changes with any row's fields, so that a new release never reads an old release's file."""
     shapes = (f"{kind}{row.__struct_fields__}" for kind, row in sorted(KINDS.items()))
-    return digest("remit.state", str(KERNEL_VERSION), *shapes)[:4].hex()
+    return digest("remit.state", f"{KERNEL_VERSION}.{_FORMAT}", *shapes)[:4].hex()
 
 
 class SqliteStore:
@@ -47,17 +52,13 @@ class SqliteStore:
     """
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path)
-        self._db.executescript(_TABLES)
+        self._path, self._db = _open(path)
         self._decoders = {kind: msgspec.msgpack.Decoder(row) for kind, row in KINDS.items()}
         self._changed: dict[tuple[str, str, str], Row | None] = {}
         self._recent: dict[tuple[str, str, str], Row | None] = {}
         self._bytes, self._flushed_s = 0, time.monotonic()
         self.next_due_ms = 0  # never later than the earliest timer
-        saved = self._db.execute("SELECT log_offset, body FROM position").fetchone()
-        self.log_offset: int = saved[0] if saved else 0
-        self._position = msgspec.msgpack.decode(saved[1], type=Position) if saved else Position()
+        self.log_offset, self._position = _saved_position(self._db)
 
     @property
     def position(self) -> Position:
@@ -71,7 +72,7 @@ class SqliteStore:
             return self._recent[address]
         query = "SELECT body FROM rows WHERE session = ? AND kind = ? AND key = ?"
         found = self._db.execute(query, address).fetchone()
-        return self._decoders[kind].decode(found[0]) if found else None
+        return self._decoders[kind].decode(_checked(found[0])) if found else None
 
     def write(self, session: str, changes: Changes) -> None:
         for (kind, key), row in changes.items():
@@ -104,9 +105,9 @@ class SqliteStore:
     def flush(self) -> None:
         if not self._changed:
             return
-        encode, changed = msgspec.msgpack.encode, self._changed.items()
+        changed = self._changed.items()
         kept = (
-            (*at, encode(row), row.due_ms, row.awaits_worker, _forget_ms(row))
+            (*at, _summed(row), row.due_ms, row.awaits_worker, _forget_ms(row))
             for at, row in changed
             if row is not None
         )
@@ -117,14 +118,69 @@ class SqliteStore:
                 (at for at, row in changed if row is None),
             )
             db.execute("DELETE FROM rows WHERE forget_ms <= ?", (self._position.now_ms,))
-            saved = self.log_offset, encode(self._position)
-            db.execute("REPLACE INTO position VALUES (0, ?, ?)", saved)
+            saved = _summed((self.log_offset, self._position))
+            db.execute("REPLACE INTO position VALUES (0, ?)", (saved,))
         self._recent, self._changed = self._changed, {}
         self._bytes, self._flushed_s = 0, time.monotonic()
 
     def close(self) -> None:
         """Whatever was not flushed is dropped, since it may not have been committed."""
         self._db.close()
+
+    def discard(self) -> None:
+        _delete(self._path)
+
+
+def _open(path: Path) -> tuple[Path, sqlite3.Connection]:
+    """Lock the file, or else one beside it.
+
+    Deciders may share a folder, and a frozen one that wakes would write old rows over new.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count():
+        spare = path.with_suffix(f".{number}.db") if number else path
+        try:
+            return spare, _connect(spare)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
+                _delete(spare)
+                return spare, _connect(spare)
+    raise AssertionError("unreachable")
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=0)
+    try:
+        db.executescript(_TABLES)
+        _saved_position(db)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _delete(path: Path) -> None:
+    for file in (path, Path(f"{path}-wal")):
+        file.unlink(missing_ok=True)
+
+
+def _saved_position(db: sqlite3.Connection) -> tuple[int, Position]:
+    saved = db.execute("SELECT body FROM position").fetchone()
+    if saved is None:
+        return 0, Position()
+    return msgspec.msgpack.decode(_checked(saved[0]), type=tuple[int, Position])
+
+
+def _summed(value: object) -> bytes:
+    """SQLite does not notice a changed byte in a row, and one could turn a receipt into a to-do."""
+    body = msgspec.msgpack.encode(value)
+    return zlib.crc32(body).to_bytes(4) + body
+
+
+def _checked(stored: object) -> bytes:
+    if not isinstance(stored, bytes) or zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
+        raise sqlite3.DatabaseError("a row of the decider's file is damaged")
+    return stored[4:]
 
 
 def _forget_ms(row: Row) -> int | None:
