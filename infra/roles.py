@@ -41,6 +41,12 @@ async def _outbox(app: App, settings: Settings, stop: asyncio.Event, ready: Read
     await run_outbox(app, settings, await _worker_key(settings), stop, ready)
 
 
+async def _projector(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+    from remit.projections.live import run_projector
+
+    await run_projector(app, settings, stop, ready)
+
+
 async def _worker_key(settings: Settings) -> Key:
     from remit.streams.client import connect
 
@@ -62,6 +68,7 @@ ROLES: dict[str, Role] = {
     "decider": _decider,
     "outbox": _outbox,
     "http": _http,
+    "projector": _projector,
 }
 
 

@@ -3,6 +3,7 @@
 from remit.kernel.state import Row
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
+from remit.schemas.hashing import digest
 from remit.schemas.limits import Hold
 from remit.schemas.operations import Status
 
@@ -127,3 +128,7 @@ class Usage(Row, frozen=True, kw_only=True):
 def row_key(*parts: object) -> str:
     """Names hold no control characters, so this is never ambiguous."""
     return "\x1f".join(map(str, parts))
+
+
+def undo_key(key: str, earlier_tries: int) -> str:
+    return digest("remit.undo", key, str(earlier_tries))[:16].hex()

@@ -1,12 +1,11 @@
 """Reversing a write. An undo is an operation with its own key, governed like any other."""
 
 from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op, Task, row_key
+from remit.kernel.rows import Op, Task, row_key, undo_key
 from remit.kernel.rules import judging
 from remit.kernel.rules.access import require_operator
 from remit.schemas.control import UNDO_SUFFIX
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.hashing import digest
 from remit.schemas.intents import Undo
 from remit.schemas.operations import Proposed, UndoRequested
 
@@ -55,7 +54,7 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
     if op.undo and ((last := draft.op(op.undo)).status == "executed" or not last.is_final):
         draft.emit(UndoRequested(op.key, op.undo, whole_task or op.undo_goes_on))
         return
-    key = digest("remit.undo", op.key, str(op.undo_tries))[:16].hex()
+    key = undo_key(op.key, op.undo_tries)
     spec = draft.control.manifest.tools[op.tool + UNDO_SUFFIX].spec
     draft.emit(UndoRequested(op.key, key, whole_task))
     draft.emit(

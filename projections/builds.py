@@ -1,0 +1,155 @@
+"""Beginning, switching and dropping builds. Each change is one Redis transaction."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from redis import Redis
+
+from remit.projections import layout
+from remit.projections.advance import Place
+from remit.projections.layout import Build, Keys, Part, Slot, Standing
+from remit.schemas.errors import RemitError
+from remit.streams import log, topics
+from remit.streams.settings import Settings
+
+T = TypeVar("T")
+Slots = dict[str, Build]
+
+LEASE_S = 5
+
+
+class Builds:
+    def __init__(self, settings: Settings, redis: Redis) -> None:
+        self.settings, self.keys = settings, Keys(settings.namespace)
+        self.redis: Any = redis
+        shape = topics.describe(settings)
+        self.partitions, self.log = list(range(shape.partitions)), shape.events_id
+
+    def ends(self) -> dict[int, int]:
+        return log.ends(self.settings, "events", self.partitions)
+
+    def all(self) -> dict[str, Slots]:
+        return layout.slots_of(self.redis.hgetall(self.keys.views))
+
+    def standing(self, build: Build) -> Standing:
+        return layout.standing_of(self.redis.hgetall(self.keys.of(build, "places")))
+
+    def begin(
+        self, view: str, version: int, ends: Mapping[int, int], needed: Callable[[Slots], bool]
+    ) -> Build | None:
+        """Make an empty build the view's next, if that is still `needed`. Return the next."""
+        build = Build(view, version, self.log, secrets.token_hex(4))
+        places = dict.fromkeys(self.partitions, msgspec.json.encode(Place()))
+
+        def change(slots: Slots, pipe: Any) -> Build | None:
+            if needed(slots):
+                pipe.hset(self.keys.of(build, "places"), mapping=places | _target(ends))
+                slots["next"] = build
+            return slots.get("next")
+
+        return self._change(view, change)
+
+    def switch(self, build: Build) -> bool:
+        """Make the build active, if it is whole and no reader would be taken back in time."""
+
+        def change(slots: Slots, _: Any) -> bool:
+            if slots.get("next") == build and self._has_caught_up(build, slots.get("active")):
+                if "active" in slots:
+                    slots["previous"] = slots["active"]
+                slots["active"] = slots.pop("next")
+            return slots.get("active") == build
+
+        return self._change(build.view, change)
+
+    def _has_caught_up(self, build: Build, active: Build | None) -> bool:
+        with self.redis.pipeline() as pipe:  # both at one instant
+            for each in (build, active or build):
+                pipe.hgetall(self.keys.of(each, "places"))
+            new, old = map(layout.standing_of, pipe.execute())
+        for number, place in new.places.items():
+            rival = old.places.get(number, place)
+            # A view that stops is better than none, and no worse than one that stops there too.
+            stops_too = place.stop and rival.stop
+            if place.index < rival.index or (lag_of(new, number) and not stops_too):
+                return False
+        return bool(new.places)
+
+    def recall(self, view: str) -> Build:
+        """Make the previous build the next, to catch up from where it was left."""
+        ends = self.ends()
+
+        def change(slots: Slots, pipe: Any) -> Build:
+            if "previous" not in slots:
+                raise RemitError(f"The view {view} has no previous build to go back to.")
+            build = slots["next"] = slots.pop("previous")
+            pipe.hset(self.keys.of(build, "places"), mapping=_target(ends))
+            return build
+
+        return self._change(view, change)
+
+    def drop(self, view: str, unwanted: Callable[[str, Build], bool]) -> None:
+        def change(slots: Slots, _: Any) -> None:
+            for slot in [slot for slot, build in slots.items() if unwanted(slot, build)]:
+                del slots[slot]
+
+        self._change(view, change)
+
+    def retry(self, build: Build, partitions: list[int]) -> None:
+        """Lift the stops in these partitions, since the fold may have been mended."""
+        name = self.keys.of(build, "places")
+
+        def change(pipe: Any) -> None:
+            places = layout.standing_of(pipe.hgetall(name)).places
+            pipe.multi()
+            for number, place in places.items():
+                if place.stop and number in partitions:
+                    lifted = msgspec.structs.replace(place, stop=None)
+                    pipe.hset(name, number, msgspec.json.encode(lifted))
+
+        self.redis.transaction(change, name)
+
+    def lease(self, build: Build) -> None:
+        """Spare projectors from folding the same records. Safety never rests on it."""
+        self.redis.set(self.keys.of(build, "lease"), 1, ex=LEASE_S)
+
+    def is_leased(self, build: Build) -> bool:
+        return bool(self.redis.exists(self.keys.of(build, "lease")))
+
+    def _change(self, view: str, change: Callable[[Slots, Any], T]) -> T:
+        """Store the slots as `change` leaves them, and delete each build that it leaves out."""
+
+        def attempt(pipe: Any) -> T:
+            before = layout.slots_of(pipe.hgetall(self.keys.views)).get(view, {})
+            pipe.multi()
+            result = change(slots := dict(before), pipe)
+            for slot in get_args(Slot):
+                if slot in before and slot not in slots:
+                    pipe.hdel(self.keys.views, layout.slot_field(view, slot))
+                elif slots.get(slot) != before.get(slot):
+                    pipe.hset(self.keys.views, layout.slot_field(view, slot), str(slots[slot]))
+            for build in set(before.values()) - set(slots.values()):
+                pipe.unlink(*(self.keys.of(build, part) for part in get_args(Part)))
+            return result
+
+        result: T = self.redis.transaction(attempt, self.keys.views, value_from_callable=True)
+        return result
+
+
+def lag_of(standing: Standing, partition: int) -> int:
+    return layout.lag(standing.places[partition], standing.target[partition])
+
+
+def _target(ends: Mapping[int, int]) -> dict[Any, bytes]:
+    return {layout.TARGET: msgspec.json.encode(ends)}
+
+
+@contextmanager
+def open_builds(settings: Settings) -> Iterator[Builds]:
+    with Redis.from_url(settings.redis_url, **layout.CONNECTION) as redis:
+        try:
+            yield Builds(settings, redis)
+        except layout.UNREACHABLE as error:
+            raise layout.RedisUnreachable(settings, error) from None

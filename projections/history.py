@@ -1,0 +1,41 @@
+"""Reading chosen decisions from the log, without the rest of their partition."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+from confluent_kafka import TopicPartition
+
+from remit.schemas.envelopes import Record
+from remit.schemas.errors import RemitError
+from remit.streams import clients, log, topics
+from remit.streams.settings import Settings
+
+_FETCH_BYTES = 128 * 1024
+_WORTH_A_SEEK = 1000  # offsets
+
+
+def records_at(settings: Settings, partition: int, offsets: Iterable[int]) -> Iterator[Record]:
+    wanted, topic = deque(offsets), settings.topic("events")
+    if not wanted:
+        return
+    small = {"max_partition_fetch_bytes": _FETCH_BYTES, "queued_min_messages": 1}
+    config = small | {"fetch_wait_max_ms": 5, "fetch_queue_backoff_ms": 1}
+    with closing(clients.consumer(settings, **config)) as consumer:
+        consumer.assign([TopicPartition(topic, partition, wanted[0])])
+        give_up = time.monotonic() + topics.TIMEOUT_S
+        while wanted:
+            records = log.take(consumer, 0.1)
+            if records:
+                give_up = time.monotonic() + topics.TIMEOUT_S
+            elif time.monotonic() > give_up:
+                raise topics.Unreachable(settings)
+            for record in records:
+                if wanted and record.offset > wanted[0]:
+                    raise RemitError("The sessions view does not match the log. Run: remit rebuild")
+                if wanted and record.offset == wanted[0]:
+                    wanted.popleft()
+                    yield record
+            if wanted and records and wanted[0] - records[-1].offset > _WORTH_A_SEEK:
+                consumer.seek(TopicPartition(topic, partition, wanted[0]))

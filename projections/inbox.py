@@ -1,0 +1,124 @@
+"""The inbox view: what waits for a human.
+
+An item is small, and names its subject. To add a kind, add it to `Kind`, write a fold that calls
+`_open` and one that removes the item, list both in `_FOLDS`, and raise the view's version.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any, Literal
+
+import msgspec
+
+from remit.kernel.rows import undo_key
+from remit.projections.projection import Projection, Step, entry, sortable, types
+from remit.schemas import operations as e
+from remit.schemas.control import NOTIFY
+from remit.schemas.envelopes import Decision
+from remit.schemas.limits import ReservationRequested
+from remit.schemas.model import Event
+
+Kind = Literal["pending", "ambiguous", "escalated", "duplicate"]
+
+_MOST_UNDOS = 1000
+
+
+class Waiting(msgspec.Struct, array_like=True, gc=False, tag=0):
+    kind: Kind
+    session: str
+    since_ms: int
+    cause: str | None = None
+
+
+class Notice(msgspec.Struct, array_like=True, gc=False, tag=1):
+    """Marks a notice that is on its way, so that its troubles make no item."""
+
+
+Row = Waiting | Notice
+Rows = dict[str, Row]
+
+
+def _open(rows: Rows, key: str, kind: Kind, decision: Decision, cause: str | None = None) -> None:
+    earlier = rows.get(key)
+    if not isinstance(earlier, Notice):
+        since_ms = earlier.since_ms if isinstance(earlier, Waiting) else decision.now_ms
+        rows[key] = Waiting(kind, decision.session, since_ms, cause)
+
+
+def _moved_on(rows: Rows, event: Any, _: Decision) -> None:
+    if isinstance(rows.get(event.key), Waiting):
+        del rows[event.key]
+
+
+def _ended(rows: Rows, event: Any, _: Decision) -> None:
+    rows.pop(event.key, None)
+
+
+def _no_longer_pending(rows: Rows, event: Any, _: Decision) -> None:
+    if isinstance(item := rows.get(event.key), Waiting) and item.kind == "pending":
+        del rows[event.key]
+
+
+def _proposed(rows: Rows, event: e.Proposed, _: Decision) -> None:
+    if event.tool == NOTIFY:
+        rows[event.key] = Notice()
+
+
+def _escalated(rows: Rows, event: e.Escalated, decision: Decision) -> None:
+    kind: Kind = "ambiguous" if event.cause == "ambiguous" else "escalated"
+    _open(rows, event.key, kind, decision, event.cause)
+
+
+def _undo_requested(rows: Rows, event: e.UndoRequested, _: Decision) -> None:
+    rows.pop(event.key, None)  # an undo is a human's answer to a duplicate
+    for key in _earlier_undos(event):
+        rows.pop(key, None)
+
+
+def _earlier_undos(event: e.UndoRequested) -> Iterator[str]:
+    """Those that failed, which stop mattering once another begins."""
+    keys = (undo_key(event.key, tries) for tries in range(_MOST_UNDOS))
+    return takewhile(event.undo_key.__ne__, keys)
+
+
+_FOLDS: dict[type[Event], Callable[[Rows, Any, Decision], None]] = {
+    e.Proposed: _proposed,
+    e.Held: lambda rows, event, at: _open(rows, event.key, "pending", at),
+    e.BecameAmbiguous: lambda rows, event, at: _open(rows, event.key, "ambiguous", at),
+    e.DuplicateDetected: lambda rows, event, at: _open(rows, event.key, "duplicate", at),
+    e.Escalated: _escalated,
+    e.UndoRequested: _undo_requested,
+    **dict.fromkeys([e.FactsOrdered, ReservationRequested], _no_longer_pending),
+    **dict.fromkeys([e.FactsFetched, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on),
+    **dict.fromkeys([e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn], _ended),
+}
+
+
+def _subjects(event: Any, session: str) -> tuple[str, ...]:
+    """The rows that an event's fold reads."""
+    return (event.key, *_earlier_undos(event)) if type(event) is e.UndoRequested else (event.key,)
+
+
+class Inbox(Projection[Row]):
+    name, version, wants = "inbox", 1, types(_FOLDS)
+    load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
+    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
+
+    def keys(self, steps: Sequence[Step]) -> set[str]:
+        return {
+            key
+            for step in steps
+            for event in step.events
+            if type(event) in _FOLDS
+            for key in _subjects(event, step.decision.session)
+        }
+
+    def fold(self, rows: Rows, step: Step) -> None:
+        for event in step.events:
+            if fold := _FOLDS.get(type(event)):
+                fold(rows, event, step.decision)
+
+    def entries(self, key: str, row: Row) -> tuple[str, ...]:
+        if not isinstance(row, Waiting):
+            return ()
+        return (entry(row.kind, sortable(row.since_ms), key),)

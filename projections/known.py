@@ -1,0 +1,24 @@
+"""The folds that a process has the code for."""
+
+from typing import Any
+
+from remit.kernel.app import App
+from remit.projections.inbox import Inbox
+from remit.projections.operations import Operations
+from remit.projections.projection import Projection
+from remit.projections.sessions import Sessions
+from remit.schemas.vault import Vault
+
+Known = dict[tuple[str, int], Projection[Any]]
+
+SESSIONS, OPERATIONS, INBOX = Sessions(), Operations(), Inbox()
+
+
+def known(app: App | None, vault: Vault) -> Known:
+    """Operations come before the inbox, so that an item never names one that is not there."""
+    views: list[Projection[Any]] = [OPERATIONS, SESSIONS, INBOX]
+    return {(view.name, view.version): view for view in views}
+
+
+def latest(views: Known) -> dict[str, int]:
+    return {name: max(v for n, v in views if n == name) for name, _ in views}

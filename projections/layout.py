@@ -1,0 +1,100 @@
+"""Where views are in Redis.
+
+    remit:{NAMESPACE}:views              hash: "VIEW SLOT" -> build
+    remit:{NAMESPACE}:BUILD:places       hash: partition -> place; "target" -> offsets to reach
+    remit:{NAMESPACE}:BUILD:rows         hash: key -> row
+    remit:{NAMESPACE}:BUILD:index        sorted set, read by ranges of text
+    remit:{NAMESPACE}:BUILD:sequences    hash: session -> its last folded decision
+    remit:{NAMESPACE}:BUILD:lease        present while `remit rebuild` works on the build
+
+A build is one version of one view, folded from offset zero. Readers use the `active` one, the
+`next` is catching up, and the `previous` is kept for a rollback.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from redis import ConnectionError as RedisConnectionError
+from redis import TimeoutError as RedisTimeoutError
+
+from remit.projections.advance import Place
+from remit.schemas.errors import RemitError
+from remit.streams.settings import Settings
+
+Slot = Literal["active", "next", "previous"]
+Part = Literal["places", "rows", "index", "sequences", "lease"]
+
+TARGET = b"target"
+UNREACHABLE = (RedisConnectionError, RedisTimeoutError)
+CONNECTION: dict[str, Any] = {"socket_timeout": 30, "socket_connect_timeout": 5}
+
+_place = msgspec.json.Decoder(Place).decode
+
+
+class RedisUnreachable(RemitError):
+    def __init__(self, settings: Settings, error: Exception) -> None:
+        hint = "Is `remit dev` running?" if settings.dev else "Check REMIT_REDIS."
+        super().__init__(f"Redis does not answer ({str(error).rstrip('.')}). {hint}")
+
+
+class Build(NamedTuple):
+    view: str
+    version: int
+    log: str  # the id of the events topic that it was folded from
+    nonce: str
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self))
+
+
+class Standing(NamedTuple):
+    """A build's places, and the offsets at which the log ended when it began."""
+
+    places: dict[int, Place]
+    target: dict[int, int]
+
+    def offset(self, partition: int) -> int:
+        return self.places[partition].offset
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self._prefix = f"remit:{{{namespace}}}:"
+        self.views = self._prefix + "views"
+
+    def of(self, build: Build, part: Part) -> str:
+        return f"{self._prefix}{build}:{part}"
+
+
+def slot_field(view: str, slot: Slot) -> str:
+    return f"{view} {slot}"
+
+
+def build_of(stored: bytes) -> Build:
+    view, version, log, nonce = stored.decode().split(":")
+    return Build(view, int(version), log, nonce)
+
+
+def slots_of(stored: Mapping[bytes, bytes]) -> dict[str, dict[str, Build]]:
+    """Each view's builds, by slot."""
+    views: dict[str, dict[str, Build]] = {}
+    for name, build in sorted(stored.items()):
+        view, slot = name.decode().split()
+        views.setdefault(view, {})[slot] = build_of(build)
+    return views
+
+
+def place_of(stored: bytes) -> Place:
+    return _place(stored)
+
+
+def standing_of(stored: Mapping[bytes, bytes]) -> Standing:
+    """Empty for a build that is gone."""
+    target = msgspec.json.decode(stored.get(TARGET, b"{}"), type=dict[int, int])
+    return Standing({number: _place(stored[b"%d" % number]) for number in target}, target)
+
+
+def lag(place: Place, end: int) -> int:
+    """In offsets. A partition's last is a transaction marker, which no reader is given."""
+    return max(end - place.offset - (place.stop is None), 0)

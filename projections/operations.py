@@ -1,0 +1,264 @@
+"""The operations view: all that an approval card or `remit show` says about an operation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from remit.kernel.rows import FINAL
+from remit.projections.projection import Projection, Step, entry, sortable, types
+from remit.schemas import operations as e
+from remit.schemas.control import NOTIFY, Safety
+from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.limits import ReservationRequested
+from remit.schemas.model import Event
+
+
+class Approval(msgspec.Struct, array_like=True, gc=False):
+    role: str
+    by: str
+    at_ms: int
+
+
+class Attempt(msgspec.Struct, array_like=True, gc=False):
+    """`outcome` is executing, executed, failed, ambiguous or duplicate."""
+
+    number: int
+    worker: str
+    granted_ms: int
+    deadline_ms: int
+    outcome: str = "executing"
+    ended_ms: int | None = None
+    reason: Payload | None = None
+
+
+class OperationRecord(msgspec.Struct, array_like=True, gc=False):
+    """Payloads are sealed: open them with `Views.open`, or all at once with `Views.plain`."""
+
+    key: str
+    session: str
+    sequence: int  # of the decision that proposed it
+    agent: str
+    task: str
+    run: int
+    name: str
+    tool: str
+    tool_version: str
+    safety: Safety
+    proposer: str
+    on_behalf_of: str | None
+    correlation: str | None
+    undoes: str | None
+    args: Payload
+    proposed_ms: int
+    updated_ms: int
+    status: e.Status = "proposed"
+    ended_ms: int | None = None
+    proposed_args: Payload | None = None  # the agent's own, once a human has edited them
+    edited_by: str | None = None
+    facts: Payload | None = None
+    rule: str = ""
+    policy_version: str = ""
+    reason: Payload | None = None
+    roles: tuple[str, ...] = ()
+    binding: str = ""
+    expires_ms: int | None = None
+    approvals: tuple[Approval, ...] = ()
+    cost: int = 0
+    halted: bool = False
+    attempts: tuple[Attempt, ...] = ()
+    result: Payload | None = None
+    evidence: str | None = None
+    settled_by: str | None = None  # who rejected, withdrew or resolved it
+    escalated: str | None = None  # the cause
+    undo: str | None = None
+
+    @property
+    def attempt(self) -> int:
+        """The latest attempt's number, which `resolve` asks for."""
+        return self.attempts[-1].number if self.attempts else 0
+
+    @property
+    def is_notice(self) -> bool:
+        return self.tool == NOTIFY
+
+
+def _move(op: OperationRecord, status: e.Status) -> None:
+    if status != op.status:
+        op.status, op.escalated, op.halted = status, None, False
+        op.ended_ms = op.updated_ms if status in FINAL else None
+
+
+def _end(op: OperationRecord, status: e.Status, reason: Payload | None) -> None:
+    _move(op, status)
+    op.reason, op.cost = reason, 0
+
+
+def _close(op: OperationRecord, number: int, outcome: str, reason: Payload | None = None) -> None:
+    for attempt in op.attempts:
+        if attempt.number == number:
+            attempt.outcome, attempt.ended_ms, attempt.reason = outcome, op.updated_ms, reason
+
+
+def _facts_fetched(op: OperationRecord, event: e.FactsFetched, _: Decision) -> None:
+    _move(op, "proposed")
+    op.facts = event.facts
+
+
+def _held(op: OperationRecord, event: e.Held, decision: Decision) -> None:
+    _move(op, "pending")
+    op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
+    op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
+
+
+def _approved(op: OperationRecord, event: e.Approved, decision: Decision) -> None:
+    op.approvals += (Approval(event.role, event.by, decision.now_ms),)
+
+
+def _edited(op: OperationRecord, event: e.Edited, _: Decision) -> None:
+    op.proposed_args = op.proposed_args or op.args
+    op.args, op.edited_by, op.approvals = event.args, event.by, ()
+
+
+def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Decision) -> None:
+    op.approvals = ()
+
+
+def _authorised(op: OperationRecord, event: e.Authorised, decision: Decision) -> None:
+    _move(op, "approved")
+    op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
+    op.roles, op.cost = (), event.cost
+
+
+def _dispatched(op: OperationRecord, event: e.Dispatched, _: Decision) -> None:
+    if op.status != "ambiguous":
+        _move(op, "approved")
+    op.halted = event.halted
+
+
+def _granted(op: OperationRecord, event: e.AttemptGranted, _: Decision) -> None:
+    _move(op, "executing")
+    op.attempts += (Attempt(event.attempt, event.worker, event.granted_ms, event.deadline_ms),)
+
+
+def _attempt_failed(op: OperationRecord, event: e.AttemptFailed, _: Decision) -> None:
+    _move(op, "approved")
+    _close(op, event.attempt, "failed", event.reason)
+    op.reason = event.reason
+
+
+def _doubted(op: OperationRecord, event: e.BecameAmbiguous, _: Decision) -> None:
+    _move(op, "ambiguous")
+    _close(op, event.attempt, "ambiguous", event.reason)
+    op.reason = event.reason
+
+
+def _resolved(op: OperationRecord, event: e.Resolved, _: Decision) -> None:
+    op.settled_by = event.by
+
+
+def _executed(op: OperationRecord, event: e.Executed, _: Decision) -> None:
+    _move(op, "executed")
+    _close(op, event.attempt, "executed")
+    op.result, op.evidence, op.reason = event.result, event.evidence, None
+
+
+def _failed(op: OperationRecord, event: e.Failed, _: Decision) -> None:
+    if op.status in ("executing", "ambiguous"):
+        _close(op, op.attempt, "failed", event.reason)
+    _end(op, "failed", event.reason)
+
+
+def _denied(op: OperationRecord, event: e.Denied, decision: Decision) -> None:
+    _end(op, "denied", event.reason)
+    op.rule, op.policy_version = event.rule, decision.policy_version
+
+
+def _rejected(op: OperationRecord, event: e.Rejected, _: Decision) -> None:
+    _end(op, "rejected", event.reason)
+    op.settled_by = event.by
+
+
+def _withdrawn(op: OperationRecord, event: e.Withdrawn, _: Decision) -> None:
+    _end(op, "withdrawn", None)
+    op.settled_by = event.by
+
+
+def _escalated(op: OperationRecord, event: e.Escalated, _: Decision) -> None:
+    op.escalated, op.reason = event.cause, event.reason
+
+
+def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Decision) -> None:
+    op.undo = event.undo_key
+
+
+_FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Decision], None]] = {
+    e.FactsOrdered: lambda op, *_: _move(op, "fetching"),
+    e.FactsFetched: _facts_fetched,
+    e.Held: _held,
+    e.Approved: _approved,
+    e.Edited: _edited,
+    e.ApprovalsVoided: _voided,
+    ReservationRequested: lambda op, *_: _move(op, "reserving"),
+    e.Authorised: _authorised,
+    e.Dispatched: _dispatched,
+    e.AttemptGranted: _granted,
+    e.AttemptFailed: _attempt_failed,
+    e.BecameAmbiguous: _doubted,
+    e.Resolved: _resolved,
+    e.Executed: _executed,
+    e.Failed: _failed,
+    e.Denied: _denied,
+    e.Rejected: _rejected,
+    e.Expired: lambda op, *_: _end(op, "expired", None),
+    e.Withdrawn: _withdrawn,
+    e.Escalated: _escalated,
+    e.DuplicateDetected: lambda op, event, _: _close(op, event.attempt, "duplicate"),
+    e.UndoRequested: _undo_requested,
+}
+
+
+def _proposed(event: e.Proposed, decision: Decision) -> OperationRecord:
+    return OperationRecord(
+        event.key,
+        decision.session,
+        decision.sequence,
+        event.agent,
+        event.task,
+        event.run,
+        event.name,
+        event.tool,
+        event.tool_version,
+        event.safety,
+        event.proposer,
+        event.on_behalf_of,
+        event.correlation,
+        event.undoes,
+        event.args,
+        decision.now_ms,
+        decision.now_ms,
+    )
+
+
+class Operations(Projection[OperationRecord]):
+    name, version, wants = "operations", 1, types([e.Proposed, *_FOLDS])
+    load = staticmethod(msgspec.msgpack.Decoder(OperationRecord).decode)  # type: ignore[assignment]
+    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
+
+    def keys(self, steps: Sequence[Step]) -> set[str]:
+        events = [event for step in steps for event in step.events]
+        new = {event.key for event in events if type(event) is e.Proposed}
+        return {event.key for event in events if type(event) in _FOLDS} - new
+
+    def fold(self, rows: dict[str, OperationRecord], step: Step) -> None:
+        decision = step.decision
+        for event in step.events:
+            if fold := _FOLDS.get(type(event)):
+                op = rows[event.key]
+                op.updated_ms = decision.now_ms
+                fold(op, event, decision)
+            elif type(event) is e.Proposed:
+                rows[event.key] = _proposed(event, decision)
+
+    def entries(self, key: str, row: OperationRecord) -> tuple[str, ...]:
+        return entry("key", key), entry("session", row.session, sortable(row.sequence), key)

@@ -1,0 +1,220 @@
+"""Asking the views. Every answer comes from one whole build, or `ViewBehind` is raised."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, get_args
+
+import msgspec
+
+from remit.projections import history, inbox, sessions
+from remit.projections.known import INBOX, OPERATIONS, SESSIONS
+from remit.projections.layout import Build
+from remit.projections.operations import OperationRecord as OperationRecord
+from remit.projections.projection import Projection, entry
+from remit.projections.reader import Page as Page
+from remit.projections.reader import Reader
+from remit.projections.reader import ViewBehind as ViewBehind
+from remit.projections.sessions import OFFSETS_PER_ROW
+from remit.projections.sessions import SessionRecord as SessionRecord
+from remit.projections.status import ViewStatus, build_status, view_status
+from remit.schemas.codec import decode, events_of
+from remit.schemas.envelopes import JSON, Decision, Payload, Record
+from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.hashing import Json
+from remit.streams import log, topics
+from remit.streams.link import Decided
+from remit.streams.settings import Settings
+
+ERASED = "[erased]"
+BUILT_IN = (SESSIONS.name, OPERATIONS.name, INBOX.name)
+
+
+@dataclass(frozen=True, slots=True)
+class InboxItem:
+    """`cause` is set once Remit has given up: ambiguous, no_worker or undo_failed."""
+
+    kind: inbox.Kind
+    key: str
+    session: str
+    since_ms: int
+    cause: str | None
+    operation: OperationRecord | None
+
+
+class Views:
+    """`async with Views(settings) as views:`. With no settings, it reads REMIT_*."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings.load()
+        self._reader, self._vault = Reader(self.settings), self.settings.vault()
+        self._partitions: list[int] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._reader.close()
+
+    async def operation(self, key: str) -> OperationRecord | None:
+        """By its key, or by a start of it that no other shares."""
+        start = key.strip().lower()
+        page = await self._page(OPERATIONS, ["key"], prefix=start, limit=2)
+        if page.total > 1 and start:
+            raise RemitError(f"{page.total} operations have keys that begin {start}. Give more.")
+        return page.items[0][1] if page.items and start else None
+
+    async def operations(
+        self, session: str, *, after: str | None = None, limit: int = 100
+    ) -> Page[OperationRecord]:
+        """A session's operations, notices among them, as they were proposed."""
+        ranges = [entry("session", session)]
+        return _rows(await self._page(OPERATIONS, ranges, after=after, limit=limit))
+
+    async def session(self, name: str) -> SessionRecord | None:
+        (row,) = await self._get(SESSIONS, [name])
+        return row if isinstance(row, SessionRecord) else None
+
+    async def sessions(
+        self,
+        *,
+        agent: str | None = None,
+        status: sessions.Status | None = None,
+        prefix: str = "",
+        after: str | None = None,
+        limit: int = 50,
+    ) -> Page[SessionRecord]:
+        """Newest first, or with a `prefix` by name. Remit's own appear only as status `system`."""
+        statuses = _one_of(status, get_args(sessions.Status), "status")
+        order = "name" if prefix else "age"
+        ranges = [entry(order, agent or "", s) for s in statuses if status or s != "system"]
+        return _rows(await self._page(SESSIONS, ranges, prefix=prefix, after=after, limit=limit))
+
+    async def inbox(
+        self, *, kind: inbox.Kind | None = None, after: str | None = None, limit: int = 50
+    ) -> Page[InboxItem]:
+        """What waits for a human, oldest first."""
+        kinds = _one_of(kind, get_args(inbox.Kind), "kind")
+        page = await self._page(INBOX, kinds, after=after, limit=limit)
+        operations = await self._get(OPERATIONS, [key for key, _ in page.items])
+        items = [
+            InboxItem(row.kind, key, row.session, row.since_ms, row.cause, operation)
+            for (key, row), operation in zip(page.items, operations, strict=True)
+        ]
+        return Page(items, page.next, page.total)
+
+    async def records(
+        self, session: str, *, after: int = 0, limit: int | None = None
+    ) -> list[Record]:
+        """The stored bytes of a session's decisions, from sequence number `after` + 1."""
+        found = await self.session(session)
+        if found is None:
+            return []
+        after = max(after, 0)
+        last = found.sequence if limit is None else min(found.sequence, after + limit)
+        first_row, full_rows = after // OFFSETS_PER_ROW, found.sequence // OFFSETS_PER_ROW
+        numbers = range(first_row, min(full_rows, last // OFFSETS_PER_ROW + 1))
+        rows = await self._get(SESSIONS, [sessions.offsets_key(session, n) for n in numbers])
+        offsets = [offset for row in (*rows, found) for offset in row.offsets]
+        wanted = offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)]
+        reading = history.records_at(self.settings, found.partition, wanted)
+        return await asyncio.to_thread(lambda: list(reading))
+
+    async def decisions(
+        self, session: str, *, after: int = 0, limit: int | None = None
+    ) -> list[Decided]:
+        """The same, decoded."""
+        records = await self.records(session, after=after, limit=limit)
+        decisions = ((decode(record.value, Decision), record.offset) for record in records)
+        return [Decided(decision, events_of(decision), offset) for decision, offset in decisions]
+
+    async def open(self, payload: Payload | None) -> Json:
+        """A payload's value, or `ERASED`."""
+        try:
+            if payload and payload.media_type != JSON:
+                return f"[{payload.size} bytes of {payload.media_type}]"
+            return await self._vault.aopen(payload)
+        except RefusalError as why:
+            if why.code != Refusal.PAYLOAD_ERASED:
+                raise
+            return ERASED
+
+    async def plain(self, value: Any) -> Json:
+        """A record, page, item or event as JSON, with every payload opened."""
+        match value:
+            case Payload():
+                return await self.open(value)
+            case SessionRecord():
+                fields = msgspec.structs.asdict(value) | {"status": value.status}
+                return await self.plain({n: v for n, v in fields.items() if n not in _INTERNAL})
+            case msgspec.Struct():
+                return await self.plain(msgspec.structs.asdict(value))
+            case Page() | InboxItem():
+                return await self.plain({name: getattr(value, name) for name in value.__slots__})
+            case dict():
+                return {name: await self.plain(each) for name, each in value.items()}
+            case list() | tuple():
+                return [await self.plain(each) for each in value]
+            case _:
+                return value.hex() if isinstance(value, bytes) else value
+
+    async def status(self) -> list[ViewStatus]:
+        ends, views = await self._ends(), await self._reader.builds()
+        statuses = []
+        for name in dict.fromkeys([*BUILT_IN, *views]):
+            builds = {
+                slot: build_status(build, await self._reader.standing(build), ends)
+                for slot, build in views.get(name, {}).items()
+            }
+            statuses.append(view_status(name, builds))
+        return statuses
+
+    async def catch_up(self, *views: str, timeout_s: float = 30) -> None:
+        """Read your writes: wait until these views, or the built-in ones, hold all decisions."""
+        ends = await self._ends()
+        for view in views or BUILT_IN:
+            await self._reader.wait(view, ends, timeout_s)
+
+    async def _ends(self) -> dict[int, int]:
+        if not self._partitions:
+            shape = await asyncio.to_thread(topics.describe, self.settings)
+            self._partitions = list(range(shape.partitions))
+        return await asyncio.to_thread(log.ends, self.settings, "events", self._partitions)
+
+    async def _get(self, view: Projection[Any], keys: Sequence[str]) -> list[Any]:
+        async def query(build: Build) -> list[Any]:
+            _require_version(view, build)
+            return [row and view.load(row) for row in await self._reader.rows(build, keys)]
+
+        return await self._reader.read(view.name, query)
+
+    async def _page(
+        self, view: Projection[Any], ranges: Sequence[str], **where: Any
+    ) -> Page[tuple[str, Any]]:
+        async def query(build: Build) -> Page[tuple[str, Any]]:
+            _require_version(view, build)
+            page = await self._reader.page(build, ranges, **where)
+            return Page([(key, view.load(row)) for key, row in page.items], page.next, page.total)
+
+        return await self._reader.read(view.name, query)
+
+
+_INTERNAL = ("offsets", "notices")
+
+
+def _require_version(view: Projection[Any], build: Build) -> None:
+    if build.version != view.version:
+        raise ViewBehind(
+            f"Redis holds version {build.version} of the view {view.name}, and this release reads "
+            f"version {view.version}. Run this release's projector, or: remit rebuild"
+        )
+
+
+def _rows(page: Page[tuple[str, Any]]) -> Page[Any]:
+    return Page([row for _, row in page.items], page.next, page.total)
+
+
+def _one_of(chosen: str | None, choices: tuple[str, ...], what: str) -> tuple[str, ...]:
+    if chosen and chosen not in choices:
+        raise RemitError(f"{chosen!r} is no {what}. Choose from {', '.join(choices)}.")
+    return (chosen,) if chosen else choices

@@ -1,0 +1,133 @@
+"""Reading rows and pages from whichever build of a view is active."""
+
+import asyncio
+import base64
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from redis.asyncio import Redis
+
+from remit.projections import layout
+from remit.projections.layout import Build, Keys, Standing
+from remit.projections.projection import END
+from remit.schemas.errors import RemitError
+from remit.streams.settings import Settings
+
+T = TypeVar("T")
+
+MAX_PAGE = 1000
+_PAST_ALL = b"\xff"  # no byte of UTF-8 is as great
+
+
+class ViewBehind(RemitError):
+    """The view cannot answer yet: it is being built, has stopped, or has no projector."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    """Pass `next` as `after` to get the following page. It is None on the last."""
+
+    items: list[T]
+    next: str | None
+    total: int
+
+
+class Reader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._keys = settings, Keys(settings.namespace)
+        self._redis: Any = Redis.from_url(settings.redis_url, **layout.CONNECTION)
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+    async def _ask(self, asking: Awaitable[Any]) -> Any:
+        try:
+            return await asking
+        except layout.UNREACHABLE as error:
+            raise layout.RedisUnreachable(self._settings, error) from None
+
+    async def builds(self) -> dict[str, dict[str, Build]]:
+        return layout.slots_of(await self._ask(self._redis.hgetall(self._keys.views)))
+
+    async def standing(self, build: Build) -> Standing:
+        places = self._redis.hgetall(self._keys.of(build, "places"))
+        return layout.standing_of(await self._ask(places))
+
+    async def active(self, view: str) -> Build | None:
+        field = layout.slot_field(view, "active")
+        stored = await self._ask(self._redis.hget(self._keys.views, field))
+        return layout.build_of(stored) if stored else None
+
+    async def read(self, view: str, query: Callable[[Build], Awaitable[T]]) -> T:
+        """Ask again if the build was replaced or flushed meanwhile."""
+        build = await self.active(view)
+        while build:
+            answer, asked = await query(build), build
+            if (build := await self.active(view)) == asked:
+                return answer
+        if view in await self.builds():
+            raise ViewBehind(f"The view {view} is behind: it is being built. See: remit views")
+        raise ViewBehind(
+            f"The view {view} is behind: Redis does not hold it. "
+            "Start a projector, or run: remit rebuild"
+        )
+
+    async def rows(self, build: Build, keys: Sequence[str]) -> list[bytes | None]:
+        if not keys:
+            return []
+        return list(await self._ask(self._redis.hmget(self._keys.of(build, "rows"), keys)))
+
+    async def page(
+        self,
+        build: Build,
+        ranges: Sequence[str],
+        *,
+        prefix: str = "",
+        after: str | None = None,
+        limit: int,
+    ) -> Page[tuple[str, bytes]]:
+        """Keys and rows, merged in order from index entries that begin with one of `ranges`."""
+        if not 1 <= limit <= MAX_PAGE:
+            raise RemitError(f"A page holds 1 to {MAX_PAGE} items, not {limit}.")
+        index, start = self._keys.of(build, "index"), prefix.encode(errors="replace")
+        heads = [(each + END).encode(errors="replace") for each in ranges]
+        bound, place = (b"(", max(_place(after), start)) if after else (b"[", start)
+        async with self._redis.pipeline() as pipe:
+            for head in heads:
+                last = b"(" + head + start + _PAST_ALL
+                pipe.zrangebylex(index, bound + head + place, last, 0, limit + 1)
+                pipe.zlexcount(index, b"[" + head + start, last)
+            answers = await self._ask(pipe.execute())
+        found = zip(heads, answers[::2], strict=True)
+        places = sorted(entry[len(head) :] for head, entries in found for entry in entries)
+        keys = [each.decode().rpartition(END)[2] for each in places[:limit]]
+        rows = zip(keys, await self.rows(build, keys), strict=True)
+        cursor = base64.urlsafe_b64encode(places[limit - 1]).decode() if places[limit:] else None
+        return Page([(key, row) for key, row in rows if row], cursor, sum(answers[1::2]))
+
+    async def wait(self, view: str, ends: Mapping[int, int], timeout_s: float) -> None:
+        """Return once the active build has read up to these ends of partitions."""
+        clock = asyncio.get_running_loop().time
+        give_up, pause_s = clock() + timeout_s, 0.005
+        while True:
+            build = await self.active(view)
+            places = (await self.standing(build)).places if build else {}
+            late = [at for n, at in places.items() if layout.lag(at, ends.get(n, 0))]
+            if places and not late:
+                return
+            if stop := next((at.stop for at in late if at.stop), None):
+                raise ViewBehind(f"The view {view} has stopped at {stop}")
+            if clock() > give_up:
+                raise ViewBehind(
+                    f"The view {view} is still behind after {timeout_s:g} s. "
+                    "Check that a projector is running, with: remit views"
+                )
+            await asyncio.sleep(pause_s := min(pause_s * 1.5, 0.2))
+
+
+def _place(cursor: str) -> bytes:
+    try:
+        return base64.b64decode(cursor, b"-_", validate=True)
+    except ValueError:
+        raise RemitError("That is no page's `next`. Start again from the first page.") from None

@@ -1,0 +1,125 @@
+"""Rebuilding views from offset zero, beside the builds that readers are using."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from remit.kernel.app import App
+from remit.projections.builds import Builds, Slots, open_builds
+from remit.projections.feeder import Fed, catch_up
+from remit.projections.known import Known, known, latest
+from remit.projections.layout import Build
+from remit.schemas.errors import RemitError
+from remit.streams.settings import Settings
+
+Progress = Callable[[int, int], None]  # offsets read, and offsets to read
+
+_REPORT_EVERY_S = 0.2
+
+
+def rebuild(
+    settings: Settings,
+    app: App | None = None,
+    views: Sequence[str] = (),
+    progress: Progress = lambda done, total: None,
+) -> list[str]:
+    """Build the latest version of the named views, or of all, switch to it, and give their names.
+
+    It blocks, needs no projector, and resumes a rebuild that was cut short.
+    """
+    folds = known(app, settings.vault())
+    versions = _chosen(folds, views)
+    with open_builds(settings) as builds:
+        ends, fed = builds.ends(), {}
+        for name, version in versions.items():
+            builds.drop(name, lambda _, build: build.log != builds.log)
+            build = builds.begin(name, version, ends, partial(_is_not_begun, version))
+            assert build, "it was begun, now or earlier"
+            fed[build] = folds[name, version]
+        _finish(builds, fed, progress)
+    return list(versions)
+
+
+def begin(settings: Settings, view: str) -> None:
+    """Start a rebuild of the active version and return. Projectors carry it out."""
+    with open_builds(settings) as builds:
+        active = builds.all().get(view, {}).get("active")
+        if active is None:
+            raise RemitError(f"No view called {view} has been built. List them with: remit views")
+        builds.begin(view, active.version, builds.ends(), lambda slots: "next" not in slots)
+
+
+def roll_back(
+    settings: Settings,
+    view: str,
+    app: App | None = None,
+    progress: Progress = lambda done, total: None,
+) -> None:
+    """Go back to the previous build, once it has caught up with what it missed."""
+    folds = known(app, settings.vault())
+    with open_builds(settings) as builds:
+        previous = builds.all().get(view, {}).get("previous")
+        if previous and (view, previous.version) not in folds:
+            raise RemitError(
+                f"Going back needs the fold of version {previous.version} of {view}. "
+                "Name an app that has it with --app."
+            )
+        build = builds.recall(view)
+        _finish(builds, {build: folds[view, build.version]}, progress)
+
+
+def discard(settings: Settings, views: Sequence[str] = ()) -> None:
+    """Delete every build of these views, or of all, but the active one."""
+    with open_builds(settings) as builds:
+        present = builds.all()
+        if unknown := set(views) - set(present):
+            raise RemitError(f"There is no view called {min(unknown)}. List them with: remit views")
+        for view in views or present:
+            builds.drop(view, lambda slot, _: slot != "active")
+
+
+def _chosen(folds: Known, names: Sequence[str]) -> dict[str, int]:
+    versions = latest(folds)
+    if unknown := set(names) - set(versions):
+        raise RemitError(
+            f"There is no view called {min(unknown)}. Choose from {', '.join(sorted(versions))}, "
+            "or name the app that has it with --app."
+        )
+    return {name: version for name, version in versions.items() if not names or name in names}
+
+
+def _is_not_begun(version: int, slots: Slots) -> bool:
+    return "next" not in slots or slots["next"].version != version
+
+
+def _finish(builds: Builds, fed: Fed, progress: Progress) -> None:
+    for build in fed:
+        builds.retry(build, builds.partitions)
+    while fed:
+        ends, report_at = builds.ends(), 0.0
+        for _ in catch_up(builds, fed, ends):
+            if time.monotonic() >= report_at:
+                _report(builds, fed, ends, progress)
+                report_at = time.monotonic() + _REPORT_EVERY_S
+        _report(builds, fed, ends, progress)
+        switched = [build for build in fed if builds.switch(build)]
+        for build in fed:
+            _require_sound(builds, build)
+        fed = {build: view for build, view in fed.items() if build not in switched}
+
+
+def _report(builds: Builds, fed: Fed, ends: dict[int, int], progress: Progress) -> None:
+    done = []
+    for build in fed:
+        builds.lease(build)
+        done.append(sum(min(at.offset, ends[n]) for n, at in builds.standing(build).places.items()))
+    progress(min(done), sum(ends.values()))
+
+
+def _require_sound(builds: Builds, build: Build) -> None:
+    places = builds.standing(build).places
+    if not places:
+        raise RemitError(f"The new build of {build.view} was discarded, or Redis was flushed.")
+    for place in places.values():
+        if place.stop:
+            raise RemitError(f"Version {build.version} of {build.view} stops at {place.stop}")

@@ -1,0 +1,52 @@
+import asyncio
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from remit.cli.common import json_option, load_app
+from remit.cli.views import report
+from remit.projections import rebuild
+from remit.projections.queries import Views
+from remit.projections.status import ViewStatus
+from remit.streams.settings import Settings
+
+
+@click.command("rebuild")
+@click.argument("views", nargs=-1)
+@click.option("--app", "app_name", metavar="APP", help="The app whose own views to include.")
+@click.option("--rollback", is_flag=True, help="Go back to the previous build instead.")
+@click.option("--discard", is_flag=True, help="Delete unfinished and previous builds instead.")
+@json_option
+def command(
+    views: tuple[str, ...], app_name: str | None, rollback: bool, discard: bool, as_json: bool
+) -> None:
+    """Rebuild VIEWS, or all of them, from offset zero.
+
+    Readers keep the old build until the new one has caught up. It works with or without a
+    projector, and resumes if it was cut short.
+    """
+    if rollback and (discard or not views):
+        raise click.UsageError("--rollback takes the names of views, and no --discard.")
+    settings, app = Settings.load(), load_app(app_name) if app_name else None
+    console = Console(stderr=True)
+    with Progress(console=console, disable=discard or not console.is_terminal) as bar:
+        task = bar.add_task("Folding the log", total=None)
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done or not total, total=total or 1)
+
+        if discard:
+            rebuild.discard(settings, views)
+        elif rollback:
+            for view in views:
+                rebuild.roll_back(settings, view, app, show)
+        else:
+            rebuild.rebuild(settings, app, views, show)
+    statuses = asyncio.run(_statuses(settings))
+    report([status for status in statuses if not views or status.name in views], as_json)
+
+
+async def _statuses(settings: Settings) -> list[ViewStatus]:
+    async with Views(settings) as views:
+        return await views.status()
