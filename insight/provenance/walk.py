@@ -52,7 +52,8 @@ class _Walk:
         key, op = self._key, self._op
         self._operation(key, "effect")
         for moment in self._story.outcomes:
-            assert isinstance(outcome := moment.event, OutcomeAttached)
+            outcome = moment.event
+            assert isinstance(outcome, OutcomeAttached)
             if (outcome.agent, outcome.task) == (op.agent, op.task) and (
                 outcome.operation in (None, key)
             ):
@@ -86,7 +87,8 @@ class _Walk:
 
     def _proposal(self, moment: Moment) -> None:
         story, op = self._story, self._op
-        assert isinstance(proposed := moment.event, e.Proposed)
+        proposed = moment.event
+        assert isinstance(proposed, e.Proposed)
         proposal = self._attach(self._key, "proposed by", "proposal", op.proposer, moment)
         if began := story.runs.get(run := (op.agent, op.task, proposed.run)):
             self._attach(proposal, "in", "run", f"run {proposed.run} of {op.task}", began)
@@ -129,7 +131,8 @@ class _Walk:
     def _input(self, reference: str) -> tuple[str, ...]:
         """Add an artifact or an operation, and return what it rests on in turn."""
         if moment := self._story.artifacts.get(reference):
-            assert isinstance(artifact := moment.event, ArtifactRecorded)
+            artifact = moment.event
+            assert isinstance(artifact, ArtifactRecorded)
             body = plain(artifact.body, self._vault)
             self._add(reference, artifact.kind, f"{artifact.kind} {reference[:8]}", moment, body)
             return artifact.inputs
