@@ -104,7 +104,7 @@ class _Walk:
         ]
         for _, key in () if cited else self._newest(earlier):
             self._edges.append(Edge(proposal, "came after", self._operation(key), "inferred"))
-        said = [
+        said: list[tuple[Moment, str]] = [
             (m, remark.kind)
             for m in story.remarks
             if isinstance(remark := m.event, Remarked)
