@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Protocol, Unpack, overload
 import pydantic
 
 from remit.kernel.operation import Operation
-from remit.kernel.signatures import Function
+from remit.kernel.signatures import Function, describing
 from remit.kernel.tools import Options, P, R, Tool
 from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
@@ -97,9 +97,13 @@ class App:
         limits: dict[str, Limit] = {}
         for limit in (limit for spec in specs for limit in spec.limits):
             first = limits.setdefault(limit.name, limit)
-            if (first.maximum, first.per) != (limit.maximum, limit.per):
+            if _terms(first) != _terms(limit):
                 raise RemitError(f"Two tools give the limit {limit.name} different terms.")
-        notes = pydantic.TypeAdapter(self._notes).json_schema() if self._notes else {}
+        taken = BUILT_IN_GROUPS | self.tools.keys()
+        if clashes := sorted(taken.intersection(group for spec in specs for group in spec.groups)):
+            raise RemitError(f"{clashes[0]} names a tool or a built-in group. Rename the group.")
+        with describing(f"the notes of {self.name}"):
+            notes = pydantic.TypeAdapter(self._notes).json_schema() if self._notes else {}
         return Applied(
             app=self.name,
             policy=read_policy(self.policy_path),
@@ -107,6 +111,11 @@ class App:
             notes_schema=json.dumps(notes, sort_keys=True),
             remind_ms=round(self._remind * 1000),
         )
+
+
+def _terms(limit: Limit) -> tuple[object, ...]:
+    """Tools may call the fields by different names, but must count the same kind of thing."""
+    return limit.maximum, limit.per, limit.sum is None, limit.by is None
 
 
 def read_policy(path: Path) -> str:

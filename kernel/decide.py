@@ -43,7 +43,7 @@ def refused(
 def _admit(request: Request, now_ms: int) -> None:
     intent, expires_ms = request.intent, request.command.expires_ms
     require(type(intent) in ANSWERS, Refusal.UNKNOWN_COMMAND, request.command.type)
-    require(now_ms <= expires_ms or intent.outlives_expiry, Refusal.COMMAND_EXPIRED)
+    require(now_ms < expires_ms or intent.outlives_expiry, Refusal.COMMAND_EXPIRED)
     require(
         expires_ms <= now_ms + MAX_COMMAND_LIFE_MS,
         Refusal.EXPIRY_TOO_FAR,

@@ -2,7 +2,8 @@
 
 import inspect
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pydantic
@@ -15,9 +16,36 @@ from remit.schemas.hashing import Json, parse
 Function = Callable[..., Awaitable[Any]]
 Parameter = inspect.Parameter
 
+_ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
+
 
 def jsonable(value: object) -> Json:
     return pydantic_core.to_jsonable_python(value, inf_nan_mode="constants")
+
+
+def steady(value: object) -> Json:
+    """For what is fingerprinted. A set's order differs between processes, so it is sorted."""
+    return _sets_sorted(jsonable(value), _ANYTHING.dump_python(value, by_alias=True))
+
+
+def _sets_sorted(plain: Json, rich: object) -> Json:
+    if isinstance(rich, set | frozenset) and isinstance(plain, list):
+        return sorted(plain, key=repr)
+    if isinstance(rich, dict) and isinstance(plain, dict) and len(rich) == len(plain):
+        return dict(zip(plain, map(_sets_sorted, plain.values(), rich.values()), strict=True))
+    if isinstance(rich, list | tuple) and isinstance(plain, list) and len(rich) == len(plain):
+        return list(map(_sets_sorted, plain, rich))
+    return plain
+
+
+@contextmanager
+def describing(what: str) -> Iterator[None]:
+    """Turn pydantic's complaint about a type into one that says whose type it is."""
+    try:
+        yield
+    except (pydantic.PydanticUserError, NameError) as error:
+        why = str(error).partition("\n")[0].partition(". Set ")[0]
+        raise RemitError(f"Cannot describe {what} as JSON: {why}") from None
 
 
 class Callback:
@@ -31,7 +59,8 @@ class Callback:
                 f"{self.name} must be `async def`, so that its deadline can stop it. "
                 "Wrap blocking code in asyncio.to_thread."
             )
-        self.hints = typing.get_type_hints(function, include_extras=True)
+        with describing(f"the types of {self.name}"):
+            self.hints = typing.get_type_hints(function, include_extras=True)
         self.parameters = list(inspect.signature(function).parameters.values())
         self._takes_op = any(self.hints.get(p.name) is Operation for p in self.parameters[:1])
         if self._takes_op:
@@ -59,13 +88,15 @@ class Arguments:
 
     def __init__(self, callback: Callback, schema: Json = None) -> None:
         self._names = [parameter.name for parameter in callback.parameters]
-        self._model = None if schema else _model_of(callback)
-        self.schema: Json = self._model.model_json_schema() if self._model else schema
+        self.are_typed = not schema
+        with describing(f"the arguments of {callback.name}"):
+            self._model = None if schema else _model_of(callback)
+            self.schema: Json = self._model.model_json_schema() if self._model else schema
 
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
         if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):
             raise TypeError(f"the tool takes ({', '.join(self._names)})")
-        return jsonable(dict(zip(self._names, args, strict=False)) | kwargs)
+        return steady(dict(zip(self._names, args, strict=False)) | kwargs)
 
     def load(self, data: bytes) -> dict[str, Any]:
         if self._model is None:

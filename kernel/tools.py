@@ -3,15 +3,16 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
+import msgspec
 import pydantic
 
-from remit.kernel.signatures import Arguments, Callback, Function
+from remit.kernel.signatures import Arguments, Callback, Function, describing
 from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, Surface, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
+from remit.schemas.model import Name
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,7 +26,7 @@ class Options(TypedDict, total=False):
     version: str
     schema: Json
     surface: Surface
-    groups: Sequence[str]
+    groups: Sequence[Name]
     timeout: float
     settle: float
     idempotent: bool | float
@@ -40,15 +41,19 @@ class Options(TypedDict, total=False):
 
 
 _INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
-_POSITIVE = ("timeout", "attempts", "approval_wait", "concurrency", "rate")
+_LEAST = {"timeout": 0.001, "approval_wait": 0.001, "rate": 1e-6, "attempts": 1, "concurrency": 1}
+_MOST = 10**9
 
 
 class Tool(Generic[P, R]):
     """Made by an app's decorators. It cannot be called: only a worker runs it, under a grant."""
 
     def __init__(self, function: Function, safety: Safety, options: Options) -> None:
+        options = cast(Options, {name: it for name, it in options.items() if it is not None})
         self.run = Callback(function)
         self.name = options.get("name", self.run.name)
+        with describing(f"the result of {self.name}"):  # now, and not after its first effect
+            self.result_type: pydantic.TypeAdapter[R] = pydantic.TypeAdapter(self.run.returns)
         self.safety, self.options = safety, options
         self.description = inspect.getdoc(function) or ""
         self.arguments = Arguments(self.run, options.get("schema"))
@@ -61,6 +66,11 @@ class Tool(Generic[P, R]):
     def probe(self, function: F) -> F:
         """Look the write up by `op.key`. Return its result, or None if it is absent."""
         self.prober = self._companion(function, "a probe", writes_only=True)
+        if self.prober.returns is type(None):
+            raise RemitError(
+                f"{self.prober.name} can only return None, which means absent, so every write in "
+                "doubt would be sent again. Return something else when it is found."
+            )
         return function
 
     def fence(self, function: F) -> F:
@@ -81,6 +91,8 @@ class Tool(Generic[P, R]):
         """Reverse the write. The undo is a tool too, so it can have a probe of its own."""
 
         def register(function: Function) -> Tool[P, Any]:
+            if self.name.endswith(UNDO_SUFFIX):
+                raise RemitError(f"{self.name} is an undo, and cannot have one of its own.")
             self._companion(function, "an undo", writes_only=True)
             own = {
                 name: value for name, value in self.options.items() if name in _INHERITED_BY_UNDO
@@ -91,10 +103,6 @@ class Tool(Generic[P, R]):
             return self.undoer
 
         return register(function) if function else register
-
-    @cached_property
-    def result_type(self) -> pydantic.TypeAdapter[R]:
-        return pydantic.TypeAdapter(self.run.returns)
 
     @property
     def receiver(self) -> Receiver:
@@ -135,8 +143,9 @@ class Tool(Generic[P, R]):
     def _facts_schema(self) -> Json:
         if self.fact_finder is None:
             return None
-        adapter = pydantic.TypeAdapter(self.fact_finder.returns)
-        schema = adapter.json_schema(mode="serialization")
+        with describing(f"the facts of {self.name}"):
+            adapter = pydantic.TypeAdapter(self.fact_finder.returns)
+            schema = adapter.json_schema(mode="serialization")
         if "properties" not in schema:
             raise RemitError(
                 f"{self.fact_finder.name} must declare that it returns a pydantic model, "
@@ -148,7 +157,7 @@ class Tool(Generic[P, R]):
         if writes_only and self.safety == "read":
             raise RemitError(f"{self.name} only reads, so it has no use for {what}.")
         callback = Callback(function)
-        if "schema" not in self.options:
+        if self.arguments.are_typed:
             callback.require_arguments_of(self.run)
         return callback
 
@@ -156,12 +165,13 @@ class Tool(Generic[P, R]):
         for name, value in self.options.items():
             if name not in Options.__annotations__:
                 raise RemitError(f"{self.name}: there is no option called {name}.")
-            if isinstance(value, int | float) and not (
-                value > 0 if name in _POSITIVE else value >= 0
-            ):
-                raise RemitError(f"{self.name}: {name}={value} is too small.")
-            if name == "groups" and isinstance(value, str):
-                raise RemitError(f"{self.name}: groups is a list, such as [{value!r}].")
+            try:
+                msgspec.convert(msgspec.to_builtins(value), Options.__annotations__[name])
+            except (msgspec.ValidationError, TypeError) as error:
+                raise RemitError(f"{self.name}: {name}={value!r} will not do. {error}.") from None
+            least = _LEAST.get(name, 0)
+            if isinstance(value, int | float) and not least <= value <= _MOST:
+                raise RemitError(f"{self.name}: {name} must be from {least} to {_MOST:,}.")
 
     def _check_fields(self, limits: list[Limit], facts: Json) -> None:
         known = dict(self.arguments.schema.get("properties", {}))

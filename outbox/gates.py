@@ -1,8 +1,9 @@
 """Each tool's own brakes, so that a slow or dead receiver holds up nothing else."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from remit.kernel.tools import Options
 
@@ -37,13 +38,13 @@ class Gate:
         return not (self._is_limited or self.is_tripped or self._slots.locked())
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def turn(self) -> AsyncIterator[Callable[[], None]]:
+        """It gives a function to call if the turn goes unused, so that the next need not wait."""
         async with self._slots:
-            if self._spacing_s or self.is_tripped:
-                await self._wait_in_line()
-            yield
+            must_wait = self._spacing_s or self.is_tripped
+            yield await self._wait_in_line() if must_wait else lambda: None
 
-    async def _wait_in_line(self) -> None:
+    async def _wait_in_line(self) -> Callable[[], None]:
         """A tripped breaker lets one trial through after each rest, and rests longer each time."""
         loop = asyncio.get_running_loop()
         async with self._queue:
@@ -54,11 +55,17 @@ class Gate:
                         await self._closing.wait()
                 except TimeoutError:
                     break
-            pause_s = self._spacing_s
+            pause_s, rested_s = self._spacing_s, self._rest_s
             if self.is_tripped:
                 self._rest_s = min(2 * self._rest_s, LONGEST_REST_S)
                 pause_s = max(pause_s, self._rest_s)
             self._next_s = loop.time() + pause_s
+            return partial(self._give_back, self._next_s, rested_s)
+
+    def _give_back(self, next_s: float, rest_s: float) -> None:
+        if self._next_s == next_s:  # nobody has had a turn since
+            self._next_s, self._rest_s = 0.0, rest_s
+            self._closing.set()
 
     def note(self, *, answered: bool) -> None:
         """A refusal is an answer: the receiver is alive."""

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from remit.kernel.operation import Operation, Refused, Retry
 from remit.kernel.ports import Clock
-from remit.kernel.signatures import Callback, jsonable
-from remit.kernel.timing import MAX_RETRY_AFTER_MS
+from remit.kernel.signatures import Callback, jsonable, steady
+from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Tool
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RefusalError
@@ -29,10 +29,19 @@ class Ended(NamedTuple):
     after_s: float = 0
 
 
+def _allowed_ms(order: Order) -> int:
+    """The time-out that is applied, which during a deployment is not the one in this code."""
+    return order.deadline_ms - order.issued_ms - DELIVERY_MS
+
+
 class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
         self._vault, self._clock = vault, clock
+
+    def is_too_late(self, order: Order) -> bool:
+        """Work that starts with under half its time left would only end in doubt."""
+        return 2 * (order.deadline_ms - self._clock()) < _allowed_ms(order)
 
     async def attempt(self, order: Order) -> Report:
         ended = await self._call(self.tool.run, order)
@@ -54,11 +63,16 @@ class Runner:
     async def facts(self, order: Order) -> ReportFacts:
         assert self.tool.fact_finder
         ended = await self._call(self.tool.fact_finder, order)
-        outcome: Literal["done", "refused", "unknown"] = "unknown"
-        if ended.outcome == "done" or ended.outcome == "refused":
-            outcome = ended.outcome
+        if ended.outcome == "done":
+            try:
+                value = await self._vault.aseal(steady(ended.value), order.key_id)
+                return ReportFacts(order.key, order.attempt, "done", value)
+            except Exception as error:  # unlike a receipt, facts are worthless without their value
+                ended = Ended("unknown", _unstorable(ended.value, error))
         value, _ = await self._sealed(ended, order)
-        return ReportFacts(order.key, order.attempt, outcome, value)
+        if ended.outcome == "refused":
+            return ReportFacts(order.key, order.attempt, "refused", value)
+        return ReportFacts(order.key, order.attempt, "unknown", value)
 
     async def _call(self, callback: Callback, order: Order) -> Ended:
         try:
@@ -68,10 +82,9 @@ class Runner:
         except Exception as error:
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
-        # An attempt that starts with little time left would only end in doubt.
-        timeout_ms = min(self.spec.timeout_ms, order.deadline_ms - self._clock())
-        if 2 * timeout_ms < self.spec.timeout_ms:
+        if self.is_too_late(order):
             return Ended("unsent", "The order came too late to start.")
+        timeout_ms = min(_allowed_ms(order), order.deadline_ms - self._clock())
         try:
             async with asyncio.timeout(timeout_ms / 1000) as limit:
                 return Ended("done", await callback(op, args), op.notes.changes)
@@ -111,7 +124,11 @@ class Runner:
                 notes = await self._vault.aseal(ended.notes, order.key_id)
             return await self._vault.aseal(jsonable(value), order.key_id), notes
         except Exception as error:
-            cause = error.detail if isinstance(error, RefusalError) else type(error).__name__
-            why = f"a {type(value).__name__} could not be stored: {cause}"
+            why = _unstorable(value, error)
             log.warning("%s (%s): %s", self.spec.name, order.key[:8], why)
             return wrap(canonical({UNRECORDED: why} if ended.outcome == "done" else why)), notes
+
+
+def _unstorable(value: object, error: Exception) -> str:
+    cause = error.detail if isinstance(error, RefusalError) else type(error).__name__
+    return f"a {type(value).__name__} could not be stored: {cause}"

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from remit.kernel.app import App
@@ -16,7 +15,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
-from remit.schemas.intents import Claim
+from remit.schemas.intents import Claim, ReportFacts, ReportProbe
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, Greet
@@ -44,6 +43,12 @@ class Worker:
         runners = (Runner(tool, vault, clock) for tool in app.tools.values())
         self._runners = {runner.spec.version: runner for runner in runners}
         self.gates = {version: Gate(r.tool.options) for version, r in self._runners.items()}
+        # Or a healthy probe would keep closing the breaker of a dead write, and use up its rate.
+        self._side_gates = {
+            (version, kind): Gate(runner.tool.options)
+            for version, runner in self._runners.items()
+            for kind in ("facts", "probe")
+        }
         self.version = digest("remit.worker", *sorted(self._runners))[:6].hex()
         self._claims = Claims(clock, new_id)
         self._offering = Offering(self._claims, clock)
@@ -101,16 +106,20 @@ class Worker:
             self._spawn(self._take_grant(order))
             self._offer(order, partition)
 
+    def _gate(self, order: Order) -> Gate:
+        version = order.tool_version
+        return self._side_gates.get((version, order.kind)) or self.gates[version]
+
     async def _serve(self, order: Order, partition: int) -> None:
-        gate, task = self.gates[order.tool_version], asyncio.current_task()
+        task = asyncio.current_task()
         assert task
         waiting, place = self._waiting[order.tool_version], (order.kind, order.key)
         self._queued.add(task)
         try:
-            async with gate.turn():
+            async with self._gate(order).turn() as give_back:
                 self._queued.discard(task)
-                latest = waiting.pop(place)
-                report = await self._work(latest, partition)
+                if not (report := await self._work(waiting.pop(place), partition)):
+                    give_back()
         finally:
             if task in self._queued:
                 self._queued.discard(task)
@@ -122,29 +131,35 @@ class Worker:
         runner = self._runners[order.tool_version]
         if not self._is_ours(order, partition):
             return None
+        report: ReportFacts | ReportProbe
         match order.kind:
             case "hint":
                 self._offer(order, partition)
                 grant = await self._claim(order, partition)
                 return await self._attempt(grant) if grant else None
+            case _ if runner.is_too_late(order):  # its timer orders it again, and nothing is lost
+                return None
             case "read":
                 return await self._attempt(order)
             case "facts":
-                return await runner.facts(order)
+                report = await runner.facts(order)
             case "probe":
                 report = await runner.probe(order)
-                self.gates[order.tool_version].note(answered=report.outcome != "unknown")
-                return report
-        return None
+            case _:
+                return None
+        self._gate(order).note(answered=report.outcome != "unknown")
+        return report
 
     async def _claim(self, hint: Order, partition: int) -> Order | None:
         ticket = self._claims.make(partition)
         ticket.answer = answer = asyncio.get_running_loop().create_future()
         claim = Claim(hint.key, hint.tool_version, ticket.id)
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(CLAIM_WAIT_S):
                 await self._send(hint.session, claim, hint.correlation, _SHORT_LIFE_MS)
                 await asyncio.shield(answer)
+        except Exception as error:  # the claim may have been published all the same
+            log.info("No answer yet to the claim on %s: %r", hint.key[:8], error)
         if answer.cancel():  # a grant that still comes is served like an offered one
             return None
         return answer.result() if answer.result().kind == "grant" else None

@@ -1,9 +1,10 @@
 """One version of a Cedar policy, and its answer to a proposed call: go, hold or deny."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Literal, NamedTuple
 
 import cedarpy
@@ -20,8 +21,11 @@ SUPERVISOR = "supervisor"
 
 MAX_BYTES = 256 * 1024
 MAX_NESTING = 64
+MAX_OPERATORS = 200
 MAX_ROLES = 8  # finding the roles that a call needs tries their subsets
 
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*', re.DOTALL)
+_OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
 _APPROVALS = {".": {"left": {"Var": "context"}, "attr": "approvals"}}
 
 
@@ -124,16 +128,30 @@ class Policy:
 
 def _parse(source: str) -> dict[str, Json]:
     require(len(source.encode()) <= MAX_BYTES, Refusal.INVALID_POLICY, f"over {MAX_BYTES} bytes")
-    depth = 0
-    for character in source:  # Cedar's parser recurses, and would take the process down
-        depth += (character in "([{") - (character in ")]}" and depth > 0)
-        require(depth <= MAX_NESTING, Refusal.INVALID_POLICY, f"nested over {MAX_NESTING} deep")
+    for rule in _STRING_OR_COMMENT.sub(" ", source).split(";"):
+        _require_shallow(rule)
     try:
         parsed = json.loads(cedarpy.policies_to_json_str(source))
     except (ValueError, RecursionError) as error:
         raise RefusalError(Refusal.INVALID_POLICY, str(error)) from None
     require(not parsed["templates"], Refusal.INVALID_POLICY, "templates are not supported")
     return dict(parsed["staticPolicies"])
+
+
+def _require_shallow(rule: str) -> None:
+    """Cedar's parser recurses on brackets and chains, and would take the process down."""
+    depths = accumulate((each in "([{") - (each in ")]}") for each in rule)
+    require(
+        max(depths, default=0) <= MAX_NESTING,
+        Refusal.INVALID_POLICY,
+        f"a rule is nested over {MAX_NESTING} deep",
+    )
+    require(
+        len(_OPERATOR.findall(rule)) <= MAX_OPERATORS
+        and rule.count(".") + rule.count("[") <= 5 * MAX_OPERATORS,
+        Refusal.INVALID_POLICY,
+        f"a rule has over {MAX_OPERATORS} operators; split it, or test membership of a set",
+    )
 
 
 def _rule(number: str, body: Json) -> _Rule:

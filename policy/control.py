@@ -47,7 +47,7 @@ class Control:
         unrevoked = (grant for grant in self.grants.values() if grant.key_id not in self.revoked)
         return [grant for grant in unrevoked if not grant.has_expired(now_ms)]
 
-    def is_halted(self, agent: str, tool: str) -> bool:
+    def is_halted(self, agent: str | None, tool: str) -> bool:
         scopes = (("all", ""), ("agent", agent), ("tool", tool))
         return bool(self.halts) and any(scope in self.halts for scope in scopes)
 
@@ -99,16 +99,15 @@ class Control:
     def _applied(self, change: Applied) -> "Control":
         try:
             manifest = Manifest(change.tools, change.notes_schema)
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise RefusalError(
-                Refusal.INVALID_POLICY, f"a tool's schema is invalid: {error}"
-            ) from None
+            policy = Policy(change.policy, manifest)
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
+            raise RefusalError(Refusal.INVALID_POLICY, f"the tools are invalid: {error}") from None
         versions = {tool.spec.version: tool for tool in manifest.tools.values()}
         return replace(
             self,
             applied=change,
             manifest=manifest,
-            policy=Policy(change.policy, manifest),
+            policy=policy,
             versions={**self.versions, **versions},
         )
 

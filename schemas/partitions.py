@@ -1,6 +1,7 @@
 """Sessions that belong to Remit, where every session lives, and the decider's own messages."""
 
 from functools import lru_cache
+from typing import ClassVar
 
 from aiokafka.partitioner import murmur2
 
@@ -50,6 +51,8 @@ class Describe(Intent, frozen=True):
 
 class Wake(Intent, frozen=True):
     """From the decider: the timer of this row is due, or its work should be ordered again."""
+
+    outlives_expiry: ClassVar[bool] = True
 
     kind: str
     key: str

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 import pydantic
 
 from remit.kernel.bodies import Forecast
-from remit.kernel.signatures import jsonable
+from remit.kernel.signatures import jsonable, steady
 from remit.kernel.tools import P, R, Tool
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import operation_key
@@ -142,7 +142,7 @@ class Step:
         if isinstance(tool, Tool):
             typed, name, plain = tool, tool.name, tool.arguments.dump(args, kwargs)
         else:
-            typed, name, plain = None, checked_name(tool, "tool"), jsonable(kwargs)
+            typed, name, plain = None, checked_name(tool, "tool"), steady(kwargs)
         sealed = await run._seal(plain)
         proposal = Propose(run.task, run.number, self.name, name, sealed, rests_on=self._rests_on)
         standing = Standing(self.key, f"{name} ({run.session})")

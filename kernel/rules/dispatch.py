@@ -8,8 +8,8 @@ from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 
 def is_halted(draft: Draft, op: Op) -> bool:
-    """Notices go out even then: a halt is when humans most need them."""
-    return not op.is_notice and draft.control.is_halted(op.agent, op.tool)
+    """Notices go out even then, and halting an agent leaves humans free to undo what it did."""
+    return not op.is_notice and draft.control.is_halted(None if op.undoes else op.agent, op.tool)
 
 
 def deadline(draft: Draft, op: Op) -> int:

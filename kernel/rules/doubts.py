@@ -69,7 +69,8 @@ def _probe(draft: Draft, op: Op) -> None:
     conclusive = proves_absence(draft, op, draft.now_ms)
     due_ms = draft.now_ms + timing.back_off(2 * timing.RETRY_MS, op.tries)
     if not conclusive:
-        due_ms = min(settled_at(draft, op), draft.now_ms + timing.REISSUE_MS)
+        wait_ms = max(timing.REISSUE_MS, draft.now_ms - op.deadline_ms)  # so the waits double
+        due_ms = min(settled_at(draft, op), draft.now_ms + wait_ms)
     draft.emit(ProbeOrdered(op.key, op.attempt, conclusive, due_ms))
     draft.order("probe", op, dispatch.deadline(draft, op), attempt=op.attempt)
     if op.escalated:
@@ -108,7 +109,8 @@ def resolve(draft: Draft, command: Resolve) -> None:
     op = draft.op(command.key)
     require(op.status == "ambiguous", Refusal.NOT_AMBIGUOUS, f"it is {op.status}")
     require(command.attempt == op.attempt, Refusal.CHANGED_SINCE_SHOWN)
-    wait_ms = settled_at(draft, op) - draft.now_ms
+    # The human looked before sending, however long the command then took to arrive.
+    wait_ms = settled_at(draft, op) - min(draft.now_ms, draft.command.source_ms)
     require(
         command.happened or wait_ms <= 0,
         Refusal.MAY_STILL_LAND,

@@ -44,7 +44,9 @@ def retry(draft: Draft, op: Op, why: Payload, *, counted: bool = True, after_ms:
     if counted and op.failures + 1 >= draft.tool(op).spec.attempts:
         end(draft, op, Failed(op.key, why))
         return
-    wait_ms = timing.jitter(timing.back_off(timing.RETRY_MS, op.failures), op.key)
+    # Uncounted attempts slow down too, or an overloaded worker would be given ever more of them.
+    tries = max(op.failures, op.attempt - 1)
+    wait_ms = timing.jitter(timing.back_off(timing.RETRY_MS, tries), op.key)
     due_ms = draft.now_ms + max(wait_ms, min(after_ms, timing.MAX_RETRY_AFTER_MS))
     draft.emit(AttemptFailed(op.key, op.attempt, why, due_ms, counted))
 
@@ -55,5 +57,5 @@ def end(draft: Draft, op: Op, ending: Event) -> None:
     draft.emit(ending)
     op = draft.op(op.key)
     if op.undoes and op.status in ("failed", "denied", "expired"):
-        reason = f"The undo {op.status}, so {op.undoes[:8]} still stands."
+        reason = f"The undo ended as {op.status}, so {op.undoes[:8]} still stands."
         notices.escalate(draft, op, "undo_failed", reason, None)

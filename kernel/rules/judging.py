@@ -4,6 +4,7 @@ from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
 from remit.kernel.rules import dispatch, endings, notices, questions, reservations
 from remit.policy.cedar import Verdict
+from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
 from remit.schemas.operations import Authorised, Denied, Held
 
@@ -42,7 +43,11 @@ def stop(draft: Draft, op: Op, verdict: Verdict) -> None:
 
 
 def deny(draft: Draft, op: Op, verdict: Verdict) -> None:
-    endings.end(draft, op, Denied(op.key, verdict.rule, draft.seal(verdict.reason[:2000])))
+    try:
+        reason = draft.seal(verdict.reason[:2000])
+    except RefusalError:  # the session has been erased, and the operation must still end
+        reason = None
+    endings.end(draft, op, Denied(op.key, verdict.rule, reason))
 
 
 def hold(draft: Draft, op: Op, verdict: Verdict) -> None:
