@@ -25,7 +25,7 @@ async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Rea
         def announce() -> None:
             loop.call_soon_threadsafe(ready)
 
-        Decider(settings).run(stopping, announce)
+        Decider(settings, app.handlers()).run(stopping, announce)
 
     stopped = asyncio.create_task(stop.wait())
     stopped.add_done_callback(lambda _: stopping.set())

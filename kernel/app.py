@@ -9,9 +9,12 @@ from typing import Any, Concatenate, Protocol, Unpack, overload
 
 import pydantic
 
+from remit.kernel.app_events import AppEvents
+from remit.kernel.domains import Domain, Handler, Handlers, S
 from remit.kernel.operation import Operation
 from remit.kernel.signatures import Function, describing
 from remit.kernel.tools import Options, P, R, Tool
+from remit.kernel.versions import Versioned
 from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
 from remit.schemas.errors import RemitError
@@ -64,13 +67,14 @@ class App:
         notes: type | None = None,
         remind: float = 4 * 3600,
     ) -> None:
-        if not _NAME.fullmatch(name) or name == "remit":
+        if not _NAME.fullmatch(name) or name.partition(".")[0] == "remit":
             raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
         if remind < 1:
             raise RemitError("remind is in seconds, and must be at least 1.")
         self.name = name
-        caller = inspect.stack(context=0)[1].frame.f_globals.get("__file__", "module")
-        self.policy_path = Path(caller).resolve().parent / policy
+        self.policy_path = beside_caller(policy)
+        self.fragments: list[Path] = []  # the policies of its packs
+        self.domains: dict[str, Domain[Any]] = {}
         self._notes, self._remind = notes, remind
         self._tools: dict[str, Tool[..., Any]] = {}
         self.read = Registrar(self, "read")
@@ -86,6 +90,31 @@ class App:
         self._tools[name] = tool
         return tool
 
+    def domain(self, state: type[S], *, version: int = 1, name: str | None = None) -> Domain[S]:
+        """State of the app's own in each session: a pydantic model or dataclass with defaults."""
+        return self._add_domain(Domain(Versioned(state, name, version), self.add))
+
+    def _add_domain(self, domain: Domain[S]) -> Domain[S]:
+        if self.domains.setdefault(domain.name, domain) is not domain:
+            raise RemitError(f"{self.name} already has a domain called {domain.name}.")
+        return domain
+
+    def include(self, pack: "App") -> None:
+        """Take in all that a `Pack` has so far. A name that is already taken is an error."""
+        for tool in pack._tools.values():
+            self.add(tool)
+        for domain in pack.domains.values():
+            self._add_domain(domain)
+        self.fragments += [path for path in pack.fragments if path not in self.fragments]
+
+    def events(self) -> AppEvents:
+        return AppEvents(self.name, self.domains.values())
+
+    def handlers(self) -> Handlers:
+        """What a decider runs itself."""
+        tools = self._tools.values()
+        return {tool.spec().version: tool for tool in tools if isinstance(tool, Handler)}
+
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
         undos = (tool.undoer for tool in self._tools.values() if tool.undoer)
@@ -94,6 +123,7 @@ class App:
     def manifest(self) -> Applied:
         """What `remit apply` puts in force."""
         specs = tuple(tool.spec() for _, tool in sorted(self.tools.items()))
+        self.events()  # refuses two with one name
         limits: dict[str, Limit] = {}
         for limit in (limit for spec in specs for limit in spec.limits):
             first = limits.setdefault(limit.name, limit)
@@ -106,7 +136,7 @@ class App:
             notes = pydantic.TypeAdapter(self._notes).json_schema() if self._notes else {}
         return Applied(
             app=self.name,
-            policy=read_policy(self.policy_path),
+            policy="\n".join(map(read_policy, [self.policy_path, *self.fragments])),
             tools=specs,
             notes_schema=json.dumps(notes, sort_keys=True),
             remind_ms=round(self._remind * 1000),
@@ -116,6 +146,12 @@ class App:
 def _terms(limit: Limit) -> tuple[object, ...]:
     """Tools may call the fields by different names, but must count the same kind of thing."""
     return limit.maximum, limit.per, limit.sum is None, limit.by is None
+
+
+def beside_caller(path: str | Path) -> Path:
+    """A path as seen from the module that called the constructor that calls this."""
+    module = inspect.stack(context=0)[2].frame.f_globals.get("__file__", "module")
+    return Path(module).resolve().parent / path
 
 
 def read_policy(path: Path) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from remit.kernel.domains import Handler
 from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
 from remit.kernel.rows import Op
@@ -41,6 +42,7 @@ class Rules(NamedTuple):
     control: Control
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
+    handlers: Mapping[str, Handler[..., Any]] = {}  # likewise
 
 
 class Draft:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.evolve import link, replay
 from remit.kernel.ports import Store
@@ -91,7 +92,7 @@ class Ledger:
             refusal=refusal.code if refusal else None,
             detail=refusal.detail[:MAX_DETAIL_CHARS] if refusal else None,
             duplicate_of=answer.duplicate_of,
-            events=tuple(map(pack, answer.events)),
+            events=tuple(map(as_stored, answer.events)),
             outgoing=tuple(Outgoing(to, pack(intent)) for to, intent in answer.outgoing),
         )
         stored = encode(decision)

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections.abc import Callable
 
+from remit.kernel.domains import Handlers
 from remit.kernel.ledger import Ledger, Position
 from remit.kernel.partition import Partition
 from remit.kernel.ports import Address, Clock
@@ -50,9 +51,17 @@ class MemoryStore:
 class MemoryLog:
     """The four topics as lists, with a decider on each partition. It is also a `Bus`."""
 
-    def __init__(self, keyring: Keyring, vault: Vault, clock: Clock, partitions: int = 2) -> None:
+    def __init__(
+        self,
+        keyring: Keyring,
+        vault: Vault,
+        clock: Clock,
+        partitions: int = 2,
+        handlers: Handlers | None = None,
+    ) -> None:
         self.namespace, self.partitions = keyring.namespace, partitions
         self._keyring, self._vault, self._clock = keyring, vault, clock
+        self.handlers = handlers  # a change takes effect at the next restart
         self.control = Control()
         self.control_records: list[Record] = []
         self.commands: list[list[Record]] = [[] for _ in range(partitions)]
@@ -70,7 +79,9 @@ class MemoryLog:
             ledger = Ledger(number, self._keyring, self.stores[number], Position())
             for record in events:
                 ledger.restore(record)
-            partition = Partition(ledger, self.partitions, self._vault, lambda: self.control)
+            partition = Partition(
+                ledger, self.partitions, self._vault, lambda: self.control, self.handlers
+            )
             self._deciders[number] = partition, ledger.position
 
     def append(self, record: Record) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from remit.kernel import intake
 from remit.kernel.decide import decide, refused
+from remit.kernel.domains import Handlers
 from remit.kernel.draft import Draft, Request, Rules
 from remit.kernel.ledger import Answer, Ledger
 from remit.kernel.offers import Offers
@@ -48,13 +49,18 @@ class Partition:
     """If a turn's batch is not committed, throw this away and restore from the log."""
 
     def __init__(
-        self, ledger: Ledger, partitions: int, vault: Vault, refresh: Callable[[], Control]
+        self,
+        ledger: Ledger,
+        partitions: int,
+        vault: Vault,
+        refresh: Callable[[], Control],
+        handlers: Handlers | None = None,
     ) -> None:
         """`refresh` reads the control topic to its end."""
         self._ledger, self._keyring = ledger, ledger.keyring
         self._partitions, self._vault, self._refresh = partitions, vault, refresh
         self._secret = self._keyring.secret("fingerprints")
-        self._offers = Offers()
+        self._offers, self._handlers = Offers(), handlers or {}
         self._control = Control()
         self._workers: list[Key] = []
         self._must_nudge = True  # a halt may have ended while the partition had no owner
@@ -169,7 +175,9 @@ class Partition:
 
     def _decide(self, session: Session, request: Request) -> Draft:
         opened = Opened(self._secret)
-        rules = Rules(self._keyring.namespace, self._control, opened, self._offers.next)
+        rules = Rules(
+            self._keyring.namespace, self._control, opened, self._offers.next, self._handlers
+        )
         while True:
             try:
                 return decide(session, request, self._now_ms, rules)

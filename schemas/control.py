@@ -49,6 +49,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     limits: tuple[Limit, ...] = ()
     untrusted: bool = False
     undoable: bool = False
+    domain: str | None = None  # set for a handler, which the decider runs itself
 
 
 class Applied(Change, frozen=True, kw_only=True):

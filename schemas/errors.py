@@ -60,6 +60,11 @@ class Refusal(StrEnum):
     ONLY_REMIT_OBSERVES = auto()
     TRAJECTORY_FULL = auto()
 
+    # Domains.
+    HANDLER_MISSING = auto()
+    HANDLER_FAILED = auto()
+    WRONG_SEQUENCE = auto()
+
     # Supervision.
     UNKNOWN_OPERATION = auto()
     NOT_PENDING = auto()

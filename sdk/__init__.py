@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from remit.kernel.operation import Operation as Operation
     from remit.kernel.operation import Refused as Refused
     from remit.kernel.operation import Retry as Retry
+    from remit.kernel.packs import Pack as Pack
     from remit.kernel.tools import Tool as Tool
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
@@ -44,6 +45,7 @@ _HOMES = {
     "Forecast": "kernel.bodies",
     "Limit": "schemas.control",
     "Operation": "kernel.operation",
+    "Pack": "kernel.packs",
     "Pending": "streams.outcomes",
     "RefusalError": "schemas.errors",
     "Refused": "kernel.operation",

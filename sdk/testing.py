@@ -28,7 +28,9 @@ class Runtime:
             dev=True,
         )
         self._vault = self._settings.vault()
-        self._log = MemoryLog(self._settings.keyring(), self._vault, self._now_ms)
+        self._log = MemoryLog(
+            self._settings.keyring(), self._vault, self._now_ms, handlers=app.handlers()
+        )
         self.client = Client(self._log, self._settings, self._vault, self._now_ms)
 
     def _now_ms(self) -> int:

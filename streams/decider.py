@@ -10,6 +10,7 @@ from contextlib import closing
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
+from remit.kernel.domains import Handlers
 from remit.schemas.errors import RemitError
 from remit.streams import clients, topics
 from remit.streams.follower import ControlFollower
@@ -21,11 +22,11 @@ _log = logging.getLogger("remit.decider")
 
 
 class Decider:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, handlers: Handlers | None = None) -> None:
         self._settings = settings
         layout = topics.describe(settings)
         self._shared = Shared(
-            settings, layout, ControlFollower(settings), clients.producer(settings)
+            settings, layout, ControlFollower(settings), clients.producer(settings), handlers
         )
         self.owners: dict[int, Owner] = {}
         self._has_joined = False

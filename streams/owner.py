@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from remit.kernel.domains import Handlers
 from remit.kernel.ledger import BrokenLedger, Ledger
 from remit.kernel.partition import Batch, Partition
 from remit.kernel.ports import wall_clock
@@ -45,6 +46,7 @@ class Shared:
     layout: Layout
     follower: ControlFollower
     relay: Producer  # for commands to other sessions; a lost one is resent by its timer
+    handlers: Handlers | None = None
     # Threads that take turns run faster than threads that trade the GIL at every SQLite call.
     deciding: threading.Lock = field(default_factory=threading.Lock)
 
@@ -111,7 +113,11 @@ class Owner(threading.Thread):
             raise BrokenLedger(f"Partition {number} has obeyed control records that are now gone.")
 
         partition = Partition(
-            ledger, shared.layout.partitions, settings.vault(), shared.follower.refresh
+            ledger,
+            shared.layout.partitions,
+            settings.vault(),
+            shared.follower.refresh,
+            shared.handlers,
         )
         commands = stack.enter_context(closing(clients.consumer(settings)))
         topic = settings.topic("commands")

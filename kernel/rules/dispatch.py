@@ -3,7 +3,7 @@
 from remit.kernel import timing
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
-from remit.kernel.rules import judging, notices
+from remit.kernel.rules import domains, judging, notices
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 
@@ -29,6 +29,9 @@ def order_facts(draft: Draft, op: Op, number: int) -> None:
 def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
     if is_halted(draft, op):
         draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
+    elif draft.tool(op).spec.domain:
+        if just_judged or _still_permitted(draft, op):
+            domains.handle(draft, op)
     elif op.safety == "read":
         if just_judged or _still_permitted(draft, op):
             due_ms = max(deadline(draft, op), _reissue_at(draft, op.tries))
