@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Protocol, Unpack, overload
 
 import pydantic
 
+from remit.kernel.agents import Agents
 from remit.kernel.app_events import AppEvents
 from remit.kernel.domains import Domain, Handler, Handlers, S
 from remit.kernel.operation import Operation
@@ -52,7 +53,7 @@ class Registrar:
         return register(function) if function else register
 
 
-class App:
+class App(Agents):
     """`policy` is a Cedar file, found beside the module that makes the app.
 
     `notes` is the model of what tools note about a session, which policy reads as
@@ -71,6 +72,7 @@ class App:
             raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
         if remind < 1:
             raise RemitError("remind is in seconds, and must be at least 1.")
+        super().__init__()
         self.name = name
         self.policy_path = beside_caller(policy)
         self.fragments: list[Path] = []  # the policies of its packs
@@ -140,6 +142,7 @@ class App:
             tools=specs,
             notes_schema=json.dumps(notes, sort_keys=True),
             remind_ms=round(self._remind * 1000),
+            agents=self._agent_specs(),
         )
 
 

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 from remit.kernel.domains import Handler
 from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
-from remit.kernel.rows import Op
+from remit.kernel.rows import Op, Task
 from remit.kernel.state import R, Row, Session
 from remit.policy.contracts import Contract
 from remit.policy.control import Control
 from remit.policy.grants import Grant
+from remit.schemas.codec import pack
 from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
-from remit.schemas.model import Event, Intent
+from remit.schemas.model import Event, Intent, Model
 
 I = TypeVar("I", bound=Intent)  # noqa: E741
 
@@ -102,6 +103,21 @@ class Draft:
                 key_id=op.args.key_id,
                 correlation=op.correlation,
                 **fields,
+            )
+        )
+
+    def brief(self, kind: str, task: Task, brief: Model, deadline_ms: int) -> None:
+        """An order about a whole task."""
+        self.orders.append(
+            Order(
+                kind=kind,
+                session=self.session.name,
+                issued_ms=self.now_ms,
+                deadline_ms=deadline_ms,
+                agent=task.agent,
+                task=task.name,
+                key_id=self.session.head.key_id,
+                brief=pack(brief),
             )
         )
 

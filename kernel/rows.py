@@ -1,14 +1,18 @@
 """The rows that operations, tasks and limits leave in a session."""
 
 from remit.kernel.state import Row
+from remit.policy.budgets import DEFAULT
+from remit.schemas.budgets import Budget, Spend
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import digest
 from remit.schemas.limits import Hold
 from remit.schemas.operations import Status
+from remit.schemas.stops import Ending, TaskStopped
 
 FINAL = frozenset({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
-UNSENT = frozenset({"fetching", "pending", "reserving", "approved"})
+UNSENT = frozenset({"proposed", "fetching", "pending", "reserving", "approved"})
+_NOTHING = Spend()
 
 
 class Op(Row, frozen=True, kw_only=True):
@@ -60,6 +64,8 @@ class Op(Row, frozen=True, kw_only=True):
     reason: Payload | None = None
     landed: tuple[int, ...] = ()  # attempts known to have had the effect
 
+    previous: str | None = None  # in the task, by order of proposal
+    heard_in: int = 0  # the last run to be told again that it was refused
     previous_write: str | None = None  # in the task, by order of effect
     undoes: str | None = None
     undo: str | None = None
@@ -87,13 +93,47 @@ class Op(Row, frozen=True, kw_only=True):
 
 
 class Task(Row, frozen=True, kw_only=True):
+    """Its timer is its deadline, or while it is stopped, the next reminder."""
+
     agent: str
     name: str
     run: int = 0
     on_behalf_of: str | None = None
     open: int = 0  # operations that have not ended
+    held: tuple[str, ...] = ()  # those of them that have waited for approval
+    committed: int = 0
+    last_op: str | None = None
     last_write: str | None = None
+    snapshot: str | None = None
+
+    budget: Budget = DEFAULT
+    spent: Spend = _NOTHING  # its children's too
+    deadline_ms: int | None = None
+    stopped: TaskStopped | None = None
+    stops: int = 0
+    reminders: int = 0
+    parked: tuple[str, ...] = ()  # operations that wait for more money
+
+    parent: str | None = None
+    parent_run: int = 0
+    children: int = 0
+    open_children: tuple[str, ...] = ()
+
+    state_version: int = 0  # the agent's, as the latest run read it
+    claims: int = 0
+    is_claimed: bool = False
     summary: Payload | None = None  # set once it is complete
+    verifier: str = ""
+    evidence: Payload | None = None
+    ended: Ending | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary is not None or self.ended is not None
+
+    @property
+    def is_going(self) -> bool:
+        return not (self.is_finished or self.stopped)
 
 
 class Entry(Row, frozen=True, kw_only=True):

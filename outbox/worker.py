@@ -8,6 +8,7 @@ from typing import Any
 from remit.kernel.app import App
 from remit.kernel.ports import Clock, Publisher, wall_clock
 from remit.outbox.claims import Claims
+from remit.outbox.duties import Duties
 from remit.outbox.gates import Gate
 from remit.outbox.offers import Offering
 from remit.outbox.running import Runner
@@ -49,7 +50,9 @@ class Worker:
             for version, runner in self._runners.items()
             for kind in ("facts", "probe")
         }
-        self.version = digest("remit.worker", *sorted(self._runners))[:6].hex()
+        self.duties = Duties(app, vault)
+        abilities = sorted([*self._runners, *self.duties.names])
+        self.version = digest("remit.worker", *abilities)[:6].hex()
         self._claims = Claims(clock, new_id)
         self._offering = Offering(self._claims, clock)
         self._owned: frozenset[int] = frozenset()
@@ -88,6 +91,8 @@ class Worker:
             return  # from a later release; a worker of that release will take it
         if order.kind in ("grant", "declined"):
             self._take_answer(order, record.partition)
+        elif order.brief and self._is_ours(order, record.partition):
+            self._spawn(self._do_duty(order))
         elif (waiting := self._waiting.get(order.tool_version)) is not None:
             is_new = (order.kind, order.key) not in waiting
             if self._is_ours(order, record.partition) and len(waiting) < MAX_WAITING:
@@ -97,6 +102,10 @@ class Worker:
 
     def _is_ours(self, order: Order, partition: int) -> bool:
         return partition in self._owned and self._clock() <= order.deadline_ms
+
+    async def _do_duty(self, order: Order) -> None:
+        if report := await self.duties.serve(order):
+            await self._send(order.session, report)
 
     def _take_answer(self, order: Order, partition: int) -> None:
         ticket = self._claims.spend(order.claim)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from remit.schemas.budgets import AgentSpec
 from remit.schemas.model import Change, Count, Model, Name
 
 Safety = Literal["read", "internal", "external"]
@@ -60,6 +61,7 @@ class Applied(Change, frozen=True, kw_only=True):
     tools: tuple[ToolSpec, ...]
     notes_schema: str = "{}"
     remind_ms: Count = 4 * 3_600_000
+    agents: tuple[AgentSpec, ...] = ()
 
 
 class Granted(Change, frozen=True, kw_only=True):

@@ -126,6 +126,7 @@ class Order(Model, frozen=True, kw_only=True):
     undone_result: Payload | None = None
     key_id: str | None = None
     correlation: str | None = None
+    brief: Message | None = None  # for work on a whole task: `verify` and `handle`
 
 
 class ControlRecord(Model, frozen=True, kw_only=True):

@@ -47,6 +47,13 @@ class Refusal(StrEnum):
     RUN_FENCED = auto()
     TASK_FINISHED = auto()
     OPERATIONS_OPEN = auto()
+    CHILDREN_OPEN = auto()
+    AWAITING_VERDICT = auto()
+    TASK_STOPPED = auto()
+    NOT_STOPPED = auto()
+    NOTHING_EXTENDED = auto()
+    TOO_MANY_CHILDREN = auto()
+    NESTED_TOO_DEEP = auto()
 
     # Proposals.
     UNKNOWN_TOOL = auto()

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal
 
+from remit.schemas.budgets import Confidence
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Count, Intent, Name
 
@@ -15,6 +16,7 @@ class Propose(Intent, frozen=True):
     tool: Name
     args: Payload
     rests_on: tuple[Name, ...] = ()
+    confidence: Confidence | None = None
 
 
 class Withdraw(Intent, frozen=True):

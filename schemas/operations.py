@@ -41,6 +41,7 @@ class Proposed(Event, frozen=True, kw_only=True):
     grant: str = ""
     correlation: str | None = None
     undoes: str | None = None
+    confidence: float | None = None
 
 
 class Skipped(Event, frozen=True, kw_only=True):

@@ -1,22 +1,33 @@
 """Commands and events about tasks, their runs and their journals."""
 
+from msgspec import field
+
+from remit.schemas.budgets import Budget, Labels, Spend
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event, Intent, Name
 
 
 class StartRun(Intent, frozen=True):
-    """Begin or resume a task. With `key_id`, a new session keeps its payloads encrypted."""
+    """Begin or resume a task. With `key_id`, a new session keeps its payloads encrypted.
+
+    `budget` can only tighten the app's, and only on the task's first run.
+    """
 
     task: Name
     key_id: Name | None = None
+    budget: Budget | None = None
+    labels: Labels = field(default_factory=dict)
+    parent: Name | None = None
+    parent_run: int = 0
 
 
 class Recall(Intent, frozen=True):
-    """Ask whether the task's journal has an entry."""
+    """Ask whether the task's journal has an entry, and if not, `reserve` what making it may use."""
 
     task: Name
     run: int
     name: Name
+    reserve: Spend | None = None
 
 
 class Journal(Intent, frozen=True):
@@ -26,14 +37,19 @@ class Journal(Intent, frozen=True):
     run: int
     name: Name
     value: Payload
+    used: Spend | None = None
+    labels: Labels = field(default_factory=dict)
+    untrusted: bool = False
+    snapshot: Name | None = None
 
 
 class Complete(Intent, frozen=True):
-    """The agent claims that the task is done."""
+    """The agent claims that the task is done, and proposes its own new `state`."""
 
     task: Name
     run: int
     summary: Payload
+    state: Payload | None = None
 
 
 class SessionOpened(Event, frozen=True):
@@ -44,22 +60,58 @@ class SessionOpened(Event, frozen=True):
 
 
 class RunStarted(Event, frozen=True):
-    """A new try at a task. Commands from earlier runs are refused from here on."""
+    """A new try at a task. Commands from earlier runs are refused from here on.
+
+    With no `budget` the default one holds. `committed` and `snapshot` are the checkpoint that it
+    resumes from, and `state` is the agent's as last committed.
+    """
 
     agent: str
     task: str
     run: int
     on_behalf_of: str | None
     key_id: str | None
+    labels: dict[str, str] = field(default_factory=dict)
+    parent: str | None = None
+    budget: Budget | None = None
+    deadline_ms: int | None = None
+    spent: Spend | None = None
+    committed: int = 0
+    snapshot: str | None = None
+    state: Payload | None = None
+    state_version: int = 0
+
+
+class Earmarked(Event, frozen=True):
+    """This much of the budget counts as spent, until the journal entry says what was."""
+
+    agent: str
+    task: str
+    name: str
+    amount: Spend
 
 
 class Journalled(Event, frozen=True):
-    """A new entry in the task's journal."""
+    """A new entry in the task's journal. What it `used` takes the place of what was `reserved`."""
 
     agent: str
     task: str
     name: str
     value: Payload
+    reserved: Spend | None = None
+    used: Spend | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    untrusted: bool = False
+
+
+class Checkpointed(Event, frozen=True):
+    """The workspace's files after the step `name`, when `committed` operations had receipts."""
+
+    agent: str
+    task: str
+    name: str
+    committed: int
+    snapshot: str
 
 
 class Recalled(Event, frozen=True):

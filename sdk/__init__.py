@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from remit.kernel.operation import Retry as Retry
     from remit.kernel.packs import Pack as Pack
     from remit.kernel.tools import Tool as Tool
+    from remit.kernel.verifiers import Claim as Claim
+    from remit.kernel.verifiers import Receipt as Receipt
+    from remit.kernel.verifiers import Verdict as Verdict
+    from remit.schemas.budgets import Budget as Budget
+    from remit.schemas.budgets import Spend as Spend
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
     from remit.schemas.errors import RemitError as RemitError
@@ -31,13 +36,16 @@ if TYPE_CHECKING:
     from remit.streams.outcomes import UnreadableResult as UnreadableResult
     from remit.streams.rehearsal import Call as Call
     from remit.streams.run import Run as Run
+    from remit.streams.stopped import Stopped as Stopped
 
 _HOMES = {
     "Ambiguous": "streams.outcomes",
     "App": "kernel.app",
-    "Call": "streams.rehearsal",
     "BlockingClient": "streams.blocking",
     "BlockingRun": "streams.blocking",
+    "Budget": "schemas.budgets",
+    "Call": "streams.rehearsal",
+    "Claim": "kernel.verifiers",
     "Client": "streams.client",
     "Denied": "streams.outcomes",
     "Done": "streams.outcomes",
@@ -47,14 +55,18 @@ _HOMES = {
     "Operation": "kernel.operation",
     "Pack": "kernel.packs",
     "Pending": "streams.outcomes",
+    "Receipt": "kernel.verifiers",
     "RefusalError": "schemas.errors",
     "Refused": "kernel.operation",
     "RemitError": "schemas.errors",
     "Retry": "kernel.operation",
     "Run": "streams.run",
+    "Spend": "schemas.budgets",
+    "Stopped": "streams.stopped",
     "Tool": "kernel.tools",
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
+    "Verdict": "kernel.verifiers",
     "connect": "streams.client",
     "connect_blocking": "streams.blocking",
 }

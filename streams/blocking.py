@@ -9,13 +9,14 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent import futures
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, Unpack, overload
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from remit.kernel.tools import P, R, Tool
 from remit.schemas.errors import RemitError
 from remit.streams.client import Client, connect
+from remit.streams.journalling import Terms
 from remit.streams.outcomes import Outcome
 from remit.streams.run import Run, Step
 from remit.streams.settings import Settings
@@ -143,11 +144,14 @@ class BlockingRun(_Twin):
     task: str
     agent: str
     number: int
+    state: Any
+    state_version: int
 
     step = _gives(Run.step, BlockingStep)
     complete = _waits(Run.complete)
+    escalate = _waits(Run.escalate)
 
-    def record(self, name: str, make: Callable[[], T]) -> T:
+    def record(self, name: str, make: Callable[[], T], **terms: "Unpack[Terms[T]]") -> T:
         """`make` runs on the caller's thread, so it holds up no other and hears Ctrl-C."""
         needed, made = futures.Future[Any](), futures.Future[T]()
 
@@ -156,7 +160,7 @@ class BlockingRun(_Twin):
             needed.set_result(None)
             return await asyncio.wrap_future(made)
 
-        with self._started(lambda: self._original.record(name, fetch)) as recorded:
+        with self._started(lambda: self._original.record(name, fetch, **terms)) as recorded:
             futures.wait([needed, recorded], return_when=futures.FIRST_COMPLETED)
             if not recorded.done():
                 made.set_result(make())
@@ -167,11 +171,14 @@ class BlockingRun(_Twin):
 class BlockingSupervisor(_Twin):
     apply = _waits(Supervisor.apply)
     approve = _waits(Supervisor.approve)
+    cancel = _waits(Supervisor.cancel)
+    extend = _waits(Supervisor.extend)
     halt = _waits(Supervisor.halt)
     reject = _waits(Supervisor.reject)
     resolve = _waits(Supervisor.resolve)
     resume = _waits(Supervisor.resume)
     revoke = _waits(Supervisor.revoke)
+    take_over = _waits(Supervisor.take_over)
     undo = _waits(Supervisor.undo)
     withdraw = _waits(Supervisor.withdraw)
 

@@ -2,21 +2,22 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 from remit.kernel.ports import Bus, Clock, wall_clock
+from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
 from remit.schemas.subjects import Subject
-from remit.schemas.tasks import RunStarted, StartRun
+from remit.schemas.tasks import StartRun
 from remit.schemas.vault import Vault
 from remit.streams.bus import KafkaBus
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
 from remit.streams.link import Link
-from remit.streams.run import Run
+from remit.streams.run import Run, started
 from remit.streams.settings import Settings
 from remit.streams.supervisor import Supervisor
 
@@ -47,18 +48,20 @@ class Client:
         session: str | None = None,
         on_behalf_of: str | None = None,
         subject: str | None = None,
+        budget: Budget | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Run]:
         """Start a run of the task, which fences any earlier one. Leaving does not end the task.
 
         `on_behalf_of` names the human for whom the agent acts, who then cannot approve its calls.
         `subject` names the person whose data the session holds, so that it can be erased.
+        `budget` tightens the app's caps, on the first run. `labels`, such as the model, are public.
         """
         key, session = await self.identity.key("agent", agent), session or name
         human = on_behalf_of and checked_actor("human:" + on_behalf_of.removeprefix("human:"))
-        start = StartRun(checked_name(name, "task"), await self.subject_key(subject))
-        began = await self.link.ask(key, session, start, on_behalf_of=human or None)
-        run = Run(self.link, self.vault, key, session, began.get(RunStarted))
-        with self.link.watch(session, run._hear):
+        key_id = await self.subject_key(subject)
+        start = StartRun(checked_name(name, "task"), key_id, budget, dict(labels or {}))
+        async with started(self.link, self.vault, key, session, start, human or None) as run:
             yield run
 
     async def subject_key(self, subject: str | None) -> str | None:

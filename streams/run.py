@@ -1,28 +1,33 @@
 """One try at a task. Every step is named, so running the same code again repeats nothing."""
 
 import asyncio
-import inspect
-import typing
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar, overload
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from typing import Any, TypeVar, Unpack, overload
 
-import pydantic
+from msgspec.structs import replace
 
 from remit.kernel.bodies import Forecast
 from remit.kernel.signatures import jsonable, steady
 from remit.kernel.tools import P, R, Tool
+from remit.kernel.verifiers import Verdict
+from remit.policy.budgets import DEFAULT
+from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import operation_key
 from remit.schemas.intents import Propose, Withdraw
 from remit.schemas.keys import Key, name_of
 from remit.schemas.model import Intent, checked_name
-from remit.schemas.tasks import Complete, Journal, Recall, Recalled, RunStarted
+from remit.schemas.stops import AskHuman, HumanAnswered
+from remit.schemas.tasks import Complete, RunStarted, StartRun
 from remit.schemas.vault import Vault
+from remit.streams.completion import verdict_on
+from remit.streams.journalling import Terms, journalled
 from remit.streams.link import Decided, Link
 from remit.streams.outcomes import Done, Outcome, Pending
 from remit.streams.rehearsal import Call, rehearse
 from remit.streams.standing import Standing
+from remit.streams.stopped import as_stopped
 from remit.streams.trail import Trail, references
 
 T = TypeVar("T")
@@ -31,44 +36,69 @@ SUBMIT_WAIT_S = 10
 
 
 class Run:
+    """`state`, `state_version`, `budget` and `spent` are as they stood when the run began."""
+
     def __init__(self, link: Link, vault: Vault, key: Key, session: str, began: RunStarted) -> None:
         self._link, self._vault, self._key, self._began = link, vault, key, began
         self.session, self.task, self.number = session, began.task, began.run
         self.agent = name_of(key.actor)
+        self.state: Any = None
+        self.state_version = began.state_version
+        self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
         self._following: dict[str, list[Standing]] = {}
         self.trail = Trail(self.task, self.number, self._ask, self._seal)
 
-    def step(self, name: str, *, rests_on: Iterable[str] = ()) -> "Step":
-        """The name is the operation's identity within the task: one name, one effect."""
-        return Step(self, checked_name(name, "step"), references(rests_on))
+    def step(
+        self, name: str, *, rests_on: Iterable[str] = (), confidence: float | None = None
+    ) -> "Step":
+        """The name is the operation's identity within the task: one name, one effect.
+
+        A `confidence`, from 0 to 1, is recorded. Below the budget's, it stops the task.
+        """
+        return Step(self, checked_name(name, "step"), references(rests_on), confidence)
 
     async def dry_run(self, *plan: Call) -> list[Forecast]:
         """What each call would meet, were they made in order. Nothing is reserved or sent."""
         return await rehearse(self, plan)
 
     @overload
-    async def record(self, name: str, make: Callable[[], Awaitable[T]]) -> T: ...
+    async def record(
+        self, name: str, make: Callable[[], Awaitable[T]], **terms: "Unpack[Terms[T]]"
+    ) -> T: ...
     @overload
-    async def record(self, name: str, make: Callable[[], T]) -> T: ...
-    async def record(self, name: str, make: Callable[[], Any]) -> Any:
+    async def record(self, name: str, make: Callable[[], T], **terms: "Unpack[Terms[T]]") -> T: ...
+    async def record(
+        self, name: str, make: Callable[[], Any], **terms: "Unpack[Terms[Any]]"
+    ) -> Any:
         """Journal what cannot be made again, such as a model's reply. Later runs get it back.
 
         Every run gets the value as read from the journal: of the type that `make` is annotated
         to return, or else as plain JSON.
         """
-        recall = Recall(self.task, self.number, checked_name(name, "record"))
-        if found := (await self._ask(recall)).find(Recalled):
-            value = found.value
-        else:
-            made = make()
-            value = await self._seal(jsonable(await made if inspect.isawaitable(made) else made))
-            found = (await self._ask(Journal(self.task, self.number, name, value))).find(Recalled)
-            value = found.value if found else value
-        return _returned_by(make).validate_json(await self._vault.aopen_bytes(value))
+        return await journalled(self, name, make, terms)
 
-    async def complete(self, summary: object = None) -> None:
-        """Claim that the task is done. It is refused while an operation is open."""
-        await self._ask(Complete(self.task, self.number, await self._seal(jsonable(summary))))
+    async def complete(self, summary: object = None, *, state: object = None) -> Verdict:
+        """Claim that the task is done, and wait for the verdict. Only a pass commits `state`.
+
+        After a fail the task goes on. The claim is refused while an operation is open.
+        """
+        new_state = None if state is None else await self._seal(jsonable(state))
+        claim = Complete(self.task, self.number, await self._seal(jsonable(summary)), new_state)
+        return await verdict_on(self, claim)
+
+    async def escalate(self, question: str) -> str:
+        """Stop the task for a human. Once they extend it, the same question returns their note."""
+        answer = await self._ask(AskHuman(self.task, self.number, await self._seal(question)))
+        return await self._vault.aopen(answer.get(HumanAnswered).note) or ""
+
+    def child(
+        self, name: str, *, budget: Budget | None = None, labels: Mapping[str, str] | None = None
+    ) -> AbstractAsyncContextManager["Run"]:
+        """Run a task of its own, under this one's key and out of this one's budget."""
+        task = checked_name(f"{self.task}/{checked_name(name, 'task')}", "task")
+        start = StartRun(task, None, budget, dict(labels or {}), self.task, self.number)
+        human = self._began.on_behalf_of
+        return started(self._link, self._vault, self._key, self.session, start, human)
 
     def _hear(self, decided: Decided) -> None:
         for event in decided.events:
@@ -88,20 +118,30 @@ class Run:
 
     async def _ask(self, intent: Intent) -> Decided:
         human = self._began.on_behalf_of
-        return await self._link.ask(self._key, self.session, intent, on_behalf_of=human)
+        with as_stopped():
+            return await self._link.ask(self._key, self.session, intent, on_behalf_of=human)
 
     async def _seal(self, value: object) -> Payload:
         return await self._vault.aseal(value, self._began.key_id)
 
 
-def _returned_by(make: Callable[[], Any]) -> pydantic.TypeAdapter[Any]:
-    is_function = inspect.isfunction(make) or inspect.ismethod(make)
-    hints = typing.get_type_hints(make) if is_function else {}
-    return pydantic.TypeAdapter(hints.get("return", Any))
+@asynccontextmanager
+async def started(
+    link: Link, vault: Vault, key: Key, session: str, start: StartRun, human: str | None
+) -> AsyncIterator[Run]:
+    with as_stopped():
+        began = (await link.ask(key, session, checked(start), on_behalf_of=human)).get(RunStarted)
+    run = Run(link, vault, key, session, began)
+    run.state = await vault.aopen(began.state)
+    with link.watch(session, run._hear):
+        yield run
 
 
 class Step:
-    def __init__(self, run: Run, name: str, rests_on: tuple[str, ...]) -> None:
+    def __init__(
+        self, run: Run, name: str, rests_on: tuple[str, ...], confidence: float | None
+    ) -> None:
+        self._confidence = confidence
         self._run, self.name, self._rests_on = run, name, rests_on
         self.key = operation_key(run._link.bus.namespace, run.session, run.agent, run.task, name)
 
@@ -145,6 +185,8 @@ class Step:
             typed, name, plain = None, checked_name(tool, "tool"), steady(kwargs)
         sealed = await run._seal(plain)
         proposal = Propose(run.task, run.number, self.name, name, sealed, rests_on=self._rests_on)
+        if self._confidence is not None:
+            proposal = checked(replace(proposal, confidence=self._confidence))
         standing = Standing(self.key, f"{name} ({run.session})")
         with run._follow(standing):
             await run._ask(proposal)

@@ -11,9 +11,11 @@ from remit.kernel.tools import Tool
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
+from remit.schemas.stops import Parked
 from remit.schemas.vault import Vault
 from remit.streams import outcomes
 from remit.streams.outcomes import Outcome
+from remit.streams.stopped import Stopped
 
 
 class Standing:
@@ -24,18 +26,19 @@ class Standing:
         self.result: Payload | None = None
         self.reason: Payload | None = None
         self.edited: Payload | None = None
-        self.attempt = 0
+        self.attempt, self.stop = 0, ""
         self.is_escalated = self.is_halted = self.was_done = False
         self.changed = asyncio.Event()
 
     @property
     def has_ended(self) -> bool:
         """Or has come as far as it can without a human who knows the receiver."""
-        return self.status in FINAL or (self.status == "ambiguous" and self.is_escalated)
+        is_stuck = self.status == "ambiguous" and self.is_escalated
+        return self.status in FINAL or is_stuck or bool(self.stop)
 
     @property
     def is_at_rest(self) -> bool:
-        return self.status in FINAL or self.status in ("pending", "ambiguous") or self.is_halted
+        return self.has_ended or self.status in ("pending", "ambiguous") or self.is_halted
 
     async def until(self, condition: Callable[["Standing"], bool]) -> None:
         while not condition(self):
@@ -69,6 +72,8 @@ class Standing:
                 self.status, self.reason = type(event).__name__.lower(), event.reason
             case e.Expired() | e.Withdrawn():
                 self.status, self.reason = type(event).__name__.lower(), None
+            case Parked():
+                self.stop = event.reason
             case e.Skipped():
                 self._catch_up(event)
         self.changed.set()
@@ -81,6 +86,8 @@ class Standing:
 
     async def outcome(self, vault: Vault, tool: Tool[..., Any] | None) -> Outcome[Any]:
         key, call, status = self.key, self._call, self.status
+        if self.stop:
+            raise Stopped(self.stop)
         if status == "executed":
             result, edited = await self._result(vault, tool), await vault.aopen(self.edited)
             return outcomes.Done(result, key, edited, self.was_done)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from remit.kernel.app import App
 from remit.kernel.signatures import jsonable
 from remit.schemas import intents
+from remit.schemas.budgets import Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
@@ -13,6 +14,7 @@ from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
+from remit.schemas.stops import EndTask, ExtendTask
 from remit.schemas.vault import Vault
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
@@ -80,6 +82,37 @@ class Supervisor:
         sealed = await self._seal(session, note)
         await self._ask(session, AttachOutcome(agent, task or session, outcome, sealed, key))
 
+    async def extend(
+        self,
+        session: str,
+        task: str,
+        *,
+        agent: str,
+        steps: int = 0,
+        money: int = 0,
+        tokens: int = 0,
+        seconds: int = 0,
+        note: str = "",
+        stop: str | None = None,
+    ) -> None:
+        """Let a stopped task go on, with this much more. With `stop`, answer only that stop."""
+        more, said = Spend(steps=steps, money=money, tokens=tokens), await self._note(session, note)
+        await self._ask(session, checked(ExtendTask(agent, task, more, seconds, said, stop)))
+
+    async def take_over(
+        self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
+    ) -> None:
+        """Take a task from its agent for good, to finish it by hand."""
+        said = await self._note(session, note)
+        await self._ask(session, checked(EndTask(agent, task, "taken_over", said, stop)))
+
+    async def cancel(
+        self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
+    ) -> None:
+        """End a task and its children. Calls not yet sent never will be; nothing is undone."""
+        said = await self._note(session, note)
+        await self._ask(session, checked(EndTask(agent, task, "cancelled", said, stop)))
+
     async def apply(self, app: App, *, wait: bool = True) -> None:
         """Put an app's tools and policy in force, unless they already are."""
         manifest, governor = app.manifest(), self._governor
@@ -114,6 +147,9 @@ class Supervisor:
 
     async def _change(self, change: Change, *, wait: bool = True) -> None:
         await self._governor.change(change, await self._key(), wait=wait)
+
+    async def _note(self, session: str, note: str) -> Payload | None:
+        return await self._seal(session, note) if note else None
 
     async def _seal(self, session: str, value: object) -> Payload:
         key_id = (await self._ask(session, Describe())).get(Described).key_id

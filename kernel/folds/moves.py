@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from remit.kernel.folds import tallies
 from remit.kernel.rows import FINAL, Op, Task, row_key
 from remit.kernel.state import Session
 from remit.schemas.operations import Status
@@ -18,7 +19,8 @@ def move(session: Session, key: str, status: Status, **fields: Any) -> Op:
         session.update(head, spent=head.spent + fields["cost"] - op.cost)
     if status != op.status:
         fields = {"tries": 0, "escalated": False} | fields
-    return session.update(op, status=status, **fields)
+    tallies.moved(session, op, moved := session.update(op, status=status, **fields))
+    return moved
 
 
 def count_open(session: Session, op: Op, change: int) -> None:

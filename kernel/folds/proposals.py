@@ -1,6 +1,7 @@
 """An operation from its proposal until it is authorised, or ends without being sent."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds import tallies
 from remit.kernel.folds.moves import count_open, move
 from remit.kernel.rows import Op, row_key
 from remit.kernel.state import Repeats, Session
@@ -31,6 +32,7 @@ def _proposed(session: Session, event: e.Proposed) -> None:
     session.put(op)
     session.put(Repeats(key=call, count=repeats + 1))
     count_open(session, op, +1)
+    tallies.proposed(session, op)
 
 
 @folds(e.FactsOrdered)

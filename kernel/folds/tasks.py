@@ -1,9 +1,13 @@
 """Sessions, tasks, runs and journals."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.tallies import charge
 from remit.kernel.rows import Entry, Task, row_key
 from remit.kernel.state import Session
+from remit.kernel.task_rows import Earmark, Verifying, task_of
+from remit.policy.budgets import DEFAULT
 from remit.schemas import tasks as e
+from remit.schemas.budgets import Spend
 
 
 @folds(e.SessionOpened)
@@ -15,14 +19,70 @@ def _session_opened(session: Session, event: e.SessionOpened) -> None:
 def _run_started(session: Session, event: e.RunStarted) -> None:
     key = row_key(event.agent, event.task)
     task = session.find(Task, key) or Task(key=key, agent=event.agent, name=event.task)
-    session.update(task, run=event.run, on_behalf_of=event.on_behalf_of)
+    parent = task_of(session, event.agent, event.parent) if event.parent else None
+    if not task.run:
+        task = session.update(
+            task,
+            parent=event.parent,
+            budget=event.budget or DEFAULT,
+            deadline_ms=event.deadline_ms,
+            due_ms=event.deadline_ms,
+        )
+        if parent:
+            children = (*parent.open_children, task.name)
+            session.update(parent, children=parent.children + 1, open_children=children)
+    session.update(
+        task,
+        run=event.run,
+        parent_run=parent.run if parent else 0,
+        on_behalf_of=event.on_behalf_of,
+        state_version=event.state_version,
+    )
+
+
+@folds(e.Earmarked)
+def _earmarked(session: Session, event: e.Earmarked) -> None:
+    """An earlier earmark of this name stays spent: the run that made it may have been billed."""
+    task, amount = task_of(session, event.agent, event.task), event.amount
+    session.put(Earmark(key=row_key(task.key, event.name), amount=amount))
+    charge(session, task, amount.steps, amount.money, amount.tokens)
 
 
 @folds(e.Journalled)
 def _journalled(session: Session, event: e.Journalled) -> None:
-    session.put(Entry(key=row_key(event.agent, event.task, event.name), value=event.value))
+    key = row_key(event.agent, event.task, event.name)
+    session.put(Entry(key=key, value=event.value))
+    if event.reserved:
+        session.drop(session.get(Earmark, key))
+    if used := event.used:
+        held, task = event.reserved or Spend(), task_of(session, event.agent, event.task)
+        more = used.steps - held.steps, used.money - held.money, used.tokens - held.tokens
+        charge(session, task, *more)
+    if event.untrusted:
+        session.update(session.head, untrusted=True)
+
+
+@folds(e.Checkpointed)
+def _checkpointed(session: Session, event: e.Checkpointed) -> None:
+    session.update(task_of(session, event.agent, event.task), snapshot=event.snapshot)
 
 
 @folds(e.TaskCompleted)
 def _task_completed(session: Session, event: e.TaskCompleted) -> None:
-    session.update(session.get(Task, row_key(event.agent, event.task)), summary=event.summary)
+    task = task_of(session, event.agent, event.task)
+    finish(session, session.update(task, summary=event.summary))
+
+
+def finish(session: Session, task: Task) -> None:
+    session.update(task, stopped=None, due_ms=None, parked=())
+    drop_claim(session, task.key)
+    if task.parent:
+        parent = task_of(session, task.agent, task.parent)
+        others = tuple(name for name in parent.open_children if name != task.name)
+        session.update(parent, open_children=others)
+
+
+def drop_claim(session: Session, key: str) -> None:
+    if (task := session.get(Task, key)).is_claimed:
+        session.update(task, is_claimed=False)
+        session.drop(session.get(Verifying, key))

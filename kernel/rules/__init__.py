@@ -2,10 +2,13 @@
 
 from remit.kernel.rules import (
     approvals,
+    brakes,
     claims,
     doubts,
     erasure,
     facts,
+    interventions,
+    journal,
     limits,
     partitions,
     proposals,
@@ -14,17 +17,22 @@ from remit.kernel.rules import (
     reports,
     reservations,
     restoring,
+    stops,
     tasks,
     timers,
     undo,
+    verdicts,
 )
 
 __all__ = [
     "approvals",
+    "brakes",
     "claims",
     "doubts",
     "erasure",
     "facts",
+    "interventions",
+    "journal",
     "limits",
     "partitions",
     "proposals",
@@ -33,7 +41,9 @@ __all__ = [
     "reports",
     "reservations",
     "restoring",
+    "stops",
     "tasks",
     "timers",
     "undo",
+    "verdicts",
 ]

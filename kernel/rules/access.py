@@ -56,12 +56,6 @@ def running_task(draft: Draft, name: str, run: int) -> Task:
     if task is None:
         raise RefusalError(Refusal.UNKNOWN_TASK, f"{draft.by.actor} has started no task {name}")
     require(run == task.run, Refusal.RUN_FENCED, f"run {task.run} of {name} has taken over")
+    if task.parent:
+        running_task(draft, task.parent, task.parent_run)
     return task
-
-
-def require_unfinished(task: Task) -> None:
-    require(
-        task.summary is None,
-        Refusal.TASK_FINISHED,
-        f"{task.name} is complete; new work needs a task with a new name",
-    )

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
-from remit.kernel.rules import dispatch, endings, notices, questions, reservations
+from remit.kernel.rules import brakes, dispatch, endings, notices, questions, reservations
 from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
@@ -28,7 +28,9 @@ def judge(draft: Draft, op: Op) -> None:
         stop(draft, op, verdict)
         return
     tool = draft.tool(op)
-    draft.emit(Authorised(op.key, verdict.rule, questions.cost_of(tool, op, draft.opened)))
+    if not brakes.afford(draft, op, cost := questions.cost_of(tool, op, draft.opened)):
+        return
+    draft.emit(Authorised(op.key, verdict.rule, cost))
     if tool.spec.limits:
         reservations.reserve(draft, draft.op(op.key))
     else:

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import UNSENT, Op
-from remit.kernel.rules import access, judging, notes, provenance
+from remit.kernel.rules import access, brakes, judging, notes, provenance
 from remit.kernel.rules.endings import end
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -21,15 +21,17 @@ def propose(draft: Draft, command: Propose) -> None:
     key = operation_key(draft.rules.namespace, session.name, task.agent, task.name, command.name)
     fingerprint = draft.opened.fingerprint(command.args)
     if earlier := session.find(Op, key):
-        _repeat(draft, command, earlier, fingerprint)
+        if brakes.admit_repeat(draft, task, earlier):
+            _repeat(draft, command, earlier, fingerprint)
         return
 
-    access.require_unfinished(task)
     _require_room(draft)
     tool = draft.control.manifest.tools.get(command.tool)
     if tool is None or tool.is_undo or command.tool == NOTIFY:
         raise RefusalError(Refusal.UNKNOWN_TOOL, f"{command.tool} is not applied; see: remit plan")
     tool.check(draft.opened.value(command.args))
+    if not brakes.admit_call(draft, task, command, fingerprint):
+        return
     draft.emit(
         Proposed(
             key=key,
@@ -46,6 +48,7 @@ def propose(draft: Draft, command: Propose) -> None:
             on_behalf_of=task.on_behalf_of,
             grant=draft.by.key_id,
             correlation=draft.command.correlation,
+            confidence=command.confidence,
         )
     )
     provenance.cite(draft, key, command.rests_on)

@@ -1,7 +1,7 @@
 """Putting an operation to policy."""
 
 from remit.kernel.opened import Opened
-from remit.kernel.rows import Op
+from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules import notes
 from remit.kernel.state import Session
 from remit.policy.cedar import EVALUATION_ERROR, Question, Verdict
@@ -62,6 +62,8 @@ def barred(op: Op, control: Control) -> Verdict | None:
 def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Verdict:
     if verdict := barred(op, control):
         return verdict
+    if op.is_the_agents and (task := session.find(Task, row_key(op.agent, op.task))) and task.ended:
+        return Verdict("deny", "task-ended", "A human has ended its task.")
     if notes.are_full(session.head):
         return Verdict("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:

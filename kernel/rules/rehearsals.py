@@ -47,6 +47,8 @@ def _try(
     key = operation_key(rules.namespace, before.name, task.agent, task.name, name)
     try:
         proposals.propose(scratch, proposal)
+        if scratch.refusal:  # it would stop the task, so there is no stop yet to resolve
+            raise RefusalError(scratch.refusal.code, scratch.refusal.detail.partition("\n")[0])
         forecast = _follow(scratch, key, call)
     except RefusalError as why:
         return Forecast(tool=call.tool, verdict="refused", rule=why.code, reason=why.detail), before
@@ -71,6 +73,8 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         forecast = replace(forecast, approvals=(*forecast.approvals, op.roles))
         scratch.emit(Approved(key, op.roles[0], ""))
         judging.judge(scratch, scratch.op(key))
+    if op.status == "proposed":
+        raise RefusalError(Refusal.TASK_STOPPED, "It costs more than the task has left.")
     if op.is_final:
         reason = _reason(scratch, op)
         return replace(forecast, verdict="deny", rule=op.rule, reason=reason, approvals=())

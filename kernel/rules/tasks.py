@@ -1,10 +1,13 @@
-"""Starting, journalling and completing a task."""
+"""Starting a run. A task's first run fixes its budget, and no later one can change that."""
 
 import re
 
 from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Entry, Task, row_key
-from remit.kernel.rules.access import require_agent, require_unfinished, running_task
+from remit.kernel.rows import Task, row_key
+from remit.kernel.rules import stops
+from remit.kernel.rules.access import require_agent, running_task
+from remit.kernel.task_rows import lineage, state_of
+from remit.policy import budgets
 from remit.schemas import tasks as m
 from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import ACTOR
@@ -13,45 +16,62 @@ from remit.schemas.keys import ACTOR
 @answers(m.StartRun)
 def start_run(draft: Draft, command: m.StartRun) -> None:
     require_agent(draft)
-    agent, human = draft.by.name, draft.command.on_behalf_of
+    session, agent, human = draft.session, draft.by.name, draft.command.on_behalf_of
     require(
         human is None or (human.startswith("human:") and re.fullmatch(ACTOR, human)),
         Refusal.MALFORMED_COMMAND,
         "on_behalf_of is human:NAME",
     )
-    if not draft.session.head.owner:
+    if not session.head.owner:
         draft.emit(m.SessionOpened(agent, command.key_id))
-    run = 1
-    if task := draft.session.find(Task, row_key(agent, command.task)):
-        # A later run cannot shed the human whose approval would not count.
-        run, human = task.run + 1, task.on_behalf_of or human
-    draft.emit(m.RunStarted(agent, command.task, run, human, draft.session.head.key_id))
+    parent = running_task(draft, command.parent, command.parent_run) if command.parent else None
+    task = session.find(Task, row_key(agent, command.task))
+    if task is None or not task.run:
+        task = _opened(draft, command, parent)
+    require(command.parent in (None, task.parent), Refusal.KEY_CONFLICT, "that name is taken")
+    state = state_of(session, agent)
+    draft.emit(
+        m.RunStarted(
+            agent,
+            task.name,
+            task.run + 1,
+            task.on_behalf_of or human,  # no run can shed the human whose approval would not count
+            session.head.key_id,
+            labels=command.labels,
+            parent=task.parent,
+            budget=None if task.budget == budgets.DEFAULT else task.budget,
+            deadline_ms=task.deadline_ms,
+            spent=task.spent if task.run else None,
+            committed=task.committed,
+            snapshot=task.snapshot,
+            state=state.value,
+            state_version=state.version,
+        )
+    )
 
 
-@answers(m.Recall)
-def recall(draft: Draft, command: m.Recall) -> None:
-    task = running_task(draft, command.task, command.run)
-    if not _recalled(draft, task, command.name):
-        require_unfinished(task)
+def _opened(draft: Draft, command: m.StartRun, parent: Task | None) -> Task:
+    """The task as it will be once its first run has started."""
+    agent = draft.by.name
+    if parent:
+        _require_room_for_child(draft, parent)
+    granted = parent.budget if parent else budgets.budget_of(draft.control.applied, agent)
+    budget = budgets.tightened(granted, command.budget)
+    is_timed = budget.seconds is not None and not (parent and budget.seconds == granted.seconds)
+    return Task(
+        agent=agent,
+        name=command.task,
+        parent=command.parent,
+        on_behalf_of=parent.on_behalf_of if parent else None,
+        budget=budget,
+        deadline_ms=draft.now_ms + (budget.seconds or 0) * 1000 if is_timed else None,
+    )
 
 
-@answers(m.Journal)
-def journal(draft: Draft, command: m.Journal) -> None:
-    task = running_task(draft, command.task, command.run)
-    if not _recalled(draft, task, command.name):
-        require_unfinished(task)
-        draft.emit(m.Journalled(task.agent, task.name, command.name, command.value))
-
-
-def _recalled(draft: Draft, task: Task, name: str) -> bool:
-    if entry := draft.session.find(Entry, row_key(task.key, name)):
-        draft.emit(m.Recalled(task.agent, task.name, name, entry.value))
-    return entry is not None
-
-
-@answers(m.Complete)
-def complete(draft: Draft, command: m.Complete) -> None:
-    task = running_task(draft, command.task, command.run)
-    require(not task.open, Refusal.OPERATIONS_OPEN, f"{task.open} still pending or in flight")
-    if task.summary is None:
-        draft.emit(m.TaskCompleted(task.agent, task.name, task.run, command.summary))
+def _require_room_for_child(draft: Draft, parent: Task) -> None:
+    stops.require_going(draft, parent)
+    require(not parent.is_claimed, Refusal.AWAITING_VERDICT, f"{parent.name} is being verified")
+    most = parent.budget.children or 0
+    require(parent.children < most, Refusal.TOO_MANY_CHILDREN, f"a task may have {most}")
+    depth, deepest = len(list(lineage(draft.session, parent))), parent.budget.depth or 0
+    require(depth <= deepest, Refusal.NESTED_TOO_DEEP, f"children may nest {deepest} deep")

@@ -1,0 +1,54 @@
+"""Stopping a task, and what a human makes of that."""
+
+from remit.kernel.evolve import folds
+from remit.kernel.folds.moves import move
+from remit.kernel.folds.tasks import drop_claim, finish
+from remit.kernel.rows import row_key
+from remit.kernel.state import Session
+from remit.kernel.task_rows import Rut, Waiver, task_of
+from remit.schemas import stops as e
+
+
+@folds(e.TaskStopped)
+def _task_stopped(session: Session, event: e.TaskStopped) -> None:
+    task = task_of(session, event.agent, event.task)
+    session.update(task, stopped=event, stops=task.stops + 1, due_ms=event.due_ms)
+    if event.cause == "verifier":
+        drop_claim(session, task.key)
+
+
+@folds(e.StopReminded)
+def _stop_reminded(session: Session, event: e.StopReminded) -> None:
+    task = task_of(session, event.agent, event.task)
+    session.update(task, reminders=task.reminders + 1, due_ms=event.due_ms)
+
+
+@folds(e.Parked)
+def _parked(session: Session, event: e.Parked) -> None:
+    move(session, event.key, "proposed", due_ms=None)  # the stopped task's timer stands for it
+    task = task_of(session, event.agent, event.task)
+    session.update(task, parked=(*task.parked, event.key))
+
+
+@folds(e.TaskExtended)
+def _task_extended(session: Session, event: e.TaskExtended) -> None:
+    task = task_of(session, event.agent, event.task)
+    assert task.stopped
+    if task.stopped.topic:
+        session.put(Waiver(key=row_key(task.key, task.stopped.topic), note=event.note))
+    if rut := session.find(Rut, task.key):
+        session.drop(rut)
+    session.update(
+        task,
+        stopped=None,
+        reminders=0,
+        parked=(),
+        budget=event.budget,
+        deadline_ms=event.deadline_ms,
+        due_ms=event.deadline_ms,
+    )
+
+
+@folds(e.TaskEnded)
+def _task_ended(session: Session, event: e.TaskEnded) -> None:
+    finish(session, session.update(task_of(session, event.agent, event.task), ended=event.how))

@@ -1,0 +1,130 @@
+"""Completion is a claim. Only a verdict that passes it finishes the task and commits its state."""
+
+from remit.kernel import timing
+from remit.kernel.draft import Draft, answers, wakes
+from remit.kernel.rows import Task, row_key
+from remit.kernel.rules import access, brakes, dossiers, stops
+from remit.kernel.task_rows import CLAIMING, Verifying, state_of
+from remit.schemas import verdicts as m
+from remit.schemas.budgets import Spend
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.tasks import Complete, TaskCompleted
+
+MAX_ERRORS = 3
+_CHECKED = "No verifier is registered. Remit checked only that no operation or child is open."
+_STALE = "Another task has committed the agent's state since this run read it. Start a new run."
+
+
+@answers(Complete)
+def complete(draft: Draft, command: Complete) -> None:
+    task = access.running_task(draft, command.task, command.run)
+    if task.summary:
+        draft.emit(m.VerdictRecalled(task.agent, task.name, task.verifier, task.evidence))
+    elif task.is_claimed:  # the first claim stands, and its verdict answers this one too
+        due_ms = draft.session.get(Verifying, task.key).due_ms
+        draft.emit(m.VerdictAwaited(task.agent, task.name, due_ms or draft.now_ms))
+    else:
+        _claim(draft, task, command)
+
+
+def _claim(draft: Draft, task: Task, command: Complete) -> None:
+    stops.require_going(draft, task)
+    require(not task.open, Refusal.OPERATIONS_OPEN, f"{task.open} still pending or in flight")
+    require(not task.open_children, Refusal.CHILDREN_OPEN, ", ".join(task.open_children))
+    if not brakes.admit(draft, task, Spend()):
+        return
+    if loop := brakes.insistence(draft, task, CLAIMING):
+        stops.refuse(draft, task, "loop", loop, detail=command.summary)
+        return
+    verifier = dossiers.verifier_of(draft, task)
+    draft.emit(
+        m.CompletionClaimed(
+            agent=task.agent,
+            task=task.name,
+            run=task.run,
+            claim=task.claims + 1,
+            verifier=verifier.verifier or m.BUILT_IN,
+            summary=command.summary,
+            state=command.state,
+        )
+    )
+    claim = draft.session.get(Verifying, task.key)
+    if verifier.verifier:
+        _order(draft, task, claim)
+    else:
+        _give(draft, task, claim, True, None, draft.say(_CHECKED))
+
+
+def _order(draft: Draft, task: Task, claim: Verifying) -> None:
+    deadline_ms = dossiers.send(draft, task, claim, task.last_op)
+    due_ms = max(deadline_ms, draft.now_ms + timing.back_off(timing.REISSUE_MS, claim.tries))
+    draft.emit(m.VerdictAwaited(task.agent, task.name, due_ms, ordered=True))
+
+
+@wakes(Verifying)
+def _wake_claim(draft: Draft, claim: Verifying) -> None:
+    task = draft.session.get(Task, claim.key)
+    if claim.tries >= timing.MAX_ORDERS and not task.stopped:
+        stops.stop(draft, task, "verifier", f"No worker has run its verifier, {claim.verifier}.")
+    else:
+        _order(draft, task, claim)
+
+
+@answers(m.TurnPage)
+def turn_page(draft: Draft, command: m.TurnPage) -> None:
+    task, claim = _awaited(draft, command)
+    op = draft.op(command.start)
+    require((op.agent, op.task) == (task.agent, task.name), Refusal.UNKNOWN_OPERATION)
+    deadline_ms = dossiers.send(draft, task, claim, op.key)
+    draft.emit(m.VerdictAwaited(task.agent, task.name, deadline_ms))
+
+
+@answers(m.ReportVerdict)
+def report_verdict(draft: Draft, report: m.ReportVerdict) -> None:
+    task, claim = _awaited(draft, report)
+    if report.outcome != "unknown":
+        _give(draft, task, claim, report.outcome == "passed", report.reasons, report.evidence)
+    elif claim.errors + 1 >= MAX_ERRORS and not task.stopped:
+        reason = f"Its verifier, {claim.verifier}, broke {MAX_ERRORS} times."
+        stops.stop(draft, task, "verifier", reason, detail=report.reasons)
+    else:
+        due_ms = draft.now_ms + timing.back_off(timing.RETRY_MS, claim.errors)
+        draft.emit(m.VerdictAwaited(task.agent, task.name, due_ms, erred=report.reasons))
+
+
+def _awaited(draft: Draft, command: m.TurnPage | m.ReportVerdict) -> tuple[Task, Verifying]:
+    access.require_worker(draft)
+    claim = draft.session.find(Verifying, row_key(command.agent, command.task))
+    if claim is None or claim.claim != command.claim:
+        raise RefusalError(Refusal.STALE_REPORT)
+    return draft.session.get(Task, claim.key), claim
+
+
+def _give(
+    draft: Draft,
+    task: Task,
+    claim: Verifying,
+    passed: bool,
+    reasons: Payload | None,
+    evidence: Payload | None,
+) -> None:
+    verifier, version = claim.verifier, state_of(draft.session, task.agent).version
+    if passed and claim.state and claim.base_version != version:
+        verifier, passed, evidence = m.BUILT_IN, False, None
+        reasons = draft.opened.seal([_STALE], None)
+    draft.emit(
+        m.VerdictGiven(
+            agent=task.agent,
+            task=task.name,
+            claim=claim.claim,
+            verifier=verifier,
+            passed=passed,
+            reasons=reasons,
+            evidence=evidence,
+        )
+    )
+    if passed:
+        if claim.state:
+            draft.emit(m.StateCommitted(task.agent, task.name, version + 1, claim.state))
+        draft.emit(TaskCompleted(task.agent, task.name, claim.run, claim.summary))

@@ -1,0 +1,91 @@
+"""The rows that a task keeps beside its own, most of them under the same key."""
+
+from collections.abc import Iterator
+
+from remit.kernel.rows import Task, row_key
+from remit.kernel.state import Row, Session
+from remit.schemas.budgets import Spend
+from remit.schemas.envelopes import Payload
+
+LONGEST_CYCLE = 4
+CLAIMING = "complete"  # stands for the call, where failed claims are counted
+
+
+class Earmark(Row, frozen=True, kw_only=True):
+    """What was reserved for a journal entry that is still being made."""
+
+    amount: Spend
+
+
+class Waiver(Row, frozen=True, kw_only=True):
+    """A human has seen this question or this doubtful call, and let the task go on."""
+
+    note: Payload | None = None
+
+
+class Rut(Row, frozen=True, kw_only=True):
+    """The task's last few calls, for telling a loop."""
+
+    calls: tuple[str, ...] = ()  # the newest first
+    streaks: tuple[int, ...] = ()  # at n, how many in a row matched the call n + 1 before
+    results: tuple[tuple[str, bytes], ...] = ()  # what the last few reads gave
+
+    def streaks_after(self, call: str) -> tuple[int, ...]:
+        pairs = zip(self.calls, (*self.streaks, 0), strict=False)
+        return tuple(streak + 1 if call == earlier else 0 for earlier, streak in pairs)
+
+
+class Rebuffs(Row, frozen=True, kw_only=True):
+    """How often one call has been refused, since the task last wrote anything or was extended."""
+
+    count: int
+    era: str
+
+
+class Verifying(Row, frozen=True, kw_only=True):
+    """A claim that waits for its verdict."""
+
+    claim: int
+    verifier: str
+    summary: Payload
+    state: Payload | None = None
+    base_version: int
+    run: int
+    tries: int = 0
+    errors: int = 0
+
+    @property
+    def awaits_worker(self) -> bool:
+        return True
+
+
+class AgentState(Row, frozen=True, kw_only=True):
+    """What an agent has committed in this session."""
+
+    version: int = 0
+    value: Payload | None = None
+
+
+def task_of(session: Session, agent: str, name: str) -> Task:
+    return session.get(Task, row_key(agent, name))
+
+
+def lineage(session: Session, task: Task) -> Iterator[Task]:
+    """The task, then its ancestors. The cap on depth keeps them few."""
+    yield task
+    while task.parent:
+        yield (task := task_of(session, task.agent, task.parent))
+
+
+def state_of(session: Session, agent: str) -> AgentState:
+    return session.find(AgentState, agent) or AgentState(key=agent)
+
+
+def call_id(tool: str, fingerprint: bytes) -> str:
+    return f"{tool} {fingerprint[:8].hex()}"
+
+
+def rebuffs(session: Session, task: Task, call: str) -> Rebuffs:
+    key, era = row_key(task.key, call), f"{task.stops} {task.last_write}"
+    row = session.find(Rebuffs, key)
+    return row if row and row.era == era else Rebuffs(key=key, count=0, era=era)

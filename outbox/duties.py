@@ -1,0 +1,29 @@
+"""A worker's duties to tasks, as against operations: each order for one carries a brief."""
+
+from remit.kernel.app import App
+from remit.outbox.verifying import Verifiers
+from remit.schemas.codec import is_known, unpack
+from remit.schemas.envelopes import Order
+from remit.schemas.model import Intent, Model
+from remit.schemas.vault import Vault
+from remit.schemas.verdicts import Dossier
+
+
+class Duties:
+    def __init__(self, app: App, vault: Vault) -> None:
+        self._app, self._verifiers = app, Verifiers(vault)
+        self.names = [
+            f"{agent} {duty.name}"
+            for duties in (app.verifiers, app.task_handlers)
+            for agent, duty in duties.items()
+        ]
+
+    async def serve(self, order: Order) -> Intent | None:
+        """The report, or None if the order is for a worker of another release."""
+        assert order.brief
+        match unpack(order.brief, Model) if is_known(order.brief) else None:
+            case Dossier() as dossier:
+                duty = self._app.verifiers.get(order.agent) or self._app.verifiers.get(None)
+                if duty and duty.name == dossier.verifier:
+                    return await self._verifiers.serve(duty, order, dossier)
+        return None

@@ -1,0 +1,88 @@
+"""Running an app's verifiers. They only read, so an order is all that one needs."""
+
+import asyncio
+import logging
+from typing import Literal
+
+from remit.kernel.agents import Duty
+from remit.kernel.signatures import jsonable
+from remit.kernel.verifiers import Claim, Receipt, Verdict
+from remit.outbox.running import MAX_REASON_CHARS
+from remit.schemas.envelopes import Order
+from remit.schemas.errors import RemitError
+from remit.schemas.model import Intent
+from remit.schemas.vault import Vault
+from remit.schemas.verdicts import Dossier, ReceiptCopy, ReportVerdict, TurnPage
+
+log = logging.getLogger("remit.worker")
+
+MAX_UNFINISHED = 256  # dossiers still being paged; one that is dropped is ordered again
+
+
+class Verifiers:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._pages: dict[tuple[object, ...], list[ReceiptCopy]] = {}
+
+    async def serve(self, duty: Duty, order: Order, dossier: Dossier) -> Intent | None:
+        claim = (order.session, order.agent, order.task, dossier.claim)
+        receipts = self._pages.pop((*claim, dossier.start), None) if dossier.start else []
+        if receipts is None:
+            return None  # another worker has the pages before this one
+        receipts += dossier.receipts
+        if dossier.rest is None:
+            return await self._verify(duty, order, dossier, receipts)
+        if len(self._pages) >= MAX_UNFINISHED:
+            del self._pages[next(iter(self._pages))]
+        self._pages[*claim, dossier.rest] = receipts
+        return TurnPage(order.agent, order.task, dossier.claim, dossier.rest)
+
+    async def _verify(
+        self, duty: Duty, order: Order, dossier: Dossier, receipts: list[ReceiptCopy]
+    ) -> ReportVerdict:
+        vault, key_id = self._vault, order.key_id
+        outcome: Literal["passed", "failed", "unknown"]
+        try:
+            claim = await asyncio.to_thread(self._opened, order, dossier, receipts)
+            async with asyncio.timeout(duty.timeout_ms / 1000):
+                verdict = await duty.function(claim)
+            if not isinstance(verdict, Verdict):
+                raise RemitError(f"it returned {type(verdict).__name__}, not a remit.Verdict")
+            outcome = "passed" if verdict else "failed"
+            reasons = await vault.aseal(list(verdict.reasons), key_id)
+            evidence = await vault.aseal(jsonable(verdict.evidence), key_id)
+        except (Exception, SystemExit) as error:
+            log.warning("The verifier %s raised %s", duty.name, type(error).__name__)
+            outcome, evidence = "unknown", None
+            reasons = await vault.aseal(described(error), key_id)
+        return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)
+
+    def _opened(self, order: Order, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
+        read = self._vault.open
+        receipts = (
+            Receipt(
+                key=copy.key,
+                step=copy.step,
+                tool=copy.tool,
+                safety=copy.safety,
+                args=read(copy.args),
+                result=read(copy.result),
+                undone=copy.undone,
+            )
+            for copy in reversed(copies)
+        )
+        return Claim(
+            session=order.session,
+            agent=order.agent,
+            task=order.task,
+            parent=dossier.parent,
+            summary=read(dossier.summary),
+            receipts=tuple(receipts),
+            state=read(dossier.state),
+            previous_state=read(dossier.previous_state),
+        )
+
+
+def described(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return text[:MAX_REASON_CHARS].encode(errors="replace").decode()

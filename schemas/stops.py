@@ -1,0 +1,112 @@
+"""A task stops, and a human says what becomes of it."""
+
+from typing import Literal
+
+from remit.schemas.budgets import Budget, Seconds, Spend
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Event, Intent, Name
+
+Cause = Literal[
+    "steps", "money", "tokens", "time", "loop", "confidence", "request", "verifier", "handler"
+]
+Ending = Literal["taken_over", "cancelled"]
+
+
+class AskHuman(Intent, frozen=True):
+    """The agent stops its own task, with a question."""
+
+    task: Name
+    run: int
+    question: Payload
+
+
+class ExtendTask(Intent, frozen=True):
+    """A human lets a stopped task go on. With `stop`, only if that is still why it is stopped."""
+
+    agent: Name
+    task: Name
+    more: Spend
+    more_seconds: Seconds = 0
+    note: Payload | None = None
+    stop: Name | None = None
+
+
+class EndTask(Intent, frozen=True):
+    """A human takes a task from its agent for good, to finish it by hand or to drop it."""
+
+    agent: Name
+    task: Name
+    how: Ending
+    note: Payload | None = None
+    stop: Name | None = None
+
+
+class TaskStopped(Event, frozen=True, kw_only=True):
+    """The task takes no new step until a human answers. `stop` is this escalation's id.
+
+    `reason` is Remit's own words. `detail` is the agent's question, the arguments of the call
+    that was stopped, or a verifier's or handler's error. An extension waives `topic`.
+    """
+
+    agent: str
+    task: str
+    stop: str
+    cause: Cause
+    reason: str
+    step: str | None = None
+    tool: str | None = None
+    detail: Payload | None = None
+    topic: str | None = None
+    budget: Budget
+    spent: Spend
+    at_ms: int
+    due_ms: int
+
+
+class StopReminded(Event, frozen=True):
+    """A stopped task still needs a human."""
+
+    agent: str
+    task: str
+    stop: str
+    due_ms: int
+
+
+class Parked(Event, frozen=True):
+    """An operation costs more than `task` has left. It is judged again after an extension."""
+
+    key: str
+    agent: str
+    task: str
+    reason: str
+
+
+class TaskExtended(Event, frozen=True, kw_only=True):
+    """A human let the task go on, under this budget."""
+
+    agent: str
+    task: str
+    stop: str
+    by: str
+    budget: Budget
+    deadline_ms: int | None
+    note: Payload | None
+
+
+class TaskEnded(Event, frozen=True, kw_only=True):
+    """A human ended the task. Nothing is committed, and what was done stays done."""
+
+    agent: str
+    task: str
+    stop: str | None
+    how: Ending
+    by: str
+    note: Payload | None
+
+
+class HumanAnswered(Event, frozen=True):
+    """A resumed run asked a question that a human has already answered."""
+
+    agent: str
+    task: str
+    note: Payload | None
