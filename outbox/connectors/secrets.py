@@ -1,0 +1,70 @@
+"""Credentials: named in the app, read by the worker, and struck out of whatever is recorded."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from remit.kernel.operation import Refused, Retry
+from remit.schemas.errors import RemitError
+
+HIDDEN = "[secret]"
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    """The name of an environment variable. Only workers need to have it."""
+
+    variable: str
+
+
+class InDoubt(RemitError):
+    """The receiver may have acted."""
+
+
+def require_secret(what: str, given: object) -> None:
+    if not (given is None or isinstance(given, Secret)):
+        raise RemitError(f'Give {what} as Secret("NAME"), which names an environment variable.')
+
+
+class Revealed:
+    """The secrets that one call has used."""
+
+    def __init__(self) -> None:
+        self._spellings: set[str] = set()
+
+    def value(self, setting: str | Secret) -> str:
+        if isinstance(setting, str):
+            return setting
+        # A value that was mounted from a file often ends in a line break.
+        if not (value := os.environ.get(setting.variable, "").strip()):
+            raise Retry(f"{setting.variable} is not set in the worker's environment.")
+        self.hide(value)
+        return value
+
+    def hide(self, value: str) -> None:
+        escaped = json.dumps(value)[1:-1]
+        spellings = {value, escaped, escaped.replace("/", r"\/"), quote(value, safe="")}
+        self._spellings |= spellings - {""}
+
+    def scrub(self, text: str) -> str:
+        for spelling in sorted(self._spellings, key=len, reverse=True):
+            text = text.replace(spelling, HIDDEN)
+        return text
+
+
+@contextmanager
+def revealing() -> Iterator[Revealed]:
+    """An error's text goes on the receipt. One that Remit did not foresee leaves a doubt."""
+    revealed = Revealed()
+    try:
+        yield revealed
+    except Refused as why:
+        raise Refused(revealed.scrub(str(why))) from None
+    except Retry as why:
+        raise Retry(revealed.scrub(str(why)), after=why.after) from None
+    except Exception as error:
+        text = str(error) if isinstance(error, InDoubt) else f"{type(error).__name__}: {error}"
+        raise InDoubt(revealed.scrub(text)) from None

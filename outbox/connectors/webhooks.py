@@ -1,0 +1,32 @@
+"""Standard Webhooks signatures."""
+
+import base64
+import binascii
+import hmac
+import time
+
+from remit.kernel.operation import Retry
+from remit.outbox.connectors.secrets import Revealed, Secret
+
+
+def signature_headers(
+    signing: Secret, revealed: Revealed, message_id: str, body: bytes
+) -> dict[str, str]:
+    """The variable may hold several secrets with spaces between, while one replaces another."""
+    timestamp = str(int(time.time()))
+    content = f"{message_id}.{timestamp}.".encode() + body
+    signatures = []
+    for secret in revealed.value(signing).split():
+        revealed.hide(encoded := secret.removeprefix("whsec_"))
+        try:
+            key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+        except (binascii.Error, ValueError):
+            key = b""
+        if not key:
+            raise Retry(f"{signing.variable} must be whsec_ followed by base64.")
+        signatures.append("v1," + base64.b64encode(hmac.digest(key, content, "sha256")).decode())
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": " ".join(signatures),
+    }

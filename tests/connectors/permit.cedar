@@ -1,0 +1,3 @@
+@id("anything")
+@unattended
+permit (principal, action, resource);
