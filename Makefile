@@ -2,13 +2,17 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: demo test lint
+.PHONY: chaos demo test lint
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
 
 test: | $(UV)
 	$(RUN) pytest
+
+# Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
+chaos: | $(UV)
+	$(RUN) python -m tests.chaos $(CHAOS)
 
 lint: | $(UV)
 	$(RUN) ruff check

@@ -1,0 +1,68 @@
+"""A client process. After a crash it runs each unfinished task again from its first line."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import remit
+from tests.chaos.terms import ROWS, WRITES_PER_TASK, row_of
+
+
+class Board:
+    """Which tasks may start and which are done, in files that outlive any process."""
+
+    def __init__(self, folder):
+        self._released, self._done = Path(folder, "released"), Path(folder, "done")
+        self._released.touch()
+        self._done.mkdir(exist_ok=True)
+
+    def release(self, count):
+        with self._released.open("ab") as file:
+            file.truncate(count)
+
+    def released(self):
+        return self._released.stat().st_size
+
+    def finish(self, task):
+        (self._done / str(task)).touch()
+
+    def done(self):
+        return {int(file.name) for file in self._done.iterdir()}
+
+
+async def write_once(run, write):
+    while True:
+        try:
+            result = await run.step(f"write-{write}").call(row_of(write), write=write)
+        except remit.Ambiguous:
+            await asyncio.sleep(2)  # for the operator
+        else:
+            assert result == write, f"write {write} was given the result {result}"
+            return
+
+
+async def work(client, board, task):
+    first = task * WRITES_PER_TASK
+    async with client.task(f"task-{task}", agent="chaos") as run:
+        for start in range(first, first + WRITES_PER_TASK, len(ROWS)):
+            await asyncio.gather(*(write_once(run, start + n) for n in range(len(ROWS))))
+        await run.complete()
+    board.finish(task)
+
+
+async def main(folder, share, shares):
+    board = Board(folder)
+    done, task = board.done(), share
+    async with remit.connect() as client, asyncio.TaskGroup() as tasks:
+        print("ready", flush=True)
+        while True:
+            if task >= board.released():
+                await asyncio.sleep(0.05)
+                continue
+            if task not in done:
+                tasks.create_task(work(client, board, task))
+            task += shares
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1], *map(int, sys.argv[2:])))

@@ -1,0 +1,39 @@
+"""One tool for each row of the receiver table. None of them has any code against duplicates."""
+
+import remit
+from remit.connectors import Http, Secret
+from tests.chaos.terms import SETTLE_S, TIMEOUT_S
+
+app = remit.App("chaos", policy="chaos.cedar")
+receiver = Http(Secret("CHAOS_RECEIVER"))
+patient = {"timeout": TIMEOUT_S, "settle": SETTLE_S, "attempts": 20}
+
+
+@app.external(**patient | {"settle": 0})
+async def fence(op: remit.Operation, /, write: int) -> int:
+    return await receiver.send(op, "POST", "writes", write)
+
+
+@fence.fence
+async def bar_then_find(op: remit.Operation, /, write: int) -> int | None:
+    return await receiver.send(op, "POST", "fence")
+
+
+@app.external(**patient, idempotent=3600)
+async def key(op: remit.Operation, /, write: int) -> int:
+    return await receiver.send(op, "POST", "writes", write)
+
+
+@app.external(**patient)
+async def lookup(op: remit.Operation, /, write: int) -> int:
+    return await receiver.send(op, "POST", "writes", write)
+
+
+@lookup.probe
+async def find(op: remit.Operation, /, write: int) -> int | None:
+    return await receiver.get("keys", op.key)
+
+
+@app.external(**patient)
+async def nothing(op: remit.Operation, /, write: int) -> int:
+    return await receiver.send(op, "POST", "writes", write)

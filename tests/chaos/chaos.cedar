@@ -1,0 +1,3 @@
+@id("all-writes")
+@unattended
+permit (principal, action, resource);

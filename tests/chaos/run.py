@@ -1,0 +1,94 @@
+"""One run: release the work in shares, strike each share while it is in flight, then count."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+
+import remit
+from tests.chaos.faults import FAULTS
+from tests.chaos.human import Operator
+from tests.chaos.stage import staged
+from tests.chaos.tally import tally
+from tests.chaos.terms import WRITES_PER_TASK
+from tests.cluster import eventually
+
+PAUSE_S = 1.0
+STUCK_AFTER_S = 180
+
+
+async def run(folder, *, seed, writes, rounds, say=lambda _: None):
+    """A round has one fault of each kind. The seed fixes the plan; the machine fixes the timing."""
+    began_s, dice = time.monotonic(), random.Random(seed)
+    plan = [kind for _ in range(rounds) for kind in dice.sample(list(FAULTS), len(FAULTS))]
+    tasks, struck, background = -(-writes // WRITES_PER_TASK), Counter(), []
+
+    def spawn(work):
+        background.append(task := asyncio.create_task(work))
+        return task
+
+    async with staged(folder, seed, 20) as stage, remit.connect(stage.settings) as client:
+        Operator(client, stage.ask_receiver, spawn)
+        spawn(supervise(stage))
+        striker = Striker(stage, spawn)
+        try:
+            for number, kind in enumerate(plan, 1):
+                await striker.strike(
+                    kind, tasks * number // len(plan), dice.random(), dice.random()
+                )
+                struck[kind] += 1
+                done = len(stage.board.done()) * WRITES_PER_TASK
+                say(f"{time.monotonic() - began_s:4.0f} s {done:6,} done  {number:3}. {kind}")
+            await asyncio.gather(*striker.healing)
+            with suppress(AssertionError):  # the tally says what is left
+                await eventually(lambda: is_over(stage, tasks), STUCK_AFTER_S)
+        finally:
+            for task in background:
+                task.cancel()
+        counts = await stage.ask_receiver("counts")
+        result = await asyncio.to_thread(tally, stage, tasks, counts)
+    result.faults = dict(struck) | {f"receiver {k}": n for k, n in counts["mischief"].items()}
+    result.seed, result.took_s = seed, time.monotonic() - began_s
+    return result
+
+
+class Striker:
+    def __init__(self, stage, spawn):
+        self._stage, self._spawn = stage, spawn
+        self._hurt, self.healing = set(), []
+
+    async def strike(self, kind, release, choice, luck):
+        fault, roles = FAULTS[kind]
+        cast = self._stage.cast | {"kafka": [self._stage.kafka]}
+        targets = [each for role in roles for each in cast[role]] or [kind]
+        well = await eventually(lambda: [t for t in targets if t not in self._hurt], 300)
+        self._hurt.add(target := well[int(choice * len(well))])
+        await self._set_to_work(release)
+        self.healing.append(task := self._spawn(fault(self._stage, target, luck)))
+        task.add_done_callback(lambda _: self._hurt.discard(target))
+        await asyncio.sleep(PAUSE_S)
+
+    async def _set_to_work(self, release):
+        """Return once writes are reaching the receiver, so that the fault has something to hit."""
+
+        async def requests():
+            return (await self._stage.ask_receiver("pulse"))["requests"]
+
+        async def is_flowing():
+            return await requests() >= before + 4
+
+        before = await requests()
+        self._stage.board.release(release)
+        with suppress(AssertionError):
+            await eventually(is_flowing, 30)
+
+
+async def supervise(stage):
+    while True:
+        await asyncio.sleep(0.5)
+        stage.revive()
+
+
+async def is_over(stage, tasks):
+    return len(stage.board.done()) == tasks and not (await stage.ask_receiver("pulse"))["busy"]
