@@ -1,0 +1,88 @@
+"""What Remit relies on in confluent-kafka and aiokafka, where their defaults would mislead."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException
+
+from remit.schemas.partitions import partition_of
+from remit.streams import clients, log, topics
+from remit.streams.bus import KafkaBus
+from remit.streams.follower import ControlFollower
+from tests.cluster import eventually
+
+
+@pytest.fixture
+def begin(settings):
+    """Opens a transaction that has written these values to partition 0."""
+    topics.create(settings)
+
+    def begin(*values, topic="events"):
+        producer = clients.producer(settings, f"{settings.namespace}.writer")
+        producer.init_transactions(30)
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(settings.topic(topic), value, partition=0)
+        producer.flush(30)
+        return producer
+
+    return begin
+
+
+async def test_both_libraries_place_a_session_where_the_decider_expects_it(settings):
+    topics.create(settings)
+    native, names = clients.producer(settings), [f"Zoë-{n}".encode() for n in range(20)]
+    async with clients.async_producer(settings) as pythonic:
+        for name in names:
+            native.produce(settings.topic("commands"), b"", name)
+            await pythonic.send_and_wait(settings.topic("commands"), b"", name)
+    native.flush(30)
+    placed = [(each.key, each.partition) for each in log.everything(settings, "commands")]
+    assert sorted(placed) == sorted((name, partition_of(name.decode(), 2)) for name in names * 2)
+
+
+def test_an_open_transaction_holds_back_the_committed_end_alone(settings, begin):
+    producer = begin(b"a", b"b")
+    assert log.ends(settings, "events", [0]) == {0: 0}
+    assert log.ends(settings, "events", [0], committed=False) == {0: 2}
+    producer.abort_transaction(30)
+
+
+def test_a_new_owner_fences_the_old_and_a_read_ends_on_markers_and_aborted_records(settings, begin):
+    begin(b"kept").commit_transaction(30)
+    old = begin(b"aborted")
+    begin()
+    with pytest.raises(KafkaException) as refusal:
+        old.commit_transaction(30)
+    assert refusal.value.args[0].code() == KafkaError._FENCED
+    assert log.ends(settings, "events", [0]) == {0: 4}
+    assert [each.value for each in log.everything(settings)] == [b"kept"]
+
+
+async def test_a_client_hears_only_commits_and_outlives_a_listener_that_raises(settings, begin):
+    heard = []
+    async with KafkaBus(settings) as bus:
+        bus.listen(lambda record: heard.append(record.value))
+        bus.listen(lambda _: 1 / 0)
+        await asyncio.to_thread(lambda: begin(b"aborted").abort_transaction(30))
+        await asyncio.to_thread(lambda: begin(b"one", b"two").commit_transaction(30))
+        await eventually(lambda: b"two" in heard)
+    assert heard == [b"one", b"two"]
+
+
+def test_the_control_topic_is_read_whole_past_an_error_and_a_marker(settings, begin, monkeypatch):
+    begin(b"void", topic="control").commit_transaction(30)
+    take = log.take
+
+    def lose_a_batch(consumer, wait_s):
+        if take(consumer, wait_s):
+            monkeypatch.setattr(log, "take", take)
+            raise KafkaException(KafkaError(KafkaError._TRANSPORT))
+        return []
+
+    monkeypatch.setattr(log, "take", lose_a_batch)
+    with closing(ControlFollower(settings)) as follower:
+        while log.take is not take:
+            follower.keep_fresh()
+        assert list(follower.refresh().voids) == [0]
