@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, Concatenate, Protocol, Unpack, overload
 
@@ -16,6 +16,7 @@ from remit.kernel.operation import Operation
 from remit.kernel.signatures import Function, describing
 from remit.kernel.tools import Options, P, R, Tool
 from remit.kernel.versions import Versioned
+from remit.kernel.views import Fold, View
 from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
 from remit.schemas.errors import RemitError
@@ -79,6 +80,7 @@ class App(Agents):
         self.domains: dict[str, Domain[Any]] = {}
         self._notes, self._remind = notes, remind
         self._tools: dict[str, Tool[..., Any]] = {}
+        self.views: dict[tuple[str, int], View[Any]] = {}
         self.read = Registrar(self, "read")
         self.internal = Registrar(self, "internal")
         self.external = Registrar(self, "external")
@@ -107,6 +109,8 @@ class App(Agents):
             self.add(tool)
         for domain in pack.domains.values():
             self._add_domain(domain)
+        for view in pack.views.values():
+            self._add_view(view)
         self.fragments += [path for path in pack.fragments if path not in self.fragments]
 
     def events(self) -> AppEvents:
@@ -116,6 +120,20 @@ class App(Agents):
         """What a decider runs itself."""
         tools = self._tools.values()
         return {tool.spec().version: tool for tool in tools if isinstance(tool, Handler)}
+
+    def view(
+        self, *, version: int, name: str | None = None, types: Iterable[str] | None = None
+    ) -> Callable[[Fold[S]], View[S]]:
+        """Register a pure fold of each session's events, or of those with one of `types`.
+
+        Raise `version` whenever the fold changes. Several versions may share a `name`.
+        """
+        return lambda fold: self._add_view(View(fold, version, name, types))
+
+    def _add_view(self, view: View[S]) -> View[S]:
+        if self.views.setdefault((view.name, view.version), view) is not view:
+            raise RemitError(f"{self.name} already has version {view.version} of {view.name}.")
+        return view
 
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:

@@ -54,6 +54,10 @@ class FoldFailed(Exception):
     """Raised by a view that can say more of a failure than its type, and quote no payload."""
 
 
+class Unavailable(OSError):
+    """The blob store does not answer. That is no fault of a fold's: the batch is tried again."""
+
+
 def advance(
     view: Projection[Any],
     place: Place,
@@ -75,6 +79,8 @@ def advance(
         else:
             try:
                 fold(rows, step)
+            except Unavailable:
+                raise
             except Exception as error:
                 why = str(error) if isinstance(error, FoldFailed) else f"the fold {raised(error)}"
         if why:

@@ -18,7 +18,7 @@ from remit.projections import layout
 from remit.projections.advance import Changes, Place, Stop, advance
 from remit.projections.builds import Builds
 from remit.projections.layout import Build
-from remit.projections.projection import Projection, Step, steps_of
+from remit.projections.projection import NO_DECISION, Projection, Step, steps_of
 from remit.schemas.envelopes import Record
 from remit.streams import log
 
@@ -85,7 +85,7 @@ def _plan(
     steps, unreadable = steps_of(chunk.records[first:], wanted)
     end: int | Stop = chunk.end
     if unreadable is not None:
-        end = Stop(chunk.partition, unreadable, "the record is no decision. Run: remit verify")
+        end = Stop(chunk.partition, unreadable, NO_DECISION)
     for build, raw, place in places:
         # Between two decisions that follow each other lie only markers and aborted records.
         follows = steps and steps[0].decision.index == place.index

@@ -2,6 +2,7 @@
 
 An item is small, and names its subject. To add a kind, add it to `Kind`, write a fold that calls
 `_open` and one that removes the item, list both in `_FOLDS`, and raise the view's version.
+A row's key is its event's `key`; for an event with none, have `Inbox.keys` name the row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +12,9 @@ from typing import Any, Literal
 import msgspec
 
 from remit.kernel.rows import undo_key
-from remit.projections.projection import Projection, Step, entry, sortable, types
+from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
-from remit.schemas.envelopes import Decision
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 
@@ -38,38 +38,38 @@ Row = Waiting | Notice
 Rows = dict[str, Row]
 
 
-def _open(rows: Rows, key: str, kind: Kind, decision: Decision, cause: str | None = None) -> None:
+def _open(rows: Rows, key: str, kind: Kind, decision: Outline, cause: str | None = None) -> None:
     earlier = rows.get(key)
     if not isinstance(earlier, Notice):
         since_ms = earlier.since_ms if isinstance(earlier, Waiting) else decision.now_ms
         rows[key] = Waiting(kind, decision.session, since_ms, cause)
 
 
-def _moved_on(rows: Rows, event: Any, _: Decision) -> None:
+def _moved_on(rows: Rows, event: Any, _: Outline) -> None:
     if isinstance(rows.get(event.key), Waiting):
         del rows[event.key]
 
 
-def _ended(rows: Rows, event: Any, _: Decision) -> None:
+def _ended(rows: Rows, event: Any, _: Outline) -> None:
     rows.pop(event.key, None)
 
 
-def _no_longer_pending(rows: Rows, event: Any, _: Decision) -> None:
+def _no_longer_pending(rows: Rows, event: Any, _: Outline) -> None:
     if isinstance(item := rows.get(event.key), Waiting) and item.kind == "pending":
         del rows[event.key]
 
 
-def _proposed(rows: Rows, event: e.Proposed, _: Decision) -> None:
+def _proposed(rows: Rows, event: e.Proposed, _: Outline) -> None:
     if event.tool == NOTIFY:
         rows[event.key] = Notice()
 
 
-def _escalated(rows: Rows, event: e.Escalated, decision: Decision) -> None:
+def _escalated(rows: Rows, event: e.Escalated, decision: Outline) -> None:
     kind: Kind = "ambiguous" if event.cause == "ambiguous" else "escalated"
     _open(rows, event.key, kind, decision, event.cause)
 
 
-def _undo_requested(rows: Rows, event: e.UndoRequested, _: Decision) -> None:
+def _undo_requested(rows: Rows, event: e.UndoRequested, _: Outline) -> None:
     rows.pop(event.key, None)  # an undo is a human's answer to a duplicate
     for key in _earlier_undos(event):
         rows.pop(key, None)
@@ -81,7 +81,7 @@ def _earlier_undos(event: e.UndoRequested) -> Iterator[str]:
     return takewhile(event.undo_key.__ne__, keys)
 
 
-_FOLDS: dict[type[Event], Callable[[Rows, Any, Decision], None]] = {
+_FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.Proposed: _proposed,
     e.Held: lambda rows, event, at: _open(rows, event.key, "pending", at),
     e.BecameAmbiguous: lambda rows, event, at: _open(rows, event.key, "ambiguous", at),
@@ -94,24 +94,16 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Decision], None]] = {
 }
 
 
-def _subjects(event: Any, session: str) -> tuple[str, ...]:
-    """The rows that an event's fold reads."""
-    return (event.key, *_earlier_undos(event)) if type(event) is e.UndoRequested else (event.key,)
-
-
 class Inbox(Projection[Row]):
     name, version, wants = "inbox", 1, types(_FOLDS)
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
     dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
-        return {
-            key
-            for step in steps
-            for event in step.events
-            if type(event) in _FOLDS
-            for key in _subjects(event, step.decision.session)
-        }
+        events = [event for step in steps for event in step.events if type(event) in _FOLDS]
+        new = {event.key for event in events if type(event) is e.Proposed}
+        undos = (_earlier_undos(event) for event in events if type(event) is e.UndoRequested)
+        return {event.key for event in events}.union(*undos) - new
 
     def fold(self, rows: Rows, step: Step) -> None:
         for event in step.events:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from remit.kernel.app import App
+from remit.projections.custom import Custom
 from remit.projections.inbox import Inbox
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection
@@ -17,6 +18,7 @@ SESSIONS, OPERATIONS, INBOX = Sessions(), Operations(), Inbox()
 def known(app: App | None, vault: Vault) -> Known:
     """Operations come before the inbox, so that an item never names one that is not there."""
     views: list[Projection[Any]] = [OPERATIONS, SESSIONS, INBOX]
+    views += [Custom(view, vault) for view in app.views.values()] if app else []
     return {(view.name, view.version): view for view in views}
 
 

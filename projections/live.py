@@ -10,6 +10,7 @@ from confluent_kafka import KafkaException
 from redis import RedisError
 
 from remit.kernel.app import App
+from remit.projections.advance import Unavailable
 from remit.projections.builds import open_builds
 from remit.projections.faust_app import FaustApp
 from remit.projections.feeder import Chunk
@@ -83,7 +84,7 @@ async def _patiently(work: Callable[[Any], Any], argument: Any) -> Any:
     """Work that fails here is not lost: its builds fall behind, and are caught up later."""
     try:
         return await asyncio.to_thread(work, argument)
-    except (RedisError, KafkaException, OSError) as error:
+    except (RedisError, KafkaException, Unavailable) as error:
         _log.warning("Views are falling behind: %s", error)
         await asyncio.sleep(1)
         return None

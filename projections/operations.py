@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from remit.kernel.rows import FINAL
-from remit.projections.projection import Projection, Step, entry, sortable, types
+from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY, Safety
-from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.envelopes import Payload
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 
@@ -100,99 +100,99 @@ def _close(op: OperationRecord, number: int, outcome: str, reason: Payload | Non
             attempt.outcome, attempt.ended_ms, attempt.reason = outcome, op.updated_ms, reason
 
 
-def _facts_fetched(op: OperationRecord, event: e.FactsFetched, _: Decision) -> None:
+def _facts_fetched(op: OperationRecord, event: e.FactsFetched, _: Outline) -> None:
     _move(op, "proposed")
     op.facts = event.facts
 
 
-def _held(op: OperationRecord, event: e.Held, decision: Decision) -> None:
+def _held(op: OperationRecord, event: e.Held, decision: Outline) -> None:
     _move(op, "pending")
     op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
     op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
 
 
-def _approved(op: OperationRecord, event: e.Approved, decision: Decision) -> None:
+def _approved(op: OperationRecord, event: e.Approved, decision: Outline) -> None:
     op.approvals += (Approval(event.role, event.by, decision.now_ms),)
 
 
-def _edited(op: OperationRecord, event: e.Edited, _: Decision) -> None:
+def _edited(op: OperationRecord, event: e.Edited, _: Outline) -> None:
     op.proposed_args = op.proposed_args or op.args
     op.args, op.edited_by, op.approvals = event.args, event.by, ()
 
 
-def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Decision) -> None:
+def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:
     op.approvals = ()
 
 
-def _authorised(op: OperationRecord, event: e.Authorised, decision: Decision) -> None:
+def _authorised(op: OperationRecord, event: e.Authorised, decision: Outline) -> None:
     _move(op, "approved")
     op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
     op.roles, op.cost = (), event.cost
 
 
-def _dispatched(op: OperationRecord, event: e.Dispatched, _: Decision) -> None:
+def _dispatched(op: OperationRecord, event: e.Dispatched, _: Outline) -> None:
     if op.status != "ambiguous":
         _move(op, "approved")
     op.halted = event.halted
 
 
-def _granted(op: OperationRecord, event: e.AttemptGranted, _: Decision) -> None:
+def _granted(op: OperationRecord, event: e.AttemptGranted, _: Outline) -> None:
     _move(op, "executing")
     op.attempts += (Attempt(event.attempt, event.worker, event.granted_ms, event.deadline_ms),)
 
 
-def _attempt_failed(op: OperationRecord, event: e.AttemptFailed, _: Decision) -> None:
+def _attempt_failed(op: OperationRecord, event: e.AttemptFailed, _: Outline) -> None:
     _move(op, "approved")
     _close(op, event.attempt, "failed", event.reason)
     op.reason = event.reason
 
 
-def _doubted(op: OperationRecord, event: e.BecameAmbiguous, _: Decision) -> None:
+def _doubted(op: OperationRecord, event: e.BecameAmbiguous, _: Outline) -> None:
     _move(op, "ambiguous")
     _close(op, event.attempt, "ambiguous", event.reason)
     op.reason = event.reason
 
 
-def _resolved(op: OperationRecord, event: e.Resolved, _: Decision) -> None:
+def _resolved(op: OperationRecord, event: e.Resolved, _: Outline) -> None:
     op.settled_by = event.by
 
 
-def _executed(op: OperationRecord, event: e.Executed, _: Decision) -> None:
+def _executed(op: OperationRecord, event: e.Executed, _: Outline) -> None:
     _move(op, "executed")
     _close(op, event.attempt, "executed")
     op.result, op.evidence, op.reason = event.result, event.evidence, None
 
 
-def _failed(op: OperationRecord, event: e.Failed, _: Decision) -> None:
+def _failed(op: OperationRecord, event: e.Failed, _: Outline) -> None:
     if op.status in ("executing", "ambiguous"):
         _close(op, op.attempt, "failed", event.reason)
     _end(op, "failed", event.reason)
 
 
-def _denied(op: OperationRecord, event: e.Denied, decision: Decision) -> None:
+def _denied(op: OperationRecord, event: e.Denied, decision: Outline) -> None:
     _end(op, "denied", event.reason)
     op.rule, op.policy_version = event.rule, decision.policy_version
 
 
-def _rejected(op: OperationRecord, event: e.Rejected, _: Decision) -> None:
+def _rejected(op: OperationRecord, event: e.Rejected, _: Outline) -> None:
     _end(op, "rejected", event.reason)
     op.settled_by = event.by
 
 
-def _withdrawn(op: OperationRecord, event: e.Withdrawn, _: Decision) -> None:
+def _withdrawn(op: OperationRecord, event: e.Withdrawn, _: Outline) -> None:
     _end(op, "withdrawn", None)
     op.settled_by = event.by
 
 
-def _escalated(op: OperationRecord, event: e.Escalated, _: Decision) -> None:
+def _escalated(op: OperationRecord, event: e.Escalated, _: Outline) -> None:
     op.escalated, op.reason = event.cause, event.reason
 
 
-def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Decision) -> None:
+def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Outline) -> None:
     op.undo = event.undo_key
 
 
-_FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Decision], None]] = {
+_FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.FactsOrdered: lambda op, *_: _move(op, "fetching"),
     e.FactsFetched: _facts_fetched,
     e.Held: _held,
@@ -218,7 +218,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Decision], None]] = {
 }
 
 
-def _proposed(event: e.Proposed, decision: Decision) -> OperationRecord:
+def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
     return OperationRecord(
         event.key,
         decision.session,

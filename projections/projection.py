@@ -6,23 +6,45 @@ in which partitions are read can change the result.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from remit.schemas.codec import decode, is_known, unpack
-from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import RefusalError
-from remit.schemas.model import Event
+import msgspec
+
+from remit.projections.decoding import MALFORMED, Reader, reader
+from remit.schemas.catalogue import BY_TYPE, LATEST
+from remit.schemas.envelopes import Decision, Message, Record
+from remit.schemas.errors import RefusalError, RemitError
 
 R = TypeVar("R")
 
 END = "\x00"  # ends each part of an index entry; no name holds a control character
+NO_DECISION = "the record is no decision. Run: remit verify"
+
+
+class ViewBehind(RemitError):
+    """The view cannot answer yet: it is being built, has stopped, or has no projector."""
+
+
+class Outline(msgspec.Struct, frozen=True, gc=False):
+    """The fields of a decision that folds read. Name another here, and it is decoded too."""
+
+    partition: int
+    index: int
+    session: str
+    sequence: int
+    actor: str
+    now_ms: int
+    policy_version: str
+    outcome: str
+    events: tuple[Message, ...]
 
 
 class Step(NamedTuple):
     """A decision, with those of Remit's own events that some view wants."""
 
     offset: int
-    decision: Decision
+    decision: Outline
     events: list[Any]
 
 
@@ -63,14 +85,28 @@ def types(kinds: Iterable[type]) -> frozenset[str]:
     return frozenset(f"remit.{kind.__name__}" for kind in kinds)
 
 
-def steps_of(records: Iterable[Record], wanted: Collection[str]) -> tuple[list[Step], int | None]:
+def steps_of(records: Iterable[Record], wanted: frozenset[str]) -> tuple[list[Step], int | None]:
     """The steps up to the first record that is no decision, and that record's offset."""
     steps: list[Step] = []
+    outline_of, readers = _outline_reader(), _readers(wanted)
     for record in records:
         try:
-            decision = decode(record.value, Decision)
-            events = [unpack(m, Event) for m in decision.events if m.type in wanted and is_known(m)]
-        except RefusalError:
+            decision = outline_of(record.value)
+            events = []
+            for message in decision.events:
+                if read := readers.get((message.type, message.version)):
+                    events.append(read(message.body))
+        except (*MALFORMED, RefusalError):
             return steps, record.offset
         steps.append(Step(record.offset, decision, events))
     return steps, None
+
+
+@cache
+def _outline_reader() -> Reader:
+    return reader(LATEST[Decision], Outline)
+
+
+@cache
+def _readers(wanted: frozenset[str]) -> dict[tuple[str, int], Reader]:
+    return {name: reader(schema) for name, schema in BY_TYPE.items() if schema.type in wanted}

@@ -3,31 +3,29 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from typing import Any, Self, get_args, overload
 
-import msgspec
-
-from remit.projections import history, inbox, sessions
+from remit.kernel.views import BUILT_IN, S, View
+from remit.projections import custom, history, inbox, opening, sessions
+from remit.projections.ends import Ends
 from remit.projections.known import INBOX, OPERATIONS, SESSIONS
 from remit.projections.layout import Build
+from remit.projections.opening import ERASED as ERASED
 from remit.projections.operations import OperationRecord as OperationRecord
 from remit.projections.projection import Projection, entry
+from remit.projections.projection import ViewBehind as ViewBehind
 from remit.projections.reader import Page as Page
 from remit.projections.reader import Reader
-from remit.projections.reader import ViewBehind as ViewBehind
 from remit.projections.sessions import OFFSETS_PER_ROW
 from remit.projections.sessions import SessionRecord as SessionRecord
+from remit.projections.snapshot import Snapshot
 from remit.projections.status import ViewStatus, build_status, view_status
 from remit.schemas.codec import decode, events_of
-from remit.schemas.envelopes import JSON, Decision, Payload, Record
-from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.envelopes import Decision, Payload, Record
+from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
-from remit.streams import log, topics
 from remit.streams.link import Decided
 from remit.streams.settings import Settings
-
-ERASED = "[erased]"
-BUILT_IN = (SESSIONS.name, OPERATIONS.name, INBOX.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +46,14 @@ class Views:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings.load()
         self._reader, self._vault = Reader(self.settings), self.settings.vault()
-        self._partitions: list[int] = []
+        self._ends = Ends(self.settings)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._reader.close()
+        await asyncio.to_thread(self._ends.close)
 
     async def operation(self, key: str) -> OperationRecord | None:
         """By its key, or by a start of it that no other shares."""
@@ -128,38 +127,56 @@ class Views:
         decisions = ((decode(record.value, Decision), record.offset) for record in records)
         return [Decided(decision, events_of(decision), offset) for decision, offset in decisions]
 
+    async def as_of(
+        self, session: str, *, sequence: int | None = None, at_ms: int | None = None
+    ) -> Snapshot:
+        """The session just after decision `sequence`, or at a time, folded afresh from the log."""
+        records = await self.records(session, limit=sequence)
+        return await asyncio.to_thread(Snapshot, session, records, at_ms, self._vault)
+
+    @overload
+    async def get(self, view: View[S], session: str) -> S | None: ...
+    @overload
+    async def get(self, view: str, session: str) -> Json: ...
+    async def get(self, view: View[S] | str, session: str) -> Any:
+        """A session's state in one of the app's views. Asked for by name, it comes as JSON."""
+
+        async def query(build: Build) -> list[tuple[str, Any]]:
+            rows = [(session, row) for row in await self._reader.rows(build, [session]) if row]
+            return await asyncio.to_thread(custom.states, view, build.version, rows, self._vault)
+
+        return dict(await self._reader.read(_own(view), query)).get(session)
+
+    @overload
+    async def page(
+        self, view: View[S], *, prefix: str = "", after: str | None = None, limit: int = 50
+    ) -> Page[tuple[str, S]]: ...
+    @overload
+    async def page(
+        self, view: str, *, prefix: str = "", after: str | None = None, limit: int = 50
+    ) -> Page[tuple[str, Json]]: ...
+    async def page(
+        self, view: View[S] | str, *, prefix: str = "", after: str | None = None, limit: int = 50
+    ) -> Page[tuple[str, Any]]:
+        """Sessions and their states in one of the app's views, by name."""
+
+        async def query(build: Build) -> Page[tuple[str, Any]]:
+            rows = await self._reader.page(build, ["name"], prefix=prefix, after=after, limit=limit)
+            opening = asyncio.to_thread(custom.states, view, build.version, rows.items, self._vault)
+            return Page(await opening, rows.next, rows.total)
+
+        return await self._reader.read(_own(view), query)
+
     async def open(self, payload: Payload | None) -> Json:
         """A payload's value, or `ERASED`."""
-        try:
-            if payload and payload.media_type != JSON:
-                return f"[{payload.size} bytes of {payload.media_type}]"
-            return await self._vault.aopen(payload)
-        except RefusalError as why:
-            if why.code != Refusal.PAYLOAD_ERASED:
-                raise
-            return ERASED
+        return await asyncio.to_thread(opening.opened, payload, self._vault)
 
     async def plain(self, value: Any) -> Json:
         """A record, page, item or event as JSON, with every payload opened."""
-        match value:
-            case Payload():
-                return await self.open(value)
-            case SessionRecord():
-                fields = msgspec.structs.asdict(value) | {"status": value.status}
-                return await self.plain({n: v for n, v in fields.items() if n not in _INTERNAL})
-            case msgspec.Struct():
-                return await self.plain(msgspec.structs.asdict(value))
-            case Page() | InboxItem():
-                return await self.plain({name: getattr(value, name) for name in value.__slots__})
-            case dict():
-                return {name: await self.plain(each) for name, each in value.items()}
-            case list() | tuple():
-                return [await self.plain(each) for each in value]
-            case _:
-                return value.hex() if isinstance(value, bytes) else value
+        return await asyncio.to_thread(opening.plain, value, self._vault)
 
     async def status(self) -> list[ViewStatus]:
-        ends, views = await self._ends(), await self._reader.builds()
+        ends, views = await asyncio.to_thread(self._ends.now), await self._reader.builds()
         statuses = []
         for name in dict.fromkeys([*BUILT_IN, *views]):
             builds = {
@@ -169,17 +186,11 @@ class Views:
             statuses.append(view_status(name, builds))
         return statuses
 
-    async def catch_up(self, *views: str, timeout_s: float = 30) -> None:
+    async def catch_up(self, *views: View[Any] | str, timeout_s: float = 30) -> None:
         """Read your writes: wait until these views, or the built-in ones, hold all decisions."""
-        ends = await self._ends()
+        ends = await asyncio.to_thread(self._ends.now)
         for view in views or BUILT_IN:
-            await self._reader.wait(view, ends, timeout_s)
-
-    async def _ends(self) -> dict[int, int]:
-        if not self._partitions:
-            shape = await asyncio.to_thread(topics.describe, self.settings)
-            self._partitions = list(range(shape.partitions))
-        return await asyncio.to_thread(log.ends, self.settings, "events", self._partitions)
+            await self._reader.wait(_name(view), ends, timeout_s)
 
     async def _get(self, view: Projection[Any], keys: Sequence[str]) -> list[Any]:
         async def query(build: Build) -> list[Any]:
@@ -199,15 +210,22 @@ class Views:
         return await self._reader.read(view.name, query)
 
 
-_INTERNAL = ("offsets", "notices")
-
-
 def _require_version(view: Projection[Any], build: Build) -> None:
     if build.version != view.version:
         raise ViewBehind(
             f"Redis holds version {build.version} of the view {view.name}, and this release reads "
             f"version {view.version}. Run this release's projector, or: remit rebuild"
         )
+
+
+def _name(view: View[Any] | str) -> str:
+    return view if isinstance(view, str) else view.name
+
+
+def _own(view: View[Any] | str) -> str:
+    if view in BUILT_IN:
+        raise RemitError(f"{view} is built in. Ask for it with Views.{view}().")
+    return _name(view)
 
 
 def _rows(page: Page[tuple[str, Any]]) -> Page[Any]:

@@ -10,7 +10,7 @@ from redis.asyncio import Redis
 
 from remit.projections import layout
 from remit.projections.layout import Build, Keys, Standing
-from remit.projections.projection import END
+from remit.projections.projection import END, ViewBehind
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 
@@ -18,10 +18,6 @@ T = TypeVar("T")
 
 MAX_PAGE = 1000
 _PAST_ALL = b"\xff"  # no byte of UTF-8 is as great
-
-
-class ViewBehind(RemitError):
-    """The view cannot answer yet: it is being built, has stopped, or has no projector."""
 
 
 @dataclass(frozen=True, slots=True)

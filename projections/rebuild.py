@@ -1,12 +1,14 @@
 """Rebuilding views from offset zero, beside the builds that readers are using."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from remit.kernel.app import App
+from remit.kernel.views import BUILT_IN
 from remit.projections.builds import Builds, Slots, open_builds
 from remit.projections.feeder import Fed, catch_up
+from remit.projections.helpers import helping, shares
 from remit.projections.known import Known, known, latest
 from remit.projections.layout import Build
 from remit.schemas.errors import RemitError
@@ -97,7 +99,7 @@ def _finish(builds: Builds, fed: Fed, progress: Progress) -> None:
         builds.retry(build, builds.partitions)
     while fed:
         ends, report_at = builds.ends(), 0.0
-        for _ in catch_up(builds, fed, ends):
+        for _ in _work(builds, fed, ends):
             if time.monotonic() >= report_at:
                 _report(builds, fed, ends, progress)
                 report_at = time.monotonic() + _REPORT_EVERY_S
@@ -108,12 +110,28 @@ def _finish(builds: Builds, fed: Fed, progress: Progress) -> None:
         fed = {build: view for build, view in fed.items() if build not in switched}
 
 
+def _work(builds: Builds, fed: Fed, ends: dict[int, int]) -> Iterator[None]:
+    if shared := [build for build in fed if build.view in BUILT_IN]:
+        left = {number: ends[number] - at for number, at in _least(builds, shared, ends).items()}
+        own, *others = ({number: ends[number] for number in share} for share in shares(left))
+        with helping(builds.settings, shared, others) as helpers:
+            yield from catch_up(builds, fed, own)
+            while any(helper.poll() is None for helper in helpers):
+                time.sleep(0.02)
+                yield
+    yield from catch_up(builds, fed, ends)
+
+
+def _least(builds: Builds, some: Iterable[Build], ends: dict[int, int]) -> dict[int, int]:
+    """In each partition, the offset of the build that is furthest behind."""
+    standings = [places for build in some if (places := builds.standing(build).places)]
+    return {n: min([end, *(places[n].offset for places in standings)]) for n, end in ends.items()}
+
+
 def _report(builds: Builds, fed: Fed, ends: dict[int, int], progress: Progress) -> None:
-    done = []
     for build in fed:
         builds.lease(build)
-        done.append(sum(min(at.offset, ends[n]) for n, at in builds.standing(build).places.items()))
-    progress(min(done), sum(ends.values()))
+    progress(sum(_least(builds, fed, ends).values()), sum(ends.values()))
 
 
 def _require_sound(builds: Builds, build: Build) -> None:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from remit.kernel.verifiers import Verdict as Verdict
     from remit.schemas.budgets import Budget as Budget
     from remit.schemas.budgets import Spend as Spend
+    from remit.kernel.views import View as View
+    from remit.kernel.views import ViewEvent as ViewEvent
+    from remit.projections.projection import ViewBehind as ViewBehind
+    from remit.projections.queries import Views as Views
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
     from remit.schemas.errors import RemitError as RemitError
@@ -67,6 +71,10 @@ _HOMES = {
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
     "Verdict": "kernel.verifiers",
+    "View": "kernel.views",
+    "ViewBehind": "projections.projection",
+    "ViewEvent": "kernel.views",
+    "Views": "projections.queries",
     "connect": "streams.client",
     "connect_blocking": "streams.blocking",
 }

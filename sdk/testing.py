@@ -10,7 +10,9 @@ from pydantic import SecretStr
 from remit.kernel.app import App
 from remit.kernel.memory import MemoryLog
 from remit.kernel.ports import wall_clock
+from remit.kernel.views import S, View
 from remit.outbox.worker import Worker
+from remit.projections import checks
 from remit.streams.client import Client
 from remit.streams.settings import Settings
 
@@ -47,6 +49,12 @@ class Runtime:
         while True:
             await asyncio.sleep(0.01)
             self._log.run()
+
+    def view(self, view: View[S]) -> dict[str, S]:
+        """Each session's state so far. Raises unless the fold gives the same result every time."""
+        log = {number: [list(records)] for number, records in enumerate(self._log.events)}
+        checks.require_deterministic(view, self._vault, lambda number: log[number], list(log))
+        return checks.states(view, self._vault, log.values())
 
     async def advance(self, seconds: float) -> None:
         """Move the clock on, stopping at each timer for the work that it starts."""

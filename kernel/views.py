@@ -1,0 +1,80 @@
+"""An app's own views: pure folds over each session's events."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import pydantic
+from pydantic_core import to_jsonable_python
+
+from remit.schemas.catalogue import BY_TYPE
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json
+from remit.schemas.model import Event
+
+S = TypeVar("S")
+
+BUILT_IN = ("sessions", "operations", "inbox")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
+_SORTED = msgspec.json.Encoder(order="deterministic", enc_hook=to_jsonable_python)
+
+
+@dataclass(frozen=True)
+class ViewEvent:
+    """One event, with the decision that made it. `at_ms` is the only clock that a fold may read."""
+
+    type: str
+    version: int
+    session: str
+    sequence: int
+    at_ms: int
+    actor: str
+    _open: Callable[[], Json] = field(repr=False, compare=False)
+
+    @cached_property
+    def data(self) -> Json:
+        """The fields of a `remit.*` event with their payloads opened, or an app event's value."""
+        return self._open()
+
+
+Fold = Callable[[S | None, ViewEvent], S | None]
+
+
+class View(Generic[S]):
+    """One version of a view. Its fold's return annotation says what a session's state is."""
+
+    def __init__(
+        self, fold: Fold[S], version: int, name: str | None, types: Iterable[str] | None
+    ) -> None:
+        self.fold, self.version, self.name = fold, version, name or fold.__name__
+        self.types = None if types is None else frozenset([types] if type(types) is str else types)
+        if not _NAME.fullmatch(self.name) or self.name in BUILT_IN:
+            raise RemitError(f"{self.name!r} cannot name a view. Give it another with name=...")
+        if type(version) is not int or version < 1:
+            raise RemitError(f"The version of the view {self.name} must be a whole number from 1.")
+        if inspect.iscoroutinefunction(fold) or len(inspect.signature(fold).parameters) != 2:
+            raise RemitError(f"A fold is a plain function: def {fold.__name__}(state, event).")
+        events = {schema.type for schema in BY_TYPE.values() if issubclass(schema.model, Event)}
+        for each in self.types or ():
+            if each not in events and (each.startswith("remit.") or "." not in each):
+                raise RemitError(
+                    f"The view {self.name} asks for {each}, which is no event type. "
+                    "Types are written in full, as in remit.Executed."
+                )
+
+    @cached_property
+    def _adapter(self) -> pydantic.TypeAdapter[S]:
+        return pydantic.TypeAdapter(typing.get_type_hints(self.fold).get("return", Any))
+
+    def dump(self, state: S) -> bytes:
+        """Sets and the keys of mappings are sorted, so equal states are equal bytes."""
+        plain = self._adapter.dump_python(state, by_alias=True, round_trip=True, warnings="error")
+        return _SORTED.encode(plain)
+
+    def load(self, stored: bytes) -> S:
+        return self._adapter.validate_json(stored)

@@ -1,0 +1,33 @@
+"""Where the log ends, asked over one connection that is opened when first needed."""
+
+import threading
+
+from confluent_kafka import Consumer, KafkaException
+
+from remit.streams import clients, log, topics
+from remit.streams.settings import Settings
+
+
+class Ends:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._consumer: Consumer | None = None
+        self._partitions = 0
+
+    def now(self) -> dict[int, int]:
+        """Each partition's committed end, which stops short of any open transaction."""
+        with self._lock:
+            if self._consumer is None:
+                self._partitions = topics.describe(self._settings).partitions
+                self._consumer = clients.consumer(self._settings)
+            topic = self._settings.topic("events")
+            try:
+                return {n: log.end_of(self._consumer, topic, n) for n in range(self._partitions)}
+            except KafkaException:
+                raise topics.Unreachable(self._settings) from None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._consumer is not None:
+                self._consumer.close()
+                self._consumer = None

@@ -1,0 +1,50 @@
+"""Turning records and events into JSON, with their payloads opened."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from remit.projections.sessions import SessionRecord
+from remit.schemas.envelopes import JSON, Payload
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.hashing import Json
+from remit.schemas.vault import Vault
+
+ERASED = "[erased]"
+
+
+def value_of(payload: Payload, vault: Vault) -> Json:
+    if payload.media_type != JSON:
+        return f"[{payload.size} bytes of {payload.media_type}]"
+    return vault.open(payload)
+
+
+def opened(payload: Payload | None, vault: Vault) -> Json:
+    try:
+        return payload and value_of(payload, vault)
+    except RefusalError as why:
+        if why.code != Refusal.PAYLOAD_ERASED:
+            raise
+        return ERASED
+
+
+def plain(value: Any, vault: Vault, open_: Callable[[Payload, Vault], Json] = opened) -> Json:
+    match value:
+        case Payload():
+            return open_(value, vault)
+        case SessionRecord():
+            fields = msgspec.structs.asdict(value) | {"status": value.status}
+            del fields["offsets"], fields["notices"]
+        case msgspec.Struct():
+            fields = msgspec.structs.asdict(value)
+        case dict():
+            fields = value
+        case list() | tuple():
+            return [plain(each, vault, open_) for each in value]
+        case _ if dataclasses.is_dataclass(value):
+            fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        case _:
+            return value.hex() if isinstance(value, bytes) else value
+    return {name: plain(each, vault, open_) for name, each in fields.items()}
