@@ -133,6 +133,7 @@ class App(Agents):
     def _add_view(self, view: View[S]) -> View[S]:
         if self.views.setdefault((view.name, view.version), view) is not view:
             raise RemitError(f"{self.name} already has version {view.version} of {view.name}.")
+        view.app_events = self.events
         return view
 
     @property

@@ -12,9 +12,9 @@ import msgspec
 import pydantic
 from pydantic_core import to_jsonable_python
 
+from remit.kernel.app_events import AppEvents
 from remit.schemas.catalogue import BY_TYPE
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import Json
 from remit.schemas.model import Event
 
 S = TypeVar("S")
@@ -34,11 +34,11 @@ class ViewEvent:
     sequence: int
     at_ms: int
     actor: str
-    _open: Callable[[], Json] = field(repr=False, compare=False)
+    _open: Callable[[], Any] = field(repr=False, compare=False)
 
     @cached_property
-    def data(self) -> Json:
-        """The fields of a `remit.*` event with their payloads opened, or an app event's value."""
+    def data(self) -> Any:
+        """A `remit.*` event's fields with payloads opened, or the app's own event, upcast."""
         return self._open()
 
 
@@ -53,6 +53,7 @@ class View(Generic[S]):
     ) -> None:
         self.fold, self.version, self.name = fold, version, name or fold.__name__
         self.types = None if types is None else frozenset([types] if type(types) is str else types)
+        self.app_events: Callable[[], AppEvents] = lambda: AppEvents("", ())
         if not _NAME.fullmatch(self.name) or self.name in BUILT_IN:
             raise RemitError(f"{self.name!r} cannot name a view. Give it another with name=...")
         if type(version) is not int or version < 1:

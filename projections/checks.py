@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
+from remit.kernel.app import App
 from remit.kernel.views import S, View, ViewEvent
 from remit.projections import custom
 from remit.projections.advance import Place, Stop, advance
@@ -15,6 +16,8 @@ from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.vault import Vault
+from remit.streams import log, topics
+from remit.streams.settings import Settings
 
 Batches = Iterable[Sequence[Record]]  # of one partition, in order
 Log = Callable[[int], Batches]
@@ -81,13 +84,13 @@ def differences(
                 yield Difference(session, before.get(session), after.get(session))
 
 
-def require_deterministic(view: View[Any], vault: Vault, log: Log, partitions: list[int]) -> None:
+def require_deterministic(view: View[Any], vault: Vault, read: Log, partitions: list[int]) -> None:
     """Fold twice, the second time in another order of partitions and watched for impure calls."""
-    first = {number: Folded(Custom(view, vault), log(number)).rows for number in partitions}
+    first = {number: Folded(Custom(view, vault), read(number)).rows for number in partitions}
     watched, calls = copy.copy(view), list[str]()
     watched.fold = _watching(view.fold, calls)
     for number in reversed(partitions):
-        again = Folded(Custom(watched, vault), log(number)).rows
+        again = Folded(Custom(watched, vault), read(number)).rows
         if calls:
             raise RemitError(
                 f"The view {view.name} is not deterministic: its fold calls {calls[0]}. "
@@ -98,6 +101,40 @@ def require_deterministic(view: View[Any], vault: Vault, log: Log, partitions: l
                 f"The view {view.name} is not deterministic: two folds of the same events "
                 f"disagree on the session {min(changed)[0]}. Does it keep anything between calls?"
             )
+
+
+def check(settings: Settings, app: App) -> list[View[Any]]:
+    """Check each of the app's views against the namespace's whole log."""
+    if not app.views:
+        raise RemitError(f"{app.name} has no views of its own. Add one with @app.view.")
+    read, partitions = _log_of(settings)
+    for view in app.views.values():
+        require_deterministic(view, settings.vault(), read, partitions)
+    return list(app.views.values())
+
+
+def diff(
+    settings: Settings, app: App, name: str, versions: Sequence[int] | None = None
+) -> Iterator[Difference]:
+    """Compare two versions of a view, by default the latest, over the namespace's whole log."""
+    present = sorted(version for view, version in app.views if view == name)
+    chosen = versions or present[-2:]
+    if len(chosen) != 2 or not set(chosen) <= set(present):
+        found = ", ".join(map(str, present)) or "none"
+        raise RemitError(
+            f"A diff needs the folds of both versions of {name}, and {app.name} has: {found}. "
+            f'Keep the old fold, under @app.view(name="{name}", version=...).'
+        )
+    read, partitions = _log_of(settings)
+    old, new = (app.views[name, version] for version in chosen)
+    return differences(old, new, settings.vault(), map(read, partitions))
+
+
+def _log_of(settings: Settings) -> tuple[Log, list[int]]:
+    """The log up to where it ends now, however often it is read."""
+    partitions = list(range(topics.describe(settings).partitions))
+    ends = log.ends(settings, "events", partitions)
+    return lambda number: log.read(settings, "events", {number: 0}, ends), partitions
 
 
 def _watching(fold: Callable[..., Any], calls: list[str]) -> Callable[..., Any]:

@@ -23,7 +23,7 @@ from remit.schemas.codec import decode, is_known, unpack
 from remit.schemas.envelopes import Message, Payload
 from remit.schemas.erasure import ErasureBegan
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.hashing import Json, parse
+from remit.schemas.hashing import parse
 from remit.schemas.model import Event
 from remit.schemas.payloads import ErasureKey
 from remit.schemas.tasks import SessionOpened
@@ -51,6 +51,7 @@ class Custom(Projection[Row]):
 
     def __init__(self, view: View[Any], vault: Vault) -> None:
         self.name, self.version, self._view, self._vault = view.name, view.version, view, vault
+        self._app_types = view.app_events().types
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         return {step.decision.session for step in steps}
@@ -102,11 +103,13 @@ class Custom(Projection[Row]):
             raise FoldFailed(f"a session's state may take {MAX_STATE_BYTES >> 10} KiB")
         return stored
 
-    def _data(self, message: Message) -> Json:
+    def _data(self, message: Message) -> Any:
         """The body of an app's own event is a framed payload."""
         body = unpack(message, Event) if is_known(message) else decode(message.body, Payload)
         with _blob_store():
-            return opening.plain(body, self._vault, opening.value_of)
+            data = opening.plain(body, self._vault, opening.value_of)
+        declared = self._app_types.get(message.type)
+        return declared.load(message.version, data) if declared else data
 
     def load(self, stored: bytes) -> Row:
         return _opened(stored, self._vault)

@@ -6,6 +6,7 @@ checks a record's shape and length but not its values: it is for what a decider 
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
+from struct import Struct, error
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from remit.schemas.model import MODELS
 
 Reader = Callable[[bytes], Any]
 
-MALFORMED = (IndexError, ValueError, TypeError)
+MALFORMED = (IndexError, ValueError, TypeError, error)
 
 
 def reader(schema: Schema, model: type[msgspec.Struct] | None = None) -> Reader:
@@ -29,7 +30,7 @@ def reader(schema: Schema, model: type[msgspec.Struct] | None = None) -> Reader:
         return lambda data: decode(data, schema.model)
     body = [f"if b[:5] != {schema.id.to_bytes(5)!r}: raise ValueError", "i = 5", *body]
     body += ["if i != len(b): raise ValueError", "return result"]
-    scope: dict[str, Any] = dict(compiler.models)
+    scope: dict[str, Any] = {**compiler.models, "double": Struct("<d").unpack_from}
     source = "\n".join(["def read(b):", *_indented(body)])
     exec(compile(source, f"<{schema.type} reader>", "exec"), scope)
     return scope["read"]  # type: ignore[no-any-return]
@@ -64,11 +65,15 @@ class _Compiler:
                 yield f"{name} = b[i:(i := i + (n >> 1))]{text}" if name else "i += n >> 1"
             case "boolean":
                 yield f"{name or '_'} = b[i] == 1; i += 1"
+            case "double":
+                yield f"{name or '_'} = double(b, i)[0]; i += 8"
             case ["null", other]:
                 yield from ("i += 1", "if b[i - 1]:", *_indented(self.value(other, name)))
                 yield f"else: {name or '_'} = None"
             case {"type": "array", "items": items}:
-                yield from self._array(items, name or "_")
+                yield from self._blocks([items], "tuple", name or "_")
+            case {"type": "map", "values": values}:
+                yield from self._blocks(["string", values], "dict", name or "_")
             case {"type": "record"}:
                 yield from self._record(self._records.setdefault(kind["name"], kind), name or "_")
             case str() if kind in self._records:
@@ -76,17 +81,13 @@ class _Compiler:
             case _:
                 raise NotImplementedError
 
-    def _array(self, items: Json, name: str) -> Iterator[str]:
-        found, item = self._variable(), self._variable()
-        each = [*self.value(items, item), f"{found}.append({item})"]
-        block = [
-            *_NUMBER,
-            "if n & 1: raise ValueError",
-            "for _ in range(n >> 1):",
-            *_indented(each),
-        ]
-        yield from (f"{found} = []", "while b[i]:", *_indented(block))
-        yield f"i += 1; {name} = tuple({found})"
+    def _blocks(self, kinds: list[Json], collection: str, name: str) -> Iterator[str]:
+        found, parts = self._variable(), {self._variable(): kind for kind in kinds}
+        item = [line for part, kind in parts.items() for line in self.value(kind, part)]
+        item.append(f"{found}.append(({', '.join(parts)}))")
+        block = [*_NUMBER, "if n & 1: raise ValueError", "for _ in range(n >> 1):"]
+        yield from (f"{found} = []", "while b[i]:", *_indented(block + _indented(item)))
+        yield f"i += 1; {name} = {collection}({found})"
 
     def _record(self, record: Json, name: str) -> Iterator[str]:
         kept = self.models[record["name"]].__struct_fields__

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from remit.kernel.verifiers import Claim as Claim
     from remit.kernel.verifiers import Receipt as Receipt
     from remit.kernel.verifiers import Verdict as Verdict
-    from remit.schemas.budgets import Budget as Budget
-    from remit.schemas.budgets import Spend as Spend
     from remit.kernel.views import View as View
     from remit.kernel.views import ViewEvent as ViewEvent
     from remit.projections.projection import ViewBehind as ViewBehind
     from remit.projections.queries import Views as Views
+    from remit.schemas.budgets import Budget as Budget
+    from remit.schemas.budgets import Spend as Spend
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
     from remit.schemas.errors import RemitError as RemitError

@@ -1,5 +1,3 @@
-import asyncio
-
 import click
 from rich.console import Console
 from rich.progress import Progress
@@ -7,8 +5,6 @@ from rich.progress import Progress
 from remit.cli.common import json_option, load_app
 from remit.cli.views import report
 from remit.projections import rebuild
-from remit.projections.queries import Views
-from remit.projections.status import ViewStatus
 from remit.streams.settings import Settings
 
 
@@ -43,10 +39,4 @@ def command(
                 rebuild.roll_back(settings, view, app, show)
         else:
             rebuild.rebuild(settings, app, views, show)
-    statuses = asyncio.run(_statuses(settings))
-    report([status for status in statuses if not views or status.name in views], as_json)
-
-
-async def _statuses(settings: Settings) -> list[ViewStatus]:
-    async with Views(settings) as views:
-        return await views.status()
+    report(settings, views, as_json)

@@ -1,7 +1,7 @@
 import pytest
 
 from remit.projections.queries import Views
-from tests.projections.support import flush
+from tests.projections.support import Log, flush
 
 
 @pytest.fixture
@@ -9,3 +9,8 @@ async def views(settings):
     async with Views(settings) as views:
         yield views
     flush(settings)
+
+
+@pytest.fixture
+def log(settings):
+    return Log(settings)
