@@ -1,11 +1,19 @@
 """A context graph as a tree of text, and a trajectory as a table."""
 
+import shutil
+import textwrap
+
+import click
+
+from remit.cli.common import printable
 from remit.cli.layout import moment, pairs, say, table
 from remit.insight.provenance import Edge, Graph, Node, Trajectory
 from remit.schemas.hashing import Json
 
 _VALUE_CHARS = 70
+_TEXT_CHARS = 280
 _DEEPEST_INDENT = 8
+_LEAST_WIDTH = 30
 
 # The fields worth a line for each kind of node. The JSON has them all.
 _SHOWN = {
@@ -29,7 +37,7 @@ _KNOWN_BY = {
 }
 
 
-def print_graph(graph: Graph) -> None:
+def print_graph(graph: Graph, margin: str = "") -> None:
     nodes = {node.id: node for node in graph.nodes}
     causes: dict[str, list[Edge]] = {node.id: [] for node in graph.nodes}
     for edge in graph.edges:
@@ -37,26 +45,41 @@ def print_graph(graph: Graph) -> None:
     told: set[str] = set()
 
     def tell(node: Node, words: str, lead: str, indent: str) -> None:
-        say(words + (" (as above)" if node.id in told else ""), lead=lead)
+        _hang(words, lead, indent + "  ")
         if node.id in told:
             return
         told.add(node.id)
         edges = causes[node.id]
         for name, value in _lines(node):
-            say(_shown(value), lead=f"{indent}{'│' if edges else ' '} {name}")
+            stem = f"{indent}{'│' if edges else ' '} "
+            _hang(name + _shown(value), stem, stem + "  ", 1 if name == "result: " else 4)
         for edge in edges:
             target, is_last = nodes[edge.target], edge is edges[-1]
             label = "" if edge.basis == "observed" else f" [{edge.basis}]"
             branch, stem = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
             further = (indent + stem)[: 3 * _DEEPEST_INDENT]
-            tell(target, f"{edge.relation} {_title(target)}{label}", indent + branch, further)
+            title = f"{target.title}, as above" if target.id in told else _title(target)
+            tell(target, f"{edge.relation} {title}{label}", indent + branch, further)
 
     root = nodes[graph.root]
     known_by = _KNOWN_BY.get(root.contents.get("evidence", ""))
-    say(f"session {graph.session}, {moment(root.at_ms, '%Y-%m-%d %H:%M:%S')}")
-    tell(root, _title(root) + (f", {known_by}" if known_by else ""), "", "")
+    say(f"session {graph.session}, {moment(root.at_ms, '%Y-%m-%d %H:%M:%S')}", lead=margin)
+    tell(root, _title(root) + (f", {known_by}" if known_by else ""), margin, margin)
     if graph.omitted:
         say(f"{graph.omitted:,} more distant inputs are left out.")
+
+
+def _hang(text: str, first: str, rest: str, most_lines: int = 4) -> None:
+    """Wrap beside the tree's stems, so that no text can pass for a branch of its own."""
+    wrapper = textwrap.TextWrapper(
+        max(shutil.get_terminal_size().columns, len(rest) + _LEAST_WIDTH),
+        initial_indent=first,
+        subsequent_indent=rest,
+        max_lines=most_lines,
+        placeholder=" ...",
+        break_on_hyphens=False,
+    )
+    click.echo(wrapper.fill(printable(text)))
 
 
 def _title(node: Node) -> str:
@@ -89,7 +112,7 @@ def _has_content(value: Json) -> bool:
 
 def _shown(value: Json) -> str:
     text = value if isinstance(value, str) else pairs(value, _VALUE_CHARS)
-    return text if len(text) <= 2 * _VALUE_CHARS else text[: 2 * _VALUE_CHARS - 3] + "..."
+    return text if len(text) <= _TEXT_CHARS else text[: _TEXT_CHARS - 3] + "..."
 
 
 def print_trajectory(run: Trajectory) -> None:
