@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from examples.shop.store import Refusal
+from .store import Refusal
 
 MAX_EXPRESSION_CHARS = 1000
 _CHARACTERS = frozenset("0123456789 +-*/().")

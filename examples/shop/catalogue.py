@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 
-from examples.shop.store import Catalogue, Record
-from examples.shop.tools import describe
+from .store import Catalogue, Record
+from .tools import describe
 
 
 class BadCatalogue(Exception):

@@ -1,7 +1,7 @@
 """The nine tools that leave the store as it is."""
 
-from examples.shop.calculator import evaluate
-from examples.shop.store import Record, Refusal, Store
+from .calculator import evaluate
+from .store import Record, Refusal, Store
 
 
 def find_user_id_by_email(store: Store, /, email: str) -> str:

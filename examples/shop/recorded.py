@@ -14,9 +14,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from examples.shop.catalogue import load_catalogue
-from examples.shop.store import Catalogue, Record, Refusal, Store
-from examples.shop.tools import call
+from .catalogue import load_catalogue
+from .store import Catalogue, Record, Refusal, Store
+from .tools import call
 
 _CUSTOMER_LEAVES = "###STOP###"
 _HAND_OVER = "transfer_to_human_agents"

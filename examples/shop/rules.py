@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from examples.shop.store import Record, Refusal, Store
+from .store import Record, Refusal, Store
 
 
 def require(condition: bool, reason: str) -> None:

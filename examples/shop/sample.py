@@ -5,7 +5,7 @@ with `credit_card_N`, `paypal_N` or `gift_card_N`. Each has the eight orders bel
 `#W0302` is customer 3's second.
 """
 
-from examples.shop.store import Catalogue, Record
+from .store import Catalogue, Record
 
 CUSTOMERS = 12
 GIFT_CARD_BALANCE = 150.0

@@ -3,6 +3,7 @@
     POST /stores/STORE/tools/TOOL    {"arguments": {...}, "reference": optional} -> {"result": ...}
     GET  /stores/STORE               {"received", "applied", "digest", "changes"}
     GET  /stores/STORE/writes        {"received", "applied", "writes"}; ?reference=R narrows it
+    POST /stores/STORE/withhold      the next write is made, and its reply never comes
     GET  /                           {"received", "applied", "stores"}, over all stores
 
 Any name, percent-encoded, is a store, and starts as a fresh copy of the catalogue. A refusal is a
@@ -22,10 +23,10 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
-from examples.shop.catalogue import BadCatalogue, load_catalogue
-from examples.shop.sample import sample_catalogue
-from examples.shop.store import Catalogue, Refusal, Store
-from examples.shop.tools import TOOLS, WRITES, call, describe
+from .catalogue import BadCatalogue, load_catalogue
+from .sample import sample_catalogue
+from .store import Catalogue, Refusal, Store
+from .tools import TOOLS, WRITES, call, describe
 
 
 class ToolRequest(BaseModel, extra="forbid"):
@@ -46,6 +47,7 @@ class Write(ToolRequest):
 class Branch:
     store: Store
     writes: list[Write] = field(default_factory=list)
+    withholds_reply: bool = False
 
 
 class Shop:
@@ -62,7 +64,7 @@ class Shop:
         except ValidationError as error:
             return _refuse(400, f'send {{"arguments": {{...}}}} as JSON: {describe(error)}')
 
-        # Nothing is awaited from here on, so a write and its record are one step.
+        # Nothing is awaited until it is recorded, so a write and its record are one step.
         branch = self._branch(request)
         result, reason = None, None
         try:
@@ -74,7 +76,15 @@ class Shop:
             branch.writes.append(
                 Write(**dict(asked), tool=tool, applied=not reason, result=result, error=reason)
             )
+            if branch.withholds_reply:
+                branch.withholds_reply = False
+                await asyncio.Event().wait()  # cancelled when the caller hangs up
         return _refuse(422, reason) if reason else web.json_response({"result": result})
+
+    async def withhold(self, request: web.Request) -> web.Response:
+        branch = self._branches[request.match_info["store"]] = self._branch(request)
+        branch.withholds_reply = True
+        return web.json_response({})
 
     async def show_store(self, request: web.Request) -> web.Response:
         branch = self._branch(request)
@@ -111,6 +121,7 @@ def create_app(catalogue: Catalogue) -> web.Application:
     app.router.add_get(store, shop.show_store)
     app.router.add_get(store + "/writes", shop.list_writes)
     app.router.add_post(store + "/tools/{tool}", shop.call_tool)
+    app.router.add_post(store + "/withhold", shop.withhold)
     return app
 
 
@@ -118,7 +129,8 @@ async def serve(catalogue: Catalogue, host: str, port: int) -> None:
     stop = asyncio.Event()
     for signum in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
-    runner = web.AppRunner(create_app(catalogue), access_log=None)
+    app = create_app(catalogue)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port).start()

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from examples.shop import reads, writes
-from examples.shop.store import Refusal, Store
+from . import reads, writes
+from .store import Refusal, Store
 
 
 def _by_name(*tools: Callable[..., Any]) -> dict[str, Callable[..., Any]]:

@@ -3,7 +3,7 @@
 Money is floating point, as in the benchmark whose recorded runs this shop reproduces.
 """
 
-from examples.shop.rules import (
+from .rules import (
     first_line,
     is_gift_card,
     order_that_is,
@@ -13,7 +13,7 @@ from examples.shop.rules import (
     require_funds,
     require_items,
 )
-from examples.shop.store import Record, Store
+from .store import Record, Store
 
 CANCEL_REASONS = ("no longer needed", "ordered by mistake")
 
