@@ -2,10 +2,13 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: chaos demo test lint
+.PHONY: chaos demo replay test lint
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
+
+replay: | $(UV)
+	$(RUN) python -m examples.shop.replay
 
 test: | $(UV)
 	$(RUN) pytest

@@ -16,8 +16,9 @@ from remit.streams.settings import Settings
 
 from .catalogue import BadCatalogue
 from .recorded import Corpus, NoCorpus, load_corpus
+from .replaying import AS_RECORDED
 from .stage import staged
-from .tally import AGAIN, AS_RECORDED, PASSES, Tally, tally
+from .tally import AGAIN, PASSES, Tally, tally
 
 
 @click.command()

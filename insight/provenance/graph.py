@@ -20,6 +20,7 @@ Kind = Literal[
     "derived",
     "remark",
     "outcome",
+    "verdict",
 ]
 
 

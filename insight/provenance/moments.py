@@ -12,13 +12,22 @@ from remit.schemas.hashing import Json
 from remit.schemas.model import Event
 from remit.schemas.operations import Executed
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
-from remit.schemas.tasks import Journalled, TaskCompleted
+from remit.schemas.tasks import Checkpointed, Journalled, Recalled
 from remit.schemas.vault import Vault
+from remit.schemas.verdicts import CompletionClaimed
 
 UNREADABLE = "$unreadable"
 
 _BOOKKEEPING = {"key", "agent", "task", "run", "due_ms", "fingerprint", "binding", "claim"}
-_SOMEONES_WORD = (ArtifactRecorded, Cited, Journalled, OutcomeAttached, TaskCompleted)
+_SOMEONES_WORD = (
+    ArtifactRecorded,
+    Checkpointed,
+    Cited,
+    CompletionClaimed,
+    Journalled,
+    OutcomeAttached,
+    Recalled,
+)
 
 
 class Moment(NamedTuple):

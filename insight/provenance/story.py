@@ -12,6 +12,7 @@ from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision
 from remit.schemas.provenance import ArtifactRecorded, OutcomeAttached, Remarked
 from remit.schemas.tasks import RunStarted
+from remit.schemas.verdicts import VerdictGiven
 
 VERDICTS = (e.Authorised, e.Denied, e.Held)
 
@@ -24,7 +25,7 @@ class Story:
     runs: dict[tuple[str, str, int], Moment] = field(default_factory=dict)
     notings: list[tuple[Moment, str]] = field(default_factory=list)  # with whose receipt it was
     remarks: list[Moment] = field(default_factory=list)
-    outcomes: list[Moment] = field(default_factory=list)
+    outcomes: list[Moment] = field(default_factory=list)  # verdicts among them
 
     def op(self, key: str) -> Op:
         """As the kernel has it now."""
@@ -52,7 +53,7 @@ def story_of(decisions: Iterable[Decision]) -> Story:
                 story.artifacts[event.id] = moment
             case Remarked():
                 story.remarks.append(moment)
-            case OutcomeAttached():
+            case OutcomeAttached() | VerdictGiven():
                 story.outcomes.append(moment)
         if (life := story.lives.get(getattr(event, "key", ""))) is not None:
             life.append(moment)

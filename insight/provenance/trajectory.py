@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from remit.insight.provenance.moments import Moment, moments
-from remit.schemas import limits, operations
+from remit.schemas import limits, operations, stops, verdicts
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import Json, digest, sha256
 from remit.schemas.provenance import Basis, OutcomeAttached, Remarked, RunOutcome
@@ -24,6 +24,8 @@ _PLUMBING = (
     operations.FactsOrdered,
     operations.ProbeOrdered,
     operations.Reminded,
+    stops.StopReminded,
+    verdicts.VerdictAwaited,
 )
 
 

@@ -12,6 +12,7 @@ from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
 from remit.schemas.vault import Vault
+from remit.schemas.verdicts import VerdictGiven
 
 MAX_INPUTS = 200
 MAX_EARLIER = 10
@@ -51,13 +52,6 @@ class _Walk:
     def graph(self) -> Graph:
         key, op = self._key, self._op
         self._operation(key, "effect")
-        for moment in self._story.outcomes:
-            outcome = moment.event
-            assert isinstance(outcome, OutcomeAttached)
-            if (outcome.agent, outcome.task) == (op.agent, op.task) and (
-                outcome.operation in (None, key)
-            ):
-                self._attach(key, "turned out", "outcome", outcome.outcome, moment)
         for moment in self._story.lives[key]:
             if verb := _ATTEMPTS.get(type(moment.event)):
                 title = f"attempt {getattr(moment.event, 'attempt', 0)} {verb}"
@@ -69,8 +63,21 @@ class _Walk:
         if op.undoes:
             self._edges.append(Edge(key, "undoes", self._operation(op.undoes), "observed"))
         self._proposal(self._story.lives[key][0])
+        for moment in self._story.outcomes:
+            self._outcome(moment)
         nodes, edges = tuple(self._nodes.values()), tuple(dict.fromkeys(self._edges))
         return Graph(self._story.session.name, key, nodes, edges, self._omitted)
+
+    def _outcome(self, moment: Moment) -> None:
+        key, task = self._key, (self._op.agent, self._op.task)
+        is_later = moment.decision.sequence > self._story.lives[key][0].decision.sequence
+        match moment.event:
+            case OutcomeAttached() as it if (it.agent, it.task) == task and is_later:
+                if it.operation in (None, key):
+                    self._attach(key, "turned out", "outcome", it.outcome, moment)
+            case VerdictGiven() as it if (it.agent, it.task) == task and is_later:
+                relation = "its task was passed by" if it.passed else "its task was failed by"
+                self._attach(key, relation, "verdict", it.verifier, moment)
 
     def _ruling(self, moment: Moment, verdict: e.Authorised | e.Denied | e.Held) -> None:
         """With the facts and the notes as they stood when policy was asked."""

@@ -28,6 +28,7 @@ _SHOWN = {
     "notes": (),
     "remark": ("confidence",),
     "outcome": ("by", "note"),
+    "verdict": ("reasons",),
 }
 _GIST = ("text", "source", "decided", "tool", "status", "rule", "outcome", "by", "facts", "name")
 _KNOWN_BY = {

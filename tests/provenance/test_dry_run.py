@@ -82,6 +82,14 @@ async def test_refusals_and_halts_are_forecast_too(client, run, bank):
     ]
 
 
+@pytest.mark.parametrize("budget", [remit.Budget(steps=1), remit.Budget(money=4_000)])
+async def test_a_plan_meets_its_budget_and_does_not_stop_the_task(client, bank, budget):
+    async with client.task("capped", agent="support", budget=budget) as run:
+        fits, over = await run.dry_run(refund(bank, "A1", 4_000), refund(bank, "A1", 1))
+        await run.step("pay").call("refund", order_id="A1", cents=4_000)
+    assert (fits.verdict, over.verdict, over.rule) == ("go", "refused", "task_stopped")
+
+
 async def test_a_plan_has_a_greatest_length(run):
     look = Call("get_order", {"order_id": "A1"})
     assert len(await run.dry_run(*[look] * 50)) == 50

@@ -45,6 +45,14 @@ async def test_a_humans_edit_and_approval_are_overrides(client, run, runs):
     assert overrides[0].contents["args"] == edit
 
 
+async def test_a_claim_is_asserted_and_its_verdict_is_observed(run, runs):
+    await run.complete("all done")
+    assert labelled(runs()[0], "CompletionClaimed", "VerdictGiven") == [
+        ("CompletionClaimed", "asserted"),
+        ("VerdictGiven", "observed"),
+    ]
+
+
 async def test_each_run_has_its_own_trajectory(client, runs):
     for _ in range(2):
         async with client.task("ticket", agent="support") as run:

@@ -61,6 +61,19 @@ async def test_with_nothing_cited_earlier_calls_are_only_inferred_causes(run, gr
     assert "identify" not in [node.title for node in graph_of(pay.key).nodes]
 
 
+async def test_an_effect_shows_how_it_turned_out_and_not_how_others_did(client, run, graph_of):
+    for step in (first := run.step("first"), second := run.step("second")):
+        await step.call("refund", order_id="A1", cents=1)
+    await run.complete()
+    await client.human("lead").attach_outcome("ticket", "incident", agent="support", key=first.key)
+    verdict = ("refund", "its task was passed by", "remit.built-in", "observed")
+    assert sentences(graph_of(second.key))[-1] == verdict
+    assert sentences(graph_of(first.key))[-2:] == [
+        verdict,
+        ("refund", "turned out", "incident", "asserted"),
+    ]
+
+
 async def test_a_denial_shows_the_rule_and_what_it_was_given(run, graph_of):
     await run.step("who").call("identify", customer="c1")
     denied = await run.step("pay").submit("refund", order_id="B1", cents=1)
