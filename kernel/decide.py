@@ -3,13 +3,13 @@
 import remit.kernel.folds
 import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.draft import ANSWERS, Draft, Request, Rules
-from remit.kernel.rules import erasure
+from remit.kernel.rules import brakes, erasure
 from remit.kernel.state import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.intents import Claim
+from remit.schemas.intents import Claim, Propose
 from remit.schemas.partitions import Snoozed, Wake
 
 KERNEL_VERSION = 1
@@ -35,6 +35,8 @@ def refused(
     match request.intent:
         case Claim(claim=claim) if request.by.is_worker:
             draft.decline(claim)
+        case Propose() if why.code in brakes.MISFITS:
+            brakes.count_misfit(draft, request.intent)
         case Wake(kind=kind, key=key) if request.by.is_decider:
             draft.emit(Snoozed(kind, key, why.code, now_ms + MAX_BACK_OFF_MS))
     return draft

@@ -1,7 +1,10 @@
 """The rows that operations, tasks and limits leave in a session."""
 
+from typing import Literal
+
 from remit.kernel.state import Row
 from remit.policy.budgets import DEFAULT
+from remit.schemas.assignments import Assigned
 from remit.schemas.budgets import Budget, Spend
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
@@ -118,6 +121,10 @@ class Task(Row, frozen=True, kw_only=True):
     parent_run: int = 0
     children: int = 0
     open_children: tuple[str, ...] = ()
+
+    assigned: Assigned | None = None
+    handling: Literal["summoned", "suspended"] | None = None  # unless a process has it
+    rounds: int = 0
 
     state_version: int = 0  # the agent's, as the latest run read it
     claims: int = 0

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from remit.kernel.rows import Task, row_key
 from remit.kernel.state import Row, Session
+from remit.schemas.assignments import Assigned
 from remit.schemas.budgets import Spend
 from remit.schemas.envelopes import Payload
 
@@ -57,6 +58,26 @@ class Verifying(Row, frozen=True, kw_only=True):
     @property
     def awaits_worker(self) -> bool:
         return True
+
+
+class Summons(Row, frozen=True, kw_only=True):
+    """The task's handler is wanted, or is running."""
+
+    round: int
+    tries: int = 0
+    failures: int = 0
+    has_started: bool = False
+
+    @property
+    def awaits_worker(self) -> bool:
+        return self.tries > 0 and not self.has_started
+
+
+class Assignment(Row, frozen=True, kw_only=True):
+    """A standing duty. Its timer is the next time that it is due."""
+
+    terms: Assigned
+    last_task: str | None = None
 
 
 class AgentState(Row, frozen=True, kw_only=True):

@@ -1,7 +1,9 @@
 """A worker's duties to tasks, as against operations: each order for one carries a brief."""
 
 from remit.kernel.app import App
+from remit.outbox.handling import Handlers
 from remit.outbox.verifying import Verifiers
+from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Order
 from remit.schemas.model import Intent, Model
@@ -12,6 +14,7 @@ from remit.schemas.verdicts import Dossier
 class Duties:
     def __init__(self, app: App, vault: Vault) -> None:
         self._app, self._verifiers = app, Verifiers(vault)
+        self.handlers: Handlers | None = None  # they need a client, which only wiring can give
         self.names = [
             f"{agent} {duty.name}"
             for duties in (app.verifiers, app.task_handlers)
@@ -26,4 +29,8 @@ class Duties:
                 duty = self._app.verifiers.get(order.agent) or self._app.verifiers.get(None)
                 if duty and duty.name == dossier.verifier:
                     return await self._verifiers.serve(duty, order, dossier)
+            case HandlerCall() as call if self.handlers:
+                duty = self._app.task_handlers.get(order.agent) or self._app.task_handlers.get(None)
+                if duty and duty.name == call.handler:
+                    return await self.handlers.serve(duty, order, call)
         return None

@@ -9,11 +9,13 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 
 from remit.kernel.app import App
+from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
 from remit.streams import clients
 from remit.streams.bus import KafkaPublisher, deliver, follow
+from remit.streams.client import connect
 from remit.streams.settings import Settings
 
 log = logging.getLogger("remit.worker")
@@ -68,6 +70,11 @@ async def run_outbox(
     async with AsyncExitStack() as stack:
         publisher = await stack.enter_async_context(KafkaPublisher(settings))
         worker = Worker(app, key, publisher, settings.vault())
+        if app.task_handlers:
+            client = await stack.enter_async_context(
+                connect(settings.model_copy(update={"key": None}))
+            )
+            worker.duties.handlers = Handlers(client)
         reader = await stack.enter_async_context(follow(settings, topic, publisher.partitions))
         share = _Share(worker, reader, ready)
         # Workers with other tool versions form another group, so each version sees every order.
@@ -83,6 +90,8 @@ async def run_outbox(
             if share.has_joined:
                 share.pause_the_rest()
         share.is_leaving = True
+        if worker.duties.handlers:
+            worker.duties.handlers.abandon()
         worker.own(frozenset())
         await share.member.stop()
         while not worker.is_idle:  # noqa: ASYNC110

@@ -40,6 +40,11 @@ def tightened(budget: Budget, by: Budget | None) -> Budget:
     return budget
 
 
+def inherited(parent: Budget) -> Budget:
+    """A child's spend counts against its parent's caps, so it needs no copy of those."""
+    return replace(parent, steps=None, money=None, tokens=None, seconds=None)
+
+
 def raised(budget: Budget, spent: Spend, more: Spend, more_seconds: int) -> Budget:
     """Counted from what was spent where that overran, so that the extension is all there."""
     caps: dict[str, int] = {

@@ -17,8 +17,10 @@ from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
+from remit.schemas.stops import Parked, TaskEnded, TaskExtended, TaskStopped
+from remit.schemas.tasks import TaskCompleted
 
-Kind = Literal["pending", "ambiguous", "escalated", "duplicate"]
+Kind = Literal["pending", "ambiguous", "escalated", "duplicate", "stopped"]
 
 _MOST_UNDOS = 1000
 
@@ -28,6 +30,7 @@ class Waiting(msgspec.Struct, array_like=True, gc=False, tag=0):
     session: str
     since_ms: int
     cause: str | None = None
+    stop: TaskStopped | None = None
 
 
 class Notice(msgspec.Struct, array_like=True, gc=False, tag=1):
@@ -81,6 +84,16 @@ def _earlier_undos(event: e.UndoRequested) -> Iterator[str]:
     return takewhile(event.undo_key.__ne__, keys)
 
 
+def _stopped(rows: Rows, event: TaskStopped, decision: Outline) -> None:
+    rows[event.stop] = Waiting("stopped", decision.session, decision.now_ms, event.cause, event)
+
+
+def _stop_answered(rows: Rows, event: Any, _: Outline) -> None:
+    rows.pop(event.stop, None)
+
+
+_STOP_ANSWERS = (TaskExtended, TaskEnded, TaskCompleted)
+_ABOUT_STOPS = frozenset({TaskStopped, *_STOP_ANSWERS})
 _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.Proposed: _proposed,
     e.Held: lambda rows, event, at: _open(rows, event.key, "pending", at),
@@ -88,7 +101,9 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.DuplicateDetected: lambda rows, event, at: _open(rows, event.key, "duplicate", at),
     e.Escalated: _escalated,
     e.UndoRequested: _undo_requested,
-    **dict.fromkeys([e.FactsOrdered, ReservationRequested], _no_longer_pending),
+    TaskStopped: _stopped,
+    **dict.fromkeys(_STOP_ANSWERS, _stop_answered),
+    **dict.fromkeys([e.FactsOrdered, ReservationRequested, Parked], _no_longer_pending),
     **dict.fromkeys([e.FactsFetched, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on),
     **dict.fromkeys([e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn], _ended),
 }
@@ -103,7 +118,8 @@ class Inbox(Projection[Row]):
         events = [event for step in steps for event in step.events if type(event) in _FOLDS]
         new = {event.key for event in events if type(event) is e.Proposed}
         undos = (_earlier_undos(event) for event in events if type(event) is e.UndoRequested)
-        return {event.key for event in events}.union(*undos) - new
+        subjects = (event.stop if type(event) in _ABOUT_STOPS else event.key for event in events)
+        return set(filter(None, subjects)).union(*undos) - new
 
     def fold(self, rows: Rows, step: Step) -> None:
         for event in step.events:
@@ -113,4 +129,5 @@ class Inbox(Projection[Row]):
     def entries(self, key: str, row: Row) -> tuple[str, ...]:
         if not isinstance(row, Waiting):
             return ()
-        return (entry(row.kind, sortable(row.since_ms), key),)
+        by_age = entry(row.kind, sortable(row.since_ms), key)
+        return (by_age, entry("key", key)) if row.stop else (by_age,)

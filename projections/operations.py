@@ -12,6 +12,7 @@ from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
+from remit.schemas.stops import Parked
 
 
 class Approval(msgspec.Struct, array_like=True, gc=False):
@@ -200,6 +201,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.Edited: _edited,
     e.ApprovalsVoided: _voided,
     ReservationRequested: lambda op, *_: _move(op, "reserving"),
+    Parked: lambda op, *_: _move(op, "proposed"),
     e.Authorised: _authorised,
     e.Dispatched: _dispatched,
     e.AttemptGranted: _granted,

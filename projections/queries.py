@@ -24,13 +24,17 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
+from remit.schemas.stops import TaskStopped
 from remit.streams.link import Decided
 from remit.streams.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
 class InboxItem:
-    """`cause` is set once Remit has given up: ambiguous, no_worker or undo_failed."""
+    """`cause` is set once Remit has given up: ambiguous, no_worker or undo_failed.
+
+    An item of the kind `stopped` is about a task: it has a `stop`, and that stop's cause.
+    """
 
     kind: inbox.Kind
     key: str
@@ -38,6 +42,7 @@ class InboxItem:
     since_ms: int
     cause: str | None
     operation: OperationRecord | None
+    stop: TaskStopped | None = None
 
 
 class Views:
@@ -97,10 +102,21 @@ class Views:
         page = await self._page(INBOX, kinds, after=after, limit=limit)
         operations = await self._get(OPERATIONS, [key for key, _ in page.items])
         items = [
-            InboxItem(row.kind, key, row.session, row.since_ms, row.cause, operation)
+            InboxItem(row.kind, key, row.session, row.since_ms, row.cause, operation, row.stop)
             for (key, row), operation in zip(page.items, operations, strict=True)
         ]
         return Page(items, page.next, page.total)
+
+    async def stopped(self, key: str) -> InboxItem | None:
+        """A stopped task, by its stop's id, or by a start of it that no other shares."""
+        start = key.strip().lower()
+        page = await self._page(INBOX, ["key"], prefix=start, limit=2)
+        if page.total > 1 and start:
+            raise RemitError(f"{page.total} stops have ids that begin {start}. Give more.")
+        if not (page.items and start):
+            return None
+        ((key, row),) = page.items
+        return InboxItem(row.kind, key, row.session, row.since_ms, row.cause, None, row.stop)
 
     async def records(
         self, session: str, *, after: int = 0, limit: int | None = None

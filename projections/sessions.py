@@ -9,6 +9,7 @@ from remit.projections.projection import Projection, Step, entry, sortable, type
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.partitions import RESERVED
+from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
 
 Status = Literal["active", "waiting", "completed", "system"]
@@ -18,6 +19,7 @@ _LAST_MS = 10**14 - 1
 _WAITS = frozenset({e.Held, e.BecameAmbiguous})
 _ENDS = frozenset({e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn})
 _GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed}
+_STOPS = frozenset({TaskStopped, TaskExtended, TaskEnded, TaskCompleted})
 
 
 class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
@@ -32,12 +34,12 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     key_id: str | None = None
     task: str = ""  # the latest to start a run
     tasks: int = 0
-    completed: int = 0
+    completed: int = 0  # or ended by a human
     operations: int = 0
     executed: int = 0
     denied: int = 0
     refused: int = 0  # commands
-    waiting: tuple[str, ...] = ()  # keys of pending and ambiguous operations
+    waiting: tuple[str, ...] = ()  # keys of pending and ambiguous operations, and of stops
     notices: tuple[str, ...] = ()  # keys of those on their way
     offsets: tuple[int, ...] = ()  # of the latest decisions; older ones are in `Offsets` rows
 
@@ -63,7 +65,7 @@ def offsets_key(session: str, number: int) -> str:
 
 class Sessions(Projection[Row]):
     name, version = "sessions", 1
-    wants = types([SessionOpened, RunStarted, TaskCompleted, e.Proposed, *_WAITS, *_GOES_ON])
+    wants = types([SessionOpened, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON])
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
     dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
@@ -104,8 +106,11 @@ class Sessions(Projection[Row]):
                     session.waiting += (event.key,)
             elif kind is RunStarted:
                 session.task, session.tasks = event.task, session.tasks + (event.run == 1)
-            elif kind is TaskCompleted:
-                session.completed += 1
+            elif kind is TaskStopped:
+                session.waiting += (event.stop,)
+            elif kind in _STOPS:
+                session.waiting = _without(session.waiting, event.stop)
+                session.completed += kind is not TaskExtended
             elif kind is SessionOpened:
                 session.agent, session.key_id = event.owner.removeprefix("agent:"), event.key_id
 

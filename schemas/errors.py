@@ -54,6 +54,9 @@ class Refusal(StrEnum):
     NOTHING_EXTENDED = auto()
     TOO_MANY_CHILDREN = auto()
     NESTED_TOO_DEEP = auto()
+    NO_HANDLER = auto()
+    INVALID_SCHEDULE = auto()
+    UNKNOWN_ASSIGNMENT = auto()
 
     # Proposals.
     UNKNOWN_TOOL = auto()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from remit.schemas.budgets import Budget, Seconds, Spend
 from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.model import Event, Intent, Name
 
 Cause = Literal[
@@ -72,6 +73,14 @@ class StopReminded(Event, frozen=True):
     due_ms: int
 
 
+class Rebuffed(Event, frozen=True):
+    """A proposal was refused before it became an operation, and counts towards a loop."""
+
+    agent: str
+    task: str
+    call: str
+
+
 class Parked(Event, frozen=True):
     """An operation costs more than `task` has left. It is judged again after an extension."""
 
@@ -110,3 +119,16 @@ class HumanAnswered(Event, frozen=True):
     agent: str
     task: str
     note: Payload | None
+
+
+def refusal_for(stopped: TaskStopped) -> RefusalError:
+    """Its detail begins with the cause and a colon, for programs to read."""
+    return RefusalError(
+        Refusal.TASK_STOPPED,
+        f"{stopped.cause}: {stopped.task[:80]} is stopped. {stopped.reason}\nA human can answer "
+        f"with: remit resolve {stopped.stop[:8]} --extend | --take-over | --cancel",
+    )
+
+
+def refusal_for_ended(task: str, how: Ending) -> RefusalError:
+    return RefusalError(Refusal.TASK_STOPPED, f"{how}: {task} was {how.replace('_', ' ')}.")

@@ -10,7 +10,8 @@ from remit.schemas.model import Event, Intent, Name
 class StartRun(Intent, frozen=True):
     """Begin or resume a task. With `key_id`, a new session keeps its payloads encrypted.
 
-    `budget` can only tighten the app's, and only on the task's first run.
+    `budget` can only tighten the app's, and only on the task's first run. A handler's run
+    names the `round` of its order.
     """
 
     task: Name
@@ -19,6 +20,7 @@ class StartRun(Intent, frozen=True):
     labels: Labels = field(default_factory=dict)
     parent: Name | None = None
     parent_run: int = 0
+    round: int = 0
 
 
 class Recall(Intent, frozen=True):
@@ -80,6 +82,7 @@ class RunStarted(Event, frozen=True):
     snapshot: str | None = None
     state: Payload | None = None
     state_version: int = 0
+    input: Payload | None = None
 
 
 class Earmarked(Event, frozen=True):
@@ -124,9 +127,10 @@ class Recalled(Event, frozen=True):
 
 
 class TaskCompleted(Event, frozen=True):
-    """The task is done, and takes no new operations."""
+    """The task is done, and takes no new operations. Its verdict may overtake a `stop`."""
 
     agent: str
     task: str
     run: int
     summary: Payload
+    stop: str | None = None

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from remit.kernel.verifiers import Verdict as Verdict
     from remit.kernel.views import View as View
     from remit.kernel.views import ViewEvent as ViewEvent
+    from remit.outbox.environments.checkpoints import TaskWorkspace as TaskWorkspace
+    from remit.outbox.environments.checkpoints import workspace as workspace
     from remit.projections.projection import ViewBehind as ViewBehind
     from remit.projections.queries import Views as Views
     from remit.schemas.budgets import Budget as Budget
@@ -67,6 +69,7 @@ _HOMES = {
     "Run": "streams.run",
     "Spend": "schemas.budgets",
     "Stopped": "streams.stopped",
+    "TaskWorkspace": "outbox.environments.checkpoints",
     "Tool": "kernel.tools",
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
@@ -77,6 +80,7 @@ _HOMES = {
     "Views": "projections.queries",
     "connect": "streams.client",
     "connect_blocking": "streams.blocking",
+    "workspace": "outbox.environments.checkpoints",
 }
 
 if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name

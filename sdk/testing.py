@@ -4,6 +4,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
@@ -11,10 +13,20 @@ from remit.kernel.app import App
 from remit.kernel.memory import MemoryLog
 from remit.kernel.ports import wall_clock
 from remit.kernel.views import S, View
+from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.projections import checks
+from remit.projections.inbox import Inbox, Waiting
+from remit.projections.operations import Operations
+from remit.projections.projection import Projection, steps_of
+from remit.schemas.codec import decode, events_of
+from remit.schemas.envelopes import Decision, Payload, Record
+from remit.schemas.errors import RemitError
 from remit.streams.client import Client
 from remit.streams.settings import Settings
+
+if TYPE_CHECKING:
+    from remit.projections.queries import InboxItem
 
 __all__ = ["Runtime", "runtime"]
 
@@ -22,8 +34,9 @@ __all__ = ["Runtime", "runtime"]
 class Runtime:
     """`client` is a real client. Behind it run the real kernel and the real worker."""
 
-    def __init__(self, app: App) -> None:
-        self._app, self._ahead_ms = app, 0
+    def __init__(self, app: App, now: datetime | None = None) -> None:
+        self._app = app
+        self._ahead_ms = round(now.timestamp() * 1000) - wall_clock() if now else 0
         self._settings = Settings.model_construct(
             root_secret=SecretStr(secrets.token_hex(32)),
             blobs=f"memory://{secrets.token_hex(8)}",
@@ -35,20 +48,54 @@ class Runtime:
         )
         self.client = Client(self._log, self._settings, self._vault, self._now_ms)
 
-    def _now_ms(self) -> int:
-        return wall_clock() + self._ahead_ms
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._now_ms() / 1000, UTC)
 
-    async def _start(self) -> None:
-        await self.client.human("admin").apply(self._app)
-        key = await self.client.identity.key("system", "worker")
-        self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
-        self._log.workers.append(self._worker.receive)
-        self._worker.own(frozenset(range(self._log.partitions)))
+    async def advance(self, seconds: float = 0, *, patience: float = 1) -> None:
+        """Move the clock on, stopping at each timer for the work that it starts.
 
-    async def _tick(self) -> None:
+        Work that takes over `patience` seconds of real time is taken to hang, and left behind.
+        """
+        if not 0 <= seconds < 1e11:
+            raise RemitError("The clock only moves forward, by a number of seconds.")
+        until_ms, hung = self._now_ms() + round(seconds * 1000), set[asyncio.Task[None]]()
         while True:
-            await asyncio.sleep(0.01)
             self._log.run()
+            while working := self._worker.tasks - hung:
+                before = sum(map(len, self._log.events))
+                done, _ = await asyncio.wait(working, timeout=patience)
+                self._log.run()
+                if not done and before == sum(map(len, self._log.events)):
+                    hung |= working
+            if self._now_ms() >= until_ms:
+                return
+            timers = (store.next_due_ms for store in self._log.stores.values())
+            next_ms = min([until_ms, *filter(None, timers)])
+            self._ahead_ms += max(0, next_ms - self._now_ms())
+
+    async def restart(self, app: App | None = None) -> None:
+        """Kill the deciders and the worker, and start new ones that have only the log.
+
+        With an `app`, this is a deployment: it is applied, and the new worker runs it.
+        """
+        await self._kill_worker()
+        self._app = app or self._app
+        self._log.handlers = self._app.handlers()
+        self._log.restart()
+        await self._start()
+
+    def inbox(self) -> list["InboxItem"]:
+        """What waits for a human, oldest first, as `remit inbox` would list it."""
+        from remit.projections.queries import InboxItem
+
+        operations, rows = self._folded(Operations()), self._folded(Inbox())
+        items = [
+            InboxItem(it.kind, key, it.session, it.since_ms, it.cause, operations.get(key), it.stop)
+            for key, it in rows.items()
+            if isinstance(it, Waiting)
+        ]
+        return sorted(items, key=lambda item: item.since_ms)
 
     def view(self, view: View[S]) -> dict[str, S]:
         """Each session's state so far. Raises unless the fold gives the same result every time."""
@@ -56,30 +103,57 @@ class Runtime:
         checks.require_deterministic(view, self._vault, lambda number: log[number], list(log))
         return checks.states(view, self._vault, log.values())
 
-    async def advance(self, seconds: float) -> None:
-        """Move the clock on, stopping at each timer for the work that it starts."""
-        until_ms = self._now_ms() + round(seconds * 1000)
+    def events(self, session: str, type: str | None = None) -> list[Any]:
+        """A session's events in order: all, or those of one type, such as `Executed`."""
+        records = (record for record in self._records() if record.key == session.encode())
+        events = (each for record in records for each in events_of(decode(record.value, Decision)))
+        return [event for event in events if type in (None, event.__class__.__name__)]
+
+    def open(self, payload: Payload | None) -> Any:
+        """The value of an event's arguments, result or reason."""
+        return self._vault.open(payload)
+
+    def _records(self) -> list[Record]:
+        return [record for partition in self._log.events for record in partition]
+
+    def _folded(self, view: Projection[Any]) -> dict[str, Any]:
+        rows: dict[str, Any] = {}
+        for step in steps_of(self._records(), view.wants)[0]:
+            view.fold(rows, step)
+        return rows
+
+    def _now_ms(self) -> int:
+        return wall_clock() + self._ahead_ms
+
+    async def _start(self) -> None:
+        await self.client.human("admin").apply(self._app)
+        key = await self.client.identity.key("system", "worker")
+        self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
+        self._worker.duties.handlers = Handlers(self.client)
+        self._log.workers.append(self._worker.receive)
+        self._worker.own(frozenset(range(self._log.partitions)))
+
+    async def _kill_worker(self) -> None:
+        self._log.workers.clear()
+        for task in (tasks := list(self._worker.tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _tick(self) -> None:
         while True:
+            await asyncio.sleep(0.01)
             self._log.run()
-            while self._worker.tasks:
-                await asyncio.wait(self._worker.tasks)
-                self._log.run()
-            if self._now_ms() >= until_ms:
-                return
-            timers = (store.next_due_ms for store in self._log.stores.values())
-            next_ms = min([until_ms, *filter(None, timers)])
-            self._ahead_ms += max(0, next_ms - self._now_ms())
 
 
 @asynccontextmanager
-async def runtime(app: App) -> AsyncIterator[Runtime]:
-    it = Runtime(app)
+async def runtime(app: App, *, now: datetime | None = None) -> AsyncIterator[Runtime]:
+    """The clock starts at `now`, and runs on by itself between calls of `advance`."""
+    it = Runtime(app, now)
     await it._start()
     ticking = asyncio.create_task(it._tick())
     try:
         yield it
     finally:
-        tasks = [ticking, *it._worker.tasks]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        ticking.cancel()
+        await it._kill_worker()
+        await asyncio.wait([ticking])

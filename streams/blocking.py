@@ -150,6 +150,7 @@ class BlockingRun(_Twin):
     step = _gives(Run.step, BlockingStep)
     complete = _waits(Run.complete)
     escalate = _waits(Run.escalate)
+    suspend = _waits(Run.suspend)
 
     def record(self, name: str, make: Callable[[], T], **terms: "Unpack[Terms[T]]") -> T:
         """`make` runs on the caller's thread, so it holds up no other and hears Ctrl-C."""
@@ -171,6 +172,7 @@ class BlockingRun(_Twin):
 class BlockingSupervisor(_Twin):
     apply = _waits(Supervisor.apply)
     approve = _waits(Supervisor.approve)
+    assign = _waits(Supervisor.assign)
     cancel = _waits(Supervisor.cancel)
     extend = _waits(Supervisor.extend)
     halt = _waits(Supervisor.halt)
@@ -179,6 +181,7 @@ class BlockingSupervisor(_Twin):
     resume = _waits(Supervisor.resume)
     revoke = _waits(Supervisor.revoke)
     take_over = _waits(Supervisor.take_over)
+    unassign = _waits(Supervisor.unassign)
     undo = _waits(Supervisor.undo)
     withdraw = _waits(Supervisor.withdraw)
 

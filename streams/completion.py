@@ -3,9 +3,8 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from remit.kernel.rules.stops import refusal_for, refusal_for_ended
 from remit.kernel.verifiers import Verdict
-from remit.schemas.stops import TaskEnded, TaskStopped
+from remit.schemas.stops import TaskEnded, TaskStopped, refusal_for, refusal_for_ended
 from remit.schemas.tasks import Complete
 from remit.schemas.verdicts import VerdictGiven, VerdictRecalled
 from remit.streams.link import Decided

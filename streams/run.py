@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from operator import attrgetter
 from typing import Any, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
 from remit.kernel.bodies import Forecast
+from remit.kernel.rows import FINAL
 from remit.kernel.signatures import jsonable, steady
 from remit.kernel.tools import P, R, Tool
 from remit.kernel.verifiers import Verdict
 from remit.policy.budgets import DEFAULT
+from remit.schemas.assignments import Suspend
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import operation_key
@@ -27,7 +30,7 @@ from remit.streams.link import Decided, Link
 from remit.streams.outcomes import Done, Outcome, Pending
 from remit.streams.rehearsal import Call, rehearse
 from remit.streams.standing import Standing
-from remit.streams.stopped import as_stopped
+from remit.streams.stopped import Waiting, as_stopped
 from remit.streams.trail import Trail, references
 
 T = TypeVar("T")
@@ -43,6 +46,9 @@ class Run:
         self.session, self.task, self.number = session, began.task, began.run
         self.agent = name_of(key.actor)
         self.state: Any = None
+        self.input: Any = None  # an assignment's
+        self._top, self._is_handlers = self, False
+        self._awaited: dict[str, None] = {}
         self.state_version = began.state_version
         self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
         self._following: dict[str, list[Standing]] = {}
@@ -91,14 +97,22 @@ class Run:
         answer = await self._ask(AskHuman(self.task, self.number, await self._seal(question)))
         return await self._vault.aopen(answer.get(HumanAnswered).note) or ""
 
-    def child(
+    async def suspend(self) -> None:
+        """Leave the task to the app's handler, which a worker runs when the task can go on."""
+        top = self._top
+        await top._ask(Suspend(top.task, top.number, tuple(top._awaited)[-64:]))
+
+    @asynccontextmanager
+    async def child(
         self, name: str, *, budget: Budget | None = None, labels: Mapping[str, str] | None = None
-    ) -> AbstractAsyncContextManager["Run"]:
+    ) -> AsyncIterator["Run"]:
         """Run a task of its own, under this one's key and out of this one's budget."""
         task = checked_name(f"{self.task}/{checked_name(name, 'task')}", "task")
         start = StartRun(task, None, budget, dict(labels or {}), self.task, self.number)
         human = self._began.on_behalf_of
-        return started(self._link, self._vault, self._key, self.session, start, human)
+        async with started(self._link, self._vault, self._key, self.session, start, human) as run:
+            run._top = self._top
+            yield run
 
     def _hear(self, decided: Decided) -> None:
         for event in decided.events:
@@ -132,7 +146,8 @@ async def started(
     with as_stopped():
         began = (await link.ask(key, session, checked(start), on_behalf_of=human)).get(RunStarted)
     run = Run(link, vault, key, session, began)
-    run.state = await vault.aopen(began.state)
+    run.state, run.input = await vault.aopen(began.state), await vault.aopen(began.input)
+    run._is_handlers = bool(start.round)
     with link.watch(session, run._hear):
         yield run
 
@@ -150,12 +165,15 @@ class Step:
     @overload
     async def call(self, tool: str, /, **kwargs: Any) -> Any: ...
     async def call(self, tool: Tool[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-        """Wait for the result, for days if a human takes days. Raise if there will be none."""
-        outcome = await self._propose(tool, args, kwargs, lambda it: it.has_ended, None)
+        """Wait for the result, for days if a human takes days. Raise if there will be none.
+
+        A handler does not wait for a human: it ends here, and is run again after the answer.
+        """
+        is_enough = attrgetter("needs_no_process" if self._run._top._is_handlers else "has_ended")
+        outcome = await self._propose(tool, args, kwargs, is_enough, None)
         if isinstance(outcome, Done):
             return outcome.result
-        assert not isinstance(outcome, Pending)
-        raise outcome
+        raise Waiting if isinstance(outcome, Pending) else outcome
 
     @overload
     async def submit(
@@ -193,4 +211,8 @@ class Step:
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait_s):
                     await standing.until(is_enough)
+        if standing.status in FINAL:
+            run._top._awaited.pop(self.key, None)
+        else:
+            run._top._awaited[self.key] = None
         return await standing.outcome(run._vault, typed)

@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     blobs: str | None = None
     partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
     key: SecretStr | None = None
+    agent_keys: SecretStr | None = None  # for a worker that runs handlers; separated by commas
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
     seal_secret: Annotated[SecretStr, Field(min_length=32)] | None = None  # else the root secret
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
@@ -70,6 +71,10 @@ class Settings(BaseSettings):
         given = self.seal_secret or self.root_secret
         secret = given.get_secret_value() if given else None
         return SealKey(self._needed(secret, "ROOT_SECRET"), self.namespace)
+
+    def keys_of_agents(self) -> dict[str, Key]:
+        listed = self.agent_keys.get_secret_value() if self.agent_keys else ""
+        return {key.actor: key for key in map(Key.parse, listed.replace(",", " ").split())}
 
     def own_key(self) -> Key | None:
         return Key.parse(self.key.get_secret_value()) if self.key else None

@@ -40,6 +40,11 @@ class Standing:
     def is_at_rest(self) -> bool:
         return self.has_ended or self.status in ("pending", "ambiguous") or self.is_halted
 
+    @property
+    def needs_no_process(self) -> bool:
+        """It has ended, or will go on only when a human acts."""
+        return self.has_ended or self.status == "pending" or self.is_halted
+
     async def until(self, condition: Callable[["Standing"], bool]) -> None:
         while not condition(self):
             self.changed.clear()

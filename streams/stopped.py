@@ -30,3 +30,7 @@ def as_stopped() -> Iterator[None]:
         if why.code == Refusal.TASK_STOPPED:
             raise Stopped(why.detail) from None
         raise
+
+
+class Waiting(BaseException):
+    """Ends a handler at a call that waits for a human. No `except Exception` should hold it."""

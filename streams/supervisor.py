@@ -1,11 +1,13 @@
 """What a human does: answer operations, apply apps, halt and resume."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from remit.kernel.app import App
 from remit.kernel.signatures import jsonable
 from remit.schemas import intents
-from remit.schemas.budgets import Spend, checked
+from remit.schemas.assignments import Assign, Unassign
+from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
@@ -112,6 +114,32 @@ class Supervisor:
         """End a task and its children. Calls not yet sent never will be; nothing is undone."""
         said = await self._note(session, note)
         await self._ask(session, checked(EndTask(agent, task, "cancelled", said, stop)))
+
+    async def assign(
+        self,
+        name: str,
+        *,
+        agent: str,
+        session: str | None = None,
+        schedule: str | None = None,
+        at: datetime | None = None,
+        input: object = None,
+        budget: Budget | None = None,
+    ) -> None:
+        """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`."""
+        session = session or name
+        assign = Assign(
+            agent=agent,
+            name=name,
+            schedule=schedule,
+            start_ms=round(at.timestamp() * 1000) if at else None,
+            input=None if input is None else await self._seal(session, input),
+            budget=budget,
+        )
+        await self._ask(session, checked(assign))
+
+    async def unassign(self, name: str, *, agent: str, session: str | None = None) -> None:
+        await self._ask(session or name, checked(Unassign(agent, name)))
 
     async def apply(self, app: App, *, wait: bool = True) -> None:
         """Put an app's tools and policy in force, unless they already are."""

@@ -1,6 +1,7 @@
 """The folds behind `evolve`, one file for each family of events."""
 
 from remit.kernel.folds import (
+    assignments,
     attempts,
     domains,
     limits,
@@ -13,6 +14,7 @@ from remit.kernel.folds import (
 )
 
 __all__ = [
+    "assignments",
     "attempts",
     "domains",
     "limits",

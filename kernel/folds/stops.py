@@ -2,6 +2,8 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds.moves import move
+from remit.kernel.folds.summons import rouse, suspend
+from remit.kernel.folds.tallies import rebuff
 from remit.kernel.folds.tasks import drop_claim, finish
 from remit.kernel.rows import row_key
 from remit.kernel.state import Session
@@ -12,15 +14,22 @@ from remit.schemas import stops as e
 @folds(e.TaskStopped)
 def _task_stopped(session: Session, event: e.TaskStopped) -> None:
     task = task_of(session, event.agent, event.task)
-    session.update(task, stopped=event, stops=task.stops + 1, due_ms=event.due_ms)
+    task = session.update(task, stopped=event, stops=task.stops + 1, due_ms=event.due_ms)
     if event.cause == "verifier":
         drop_claim(session, task.key)
+    elif event.cause == "handler":
+        suspend(session, task)
 
 
 @folds(e.StopReminded)
 def _stop_reminded(session: Session, event: e.StopReminded) -> None:
     task = task_of(session, event.agent, event.task)
     session.update(task, reminders=task.reminders + 1, due_ms=event.due_ms)
+
+
+@folds(e.Rebuffed)
+def _rebuffed(session: Session, event: e.Rebuffed) -> None:
+    rebuff(session, task_of(session, event.agent, event.task), event.call)
 
 
 @folds(e.Parked)
@@ -38,7 +47,7 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
         session.put(Waiver(key=row_key(task.key, task.stopped.topic), note=event.note))
     if rut := session.find(Rut, task.key):
         session.drop(rut)
-    session.update(
+    task = session.update(
         task,
         stopped=None,
         reminders=0,
@@ -47,6 +56,7 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
         deadline_ms=event.deadline_ms,
         due_ms=event.deadline_ms,
     )
+    rouse(session, task)
 
 
 @folds(e.TaskEnded)

@@ -1,6 +1,7 @@
 """What its operations add up to for a task: spend, loops, and who is waiting."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.summons import rouse
 from remit.kernel.rows import Op, Task
 from remit.kernel.state import Session
 from remit.kernel.task_rows import LONGEST_CYCLE, Rut, call_id, lineage, rebuffs, task_of
@@ -44,6 +45,8 @@ def moved(session: Session, before: Op, op: Op) -> None:
 def _ended(session: Session, task: Task, op: Op) -> None:
     held = tuple(key for key in task.held if key != op.key)
     task = session.update(task, held=held, committed=task.committed + (op.status == "executed"))
+    if task.handling or task.parent:
+        rouse(session, task)
     if op.status in REFUSED:
         rebuff(session, task, _call(op))
     elif op.result and op.safety == "read" and task.budget.repeats:

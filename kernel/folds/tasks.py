@@ -1,6 +1,7 @@
 """Sessions, tasks, runs and journals."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.summons import dismiss, rouse
 from remit.kernel.folds.tallies import charge
 from remit.kernel.rows import Entry, Task, row_key
 from remit.kernel.state import Session
@@ -26,7 +27,7 @@ def _run_started(session: Session, event: e.RunStarted) -> None:
             parent=event.parent,
             budget=event.budget or DEFAULT,
             deadline_ms=event.deadline_ms,
-            due_ms=event.deadline_ms,
+            due_ms=event.deadline_ms if task.is_going else task.due_ms,
         )
         if parent:
             children = (*parent.open_children, task.name)
@@ -74,12 +75,12 @@ def _task_completed(session: Session, event: e.TaskCompleted) -> None:
 
 
 def finish(session: Session, task: Task) -> None:
-    session.update(task, stopped=None, due_ms=None, parked=())
+    session.update(dismiss(session, task), stopped=None, due_ms=None, parked=())
     drop_claim(session, task.key)
     if task.parent:
         parent = task_of(session, task.agent, task.parent)
         others = tuple(name for name in parent.open_children if name != task.name)
-        session.update(parent, open_children=others)
+        rouse(session, session.update(parent, open_children=others))
 
 
 def drop_claim(session: Session, key: str) -> None:

@@ -1,6 +1,7 @@
 """Claims, verdicts, and the state that a pass commits."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.summons import rouse
 from remit.kernel.folds.tallies import rebuff
 from remit.kernel.rows import row_key
 from remit.kernel.state import Session
@@ -40,6 +41,7 @@ def _verdict_given(session: Session, event: e.VerdictGiven) -> None:
         session.update(task, verifier=event.verifier, evidence=event.evidence)
     else:
         rebuff(session, task, CLAIMING)
+        rouse(session, task)
 
 
 @folds(e.StateCommitted)

@@ -2,11 +2,13 @@
 
 from remit.kernel.rules import (
     approvals,
+    assignments,
     brakes,
     claims,
     doubts,
     erasure,
     facts,
+    handlers,
     interventions,
     journal,
     limits,
@@ -26,11 +28,13 @@ from remit.kernel.rules import (
 
 __all__ = [
     "approvals",
+    "assignments",
     "brakes",
     "claims",
     "doubts",
     "erasure",
     "facts",
+    "handlers",
     "interventions",
     "journal",
     "limits",

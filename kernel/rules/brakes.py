@@ -10,8 +10,9 @@ from remit.policy import budgets
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Propose
-from remit.schemas.stops import AskHuman, HumanAnswered, Parked
+from remit.schemas.stops import AskHuman, HumanAnswered, Parked, Rebuffed, refusal_for
 
+MISFITS = (Refusal.UNKNOWN_TOOL, Refusal.INVALID_ARGUMENTS, Refusal.KEY_CONFLICT)
 _ONE_STEP = Spend(steps=1)
 
 
@@ -51,10 +52,23 @@ def admit_repeat(draft: Draft, task: Task, op: Op) -> bool:
     call = call_id(op.tool, op.first_fingerprint or op.fingerprint)
     if op.heard_in == task.run:
         if task.stopped and task.stopped.cause == "loop":
-            raise stops.refusal_for(task.stopped)
+            raise refusal_for(task.stopped)
         if task.is_going and (loop := insistence(draft, task, call)):
             stops.refuse(draft, task, "loop", loop, step=op.name, tool=op.tool, detail=op.args)
     return draft.refusal is None
+
+
+def count_misfit(draft: Draft, command: Propose) -> None:
+    """In a task with a budget, even a proposal that could never be an operation can be a loop."""
+    task = task_of(draft.session, draft.by.name, command.task)
+    if task.stopped:
+        draft.refusal = refusal_for(task.stopped)
+    elif task.is_going and task.budget != budgets.DEFAULT:
+        call = call_id(command.tool, draft.opened.fingerprint(command.args))
+        if loop := insistence(draft, task, call):
+            stops.refuse(draft, task, "loop", loop, step=command.name, detail=command.args)
+        else:
+            draft.emit(Rebuffed(task.agent, task.name, call))
 
 
 def afford(draft: Draft, op: Op, cost: int) -> bool:
@@ -68,7 +82,7 @@ def afford(draft: Draft, op: Op, cost: int) -> bool:
             stopped = task.stopped or stops.stop(
                 draft, task, "money", reason, step=op.name, tool=op.tool, detail=op.args
             )
-            draft.emit(Parked(op.key, task.agent, task.name, stops.refusal_for(stopped).detail))
+            draft.emit(Parked(op.key, task.agent, task.name, refusal_for(stopped).detail))
             return False
     return True
 

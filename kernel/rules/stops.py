@@ -7,9 +7,9 @@ from remit.kernel.rows import Task
 from remit.kernel.rules import notices
 from remit.kernel.task_rows import lineage
 from remit.policy.grants import OPERATOR
-from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
-from remit.schemas.stops import Cause, Ending, StopReminded, TaskStopped
+from remit.schemas.stops import Cause, StopReminded, TaskStopped, refusal_for, refusal_for_ended
 
 
 def stop(draft: Draft, task: Task, cause: Cause, reason: str, **about: Any) -> TaskStopped:
@@ -34,21 +34,6 @@ def stop(draft: Draft, task: Task, cause: Cause, reason: str, **about: Any) -> T
 def refuse(draft: Draft, task: Task, cause: Cause, reason: str, **about: Any) -> None:
     """Stop the task and refuse the command. Raising would discard the stop."""
     draft.refusal = refusal_for(stop(draft, task, cause, reason, **about))
-
-
-def refusal_for(stopped: TaskStopped) -> RefusalError:
-    return RefusalError(Refusal.TASK_STOPPED, f"{stopped.cause}: {explained(stopped)}")
-
-
-def refusal_for_ended(task: str, how: Ending) -> RefusalError:
-    return RefusalError(Refusal.TASK_STOPPED, f"{how}: {task} was {how.replace('_', ' ')}.")
-
-
-def explained(stopped: TaskStopped) -> str:
-    return (
-        f"{stopped.task[:80]} is stopped. {stopped.reason}\nA human can answer with: "
-        f"remit resolve {stopped.stop[:8]} --extend | --take-over | --cancel"
-    )
 
 
 def require_going(draft: Draft, task: Task) -> None:

@@ -2,9 +2,11 @@
 
 import re
 
+from msgspec.structs import replace
+
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Task, row_key
-from remit.kernel.rules import stops
+from remit.kernel.rules import handlers, stops
 from remit.kernel.rules.access import require_agent, running_task
 from remit.kernel.task_rows import lineage, state_of
 from remit.policy import budgets
@@ -27,7 +29,7 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
     parent = running_task(draft, command.parent, command.parent_run) if command.parent else None
     task = session.find(Task, row_key(agent, command.task))
     if task is None or not task.run:
-        task = _opened(draft, command, parent)
+        task = _opened(draft, command, parent, task)
     require(command.parent in (None, task.parent), Refusal.KEY_CONFLICT, "that name is taken")
     state = state_of(session, agent)
     draft.emit(
@@ -46,26 +48,26 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
             snapshot=task.snapshot,
             state=state.value,
             state_version=state.version,
+            input=task.assigned.input if task.assigned else None,
         )
     )
+    handlers.take_up(draft, task, command.round)
 
 
-def _opened(draft: Draft, command: m.StartRun, parent: Task | None) -> Task:
+def _opened(draft: Draft, command: m.StartRun, parent: Task | None, assigned: Task | None) -> Task:
     """The task as it will be once its first run has started."""
     agent = draft.by.name
-    if parent:
+    task = assigned or Task(key=row_key(agent, command.task), agent=agent, name=command.task)
+    granted = budgets.budget_of(draft.control.applied, agent)
+    if task.assigned:
+        granted = budgets.overridden(granted, task.assigned.budget)
+    elif parent:
         _require_room_for_child(draft, parent)
-    granted = parent.budget if parent else budgets.budget_of(draft.control.applied, agent)
+        task = replace(task, parent=parent.name, on_behalf_of=parent.on_behalf_of)
+        granted = budgets.inherited(parent.budget)
     budget = budgets.tightened(granted, command.budget)
-    is_timed = budget.seconds is not None and not (parent and budget.seconds == granted.seconds)
-    return Task(
-        agent=agent,
-        name=command.task,
-        parent=command.parent,
-        on_behalf_of=parent.on_behalf_of if parent else None,
-        budget=budget,
-        deadline_ms=draft.now_ms + (budget.seconds or 0) * 1000 if is_timed else None,
-    )
+    deadline_ms = None if budget.seconds is None else draft.now_ms + budget.seconds * 1000
+    return replace(task, budget=budget, deadline_ms=deadline_ms)
 
 
 def _require_room_for_child(draft: Draft, parent: Task) -> None:

@@ -127,4 +127,5 @@ def _give(
     if passed:
         if claim.state:
             draft.emit(m.StateCommitted(task.agent, task.name, version + 1, claim.state))
-        draft.emit(TaskCompleted(task.agent, task.name, claim.run, claim.summary))
+        stop = task.stopped.stop if task.stopped else None
+        draft.emit(TaskCompleted(task.agent, task.name, claim.run, claim.summary, stop))

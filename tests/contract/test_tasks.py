@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 import remit
@@ -50,3 +52,42 @@ async def test_a_refund_that_was_never_made_fails_verification_and_commits_nothi
 
     async with client.task("next", agent="support", session="ticket") as run:
         assert (run.state, run.state_version) == ({"refunds": 1}, 1)
+
+
+async def test_an_approval_wakes_the_handler_that_an_assignment_began(start):
+    app, runs = bank_app(bank := Bank()), asyncio.Queue()
+
+    @app.handler(agent="support")
+    async def refund_order(run: remit.Run) -> None:
+        outcome = await run.step("refund").submit("refund", **run.input)
+        if isinstance(outcome, remit.Done):
+            outcome = await run.complete(outcome.result)
+        runs.put_nowait(outcome)
+
+    client = await start(app)
+    await client.human().assign("ticket", agent="support", input={"order_id": "A2", "cents": 9_000})
+    held = await runs.get()
+    assert (held.roles, bank.paid) == (("supervisor",), [])
+    await client.human().approve("ticket", held.key, held.binding)
+    assert (await runs.get()).passed
+    assert bank.amounts == [9_000]
+
+
+async def test_of_two_runs_of_one_task_the_older_can_do_nothing_more(start):
+    client = await start(bank_app(bank := Bank()))
+    async with (
+        client.task("ticket", agent="support") as older,
+        older.child("part") as older_child,
+        client.task("ticket", agent="support") as newer,
+    ):
+        for attempt in (
+            lambda: older.step("refund").call("refund", order_id="A1", cents=1),
+            lambda: older_child.step("refund").call("refund", order_id="A1", cents=2),
+            lambda: older.record("reply", lambda: "late"),
+            lambda: older.escalate("late"),
+            lambda: older.complete("late", state="late"),
+        ):
+            with pytest.raises(remit.RefusalError, match="run_fenced"):
+                await attempt()
+        await newer.step("refund").call("refund", order_id="A1", cents=3)
+    assert bank.amounts == [3]

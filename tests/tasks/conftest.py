@@ -20,4 +20,4 @@ def app(bank):
 async def start():
     """Call it with an app, and get a runtime."""
     async with AsyncExitStack() as stack:
-        yield lambda app: stack.enter_async_context(remit.testing.runtime(app))
+        yield lambda app, **how: stack.enter_async_context(remit.testing.runtime(app, **how))
