@@ -4,18 +4,19 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
 
-from remit.console.api import about
+from remit.console.api import about, queries, registry, runs, stream, supervision
 from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
 from remit.console.api.limits import BodyCap
 from remit.console.api.routing import Backend
 from remit.kernel.app import App
+from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
 from remit.schemas.partitions import PARTITION
 from remit.streams.client import Client, connect
@@ -28,6 +29,11 @@ DRAIN_S = 15
 ROUTERS = [
     about.open_router,
     about.router,
+    runs.router,
+    supervision.router,
+    queries.router,
+    stream.router,
+    registry.router,
 ]
 
 
@@ -36,14 +42,15 @@ async def http_service(app: App, client: Client, stopping: asyncio.Event) -> Asy
     """Given the client of `remit.testing`, it serves with no Kafka."""
     # FastAPI's own pages need no key, and load their scripts from another host.
     service = FastAPI(title=f"Remit: {app.name}", version=version("remit"), openapi_url=None)
-    keys = Keys(client)
-    service.state.backend = Backend(app, client, keys, stopping)
+    keys, views = Keys(client), Views(client.settings) if client.settings.redis else None
+    service.state.backend = Backend(app, client, keys, stopping, views)
     service.add_middleware(BodyCap)
     answer_errors(service)
     for router in ROUTERS:
         service.include_router(router)
-    with client.link.watch(f"{PARTITION}0", keys.hear):
-        yield service
+    async with views or nullcontext():
+        with client.link.watch(f"{PARTITION}0", keys.hear):
+            yield service
 
 
 class _Server(uvicorn.Server):

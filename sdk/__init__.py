@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from remit.streams.rehearsal import Call as Call
     from remit.streams.run import Run as Run
     from remit.streams.stopped import Stopped as Stopped
+    from remit.streams.subscriptions import Received as Received
 
 _HOMES = {
     "Ambiguous": "streams.outcomes",
@@ -62,6 +63,7 @@ _HOMES = {
     "Pack": "kernel.packs",
     "Pending": "streams.outcomes",
     "Receipt": "kernel.verifiers",
+    "Received": "streams.subscriptions",
     "RefusalError": "schemas.errors",
     "Refused": "kernel.operation",
     "RemitError": "schemas.errors",

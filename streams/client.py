@@ -2,10 +2,12 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
+from remit.kernel.app import App
 from remit.kernel.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
@@ -19,6 +21,7 @@ from remit.streams.identity import Identity
 from remit.streams.link import Link
 from remit.streams.run import Run, started
 from remit.streams.settings import Settings
+from remit.streams.subscriptions import E, Subscription
 from remit.streams.supervisor import Supervisor
 
 
@@ -70,6 +73,31 @@ class Client:
             return None
         enrol = Subject(self.vault.blobs, self.link.bus.namespace, subject).enrol
         return await asyncio.to_thread(enrol)
+
+    def subscribe(
+        self,
+        *,
+        group: str | None = None,
+        types: Sequence[type[E]] | None = None,
+        since: str | datetime = "start",
+        session: str | None = None,
+        app: App | None = None,
+    ) -> Subscription[E]:
+        """Committed events, in each session's order. `app` adds its own events to Remit's.
+
+        `since` is "start", "now", a time or a cursor. A `group` keeps its place in Kafka, and
+        needs `since` only the first time.
+        """
+        return Subscription(
+            self.link.bus,
+            self.settings,
+            self.vault,
+            group=group,
+            types=types,
+            since=since,
+            session=session,
+            app=app,
+        )
 
     def human(self, name: str | None = None) -> Supervisor:
         """Act as the human whose key this client has. In development, as any human."""

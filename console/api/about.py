@@ -5,7 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from remit.console.api.routing import Calling, keyed_router
+from remit.console.api.routing import Calling, Shared, keyed_router
+from remit.schemas.control import NOTIFY, Safety
 
 open_router = APIRouter(tags=["service"])
 router = keyed_router("service", prefix="")
@@ -18,6 +19,13 @@ class Me(BaseModel):
     tools: tuple[str, ...]
     sessions: tuple[str, ...]
     expires_ms: int | None
+
+
+class ToolShown(BaseModel):
+    name: str
+    description: str
+    safety: Safety
+    args_schema: dict[str, Any]
 
 
 @open_router.get("/health", operation_id="health")
@@ -43,3 +51,19 @@ async def me(caller: Calling) -> Me:
         sessions=terms.sessions,
         expires_ms=terms.expires_ms,
     )
+
+
+@router.get("/v1/tools")
+async def list_tools(backend: Shared, caller: Calling) -> list[ToolShown]:
+    """The applied tools that this key may propose, with JSON Schema for their arguments."""
+    tools = (await backend.keys.control()).manifest.tools
+    return [
+        ToolShown(
+            name=name,
+            description=tool.spec.description,
+            safety=tool.spec.safety,
+            args_schema=tool.schema,
+        )
+        for name, tool in tools.items()
+        if caller.grant.may_call(name) and not tool.is_undo and name != NOTIFY
+    ]

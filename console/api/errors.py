@@ -3,14 +3,23 @@
 from collections.abc import Mapping
 from http import HTTPStatus
 
+from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from remit.kernel.ledger import BrokenLedger
+from remit.kernel.versions import NewerVersion
+from remit.projections.layout import RedisUnreachable
+from remit.projections.queries import ViewBehind
+from remit.schemas.blobs import BlobError
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.streams.link import Unanswered
+from remit.streams.log import LostRecords
+from remit.streams.topics import Unreachable
 
 # A refusal that is not listed is a conflict with the session's state: 409.
 _STATUSES = {
@@ -66,6 +75,14 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(status, code, error.detail, challenge)
         case Unanswered():
             return HttpError(504, "unanswered", f"{error} Sending it again is safe.")
+        case ViewBehind() | RedisUnreachable():
+            return HttpError(503, "view_behind", str(error), {"Retry-After": "1"})
+        case Unreachable() | KafkaError() | KafkaException() | BlobError():
+            return HttpError(503, "unavailable", "Kafka or the blob store does not answer")
+        case LostRecords():
+            return HttpError(410, "lost_records", str(error))
+        case BrokenLedger() | NewerVersion():
+            return HttpError(500, "unreadable_log", str(error))
         case RemitError():
             return HttpError(422, "invalid_request", str(error))
     return HttpError(500, Refusal.INTERNAL_ERROR, "the service's log has the cause")

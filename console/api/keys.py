@@ -12,7 +12,7 @@ from remit.policy.control import Control
 from remit.policy.grants import Grant
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.keys import Key
-from remit.schemas.partitions import Synced
+from remit.schemas.partitions import RESERVED, Synced
 from remit.streams.client import Client
 from remit.streams.link import Decided
 
@@ -30,6 +30,8 @@ class Caller:
 
     def may_see(self, session: str, owner: str) -> bool:
         """The sessions that a key may read are those that it may act in."""
+        if session.startswith(RESERVED) and not self.grant.is_human:
+            return False
         if self.grant.terms.sessions:
             return self.grant.names_session(session)
         return self.grant.is_human or (self.grant.is_agent and owner == self.grant.name)
@@ -57,6 +59,10 @@ class Keys:
         )
         self._rate.spend(key.id)
         return Caller(key, await self.grant(key.id), self._client.using(key))
+
+    async def confirmed(self, caller: Caller) -> Caller:
+        """For a request that lasts: the caller under the grant that is in force now."""
+        return Caller(caller.key, await self.grant(caller.key.id), caller.client)
 
     async def grant(self, key_id: str) -> Grant:
         """Refused once the key is revoked or has expired."""

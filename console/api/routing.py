@@ -1,8 +1,9 @@
 """What routes share: the service's state, and a router that lets nobody in without a key."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response, Security
@@ -13,6 +14,7 @@ from fastapi.security.utils import get_authorization_scheme_param
 from remit.console.api.errors import Problem
 from remit.console.api.keys import Caller, Keys
 from remit.kernel.app import App
+from remit.projections.queries import ViewBehind, Views
 from remit.streams.client import Client
 
 
@@ -24,6 +26,14 @@ class Backend:
     client: Client
     keys: Keys
     stopping: asyncio.Event
+    _views: Views | None
+    streams: Counter[str] = field(default_factory=Counter)  # how many each key has open
+
+    @property
+    def views(self) -> Views:
+        if self._views is None:
+            raise ViewBehind("This service has no views to read. Set REMIT_REDIS.")
+        return self._views
 
 
 async def _backend(request: Request) -> Backend:

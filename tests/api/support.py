@@ -1,12 +1,15 @@
 """The HTTP service on a loopback port, in front of the runtime in memory."""
 
 import asyncio
+import json
+import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 
 import remit.testing
 from remit.console.service import http_service, listening
+from tests.cluster import running
 
 
 class Api:
@@ -41,3 +44,38 @@ async def served(app, **settings):
 
 def refusal(response):
     return response.status_code, response.json()["code"]
+
+
+@asynccontextmanager
+async def served_on_kafka(app, settings):
+    """Every role, as `remit serve` runs them."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        settings = settings.model_copy(update={"http_port": probe.getsockname()[1]})
+    roles = ("decider", "outbox", "projector", "http")
+    async with running(app, settings, roles) as client, AsyncExitStack() as stack:
+        yield Api(client, f"http://127.0.0.1:{settings.http_port}", stack)
+
+
+async def begin(http, task="ticket", **fields):
+    """Start a run, and return its path."""
+    started = await http.post("/v1/runs", json={"task": task, **fields})
+    assert started.status_code == 201, started.text
+    return f"/v1/runs/{started.json()['run']}"
+
+
+async def refund(http, run, cents, order="A1", step="refund"):
+    call = {"tool": "refund", "args": {"order_id": order, "cents": cents}}
+    return await http.put(f"{run}/steps/{step}", json=call)
+
+
+async def frames(response):
+    """Each server-sent event that has data, as a dict of its fields."""
+    frame = {}
+    async for line in response.aiter_lines():
+        if line:
+            name, _, value = line.partition(": ")
+            frame[name] = json.loads(value) if name == "data" else value
+        else:
+            if "data" in frame:
+                yield frame
+            frame = {}

@@ -1,5 +1,6 @@
 """A small domain for tests."""
 
+import asyncio
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -56,3 +57,19 @@ def wallet_app(**spend_options):
     app = remit.App("shop", policy=POLICY)
     add_wallet(app, **spend_options)
     return app
+
+
+async def deposit(client, session, *amounts):
+    async with client.task(session, agent="a") as run:
+        for cents in amounts:
+            await run.step(f"deposit-{cents}").call("deposit", cents=cents)
+
+
+async def take(subscription, count):
+    taken = []
+    async with asyncio.timeout(60):
+        async for received in subscription:
+            taken.append(received)
+            if len(taken) == count:
+                break
+    return taken

@@ -1,0 +1,111 @@
+"""Reading the views. A session that a key may not see is answered as one that does not exist."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel, Field
+
+from remit.console.api.bodies import Name, OperationKey
+from remit.console.api.errors import HttpError
+from remit.console.api.handles import handle_for, value_of
+from remit.console.api.keys import Caller
+from remit.console.api.routing import Calling, Shared, keyed_router
+from remit.projections import inbox, sessions
+from remit.projections.queries import Page, SessionRecord, Views
+from remit.schemas.errors import Refusal, require
+
+T = TypeVar("T")
+
+CATCH_UP_S = 10
+
+router = keyed_router("queries")
+
+Fresh = Annotated[bool, Query(description="Wait until the view holds all that is committed.")]
+
+
+class Listing(BaseModel):
+    """A page may hold fewer items than were asked for, even none, and still have a `next`."""
+
+    items: list[dict[str, Any]]
+    next: str | None = Field(description="Give it as `after` for the following page.")
+
+
+class Pager:
+    """A view's own cursor names a row, which the caller may not be meant to see."""
+
+    def __init__(
+        self,
+        caller: Calling,
+        after: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    ) -> None:
+        self._caller = caller
+        self.where = {"after": value_of(caller, "page", after) if after else None, "limit": limit}
+
+    async def listing(self, views: Views, page: Page[T], shows: Callable[[T], bool]) -> Listing:
+        items = await views.plain(list(filter(shows, page.items)))
+        return Listing(items=items, next=page.next and handle_for(self._caller, "page", page.next))
+
+
+async def _views(backend: Shared, fresh: Fresh = True) -> Views:
+    if fresh:
+        await backend.views.catch_up(timeout_s=CATCH_UP_S)
+    return backend.views
+
+
+Reading = Annotated[Views, Depends(_views)]
+Paging = Annotated[Pager, Depends()]
+
+
+async def visible(views: Views, caller: Caller, name: str, code: str) -> SessionRecord:
+    session = await views.session(name)
+    if session is None or not caller.may_see(name, session.agent):
+        raise HttpError(404, code, f"there is none that {caller.grant.actor} may see")
+    return session
+
+
+@router.get("/sessions")
+async def list_sessions(
+    views: Reading,
+    caller: Calling,
+    pager: Paging,
+    agent: Name | None = None,
+    status: sessions.Status | None = None,
+    prefix: str = "",
+) -> Listing:
+    """Newest first, or with a `prefix` by name."""
+    if caller.grant.is_agent and not caller.grant.terms.sessions:
+        agent = agent or caller.grant.name
+    page = await views.sessions(agent=agent, status=status, prefix=prefix, **pager.where)
+    return await pager.listing(views, page, lambda it: caller.may_see(it.name, it.agent))
+
+
+@router.get("/sessions/{session:path}")
+async def get_session(views: Reading, caller: Calling, session: Name) -> dict[str, Any]:
+    return dict(await views.plain(await visible(views, caller, session, "unknown_session")))
+
+
+@router.get("/operations")
+async def list_operations(views: Reading, caller: Calling, pager: Paging, session: Name) -> Listing:
+    """A session's operations, as they were proposed."""
+    await visible(views, caller, session, "unknown_session")
+    page = await views.operations(session, **pager.where)
+    return await pager.listing(views, page, lambda _: True)
+
+
+@router.get("/operations/{key}")
+async def get_operation(views: Reading, caller: Calling, key: OperationKey) -> dict[str, Any]:
+    operation = await views.operation(key)
+    await visible(views, caller, operation.session if operation else "", Refusal.UNKNOWN_OPERATION)
+    return dict(await views.plain(operation))
+
+
+@router.get("/inbox")
+async def list_inbox(
+    views: Reading, caller: Calling, pager: Paging, kind: inbox.Kind | None = None
+) -> Listing:
+    """What waits for a human, oldest first."""
+    require(caller.grant.is_human, Refusal.ONLY_HUMANS_SUPERVISE, "the inbox is for humans")
+    page = await views.inbox(kind=kind, **pager.where)
+    return await pager.listing(views, page, lambda it: caller.may_see(it.session, ""))

@@ -1,0 +1,118 @@
+"""A human's commands. The decider judges each one, as it would from any other client."""
+
+from pydantic import BaseModel, Field
+
+from remit.console.api.bodies import Body, Name, Number, Object, OperationKey, Text, Value
+from remit.console.api.routing import Calling, keyed_router
+
+router = keyed_router("supervision")
+
+
+class InSession(Body):
+    session: Name
+
+
+class Approval(InSession):
+    binding: Name = Field(description="From the pending operation, as it was shown.")
+    role: Name | None = None
+    args: Object | None = Field(None, description="Replaces all of its arguments.")
+
+
+class Rejection(InSession):
+    reason: Text
+
+
+class Resolution(InSession):
+    attempt: Number
+    happened: bool = Field(strict=True)
+    result: Value = None
+    retry: bool = True
+
+
+class Reversal(InSession):
+    whole_task: bool = False
+
+
+class Undoing(BaseModel):
+    undo_key: str
+
+
+class OfTask(InSession):
+    task: Name
+    agent: Name
+    note: Text = ""
+    stop: Name | None = Field(None, description="Answer this stop, and no later one.")
+
+
+class Extension(OfTask):
+    steps: Number = 0
+    money: Number = 0
+    tokens: Number = 0
+    seconds: Number = 0
+
+
+class Scope(Body):
+    """An agent, a tool, or with neither, everything."""
+
+    agent: Name | None = None
+    tool: Name | None = None
+
+
+class Halt(Scope):
+    reason: Text = ""
+
+
+@router.post("/operations/{key}/approve", status_code=204)
+async def approve(caller: Calling, key: OperationKey, approval: Approval) -> None:
+    await caller.client.human().approve(key=key, **dict(approval))
+
+
+@router.post("/operations/{key}/reject", status_code=204)
+async def reject(caller: Calling, key: OperationKey, rejection: Rejection) -> None:
+    await caller.client.human().reject(key=key, **dict(rejection))
+
+
+@router.post("/operations/{key}/withdraw", status_code=204)
+async def withdraw(caller: Calling, key: OperationKey, where: InSession) -> None:
+    await caller.client.human().withdraw(where.session, key)
+
+
+@router.post("/operations/{key}/resolve", status_code=204)
+async def resolve(caller: Calling, key: OperationKey, resolution: Resolution) -> None:
+    """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
+    await caller.client.human().resolve(key=key, **dict(resolution))
+
+
+@router.post("/operations/{key}/undo", status_code=202)
+async def undo(caller: Calling, key: OperationKey, reversal: Reversal) -> Undoing:
+    """Start to reverse a write. Asking twice undoes once."""
+    return Undoing(undo_key=await caller.client.human().undo(key=key, **dict(reversal)))
+
+
+@router.post("/tasks/extend", status_code=204)
+async def extend(caller: Calling, extension: Extension) -> None:
+    """Let a stopped task go on, with this much more."""
+    await caller.client.human().extend(**dict(extension))
+
+
+@router.post("/tasks/take-over", status_code=204)
+async def take_over(caller: Calling, task: OfTask) -> None:
+    """Take a task from its agent for good, to finish it by hand."""
+    await caller.client.human().take_over(**dict(task))
+
+
+@router.post("/tasks/cancel", status_code=204)
+async def cancel(caller: Calling, task: OfTask) -> None:
+    """End a task and its children. Calls not yet sent never will be; nothing is undone."""
+    await caller.client.human().cancel(**dict(task))
+
+
+@router.post("/halt", status_code=204)
+async def halt(caller: Calling, halt: Halt) -> None:
+    """Answers when no partition will grant another attempt. Granted ones may still land."""
+    await caller.client.human().halt(**dict(halt))
+
+
+@router.post("/resume", status_code=204)
+async def resume(caller: Calling, scope: Scope) -> None:
+    await caller.client.human().resume(**dict(scope))

@@ -1,0 +1,56 @@
+"""A reader's check that the decisions it is given are the ones written, with none left out."""
+
+from remit.kernel.ledger import BrokenLedger
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import sha256
+from remit.schemas.keys import Keyring, Purpose
+
+SESSIONS_KEPT = 50_000
+
+
+class Continuity:
+    """A partition's index shows any gap. Recent sessions' chains show a changed decision too."""
+
+    def __init__(self, keyring: Keyring | None) -> None:
+        self._keyring = keyring
+        self._next_index: dict[int, int] = {}
+        self._chains: dict[str, tuple[int, bytes]] = {}
+
+    def forget(self) -> None:
+        self._next_index.clear()
+        self._chains.clear()
+
+    def skip(self, record: Record) -> None:
+        """Count a decision without the cost of reading it."""
+        if record.partition in self._next_index:
+            self._next_index[record.partition] += 1
+
+    def checked(self, record: Record) -> Decision:
+        try:
+            decision = decode(record.value, Decision)
+            if (keyring := self._keyring) is not None:
+                signer = keyring.signer(Purpose.DECISION, record.value, record.signature)
+                if signer != keyring.decider.id:
+                    raise _broken(record, f"it is signed by {signer}, who is no decider")
+        except RefusalError as why:
+            raise _broken(record, str(why)) from None
+        due = self._next_index.get(record.partition, decision.index)
+        if decision.index != due:
+            raise _broken(record, f"decision {due} should come next, not {decision.index}")
+        follows = decision.sequence - 1, decision.previous_hash
+        if self._chains.pop(decision.session, follows) != follows:
+            raise _broken(record, f"it does not follow the last one of {decision.session}")
+        self._next_index[record.partition] = decision.index + 1
+        self._chains[decision.session] = decision.sequence, sha256(record.value)
+        if len(self._chains) > SESSIONS_KEPT:
+            self._chains = dict(list(self._chains.items())[SESSIONS_KEPT // 2 :])
+        return decision
+
+
+def _broken(record: Record, why: str) -> BrokenLedger:
+    return BrokenLedger(
+        f"The subscriber stops at offset {record.offset} of partition {record.partition}: {why}. "
+        "Run: remit verify"
+    )
