@@ -61,6 +61,14 @@ class Agents:
         register = _decorator(self.task_handlers, agent, timeout, "handler")
         return register(function) if function else register
 
+    def _include_terms(self, pack: "Agents") -> None:
+        for agent, budget in pack._budgets.items():
+            _register(self._budgets, agent, budget, "budget")
+        for agent, duty in pack.verifiers.items():
+            _register(self.verifiers, agent, duty, "verifier")
+        for agent, duty in pack.task_handlers.items():
+            _register(self.task_handlers, agent, duty, "handler")
+
     def _agent_specs(self) -> tuple[AgentSpec, ...]:
         agents = {*self._budgets, *self.verifiers, *self.task_handlers}
         return tuple(map(self._agent_spec, sorted(agents, key=lambda agent: agent or "")))

@@ -111,6 +111,7 @@ class App(Agents):
             self._add_domain(domain)
         for view in pack.views.values():
             self._add_view(view)
+        self._include_terms(pack)
         self.fragments += [path for path in pack.fragments if path not in self.fragments]
 
     def events(self) -> AppEvents:

@@ -28,13 +28,18 @@ class Caller:
     grant: Grant
     client: Client
 
+    @property
+    def sees_by_owner(self) -> bool:
+        """An agent whose grant names no sessions has those that it opened."""
+        return self.grant.is_agent and not self.grant.terms.sessions
+
     def may_see(self, session: str, owner: str) -> bool:
         """The sessions that a key may read are those that it may act in."""
         if session.startswith(RESERVED) and not self.grant.is_human:
             return False
         if self.grant.terms.sessions:
             return self.grant.names_session(session)
-        return self.grant.is_human or (self.grant.is_agent and owner == self.grant.name)
+        return self.grant.is_human or (self.sees_by_owner and owner == self.grant.name)
 
 
 class Keys:

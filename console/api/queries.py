@@ -41,11 +41,17 @@ class Pager:
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
     ) -> None:
         self._caller = caller
-        self.where = {"after": value_of(caller, "page", after) if after else None, "limit": limit}
+        self.where: dict[str, Any] = {
+            "after": value_of(caller, "page", after) if after else None,
+            "limit": limit,
+        }
 
     async def listing(self, views: Views, page: Page[T], shows: Callable[[T], bool]) -> Listing:
         items = await views.plain(list(filter(shows, page.items)))
-        return Listing(items=items, next=page.next and handle_for(self._caller, "page", page.next))
+        return Listing(items=items, next=self.after(page))
+
+    def after(self, page: Page[Any]) -> str | None:
+        return page.next and handle_for(self._caller, "page", page.next)
 
 
 async def _views(backend: Shared, fresh: Fresh = True) -> Views:
@@ -75,7 +81,7 @@ async def list_sessions(
     prefix: str = "",
 ) -> Listing:
     """Newest first, or with a `prefix` by name."""
-    if caller.grant.is_agent and not caller.grant.terms.sessions:
+    if caller.sees_by_owner:
         agent = agent or caller.grant.name
     page = await views.sessions(agent=agent, status=status, prefix=prefix, **pager.where)
     return await pager.listing(views, page, lambda it: caller.may_see(it.name, it.agent))
@@ -109,3 +115,34 @@ async def list_inbox(
     require(caller.grant.is_human, Refusal.ONLY_HUMANS_SUPERVISE, "the inbox is for humans")
     page = await views.inbox(kind=kind, **pager.where)
     return await pager.listing(views, page, lambda it: caller.may_see(it.session, ""))
+
+
+async def _own_view(backend: Shared, view: str, fresh: Fresh = True) -> Views:
+    if not any(name == view for name, _ in backend.app.views):
+        raise HttpError(404, "unknown_view", f"{backend.app.name} has no view of that name")
+    if fresh:
+        await backend.views.catch_up(view, "sessions", timeout_s=CATCH_UP_S)
+    return backend.views
+
+
+ReadingOwn = Annotated[Views, Depends(_own_view)]
+
+
+@router.get("/views/{view}")
+async def list_states(
+    views: ReadingOwn, caller: Calling, pager: Paging, view: str, prefix: str = ""
+) -> Listing:
+    """Each session's state in one of the app's own views, by the session's name."""
+    page = await views.page(view, prefix=prefix, **pager.where)
+    items = []
+    for name, state in page.items:
+        session = await views.session(name) if caller.sees_by_owner else None
+        if caller.may_see(name, session.agent if session else ""):
+            items.append({"session": name, "state": state})
+    return Listing(items=items, next=pager.after(page))
+
+
+@router.get("/views/{view}/{session:path}")
+async def get_state(views: ReadingOwn, caller: Calling, view: str, session: Name) -> dict[str, Any]:
+    await visible(views, caller, session, "unknown_session")
+    return {"session": session, "state": await views.get(view, session)}

@@ -47,6 +47,10 @@ Running = Annotated[Run, Depends(_rejoined)]
 Named = Annotated[str, Path(description="Yours to choose, and unique within the task.")]
 
 
+def _spend(amount: b.Amount | None) -> Spend | None:
+    return Spend(**dict(amount)) if amount else None
+
+
 def _terms(task: b.Child) -> dict[str, Any]:
     budget = task.budget and Budget(**dict(task.budget))
     return task.model_dump(exclude={"task"}) | {"budget": budget}
@@ -83,7 +87,7 @@ async def withdraw_step(run: Running, name: Named) -> None:
 @router.post("/runs/{run}/recall/{name:path}")
 async def recall(run: Running, name: Named, reserve: b.Amount | None = None) -> b.Kept:
     """What the task's journal holds under the name. If nothing, 404, and the body is reserved."""
-    asking = Recall(run.task, run.number, name, reserve and Spend(**dict(reserve)))
+    asking = Recall(run.task, run.number, name, _spend(reserve))
     if not (found := (await run._ask(checked(asking))).find(Recalled)):
         raise HttpError(404, "unknown_entry", "the task's journal has no such entry")
     return b.Kept(value=await run._vault.aopen(found.value))
@@ -92,7 +96,7 @@ async def recall(run: Running, name: Named, reserve: b.Amount | None = None) -> 
 @router.put("/runs/{run}/journal/{name:path}")
 async def record(run: Running, name: Named, entry: b.Entry) -> b.Kept:
     """Keep a value that cannot be made again. The first one stands, and is the answer."""
-    value, used = await run._seal(entry.value), entry.used and Spend(**dict(entry.used))
+    value, used = await run._seal(entry.value), _spend(entry.used)
     keeping = Journal(run.task, run.number, name, value, used, entry.labels, entry.untrusted)
     first = (await run._ask(checked(keeping))).find(Recalled) or keeping
     return b.Kept(value=await run._vault.aopen(first.value))

@@ -69,8 +69,7 @@ class Stream:
             self._owners[session] = received.event.owner
         if self._types and received.type not in self._types:
             return False
-        by_owner = caller.grant.is_agent and not caller.grant.terms.sessions
-        return caller.may_see(session, await self._owner(session) if by_owner else "")
+        return caller.may_see(session, await self._owner(session) if caller.sees_by_owner else "")
 
     async def _owner(self, name: str) -> str:
         """For a session that was opened before this stream began. An owner never changes."""

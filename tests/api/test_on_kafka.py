@@ -11,7 +11,9 @@ from tests.domain.wallet import deposit, wallet_app
 
 
 async def test_each_key_reads_its_own_writes_and_only_its_own_sessions(bank, settings):
-    async with served_on_kafka(bank_app(bank), settings) as api:
+    app = bank_app(bank)
+    app.view(version=1, name="calls", types=["remit.Proposed"])(lambda n, _: (n or 0) + 1)
+    async with served_on_kafka(app, settings) as api:
         ann, bob, sam = [await api.as_(actor) for actor in ("agent:ann", "agent:bob", "human:sam")]
         kim = await api.as_("human:kim", sessions=["b*"])
         runs = {ann: await begin(ann, "a/1"), bob: await begin(bob, "b1")}
@@ -34,9 +36,13 @@ async def test_each_key_reads_its_own_writes_and_only_its_own_sessions(bank, set
         assert await listed(bob, "/v1/sessions?agent=ann&", "name") == []
         assert await listed(sam, "/v1/inbox?", "key") == [key]
         assert await listed(kim, "/v1/inbox?", "key") == []
+        assert await listed(ann, "/v1/views/calls?", "state") == [1]
+        assert await listed(bob, "/v1/views/calls?", "state") == []
+        assert (await ann.get("/v1/views/calls/a/1")).json() == {"session": "a/1", "state": 1}
+        assert refusal(await ann.get("/v1/views/inbox")) == (404, "unknown_view")
         assert refusal(await ann.get("/v1/inbox")) == (403, "only_humans_supervise")
         for stranger in (bob, kim):
-            for path in ("/v1/sessions/{}", "/v1/operations?session={}"):
+            for path in ("/v1/sessions/{}", "/v1/operations?session={}", "/v1/views/calls/{}"):
                 hidden, absent = [await stranger.get(path.format(name)) for name in ("a/1", "b9")]
                 assert (hidden.status_code, hidden.json()) == (404, absent.json())
             assert (await stranger.get(f"/v1/operations/{key}")).status_code == 404
