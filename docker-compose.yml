@@ -81,13 +81,25 @@ services:
       interval: 5s
       retries: 12
 
+  # Runs only when asked for. Compose reads the whole file first, so the keys that this makes
+  # cannot be required below: a service that lacks its key stops, and says so.
+  key:
+    <<: *image
+    profiles: [tools]
+    entrypoint: remit key
+    command: list
+    environment:
+      <<: [*settings, *root-secret]
+    depends_on:
+      kafka: { condition: service_healthy }
+
   apply:
     <<: *image
     command: remit apply examples.shop.app:app
     volumes: ["blobs:/var/lib/remit/blobs"]
     environment:
       <<: *settings
-      REMIT_KEY: ${REMIT_OPERATOR_KEY:?make one as docs/local-servers.md shows}
+      REMIT_KEY: ${REMIT_OPERATOR_KEY:-}
     depends_on:
       kafka: { condition: service_healthy }
 
@@ -103,7 +115,7 @@ services:
     command: remit serve examples.shop.app:app --role outbox
     environment:
       <<: *settings
-      REMIT_KEY: ${REMIT_OUTBOX_KEY:?make one as docs/local-servers.md shows}
+      REMIT_KEY: ${REMIT_OUTBOX_KEY:-}
       SHOP_URL: http://shop:8600
     depends_on:
       <<: *applied

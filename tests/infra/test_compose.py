@@ -21,7 +21,7 @@ SECRETS = {
 
 def compose_config(environment):
     compose = conda_program("docker-compose", "docker-compose")
-    command = [compose, "--env-file", os.devnull, "config", "--format", "json"]
+    command = [compose, "--env-file", os.devnull, "--profile", "*", "config", "--format", "json"]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
@@ -32,17 +32,19 @@ def services():
     return json.loads(result.stdout)["services"]
 
 
-@pytest.mark.parametrize("missing", SECRETS)
-def test_no_secret_has_a_default(missing):
-    result = compose_config({name: value for name, value in SECRETS.items() if name != missing})
+def test_no_secret_has_a_default():
+    result = compose_config({})
     assert result.returncode != 0
-    assert f"{missing} is missing a value" in result.stderr
+    assert "REMIT_ROOT_SECRET is missing a value" in result.stderr
+
+    keyless = json.loads(compose_config({"REMIT_ROOT_SECRET": "x"}).stdout)["services"]
+    assert [keyless[name]["environment"]["REMIT_KEY"] for name in ("apply", "outbox")] == ["", ""]
 
 
 @pytest.mark.parametrize(
     ("secret", "holders"),
     [
-        ("REMIT_ROOT_SECRET", {"decider", "http"}),
+        ("REMIT_ROOT_SECRET", {"decider", "http", "key"}),
         ("REMIT_OPERATOR_KEY", {"apply"}),
         ("REMIT_OUTBOX_KEY", {"outbox"}),
     ],
