@@ -5,124 +5,32 @@ A method that is not named here works all the same. Naming it, in one line, give
 
 import asyncio
 import functools
-import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.from_thread import start_blocking_portal
 
 from remit.kernel.tools import P, R, Tool
-from remit.schemas.errors import RemitError
+from remit.schemas.budgets import Budget, Spend
 from remit.streams.client import Client, connect
 from remit.streams.journalling import Terms
 from remit.streams.outcomes import Outcome
 from remit.streams.run import Run, Step
 from remit.streams.settings import Settings
 from remit.streams.supervisor import Supervisor
+from remit.streams.trail import Trail
+from remit.streams.twins import Twin, gives, opens, waits
 
 T = TypeVar("T")
 
-_END = object()
 
-
-class _Twin:
-    """Stands for an async object, whose every method it runs on the portal's thread."""
-
-    def __init__(self, portal: BlockingPortal, original: Any) -> None:
-        self._portal, self._original = portal, original
-
-    if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
-
-        def __getattr__(self, name):
-            if name.startswith("_"):
-                raise AttributeError(name)
-            if inspect.ismethod(value := getattr(self._original, name)):
-                return functools.partial(self._call, name)
-            return self._blocking(value)
-
-    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        method = getattr(self._original, name)
-        return self._blocking(self._wait(functools.partial(method, *args, **kwargs)))
-
-    def _wait(self, work: Callable[[], Any]) -> Any:
-        with self._started(work) as future:
-            return future.result()
-
-    @contextmanager
-    def _started(self, work: Callable[[], Any]) -> Iterator["futures.Future[Any]"]:
-        """Leaving early, as Ctrl-C does, stops the waiting. What was proposed stays proposed."""
-        closed = RemitError("This client is closed. Use it inside its `with` block.")
-        try:
-            future = self._portal.start_task_soon(work)
-        except RuntimeError:
-            raise closed from None
-        try:
-            yield future
-        except futures.CancelledError:
-            raise closed from None
-        finally:
-            future.cancel()
-
-    def _blocking(self, value: Any) -> Any:
-        if isinstance(value, AbstractAsyncContextManager):
-            return self._entered(value)
-        if isinstance(value, AsyncIterator):
-            return self._iterated(value)
-        if twin := _TWINS.get(type(value)):
-            return twin(self._portal, value)
-        return _Twin(self._portal, value) if _is_async(type(value)) else value
-
-    @contextmanager
-    def _entered(self, manager: AbstractAsyncContextManager[Any]) -> Iterator[Any]:
-        with self._portal.wrap_async_context_manager(manager) as value:
-            yield self._blocking(value)
-
-    def _iterated(self, items: AsyncIterator[Any]) -> Iterator[Any]:
-        async def take() -> Any:
-            return await anext(items, _END)
-
-        while (item := self._wait(take)) is not _END:
-            yield self._blocking(item)
-
-
-def _is_async(kind: type) -> bool:
-    is_ours = kind.__module__.startswith("remit.")
-    return is_ours and any(map(inspect.iscoroutinefunction, vars(kind).values()))
-
-
-def _forwarding(method: Callable[..., Any]) -> Any:
-    @functools.wraps(method)
-    def forward(self: _Twin, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(method.__name__, *args, **kwargs)
-
-    return forward
-
-
-def _waits(
-    method: Callable[Concatenate[Any, P], Awaitable[R]],
-) -> Callable[Concatenate[Any, P], R]:
-    return _forwarding(method)  # type: ignore[no-any-return]
-
-
-def _gives(
-    method: Callable[Concatenate[Any, P], object], twin: type[T]
-) -> Callable[Concatenate[Any, P], T]:
-    return _forwarding(method)  # type: ignore[no-any-return]
-
-
-def _opens(
-    method: Callable[Concatenate[Any, P], AbstractAsyncContextManager[Any]], twin: type[T]
-) -> Callable[Concatenate[Any, P], AbstractContextManager[T]]:
-    return _forwarding(method)  # type: ignore[no-any-return]
-
-
-class BlockingStep(_Twin):
+class BlockingStep(Twin, of=Step):
     name: str
     key: str
 
-    withdraw = _waits(Step.withdraw)
+    withdraw = waits(Step.withdraw)
 
     @overload
     def call(self, tool: Tool[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
@@ -139,18 +47,34 @@ class BlockingStep(_Twin):
         return self._call("submit", *args, **kwargs)
 
 
-class BlockingRun(_Twin):
+class BlockingTrail(Twin, of=Trail):
+    derive = waits(Trail.derive)
+    note = waits(Trail.note)
+    query = waits(Trail.query)
+    summarise = waits(Trail.summarise)
+
+
+class BlockingRun(Twin, of=Run):
     session: str
     task: str
     agent: str
     number: int
+    budget: Budget
+    spent: Spend
     state: Any
     state_version: int
+    trail: BlockingTrail
 
-    step = _gives(Run.step, BlockingStep)
-    complete = _waits(Run.complete)
-    escalate = _waits(Run.escalate)
-    suspend = _waits(Run.suspend)
+    step = gives(Run.step, BlockingStep)
+    complete = waits(Run.complete)
+    dry_run = waits(Run.dry_run)
+    escalate = waits(Run.escalate)
+    suspend = waits(Run.suspend)
+
+    def child(
+        self, name: str, *, budget: Budget | None = None, labels: Mapping[str, str] | None = None
+    ) -> AbstractContextManager["BlockingRun"]:
+        return self._entered(self._original.child(name, budget=budget, labels=labels))
 
     def record(self, name: str, make: Callable[[], T], **terms: "Unpack[Terms[T]]") -> T:
         """`make` runs on the caller's thread, so it holds up no other and hears Ctrl-C."""
@@ -169,41 +93,34 @@ class BlockingRun(_Twin):
             return value
 
 
-class BlockingSupervisor(_Twin):
-    apply = _waits(Supervisor.apply)
-    approve = _waits(Supervisor.approve)
-    assign = _waits(Supervisor.assign)
-    cancel = _waits(Supervisor.cancel)
-    extend = _waits(Supervisor.extend)
-    halt = _waits(Supervisor.halt)
-    reject = _waits(Supervisor.reject)
-    resolve = _waits(Supervisor.resolve)
-    resume = _waits(Supervisor.resume)
-    revoke = _waits(Supervisor.revoke)
-    take_over = _waits(Supervisor.take_over)
-    unassign = _waits(Supervisor.unassign)
-    undo = _waits(Supervisor.undo)
-    withdraw = _waits(Supervisor.withdraw)
+class BlockingSupervisor(Twin, of=Supervisor):
+    apply = waits(Supervisor.apply)
+    approve = waits(Supervisor.approve)
+    assign = waits(Supervisor.assign)
+    attach_outcome = waits(Supervisor.attach_outcome)
+    cancel = waits(Supervisor.cancel)
+    extend = waits(Supervisor.extend)
+    halt = waits(Supervisor.halt)
+    reject = waits(Supervisor.reject)
+    resolve = waits(Supervisor.resolve)
+    resume = waits(Supervisor.resume)
+    revoke = waits(Supervisor.revoke)
+    take_over = waits(Supervisor.take_over)
+    unassign = waits(Supervisor.unassign)
+    undo = waits(Supervisor.undo)
+    withdraw = waits(Supervisor.withdraw)
 
 
-class BlockingClient(_Twin):
+class BlockingClient(Twin, of=Client):
     """One connection, for any number of threads at once."""
 
     settings: Settings
 
-    human = _gives(Client.human, BlockingSupervisor)
-    task = _opens(Client.task, BlockingRun)
+    human = gives(Client.human, BlockingSupervisor)
+    task = opens(Client.task, BlockingRun)
 
     def using(self, key: str) -> "BlockingClient":
         return BlockingClient(self._portal, self._original.using(key))
-
-
-_TWINS: dict[type, type[_Twin]] = {
-    Client: BlockingClient,
-    Run: BlockingRun,
-    Step: BlockingStep,
-    Supervisor: BlockingSupervisor,
-}
 
 
 @contextmanager

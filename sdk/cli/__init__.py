@@ -72,9 +72,9 @@ class _Remit(click.Group):
         try:
             return super().invoke(ctx)
         except RemitError as error:
-            from remit.cli.common import printable
+            from remit.cli.complaints import complain
 
-            click.echo(f"Error: {printable(str(error), lines=True)}", err=True)
+            complain(error)
             sys.exit(1)
 
 

@@ -1,13 +1,13 @@
 """Decisions as `tail` and `show` print them: as JSON, or one line to an event."""
 
 import re
-from typing import Any
 
 import msgspec
 
 from remit.cli.layout import moment, pairs, say
+from remit.projections.opening import opened, plain
 from remit.schemas.codec import is_known, unpack
-from remit.schemas.envelopes import JSON, Decision, Message, Payload
+from remit.schemas.envelopes import Decision, Message, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
@@ -23,63 +23,74 @@ _PHRASES = {
     "AttemptGranted": ("sending", "attempt {attempt}"),
     "Authorised": ("allowed", "by rule {rule}"),
     "BecameAmbiguous": ("ambiguous", "attempt {attempt}: {reason}"),
-    "Denied": ("denied", "by rule {rule} {reason}"),
+    "CompletionClaimed": ("claimed", "that task {task} is done"),
+    "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
     "Edited": ("edited", "by {by}: {args}"),
     "Escalated": ("escalated", "{reason}"),
-    "Executed": ("executed", "on {evidence} evidence: {result}"),
+    "Executed": ("executed", "{result} {evidence}"),
     "FactsFetched": ("facts", "{facts}"),
     "Failed": ("failed", "{reason}"),
-    "Held": ("pending", "needs {roles} by rule {rule} {reason}"),
+    "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
     "Journalled": ("recorded", "{name}: {value}"),
     "ProbeAnswered": ("probed", "attempt {attempt}: {outcome}"),
     "Proposed": ("proposed", "{tool} {args} (step {name})"),
     "Recalled": ("skipped", "{name} is already recorded"),
     "Rejected": ("rejected", "by {by}: {reason}"),
+    "ReleaseRequested": ("released", "its share of the limits"),
+    "ReservationRequested": ("reserving", "{holds}"),
+    "Resolved": ("resolved", "by {by}: attempt {attempt} {happened}"),
     "RunStarted": ("run", "{run} of task {task} by agent:{agent}"),
-    "Skipped": ("skipped", "run {run} asked again; already {status}"),
+    "Skipped": ("skipped", "step {step} is already {status}"),
     "TaskCompleted": ("completed", "task {task} {summary}"),
+    "TaskEnded": ("ended", "task {task} was {how} by {by} {note}"),
+    "TaskExtended": ("extended", "task {task} by {by} {note}"),
+    "TaskStopped": ("stopped", "task {task}: {reason} {detail}"),
     "UndoRequested": ("undo", "requested"),
+    "VerdictGiven": ("verdict", "{passed} by {verifier} {reasons}"),
 }
-_BOOKKEEPING = {"Described", "Dispatched", "FactsOrdered", "ProbeOrdered", "SessionOpened"}
-_OPENED = {"args", "facts", "reason", "result", "summary", "value"}
+_BOOKKEEPING = {
+    "Described",
+    "Dispatched",
+    "FactsOrdered",
+    "ProbeOrdered",
+    "ReleaseConfirmed",
+    "ReservationConfirmed",
+    "SessionOpened",
+    "VerdictAwaited",
+    "VerdictRecalled",
+}
+_OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
+_CHOICES: dict[str, dict[object, str]] = {
+    "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
+    "how": {"taken_over": "taken over", "cancelled": "cancelled"},
+    "passed": {True: "passed", False: "failed"},
+    "happened": {True: "happened", False: "did not happen"},
+}
+_STEPS_KEPT = 10_000
 _MOST = 160
 _VERB_WIDTH = 9
-
-
-def opened(payload: Payload | None, vault: Vault) -> Json:
-    if payload and payload.media_type != JSON:
-        return f"<{payload.size:,} bytes of {payload.media_type}>"
-    try:
-        return vault.open(payload)
-    except RefusalError as refusal:
-        return f"<{refusal.code}>"
 
 
 def entry(decision: Decision, vault: Vault) -> Json:
     """The decision as JSON, with its payloads opened."""
     events = [_event(message, vault) for message in decision.events]
     envelope = msgspec.structs.replace(decision, events=(), outgoing=())
-    return _plain(envelope, vault) | {"events": events}
+    return plain(envelope, vault) | {"events": events}
 
 
 def _event(message: Message, vault: Vault) -> Json:
     known = is_known(message)
-    data = _plain(unpack(message, Event), vault) if known else {"bytes": len(message.body)}
+    data = plain(unpack(message, Event), vault, _opened) if known else {"bytes": len(message.body)}
     return {"type": message.type, "version": message.version, "data": data}
 
 
-def _plain(value: Any, vault: Vault) -> Json:
-    match value:
-        case Payload():
-            return opened(value, vault)
-        case msgspec.Struct():
-            return {name: _plain(v, vault) for name, v in msgspec.structs.asdict(value).items()}
-        case tuple():
-            return [_plain(each, vault) for each in value]
-        case bytes():
-            return value.hex()
-    return value
+def _opened(payload: Payload, vault: Vault) -> Json:
+    """One lost blob must not hide the rest of a timeline."""
+    try:
+        return opened(payload, vault)
+    except RefusalError as refusal:
+        return f"[{refusal.code}]"
 
 
 class Timeline:
@@ -87,6 +98,7 @@ class Timeline:
 
     def __init__(self, *, everything: bool = False) -> None:
         self._everything, self._heading = everything, ""
+        self._steps: dict[str, str] = {}  # only a proposal says which step a key stands for
 
     def print(self, entry: Json) -> None:
         if entry["refusal"]:
@@ -96,8 +108,15 @@ class Timeline:
             self._line(entry, "", "refused", f"{what}{who}: {entry['refusal']}{detail}")
         for event in entry["events"]:
             name, data = event["type"].removeprefix("remit."), event["data"]
+            key = str(data.get("key") or data.get("stop") or "")
+            if name == "Proposed":
+                self._steps[key] = data["name"]
+                if len(self._steps) > _STEPS_KEPT:
+                    del self._steps[next(iter(self._steps))]
+            if name == "Skipped":
+                data = data | {"step": self._steps.get(key, key[:SHORT_KEY])}
             if self._everything or name not in _BOOKKEEPING:
-                self._line(entry, str(data.get("key", "")), *_phrase(name, data))
+                self._line(entry, key, *_phrase(name, data))
 
     def _line(self, entry: Json, key: str, verb: str, text: str) -> None:
         heading = f"{moment(entry['now_ms'], '%Y-%m-%d')}  {entry['session']}"
@@ -114,7 +133,7 @@ class Timeline:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name in _PHRASES:
         verb, text = _PHRASES[name]
-        return verb, text.format_map({field: _words(field, data[field]) for field in data})
+        return verb, text.format_map({field: _words(field, data[field]) for field in data}).strip()
     verb = name if "." in name else re.sub(r"(?<=.)(?=[A-Z])", " ", name).lower()
     told = {k: v for k, v in data.items() if k not in ("key", "due_ms") and v not in (None, "", [])}
     return verb, pairs(told, _MOST)
@@ -122,5 +141,9 @@ def _phrase(name: str, data: Json) -> tuple[str, str]:
 
 def _words(field: str, value: Json) -> str:
     if field in _OPENED:
-        return "" if value is None else pairs(value, _MOST)
+        return "" if value in (None, "", []) else pairs(value, _MOST)
+    if field in _CHOICES:
+        return _CHOICES[field].get(value, "")
+    if field == "holds":
+        return ", ".join(f"{hold['amount']} of limit {hold['limit']}" for hold in value)
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)

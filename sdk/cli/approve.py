@@ -1,0 +1,96 @@
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from remit.cli import finding
+from remit.cli.cards import print_card, report_answer
+from remit.cli.common import as_option, asynchronous, json_option
+from remit.cli.layout import literal, say
+from remit.cli.timeline import SHORT_KEY
+from remit.schemas.errors import Refusal, RefusalError, RemitError, require
+from remit.schemas.hashing import Json, parse
+from remit.streams.client import connect
+
+
+@click.command("approve")
+@click.argument("key")
+@click.option("--set", "edits", multiple=True, metavar="NAME=VALUE", help="Change an argument.")
+@click.option("--binding", help="Approve unasked, if it is still what this binding stood for.")
+@click.option("--role", help="The role to fill, if you hold several that it needs.")
+@as_option
+@json_option
+@asynchronous
+async def command(
+    key: str,
+    edits: tuple[str, ...],
+    binding: str | None,
+    role: str | None,
+    human: str | None,
+    as_json: bool,
+) -> None:
+    """Approve the pending operation whose key begins KEY.
+
+    On a terminal it shows the operation and asks. Elsewhere it needs the --binding that `inbox`
+    or `show` gave. Either way, an operation that has changed since is not approved.
+    """
+    async with finding.current_views() as views, connect(views.settings) as client:
+        op = await finding.operation(views, key)
+        require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
+        shown, args = await views.plain(op), None
+        if edits:
+            tool = (await client.governor.control()).versions[op.tool_version]
+            args = _edited(shown["args"], tool.schema.get("properties", {}), edits)
+        if binding is None:
+            _confirm(shown, args, as_json)
+        else:
+            require(binding.strip() == op.binding, Refusal.CHANGED_SINCE_SHOWN)
+        await client.human(human).approve(op.session, op.key, op.binding, role=role, args=args)
+        await report_answer(views, op, "Approved.", as_json)
+
+
+def _edited(args: Json, properties: Json, edits: Sequence[str]) -> Json:
+    if not isinstance(args, dict):
+        raise RemitError("Its arguments have been erased, so they cannot be edited.")
+    edited = dict(args)
+    for edit in edits:
+        name, has_value, text = edit.partition("=")
+        if not has_value or name not in args | properties:
+            raise RemitError(
+                f"--set takes NAME=VALUE, not {edit!r}. Names: {', '.join(args | properties)}."
+            )
+        is_text = (
+            isinstance(args.get(name), str) or properties.get(name, {}).get("type") == "string"
+        )
+        edited[name] = text if is_text else json_or_text(text)
+    return edited
+
+
+def json_or_text(text: str) -> Json:
+    try:
+        return parse(text.encode())
+    except (RefusalError, ValueError):
+        return text
+
+
+def _confirm(shown: Json, args: Json, as_json: bool) -> None:
+    if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        key = shown["key"][:SHORT_KEY]
+        raise RemitError(
+            "Nothing was approved: with no terminal to ask on, it needs the binding of what you "
+            f"saw.\nRead it with `remit show {key}`, then repeat this with --binding BINDING."
+        )
+    print_card(shown, with_next_step=False)
+    for name, value in (args or {}).items():
+        if name not in shown["args"] or literal(value) != literal(shown["args"][name]):
+            say(
+                f"{name}: {literal(shown['args'].get(name))} -> {literal(value)}",
+                lead="  change    ",
+            )
+    # The event loop's own handler would leave Ctrl-C unheard until a line was entered.
+    loops_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        click.confirm("Approve it?", abort=True)
+    finally:
+        signal.signal(signal.SIGINT, loops_handler)

@@ -1,0 +1,88 @@
+"""One operation or one stopped task, as a human must see it to answer."""
+
+from remit.cli import finding
+from remit.cli.common import print_json
+from remit.cli.layout import moment, pairs, say, table
+from remit.cli.timeline import SHORT_KEY
+from remit.projections.queries import OperationRecord, Views
+from remit.schemas.hashing import Json
+
+_ANSWER_WAIT_S = 5
+
+
+def print_card(op: Json, *, with_next_step: bool = True) -> None:
+    """From `Views.plain`. Nothing is cut short, since an approval binds all of it."""
+    is_pending, key = op["status"] == "pending", op["key"]
+    say(f"{op['tool']} is {status_of(op)}", lead=f"{key[:SHORT_KEY]}  ")
+    human = f" for {op['on_behalf_of']}" if op["on_behalf_of"] else ""
+    rows = {
+        "session": op["session"],
+        "task": op["task"] if op["task"] != op["session"] else "",
+        "step": op["name"],
+        "proposed": f"{moment(op['proposed_ms'])} by {op['proposer']}{human}",
+        "args": pairs(op["args"]),
+        "edited": op["edited_by"] and f"by {op['edited_by']} from {pairs(op['proposed_args'])}",
+        "facts": op["facts"] and pairs(op["facts"]),
+        "rule": op["rule"],
+        "reason": op["reason"] and str(op["reason"]),
+        "approved": ", ".join(f"by {each['by']} as {each['role']}" for each in op["approvals"]),
+        "needs": is_pending and f"{' or '.join(op['roles'])}, by {moment(op['expires_ms'])}",
+        "binding": is_pending and op["binding"],
+        "result": op["status"] == "executed" and pairs(op["result"]),
+        "undoes": op["undoes"] and op["undoes"][:SHORT_KEY],
+        "undo": op["undo"] and op["undo"][:SHORT_KEY],
+        "next": with_next_step and next_step(op),
+    }
+    table(((name, text) for name, text in rows.items() if text), indent=2)
+
+
+def print_stop(session: str, stop: Json) -> None:
+    key = stop["stop"][:SHORT_KEY]
+    say(f"task {stop['task']} is stopped", lead=f"{key}  ")
+    rows = {
+        "session": session,
+        "agent": stop["agent"],
+        "reason": stop["reason"],
+        "step": stop["step"],
+        "detail": stop["detail"] and pairs(stop["detail"]),
+        "spent": pairs(stop["spent"]),
+        "next": f"remit resolve {key} --extend | --take-over | --cancel",
+    }
+    table(((name, text) for name, text in rows.items() if text), indent=2)
+
+
+def status_of(op: Json) -> str:
+    return f"{op['status']}, and halted" if op["halted"] else str(op["status"])
+
+
+def next_step(op: Json) -> str:
+    key = op["key"][:SHORT_KEY]
+    if op["status"] == "pending":
+        return f"remit approve {key} | remit reject {key} --reason TEXT"
+    if op["status"] == "ambiguous":
+        return f"remit resolve {key} --happened | --did-not-happen"
+    if op["escalated"] == "undo_failed":
+        return f"remit undo {op['undoes'][:SHORT_KEY]}"
+    if op["escalated"] == "no_worker":
+        return f"start a worker that has version {op['tool_version']} of the tool"
+    return "remit resume" if op["halted"] else ""
+
+
+def print_status(op: Json, headline: str = "") -> None:
+    """In a line, with why and what to do if it has not simply happened."""
+    what = f"{op['tool']} ({op['session']}) is {status_of(op)}"
+    rule = f" by rule {op['rule']}" if op["status"] == "denied" else ""
+    needs = f", and needs {' or '.join(op['roles'])}" if op["status"] == "pending" else ""
+    reason = f": {op['reason']}" if op["reason"] else "."
+    say(f"{headline} {what}{rule}{needs}{reason}".strip(), lead=f"{op['key'][:SHORT_KEY]}  ")
+    if step := next_step(op):
+        say(step, lead=" " * SHORT_KEY + "  next: ")
+
+
+async def report_answer(views: Views, op: OperationRecord, headline: str, as_json: bool) -> None:
+    """Say what became of an operation that a human has just answered."""
+    plain = await views.plain(await finding.at_rest(views, op.key, _ANSWER_WAIT_S))
+    if as_json:
+        print_json(plain)
+    else:
+        print_status(plain, headline)

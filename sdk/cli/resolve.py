@@ -1,0 +1,92 @@
+from typing import Any
+
+import click
+
+from remit.cli import finding
+from remit.cli.approve import json_or_text
+from remit.cli.cards import report_answer
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import say
+from remit.projections.queries import Views
+from remit.schemas.errors import RemitError
+from remit.streams.client import connect
+from remit.streams.supervisor import Supervisor
+
+# Each answer, and the options that go with it.
+_ANSWERS = {
+    "happened": ("result", "attempt"),
+    "did_not_happen": ("no_retry", "attempt"),
+    "extend": ("steps", "money", "tokens", "seconds", "note"),
+    "take_over": ("note",),
+    "cancel": ("note",),
+}
+_STOP_ENDS = {"extend": "may go on", "take_over": "is yours to finish", "cancel": "is cancelled"}
+_MORE = click.IntRange(min=1)
+
+
+@click.command("resolve")
+@click.argument("key")
+@click.option("--happened", is_flag=True, help="The receiver has it.")
+@click.option("--result", metavar="JSON", help="With --happened: what the agent is given.")
+@click.option("--did-not-happen", is_flag=True, help="The receiver lacks it. It is sent again.")
+@click.option("--no-retry", is_flag=True, help="With --did-not-happen: fail it instead.")
+@click.option("--attempt", type=_MORE, help="Refuse unless this attempt is the one in doubt.")
+@click.option("--extend", is_flag=True, help="Let a stopped task go on.")
+@click.option("--steps", type=_MORE, help="With --extend: this many more steps.")
+@click.option("--money", type=_MORE, help="With --extend: this much more money.")
+@click.option("--tokens", type=_MORE, help="With --extend: this many more tokens.")
+@click.option("--seconds", type=_MORE, help="With --extend: this much more time.")
+@click.option("--take-over", is_flag=True, help="End a stopped task, to finish it by hand.")
+@click.option("--cancel", is_flag=True, help="End a stopped task. Nothing is undone.")
+@click.option("--note", help="For a stopped task: why, or the answer to its question.")
+@as_option
+@json_option
+@asynchronous
+async def command(key: str, human: str | None, as_json: bool, **options: Any) -> None:
+    """Settle an ambiguous operation or a stopped task, by the start of its KEY.
+
+    Check the receiver first: a wrong --did-not-happen repeats the write. It takes the operator
+    role.
+    """
+    given = {name: value for name, value in options.items() if value not in (None, False)}
+    answers = [name for name in _ANSWERS if given.pop(name, False)]
+    if len(answers) != 1:
+        raise click.UsageError(f"Give one of {', '.join(map(_flag, _ANSWERS))}.")
+    [answer] = answers
+    if stray := given.keys() - _ANSWERS[answer]:
+        raise click.UsageError(f"{_flag(min(stray))} does not go with {_flag(answer)}.")
+    async with finding.current_views() as views, connect(views.settings) as client:
+        settle = _answer_stop if answer in _STOP_ENDS else _settle_operation
+        await settle(views, client.human(human), key, answer, given, as_json)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+async def _settle_operation(
+    views: Views, human: Supervisor, key: str, answer: str, given: dict[str, Any], as_json: bool
+) -> None:
+    op = await finding.operation(views, key)
+    await human.resolve(
+        op.session,
+        op.key,
+        given.get("attempt", op.attempt),
+        happened=answer == "happened",
+        result=json_or_text(given.get("result", "null")),
+        retry="no_retry" not in given,
+    )
+    await report_answer(views, op, "Resolved.", as_json)
+
+
+async def _answer_stop(
+    views: Views, human: Supervisor, key: str, answer: str, given: dict[str, Any], as_json: bool
+) -> None:
+    if not ((found := await views.stopped(key)) and found.stop):
+        raise RemitError(f"No stopped task's id begins {key!r}. Find it with: remit inbox")
+    session, stop = found.session, found.stop
+    await getattr(human, answer)(session, stop.task, agent=stop.agent, stop=stop.stop, **given)
+    if as_json:
+        print_json({"stop": stop.stop, "session": session, "task": stop.task, "answer": answer})
+    else:
+        say(f"The task {stop.task} {_STOP_ENDS[answer]}.")

@@ -1,0 +1,2 @@
+@unattended
+permit (principal, action, resource);
