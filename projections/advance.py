@@ -93,7 +93,7 @@ def advance(
         before, after = stored.get(key), view.dump(row)
         if before != after:
             changes.written[key] = after
-            digest ^= row_hash(key, after) ^ (row_hash(key, before) if before else 0)
+            digest ^= row_hash(view, key, after) ^ (row_hash(view, key, before) if before else 0)
             old, new = entries.get(key, ()), view.entries(key, row)
             if old != new:
                 changes.entered += [each for each in new if each not in old]
@@ -101,7 +101,7 @@ def advance(
     for key in stored.keys() - rows.keys():
         changes.removed.append(key)
         changes.left += entries[key]
-        digest ^= row_hash(key, stored[key])
+        digest ^= row_hash(view, key, stored[key])
     if isinstance(end, Stop):
         changes.place = Place(end.offset, index, digest, end)
     else:
@@ -109,7 +109,8 @@ def advance(
     return changes
 
 
-def row_hash(key: str, row: bytes) -> int:
+def row_hash(view: Projection[Any], key: str, stored: bytes) -> int:
+    row = view.digested(stored)
     return int.from_bytes(blake2b(key.encode() + b"\xff" + row, digest_size=DIGEST_BYTES).digest())
 
 

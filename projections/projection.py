@@ -67,6 +67,10 @@ class Projection(ABC, Generic[R]):
     @abstractmethod
     def dump(self, row: R) -> bytes: ...
 
+    def digested(self, stored: bytes) -> bytes:
+        """What the digest covers: all of a row but Kafka's offsets, which a restore moves."""
+        return stored
+
     @abstractmethod
     def entries(self, key: str, row: R) -> Collection[str]:
         """Where the row stands in the view's index. Each is made by `entry`, with the key last."""

@@ -114,6 +114,9 @@ class Sessions(Projection[Row]):
             elif kind is SessionOpened:
                 session.agent, session.key_id = event.owner.removeprefix("agent:"), event.key_id
 
+    def digested(self, stored: bytes) -> bytes:
+        return msgspec.msgpack.encode(msgspec.structs.replace(self.load(stored), offsets=()))
+
     def entries(self, key: str, row: Row) -> tuple[str, ...]:
         """Every filter is one range for each status, in either order."""
         if not isinstance(row, SessionRecord):
