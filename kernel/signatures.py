@@ -12,6 +12,7 @@ import pydantic_core
 from remit.kernel.operation import Operation, Refused
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, parse
+from remit.schemas.secret_fields import has_secrets
 
 Function = Callable[..., Awaitable[Any]]
 Parameter = inspect.Parameter
@@ -92,6 +93,7 @@ class Arguments:
         with describing(f"the arguments of {callback.name}"):
             self._model = None if schema else _model_of(callback)
             self.schema: Json = self._model.model_json_schema() if self._model else schema
+        self.has_secrets = has_secrets(self.schema)
 
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
         if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):

@@ -9,6 +9,7 @@ from remit.kernel.ports import Clock
 from remit.kernel.signatures import Callback, jsonable, steady
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Tool
+from remit.outbox.secrecy import Secrecy
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
@@ -18,7 +19,6 @@ from remit.schemas.vault import Vault
 
 log = logging.getLogger("remit.worker")
 
-MAX_REASON_CHARS = 2_000
 UNRECORDED = "$unrecorded"
 
 
@@ -37,7 +37,7 @@ def _allowed_ms(order: Order) -> int:
 class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
-        self._vault, self._clock = vault, clock
+        self._vault, self._clock, self._secrecy = vault, clock, Secrecy(tool, vault)
 
     def is_too_late(self, order: Order) -> bool:
         """Work that starts with under half its time left would only end in doubt."""
@@ -100,7 +100,6 @@ class Runner:
             return Ended("unknown", f"{type(error).__name__}: {error}")
 
     async def _prepare(self, order: Order) -> tuple[Operation, dict[str, Any]]:
-        assert order.args
         op = Operation(
             key=order.key,
             attempt=order.attempt,
@@ -112,17 +111,17 @@ class Runner:
             undoes=order.undoes,
             undone_result=await self._vault.aopen(order.undone_result),
         )
-        return op, self.tool.arguments.load(await self._vault.aopen_bytes(order.args))
+        return op, self.tool.arguments.load(await self._secrecy.arguments(order))
 
     async def _sealed(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept."""
         value, notes = ended.value, None
-        if ended.outcome != "done":
-            value = value[:MAX_REASON_CHARS].encode(errors="replace").decode()
         try:
+            if ended.outcome != "done":
+                return await self._secrecy.reason(value, order), None
             if ended.notes:
                 notes = await self._vault.aseal(ended.notes, order.key_id)
-            return await self._vault.aseal(jsonable(value), order.key_id), notes
+            return await self._secrecy.result(jsonable(value), order), notes
         except Exception as error:
             why = _unstorable(value, error)
             log.warning("%s (%s): %s", self.spec.name, order.key[:8], why)

@@ -7,7 +7,7 @@ from typing import Literal
 from remit.kernel.agents import Duty
 from remit.kernel.signatures import jsonable
 from remit.kernel.verifiers import Claim, Receipt, Verdict
-from remit.outbox.running import MAX_REASON_CHARS
+from remit.outbox.secrecy import loggable
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
@@ -85,4 +85,4 @@ class Verifiers:
 
 def described(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return text[:MAX_REASON_CHARS].encode(errors="replace").decode()
+    return loggable(text)[0]

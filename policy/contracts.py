@@ -8,8 +8,10 @@ from remit.policy.shapes import shape_of
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json
+from remit.schemas.secret_fields import HIDDEN, as_tokens, has_secrets, secrets_in
 
 _CEDAR_ESCAPES = frozenset({"__entity", "__extn", "__expr"})
+_QUOTE_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 _GROUPS = {
     "read": ("reads",),
     "internal": ("writes", "internal_writes"),
@@ -27,8 +29,9 @@ class Contract:
         self.schema: Json = json.loads(spec.args_schema)
         self.args = shape_of(self.schema)
         self.facts = shape_of(json.loads(spec.facts_schema or "{}"))
+        self._has_secrets = has_secrets(self.schema)
         self._validator = jsonschema_rs.validator_for(
-            self.schema,
+            as_tokens(self.schema),
             offline=True,
             mask="the value",  # a refusal is logged in the clear
             pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
@@ -45,15 +48,29 @@ class Contract:
         try:
             self._validator.validate(args)
         except jsonschema_rs.ValidationError as error:
-            where = "".join(f".{part}" for part in error.instance_path[:1])
-            raise RefusalError(
-                Refusal.INVALID_ARGUMENTS, f"{name}{where}: {error.message}"
-            ) from None
+            raise RefusalError(Refusal.INVALID_ARGUMENTS, self._complaint(error)) from None
+        if self._has_secrets:
+            require(
+                all(each.startswith(HIDDEN) for each in secrets_in(self.schema, args)),
+                Refusal.SECRET_IN_THE_CLEAR,
+                f"{name} was sent a secret unhidden, and the commands topic now holds it; "
+                "replace it, and call through a client that connected after the tool was applied",
+            )
         require(
             not _has_escape(args),
             Refusal.INVALID_ARGUMENTS,
             f"{name}: the keys __entity, __extn and __expr belong to Cedar",
         )
+
+    def _complaint(self, error: jsonschema_rs.ValidationError) -> str:
+        """It is logged in the clear, so it names only what the schema names: a key can be data."""
+        known = self.schema.get("properties", {})
+        where = "".join(f".{part}" for part in error.instance_path[:1] if part in known)
+        why = error.message
+        if error.kind.name in _QUOTE_KEYS:
+            takes = "" if error.instance_path else f"; it takes {', '.join(known) or 'none'}"
+            why = f"it has a field that is not allowed{takes}"
+        return f"{self.spec.name}{where}: {why}"
 
     def field(self, path: str, args: Json, facts: Json) -> Json:
         """An argument, or `facts.NAME`, as a limit or a cost names it."""

@@ -61,6 +61,7 @@ class Refusal(StrEnum):
     # Proposals.
     UNKNOWN_TOOL = auto()
     INVALID_ARGUMENTS = auto()
+    SECRET_IN_THE_CLEAR = auto()
     KEY_CONFLICT = auto()
     SESSION_FULL = auto()
     TOO_MANY_IN_FLIGHT = auto()

@@ -49,14 +49,15 @@ class _Pattern(NamedTuple):
 
 
 def redact(
-    value: Json, *, by_name: bool = True, known: Iterable[str] = ()
+    value: Json, *, by_form: bool = True, by_name: bool = True, known: Iterable[str] = ()
 ) -> tuple[Json, tuple[str, ...]]:
     """Text or any JSON value, less its credentials, and the kinds that were taken out.
 
-    `by_name` also takes whatever is called a password or a key, as in `password="…"`.
+    `by_form` takes what looks like a credential.
+    `by_name` takes whatever is called a password or a key, as in `password="…"`.
     `known` are secrets to take out wherever they stand.
     """
-    patterns = [*_by_form(), *(_by_name() if by_name else ())]
+    patterns = [*(_by_form() if by_form else ()), *(_by_name() if by_name else ())]
     secrets, kinds = sorted(filter(None, known), key=len, reverse=True), set()
 
     def clean(item: Json, name: str = "") -> Json:

@@ -67,8 +67,10 @@ class Vault:
         self, value: Json, key_id: str | None = None, *, by_name: bool = True
     ) -> Payload:
         """For text that nobody chose to keep, such as an error or a model's reply."""
-        canonical(value)  # refuses what is nested too deep to search
-        value, kinds = redact(value, by_name=by_name)
+        if len(canonical(value)) <= payloads.INLINE_BYTES:  # it also refuses what nests too deep
+            value, kinds = redact(value, by_name=by_name)
+        else:
+            value, kinds = await asyncio.to_thread(redact, value, by_name=by_name)
         return msgspec.structs.replace(await self.aseal(value, key_id), redactions=kinds)
 
     async def aseal(self, value: Json, key_id: str | None = None) -> Payload:

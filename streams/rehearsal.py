@@ -13,6 +13,7 @@ from remit.kernel.tools import Tool
 from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
+from remit.streams.secrecy import plain_arguments
 
 if TYPE_CHECKING:
     from remit.streams.run import Run
@@ -28,13 +29,14 @@ class Call:
     facts: object = None
     notes: Mapping[str, object] | None = None
 
-    def plain(self) -> Json:
+    async def plain(self, run: "Run") -> Json:
         name = self.tool.name if isinstance(self.tool, Tool) else checked_name(self.tool, "tool")
-        return jsonable({"tool": name, "args": self.args, "facts": self.facts, "notes": self.notes})
+        args = await plain_arguments(run, self.tool, dict(self.args))
+        return jsonable({"tool": name, "args": args, "facts": self.facts, "notes": self.notes})
 
 
 async def rehearse(run: "Run", plan: Sequence[Call]) -> list[Forecast]:
-    calls = await run._seal([call.plain() for call in plan])
+    calls = await run._seal([await call.plain(run) for call in plan])
     answer = (await run._ask(Rehearse(run.task, run.number, calls))).get(Rehearsed)
     return await _against_limits(run, await run._vault.aopen(answer.forecasts))
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from remit.kernel.bodies import Forecast
 from remit.kernel.rows import FINAL
-from remit.kernel.signatures import jsonable, steady
+from remit.kernel.signatures import jsonable
 from remit.kernel.tools import P, R, Tool
 from remit.kernel.verifiers import Verdict
 from remit.policy.budgets import DEFAULT
@@ -29,6 +29,7 @@ from remit.streams.journalling import Terms, journalled
 from remit.streams.link import Decided, Link
 from remit.streams.outcomes import Done, Outcome, Pending
 from remit.streams.rehearsal import Call, rehearse
+from remit.streams.secrecy import sealed_arguments
 from remit.streams.standing import Standing
 from remit.streams.stopped import Waiting, as_stopped
 from remit.streams.trail import Trail, references
@@ -52,7 +53,7 @@ class Run:
         self.state_version = began.state_version
         self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
         self._following: dict[str, list[Standing]] = {}
-        self.trail = Trail(self.task, self.number, self._ask, self._seal)
+        self.trail = Trail(self.task, self.number, self._ask, self._seal_redacted)
 
     def step(
         self, name: str, *, rests_on: Iterable[str] = (), confidence: float | None = None
@@ -135,6 +136,10 @@ class Run:
         with as_stopped():
             return await self._link.ask(self._key, self.session, intent, on_behalf_of=human)
 
+    async def _seal_redacted(self, value: object) -> Payload:
+        """Not by name: a journalled reply may hold a call that has to be made as it was written."""
+        return await self._vault.aseal_redacted(value, self._began.key_id, by_name=False)
+
     async def _seal(self, value: object) -> Payload:
         return await self._vault.aseal(value, self._began.key_id)
 
@@ -197,11 +202,8 @@ class Step:
         wait_s: float | None,
     ) -> Outcome[Any]:
         run = self._run
-        if isinstance(tool, Tool):
-            typed, name, plain = tool, tool.name, tool.arguments.dump(args, kwargs)
-        else:
-            typed, name, plain = None, checked_name(tool, "tool"), steady(kwargs)
-        sealed = await run._seal(plain)
+        typed, name = (tool, tool.name) if isinstance(tool, Tool) else (None, tool)
+        sealed = await sealed_arguments(run, tool, args, kwargs)
         proposal = Propose(run.task, run.number, self.name, name, sealed, rests_on=self._rests_on)
         if self._confidence is not None:
             proposal = checked(replace(proposal, confidence=self._confidence))

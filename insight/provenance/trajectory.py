@@ -8,6 +8,7 @@ from remit.insight.provenance.moments import Moment, moments
 from remit.schemas import limits, operations, stops, verdicts
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import Json, digest, sha256
+from remit.schemas.payloads import payloads_in
 from remit.schemas.provenance import Basis, OutcomeAttached, Remarked, RunOutcome
 from remit.schemas.tasks import RunStarted
 from remit.schemas.vault import Vault
@@ -41,6 +42,7 @@ class Step:
     operation: str | None
     confidence: float | None
     contents: dict[str, Json]
+    redactions: tuple[str, ...]  # the kinds of secret that were taken out of its payloads
     at_ms: int
     sequence: int
     event_digest: str
@@ -127,6 +129,7 @@ def _step(number: int, moment: Moment, link: str, vault: Vault) -> Step:
         operation=getattr(event, "key", None),
         confidence=getattr(event, "confidence", None),
         contents=moment.contents(vault),
+        redactions=tuple(sorted({kind for each in payloads_in(event) for kind in each.redactions})),
         at_ms=decision.now_ms,
         sequence=decision.sequence,
         event_digest=sha256(moment.stored).hex(),

@@ -11,6 +11,7 @@ from remit.insight.runs import Run
 from remit.insight.traces.chat import run_from_chat
 from remit.insight.traces.genai import OPERATION, run_from_spans
 from remit.insight.traces.otlp import Span, spans_in
+from remit.insight.traces.redacting import redacted
 from remit.insight.traces.values import parse
 
 MAX_RECORD_CHARS = 16 * 2**20
@@ -100,4 +101,4 @@ def _decode(text: str) -> Any:
 def _bounded(run: Run) -> Run:
     if len(run.steps) > MAX_STEPS:
         raise ValueError(f"more than {MAX_STEPS:,} tool calls; split the run")
-    return run
+    return redacted(run)

@@ -1,0 +1,68 @@
+"""A worker's side of secrets: a tool is given its own, and none gets onto its receipt."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pydantic
+
+from remit.kernel.operation import Refused
+from remit.kernel.tools import Tool
+from remit.schemas.envelopes import Order, Payload
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import Json, canonical, parse
+from remit.schemas.redaction import SECRET_FIELD, redact
+from remit.schemas.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.schemas.vault import Vault
+
+MAX_REASON_CHARS = 2_000
+_SEARCHED_CHARS = 4 * MAX_REASON_CHARS  # cutting first could leave half a credential unseen
+
+
+def loggable(text: str, known: Iterable[str] = ()) -> tuple[str, tuple[str, ...]]:
+    """Error text as it may be kept, and the kinds of secret that were taken out."""
+    text, kinds = redact(text[:_SEARCHED_CHARS].encode(errors="replace").decode(), known=known)
+    return text[:MAX_REASON_CHARS], kinds
+
+
+class Secrecy:
+    def __init__(self, tool: Tool[..., Any], vault: Vault) -> None:
+        self._vault, self._arguments = vault, tool.arguments
+        self._masked: tuple[str, ...] = ()  # pydantic masks a result's secrets; this says so
+        with suppress(pydantic.PydanticUserError):
+            if has_secrets(tool.result_type.json_schema()):
+                self._masked = (SECRET_FIELD,)
+
+    async def arguments(self, order: Order) -> bytes:
+        assert order.args
+        data = await self._vault.aopen_bytes(order.args)
+        if not self._arguments.has_secrets:
+            return data
+        box = await asyncio.to_thread(SecretBox, self._vault, order.session)
+        try:
+            return canonical(with_secrets(self._arguments.schema, parse(data), box.reveal))
+        except (RefusalError, ValueError):
+            why = "A secret argument was hidden for another session, or under another blob store."
+            raise Refused(why) from None
+
+    async def result(self, value: Json, order: Order) -> Payload:
+        kinds = self._masked
+        if known := await self._known(order):
+            value, found = redact(value, by_form=False, by_name=False, known=known)
+            kinds = kinds or found
+        return await self._sealed(value, kinds, order)
+
+    async def reason(self, text: str, order: Order) -> Payload:
+        return await self._sealed(*loggable(text, await self._known(order)), order)
+
+    async def _known(self, order: Order) -> list[str]:
+        with suppress(Refused):  # then the tool never saw them
+            if self._arguments.has_secrets:
+                return secrets_in(self._arguments.schema, parse(await self.arguments(order)))
+        return []
+
+    async def _sealed(self, value: Json, kinds: tuple[str, ...], order: Order) -> Payload:
+        payload = await self._vault.aseal(value, order.key_id)
+        return msgspec.structs.replace(payload, redactions=kinds) if kinds else payload

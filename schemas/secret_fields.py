@@ -1,0 +1,103 @@
+"""Arguments that a tool marks secret. They reach the tool, and the log holds only ciphertext.
+
+The mark is what pydantic writes for `SecretStr`: `"format": "password"` with `"writeOnly": true`.
+"""
+
+import base64
+import secrets
+from collections.abc import Callable, Iterator
+
+from remit.schemas.hashing import Json
+from remit.schemas.payloads import ErasureKey, unwrap, wrap
+from remit.schemas.vault import KEY_BYTES, Vault, key_name
+
+HIDDEN = "remit-secret:"
+
+_KEY_ID = "secret-arguments"
+
+
+class SecretBox:
+    """A token opens only in its own session. One value gives one token, so a repeat is seen."""
+
+    def __init__(self, vault: Vault, session: str) -> None:
+        if vault.blobs.read(name := key_name(_KEY_ID)) is None:
+            vault.blobs.create(name, secrets.token_bytes(KEY_BYTES))
+        self._key = ErasureKey(session, vault.key(_KEY_ID).secret)
+
+    def hide(self, text: str) -> str:
+        if text.startswith(HIDDEN):
+            return text
+        stored = wrap(text.encode(errors="surrogatepass"), self._key).inline
+        return HIDDEN + base64.urlsafe_b64encode(stored or b"").decode()
+
+    def reveal(self, token: str) -> str:
+        stored = base64.urlsafe_b64decode(token.removeprefix(HIDDEN))
+        return unwrap(stored, self._key).decode(errors="surrogatepass")
+
+
+def has_secrets(schema: Json) -> bool:
+    if isinstance(schema, dict):
+        return _is_secret(schema) or any(map(has_secrets, schema.values()))
+    return isinstance(schema, list) and any(map(has_secrets, schema))
+
+
+def as_tokens(schema: Json) -> Json:
+    """The schema that arguments fit once their secrets are hidden."""
+    if isinstance(schema, list):
+        return [as_tokens(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return (
+        {"type": "string"} if _is_secret(schema) else {k: as_tokens(v) for k, v in schema.items()}
+    )
+
+
+def secrets_in(schema: Json, args: Json) -> list[str]:
+    found: list[str] = []
+
+    def note(text: str) -> str:
+        found.append(text)
+        return text
+
+    with_secrets(schema, args, note)
+    return found
+
+
+def with_secrets(schema: Json, args: Json, change: Callable[[str], str]) -> Json:
+    """The arguments, with each string that any branch of the schema marks secret changed."""
+
+    def branches(node: Json, followed: frozenset[str]) -> Iterator[dict[str, Json]]:
+        if not isinstance(node, dict):
+            return
+        yield node
+        if (ref := node.get("$ref")) and ref not in followed:
+            target = schema
+            for part in ref.split("/")[1:]:
+                target = target.get(part) if isinstance(target, dict) else None
+            yield from branches(target, followed | {ref})
+        for word in ("anyOf", "oneOf", "allOf"):
+            for branch in node.get(word, ()):
+                yield from branches(branch, followed)
+
+    def visit(value: Json, nodes: list[Json]) -> Json:
+        nodes = list({id(b): b for node in nodes for b in branches(node, frozenset())}.values())
+        if nodes and isinstance(value, dict):
+            return {k: visit(v, [_member(node, k) for node in nodes]) for k, v in value.items()}
+        if nodes and isinstance(value, list):
+            return [visit(v, [_item(node, i) for node in nodes]) for i, v in enumerate(value)]
+        return change(value) if isinstance(value, str) and any(map(_is_secret, nodes)) else value
+
+    return visit(args, [schema])
+
+
+def _is_secret(node: dict[str, Json]) -> bool:
+    return node.get("format") == "password" and node.get("writeOnly") is True
+
+
+def _member(node: dict[str, Json], name: str) -> Json:
+    return node.get("properties", {}).get(name, node.get("additionalProperties"))
+
+
+def _item(node: dict[str, Json], number: int) -> Json:
+    first = node.get("prefixItems", ())
+    return first[number] if number < len(first) else node.get("items")
