@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: chaos demo replay test lint
+.PHONY: chaos demo fuzz replay test lint
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -22,6 +22,13 @@ lint: | $(UV)
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) lint-imports --no-logo
+
+# Coverage-guided, for FUZZ_S seconds on each target. A finding is saved in build/fuzz.
+FUZZ_S ?= 90
+fuzz: | $(UV)
+	for target in record bundle sealed; do \
+	  $(RUN) --with atheris python -m tests.audit.fuzz $$target $(FUZZ_S) || exit 1; \
+	done
 
 .tools/bin/uv:
 	python3 -m venv .tools && .tools/bin/pip install --quiet uv

@@ -62,6 +62,10 @@ class Blobs:
     def has(self, digest: str) -> bool:
         return self._storage.exists(_digest_key(digest))
 
+    def digests(self) -> list[str]:
+        names = (key.rpartition("/")[2] for key in self._storage.keys_under("sha256"))
+        return sorted(filter(_DIGEST.fullmatch, names))
+
     def write(self, name: str, data: bytes) -> None:
         """Set a named object. A reader sees the old bytes or the new, never a mixture."""
         self._storage.write(_name_key(name), data)

@@ -6,7 +6,7 @@ from remit.schemas.model import Event, Intent, Name
 
 
 class Suspect(Intent, frozen=True):
-    """A human says that an unsent write may have been sent elsewhere, since this time."""
+    """From a restore: an unsent write may have been sent elsewhere, since this time."""
 
     outlives_expiry: ClassVar[bool] = True
 

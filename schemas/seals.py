@@ -13,6 +13,8 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.hashing import digest, keyed
 from remit.schemas.model import Count, Name
 
+SEALS = "seals/"
+
 _PUBLIC_KEY = r"\Aed25519:[0-9a-f]{64}\Z"
 
 Hash = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -79,7 +81,7 @@ def parse_seals(data: bytes, source: str) -> list[Seal]:
 
 def seal_folder(namespace: str, partition: int | None = None) -> str:
     """Where the blob store keeps seals, out of reach of whoever can write to Kafka."""
-    return f"seals/{namespace}/" + ("" if partition is None else f"{partition}/")
+    return f"{SEALS}{namespace}/" + ("" if partition is None else f"{partition}/")
 
 
 def stored_seals(blobs: Blobs, namespace: str, partition: int | None = None) -> list[Seal]:

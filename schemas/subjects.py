@@ -51,3 +51,10 @@ class Subject:
 
 def tombstone(key_name: str) -> str:
     return f"erased/{key_name}"
+
+
+def is_erased(name: str, source: Blobs, target: Blobs) -> bool:
+    """Whether copying this named object would bring back what the target has erased."""
+    if name.startswith(SUBJECTS):
+        name = key_name((source.read(name) or b"").decode(errors="replace"))
+    return name.startswith(KEYS) and target.read(tombstone(name)) is not None

@@ -41,8 +41,8 @@ class Layout:
     events_id: str  # changes if the topic is ever deleted and made again
 
 
-def create(settings: Settings) -> Layout:
-    """Make whichever topics are missing."""
+def make(settings: Settings, configs: dict[Topic, dict[str, str]]) -> None:
+    """Ask for whichever of these topics are missing."""
     admin = clients.admin(settings)
     try:
         cluster = admin.list_topics(timeout=TIMEOUT_S)
@@ -63,7 +63,7 @@ def create(settings: Settings) -> Layout:
             replicas,
             config=safe | own,
         )
-        for name, own in CONFIG.items()
+        for name, own in configs.items()
         if settings.topic(name) not in cluster.topics
     ]
     for made in admin.create_topics(missing).values() if missing else ():
@@ -72,6 +72,11 @@ def create(settings: Settings) -> Layout:
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise RemitError(f"Cannot create the topics: {error.args[0].str()}") from None
+
+
+def create(settings: Settings) -> Layout:
+    """Make whichever topics are missing."""
+    make(settings, CONFIG)
     give_up = time.monotonic() + TIMEOUT_S
     while True:  # brokers learn of a new topic a moment after the controller
         try:

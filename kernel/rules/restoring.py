@@ -3,14 +3,14 @@
 from remit.kernel.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rows import UNSENT, Op
-from remit.kernel.rules.access import require_operator
+from remit.kernel.rules.access import require_decider
 from remit.kernel.state import Session
 from remit.schemas.restoring import Suspect, Suspected
 
 
 @answers(Suspect)
 def suspect(draft: Draft, command: Suspect) -> None:
-    require_operator(draft)
+    require_decider(draft)
     op = draft.op(command.key)
     if op.status in UNSENT and op.safety != "read":  # any other is settled like every doubt
         draft.emit(Suspected(op.key, command.since_ms))

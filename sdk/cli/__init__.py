@@ -37,6 +37,7 @@ VERBS = {
         "rebuild": "Rebuild views from offset zero.",
         "verify": "Check the log, or an exported bundle.",
         "export": "Write out a session or a namespace.",
+        "restore": "Put an exported namespace into an empty cluster.",
         "erase": "Forget a person.",
     },
     "Learn": {

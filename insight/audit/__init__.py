@@ -1,0 +1,1 @@
+"""Evidence: verifying the log, exporting and restoring it, and forgetting a person."""

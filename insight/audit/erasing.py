@@ -1,0 +1,142 @@
+"""Forgetting a person: close their sessions, wait, destroy the key, and leave a receipt.
+
+Each step is safe to repeat, so an erasure that was interrupted is finished by running it again.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from remit.insight.audit.archive import COPIES, Copy
+from remit.insight.audit.sources import Cluster
+from remit.insight.audit.unfinished import Open, Unfinished
+from remit.schemas.blobs import Blobs
+from remit.schemas.codec import decode, events_of
+from remit.schemas.control import NOTIFY
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.erasure import ERASURE, Erase
+from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.intents import Withdraw
+from remit.schemas.keys import Key
+from remit.schemas.subjects import Subject
+from remit.schemas.tasks import SessionOpened
+from remit.schemas.vault import key_name
+from remit.streams.client import Client
+from remit.streams.settings import Settings
+
+News = Callable[[], Iterable[Record]]  # the decisions since the last call
+
+
+class StillOpen(RemitError):
+    def __init__(self, operations: list[Open]) -> None:
+        super().__init__(
+            "Nothing is destroyed yet. The subject's sessions take no new work, but these "
+            "operations are open:\n"
+            + "".join(f"  {op}\n" for op in operations[:20])
+            + "Settle them (see: remit inbox) or pass --withdraw, then run this again."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """`session` holds the same in the log. `copies` are exports that still hold the key."""
+
+    session: str
+    by: str
+    at_ms: int
+    sessions: list[str]
+    copies: list[str]
+
+
+class _Holdings:
+    """The sessions under one key, and what is open in them."""
+
+    def __init__(self, key_id: str, news: News) -> None:
+        self._key_id, self._news, self._unfinished = key_id, news, Unfinished()
+        self.sessions: set[str] = set()
+
+    def refresh(self) -> list[Open]:
+        needle = self._key_id.encode()
+        for record in self._news():
+            if needle in record.value or record.key.decode(errors="replace") in self.sessions:
+                decision = decode(record.value, Decision)
+                events = events_of(decision)
+                if any(isinstance(e, SessionOpened) and e.key_id == self._key_id for e in events):
+                    self.sessions.add(decision.session)
+                if decision.session in self.sessions:
+                    self._unfinished.follow(decision.session, events)
+        return [op for op in self._unfinished.values() if op.tool != NOTIFY]
+
+
+def news_of(settings: Settings) -> News:
+    read: dict[int, int] = {}
+
+    def news() -> Iterator[Record]:
+        cluster = Cluster(settings)
+        for number in range(cluster.partitions):
+            yield from cluster.records("events", number, read.get(number, 0))
+        read.update(cluster.ends)
+
+    return news
+
+
+async def erase(
+    client: Client,
+    by: Key,
+    name: str,
+    news: News,
+    *,
+    wait_s: float = 60,
+    withdraw: bool = False,
+) -> Receipt:
+    blobs = client.vault.blobs
+    subject = Subject(blobs, client.link.bus.namespace, name)
+    if (key_id := subject.key_id()) is None:
+        raise RemitError(
+            "No key is kept for that subject: it is erased already, or no session was opened "
+            "with it. Check its spelling and case, and REMIT_BLOBS."
+        )
+    await client.link.ask(by, ERASURE + key_id, Erase(key_id))  # the decider judges who asks
+    subject.close(key_id)
+    holdings = _Holdings(key_id, news)
+    await _drain(client, by, Erase(key_id), holdings, wait_s, withdraw)
+
+    subject.destroy(key_id)
+    await asyncio.to_thread(holdings.refresh)  # a session may have opened at the last moment
+    sessions, done = sorted(holdings.sessions), Erase(key_id, destroyed=True)
+    await asyncio.gather(*(client.link.ask(by, session, done) for session in sessions))
+    last = await client.link.ask(by, ERASURE + key_id, done)
+    subject.forget()
+    at_ms = last.decision.now_ms
+    return Receipt(ERASURE + key_id, by.actor, at_ms, sessions, _copies(blobs, key_id))
+
+
+async def _drain(
+    client: Client, by: Key, close: Erase, holdings: _Holdings, wait_s: float, withdraw: bool
+) -> None:
+    closed, tried, give_up_s = set[str](), set[Open](), time.monotonic() + wait_s
+    while True:
+        still_open = await asyncio.to_thread(holdings.refresh)
+        if new := holdings.sessions - closed:
+            await asyncio.gather(*(client.link.ask(by, session, close) for session in new))
+            closed |= new
+        elif withdraw and (untried := set(still_open) - tried):
+            for op in untried:
+                with suppress(RefusalError):  # one that has been sent must be waited for
+                    await client.link.ask(by, op.session, Withdraw(op.key))
+            tried |= untried
+        elif not still_open:
+            return
+        elif time.monotonic() >= give_up_s:
+            raise StillOpen(still_open)
+        else:
+            await asyncio.sleep(0.5)
+
+
+def _copies(blobs: Blobs, key_id: str) -> list[str]:
+    kept = (msgspec.json.decode(blobs.read(name) or b"", type=Copy) for name in blobs.names(COPIES))
+    return [copy.folder for copy in kept if key_name(key_id) in copy.keys]

@@ -1,0 +1,115 @@
+"""Checking one partition: each record's signature, place and authority, and the seals over all."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+
+from remit.insight.audit.faults import Fault, Flaw, expect
+from remit.insight.audit.sessions import SessionAudit
+from remit.insight.audit.sources import Source
+from remit.kernel.ledger import Position
+from remit.policy.control import Control
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.keys import DECIDER, Keyring, Purpose, actor_of
+from remit.schemas.merkle import root_of
+from remit.schemas.partitions import REJECTS, partition_of
+from remit.schemas.seals import Seal
+
+
+class PartitionAudit:
+    """With no keyring, signatures go unchecked, and so does all that rests on control records."""
+
+    def __init__(
+        self,
+        source: Source,
+        number: int,
+        seals: Iterable[Seal],
+        kept: Collection[Seal],
+        sessions: SessionAudit,
+        keyring: Keyring | None,
+        changes: Sequence[Record],
+    ) -> None:
+        self._source, self._number = source, number
+        self._sessions, self._keyring = sessions, keyring
+        self._seals = deque(sorted(seals, key=lambda seal: seal.size))
+        self._kept = kept
+        self._changes, self._control = deque(changes), Control()
+        self._position = Position()
+        self.held: list[Seal] = []
+
+    def first_fault(self, records: Iterable[Record]) -> Fault | None:
+        for record in records:
+            index = self._position.index
+            try:
+                self._check(record)
+            except RefusalError as why:
+                session = record.key.decode(errors="replace")[:256]
+                return Fault(why.code, why.detail, self._number, index, record.offset, session)
+            if fault := self._against_seals():
+                return fault
+        if self._seals:
+            found, sealed = self._position.index, self._seals[-1].size
+            detail = f"the log ends after {found:,} decisions, and a seal covers {sealed:,}"
+            return Fault(Flaw.CUT_OFF, detail, self._number, found)
+        return None
+
+    def _check(self, record: Record) -> None:
+        if self._keyring:
+            signer = self._keyring.signer(Purpose.DECISION, record.value, record.signature)
+            require(actor_of(signer) == DECIDER, Refusal.WRONG_ACTOR, f"{signer} signed it")
+        decision = decode(record.value, Decision)
+        self._place(decision, record.key)
+        control = self._authority(decision, self._keyring) if self._keyring else None
+        self._sessions.check(decision, record.value, control)
+        self._position.advance(decision, record.value)
+
+    def _place(self, decision: Decision, key: bytes) -> None:
+        at, source = self._position, self._source
+        home = partition_of(decision.session, source.partitions)
+        is_home = decision.namespace == source.namespace and key == decision.session.encode()
+        expect(
+            is_home and decision.partition == home == self._number,
+            Flaw.OUT_OF_PLACE,
+            "it belongs to another namespace, partition or key",
+        )
+        expect(
+            decision.index == at.index,
+            Flaw.OUT_OF_PLACE,
+            f"decision {decision.index} stands here: one was dropped, repeated or moved",
+        )
+        expect(
+            decision.now_ms >= at.now_ms
+            and decision.control_offset >= at.control_offset
+            and (decision.command_offset is None or decision.command_offset >= at.next_command),
+            Flaw.OUT_OF_PLACE,
+            f"from decision {at.index - 1}, the time, command offset or control offset goes back",
+        )
+
+    def _authority(self, decision: Decision, keyring: Keyring) -> Control:
+        while self._changes and self._changes[0].offset <= decision.control_offset:
+            self._control = self._control.after(self._changes.popleft(), keyring)
+        control = self._control
+        expect(
+            (control.offset, control.policy.version)
+            == (decision.control_offset, decision.policy_version),
+            Flaw.NO_AUTHORITY,
+            f"the control topic does not give its policy at offset {decision.control_offset}",
+        )
+        if decision.events or not decision.session.startswith(REJECTS):
+            by = control.grant(decision.grant, decision.now_ms)
+            expect(by.actor == decision.actor, Flaw.NO_AUTHORITY, f"its key is for {by.actor}")
+        return control
+
+    def _against_seals(self) -> Fault | None:
+        size = self._position.index
+        while self._seals and self._seals[0].size == size:
+            seal = self._seals.popleft()
+            if seal.root != root_of(self._position.peaks).hex():
+                # A stored seal may be forged too, so only a kept one vouches against a kept one.
+                peers = (s for s in self.held if s in self._kept or seal not in self._kept)
+                first = max((s.size for s in peers if s.size < size), default=0)
+                detail = f"decisions {first:,} to {size - 1:,} are not those that were sealed"
+                return Fault(Flaw.SEAL_MISMATCH, detail, self._number, first)
+            self.held.append(seal)
+        return None

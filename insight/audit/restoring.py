@@ -1,0 +1,171 @@
+"""Restoring an export into an empty cluster, halted, with nothing sent twice.
+
+The outbox topic is made last. No role starts without it, so none sees half a log.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+)
+
+from remit.insight.audit.archive import Archive, copy_blobs
+from remit.insight.audit.sources import Kept
+from remit.insight.audit.unfinished import Open, Unfinished
+from remit.insight.audit.verifying import Progress, Trust, verify
+from remit.kernel.ports import wall_clock
+from remit.schemas.blobs import Blobs
+from remit.schemas.codec import decode, events_of
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import DECIDER, HEADER
+from remit.schemas.restoring import Suspect
+from remit.schemas.sending import command_for, signed
+from remit.schemas.subjects import is_erased
+from remit.streams import clients, topics
+from remit.streams.client import connect
+from remit.streams.settings import Settings
+
+_STAMP = "message.timestamp.type"
+_WRITE_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    decisions: int
+    open_writes: list[Open]
+
+
+async def restore(
+    archive: Archive, settings: Settings, human: str | None, progress: Progress = lambda *_: None
+) -> Restored:
+    """It takes the old root secret, and an operator who had a key in the old cluster."""
+    settings = settings.model_copy(
+        update={"namespace": archive.namespace, "partitions": archive.partitions}
+    )
+    report = await asyncio.to_thread(verify, archive, Trust(settings.keyring()), progress)
+    if report.faults:
+        raise RemitError(
+            "Nothing was restored. The export is damaged, or REMIT_ROOT_SECRET is not the one "
+            f"that it was written under: {report.faults[0]}"
+        )
+    await asyncio.to_thread(_require_empty, settings)
+    try:
+        await asyncio.to_thread(restore_control, archive, settings)
+        async with connect(settings) as client:
+            reason = "Restored from an export. Stop the old cluster, then resume."
+            await client.human(human).halt(reason=reason, wait=False)
+        await asyncio.to_thread(restore_blobs, archive, settings.vault().blobs)
+        open_writes = await asyncio.to_thread(_restore_partitions, archive, settings)
+    except BaseException:
+        _remove_topics(settings)
+        raise
+    await asyncio.to_thread(topics.create, settings)
+    return Restored(report.decisions, open_writes)
+
+
+def restore_control(archive: Archive, settings: Settings) -> None:
+    """A control record is judged by its time, so the broker must keep the old one for now."""
+    configs = dict(topics.CONFIG)
+    del configs["outbox"]
+    configs["control"] = configs["control"] | {_STAMP: "CreateTime"}
+    topics.make(settings, configs)
+    give_up_s = time.monotonic() + topics.TIMEOUT_S
+    while len(_existing(settings)) < len(configs) and time.monotonic() < give_up_s:
+        time.sleep(0.05)  # brokers learn of a new topic a moment after the controller
+    write(settings, "control", 0, at_their_offsets(archive.records("control", 0)))
+    stamp = ConfigEntry(_STAMP, "LogAppendTime", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", settings.topic("control"), incremental_configs=[stamp])
+    admin = clients.admin(settings)
+    admin.incremental_alter_configs([topic])[topic].result()
+
+
+def restore_blobs(archive: Archive, target: Blobs) -> None:
+    assert archive.blobs
+    source = archive.blobs
+    copy_blobs(source, target, (n for n in source.names() if not is_erased(n, source, target)))
+
+
+def at_their_offsets(records: Iterable[Record]) -> Iterator[Record]:
+    """Decisions name offsets. Where a transaction's marker took one, an empty record does."""
+    offset = 0
+    for record in records:
+        yield from (Record(record.partition, b"", b"", None) for _ in range(offset, record.offset))
+        yield record
+        offset = record.offset + 1
+
+
+def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Record]) -> None:
+    producer, name, errors = clients.producer(settings), settings.topic(topic), list[KafkaError]()
+
+    def delivered(error: KafkaError | None, _: object) -> None:
+        errors.extend([error] if error else [])
+
+    def flush() -> None:
+        if producer.flush(_WRITE_TIMEOUT_S) or errors:
+            why = errors[0].str() if errors else "it timed out"
+            raise RemitError(f"Nothing was restored. Cannot write to {name}: {why}")
+
+    for count, record in enumerate(records, 1):
+        producer.produce(
+            name,
+            record.value,
+            record.key,
+            partition,
+            on_delivery=delivered,
+            timestamp=max(record.appended_ms, 0),
+            headers=[(HEADER, record.signature)] if record.signature else [],
+        )
+        if count % 1000 == 0:
+            flush()
+    flush()
+
+
+def _restore_partitions(archive: Archive, settings: Settings) -> list[Open]:
+    found: list[Open] = []
+    for number in range(archive.partitions):
+        unfinished = Unfinished()
+        for record in archive.records("events", number):
+            decision = decode(record.value, Decision)
+            unfinished.follow(decision.session, events_of(decision))
+        writes = [op for op in unfinished.values() if not op.is_read]
+        write(settings, "events", number, archive.records("events", number))
+        write(settings, "commands", number, at_their_offsets(archive.records("commands", number)))
+        write(settings, "commands", number, (_suspect(op, archive, settings) for op in writes))
+        found += writes
+    return found
+
+
+def _suspect(op: Open, archive: Archive, settings: Settings) -> Record:
+    now_ms, intent = wall_clock(), Suspect(op.key, archive.manifest.at_ms)
+    command = command_for(op.session, intent, id=f"{op.key}.{now_ms}", actor=DECIDER, now_ms=now_ms)
+    return signed(command, settings.keyring().decider, archive.namespace, archive.partitions)
+
+
+def _existing(settings: Settings) -> list[str]:
+    try:
+        found = clients.admin(settings).list_topics(timeout=topics.TIMEOUT_S).topics
+    except KafkaException:
+        raise topics.Unreachable(settings) from None
+    return [name for name in map(settings.topic, topics.CONFIG) if name in found]
+
+
+def _require_empty(settings: Settings) -> None:
+    if found := _existing(settings):
+        raise RemitError(
+            f"Nothing was restored: {settings.bootstrap} already has {', '.join(found)}. "
+            "Point REMIT_KAFKA at a cluster without them."
+        )
+
+
+def _remove_topics(settings: Settings) -> None:
+    """Only those that this restore made: there were none before it."""
+    admin, made = clients.admin(settings), _existing(settings)
+    for removed in admin.delete_topics(made).values() if made else ():
+        removed.result()

@@ -1,0 +1,41 @@
+"""A namespace as an audit reads it, whether from a cluster or from an export."""
+
+from collections.abc import Iterator
+from typing import Literal, Protocol
+
+from remit.schemas.blobs import Blobs
+from remit.schemas.envelopes import Record
+from remit.schemas.seals import Seal, stored_seals
+from remit.streams import log, topics
+from remit.streams.settings import Settings
+
+Kept = Literal["events", "commands", "control"]  # the outbox holds only hints and lapsed grants
+
+
+class Source(Protocol):
+    namespace: str
+    partitions: int
+    blobs: Blobs | None
+    seals: list[Seal]
+    ends: dict[int, int]  # of the events, as offsets
+
+    def records(self, topic: Kept, partition: int) -> Iterator[Record]: ...
+
+
+class Cluster:
+    """The events as they stand now. All else is read later, so it holds whatever they name."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.namespace = settings, settings.namespace
+        self.partitions = topics.describe(settings).partitions
+        has_store = settings.blobs or (settings.home / "blobs").exists()
+        self.blobs = settings.vault().blobs if has_store else None
+        self.seals = stored_seals(self.blobs, self.namespace) if self.blobs else []
+        # Taken after the seals, and past open transactions, so that no seal can be ahead of it.
+        self.ends = log.ends(settings, "events", list(range(self.partitions)), committed=False)
+
+    def records(self, topic: Kept, partition: int, start: int = 0) -> Iterator[Record]:
+        settings = self._settings
+        stops = self.ends if topic == "events" else log.ends(settings, topic, [partition])
+        for batch in log.read(settings, topic, {partition: start}, stops):
+            yield from batch

@@ -1,0 +1,55 @@
+import dataclasses
+
+import click
+
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import moment, say, table
+from remit.insight.audit.erasing import Receipt, erase, news_of
+from remit.streams.client import connect
+
+
+@click.command("erase")
+@click.argument("subject")
+@click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for open operations. The default is 60.",
+)
+@click.option("--withdraw", is_flag=True, help="Withdraw those of which nothing has been sent.")
+@as_option
+@json_option
+@asynchronous
+async def command(
+    subject: str, wait_s: float, withdraw: bool, human: str | None, as_json: bool
+) -> None:
+    """Make all that was recorded in SUBJECT's sessions unreadable, for good.
+
+    It closes the sessions, waits for their open operations, destroys the key and leaves a receipt
+    in the log. It takes the operator role, and a running decider.
+    """
+    async with connect() as client:
+        settings, by = client.settings, await client.identity.key("human", human)
+        receipt = await erase(
+            client, by, subject, news_of(settings), wait_s=wait_s, withdraw=withdraw
+        )
+    if as_json:
+        print_json(dataclasses.asdict(receipt))
+    else:
+        _print(receipt)
+
+
+def _print(receipt: Receipt) -> None:
+    say("Erased. The key is destroyed.")
+    rows = [
+        ("receipt", receipt.session),
+        ("by", f"{receipt.by}, {moment(receipt.at_ms)}"),
+        ("sessions", ", ".join(receipt.sessions) or "none"),
+    ]
+    table(rows, indent=2)
+    if receipt.copies:
+        say("These exports still hold the key. The erasure is not complete until they are deleted:")
+    for folder in receipt.copies:
+        say(folder, lead="  ")

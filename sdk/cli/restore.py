@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import say
+from remit.cli.verify import progress_bar
+from remit.insight.audit.archive import Archive
+from remit.insight.audit.restoring import restore
+from remit.streams.settings import Settings
+
+
+@click.command("restore")
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@as_option
+@json_option
+@asynchronous
+async def command(folder: Path, human: str | None, as_json: bool) -> None:
+    """Put an export into a cluster that lacks its topics, and leave it halted.
+
+    It takes the old REMIT_ROOT_SECRET and an operator's key. A write that was open at the export
+    is looked for at its receiver before it is sent.
+    """
+    archive = Archive(folder)
+    with progress_bar("Restoring") as progress:
+        restored = await restore(archive, Settings.load(), human, progress)
+    if as_json:
+        writes = [op._asdict() for op in restored.open_writes]
+        about = {"namespace": archive.namespace, "has_keys": archive.manifest.has_keys}
+        print_json(about | {"decisions": restored.decisions, "open_writes": writes})
+        return
+    say(f"Restored {restored.decisions:,} decisions to {archive.namespace}, which is halted.")
+    if not archive.manifest.has_keys:
+        say("The export has no erasure keys. Only those already in REMIT_BLOBS will work.")
+    if restored.open_writes:
+        say("These writes were open, and count as in doubt:")
+    for op in restored.open_writes:
+        say(str(op), lead="  ")
+    say("This log knows nothing of work begun after the export, and would do it again.")
+    say("Stop the old cluster, account for that work, then: remit resume")

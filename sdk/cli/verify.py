@@ -1,0 +1,101 @@
+import dataclasses
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+import rich.console
+import rich.progress
+
+from remit.cli.common import json_option, print_json
+from remit.cli.layout import say, table
+from remit.insight.audit import bundle
+from remit.insight.audit.archive import Archive
+from remit.insight.audit.faults import Report
+from remit.insight.audit.sources import Cluster, Source
+from remit.insight.audit.verifying import Progress, Trust, verify
+from remit.schemas.errors import RemitError
+from remit.schemas.seals import checked_public_key, parse_seals
+from remit.streams.settings import Settings
+
+
+@click.command("verify")
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option("--key", "keys", multiple=True, metavar="KEY", help="A public key to trust. Repeats.")
+@click.option(
+    "--seal",
+    "seal_files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Seals that you kept: prove that the log only grew since. Repeats.",
+)
+@json_option
+def command(
+    path: Path | None, keys: tuple[str, ...], seal_files: tuple[Path, ...], as_json: bool
+) -> None:
+    """Check the log, or the bundle or exported folder at PATH, which takes no cluster.
+
+    It checks chains, signatures, seals, payloads, artifacts and the ledger's invariants, names the
+    first bad record of each partition, and says what it cannot check. A fault exits with 1.
+    """
+    pinned = [checked_public_key(key) for key in keys]
+    kept = [seal for file in seal_files for seal in parse_seals(_read(file), str(file))]
+    if path and not path.is_dir():
+        read = bundle.read_bundle(_read(path))
+        settings = Settings.load().model_copy(update={"namespace": read.seal.namespace})
+        if not (signers := Trust.of(settings, pinned, kept).signers):
+            raise RemitError(
+                "A bundle is checked against a key that you trust. Ask its operator for the output "
+                "of `remit export --public-key`, and pass that as --key."
+            )
+        report = bundle.verify_bundle(read, signers)
+    else:
+        source: Source = Archive(path) if path else Cluster(Settings.load())
+        trust = Trust.of(Settings.load(namespace=source.namespace), pinned, kept)
+        with progress_bar("Verifying") as progress:
+            report = verify(source, trust, progress)
+    if as_json:
+        print_json({"ok": not report.faults} | dataclasses.asdict(report))
+    else:
+        _print(report)
+    sys.exit(1 if report.faults else 0)
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Progress]:
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(
+        console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(bundle.MAX_BYTES + 1)
+    except OSError as error:
+        raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _print(report: Report) -> None:
+    say(f"{'FAILED' if report.faults else 'Verified'}: {report.namespace}")
+    for fault in report.faults:
+        say(str(fault), lead="  ")
+    if report.faults:
+        return
+    counts = {
+        "decisions": report.decisions,
+        "under a trusted seal": report.sealed,
+        "unchanged since your seals": report.grew_from or None,
+        "sessions": report.sessions,
+        "effects, each claimed and committed once": report.effects,
+        "artifacts": report.artifacts,
+    }
+    table(((f"{n:,}", what) for what, n in counts.items() if n is not None), indent=2)
+    if report.unchecked:
+        say("Not checked:")
+    for each in report.unchecked:
+        say(each, lead="  - ")
