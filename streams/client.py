@@ -12,6 +12,7 @@ from remit.kernel.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
+from remit.schemas.partitions import Describe
 from remit.schemas.subjects import Subject
 from remit.schemas.tasks import StartRun
 from remit.schemas.vault import Vault
@@ -62,17 +63,20 @@ class Client:
         """
         key, session = await self.identity.key("agent", agent), session or name
         human = on_behalf_of and checked_actor("human:" + on_behalf_of.removeprefix("human:"))
-        key_id = await self.subject_key(subject)
+        key_id = await self.subject_key(subject, key, session)
         start = StartRun(checked_name(name, "task"), key_id, budget, dict(labels or {}))
         async with started(self.link, self.vault, key, session, start, human or None) as run:
             yield run
 
-    async def subject_key(self, subject: str | None) -> str | None:
+    async def subject_key(self, subject: str | None, by: Key, session: str) -> str | None:
         """The id of the key that a subject's sessions are opened with."""
         if subject is None:
             return None
-        enrol = Subject(self.vault.blobs, self.link.bus.namespace, subject).enrol
-        return await asyncio.to_thread(enrol)
+        person = Subject(self.vault.blobs, self.link.bus.namespace, subject)
+        if await asyncio.to_thread(person.key_id) is None:
+            # An erased session refuses this, so a retried task does not put its subject back.
+            await self.link.ask(by, session, Describe())
+        return await asyncio.to_thread(person.enrol)
 
     def subscribe(
         self,

@@ -147,6 +147,11 @@ async def test_after_an_erasure_a_planted_string_is_nowhere(second, redis_url, t
     caplog.set_level(logging.DEBUG, "remit")
     settings = fresh_settings(second.bootstrap, redis_url, tmp_path / "home")
     app = bank_app(bank := Bank())
+
+    @app.view(version=1, types=["remit.Proposed"])
+    def seen(state: list | None, event: remit.ViewEvent) -> list:
+        return [*(state or []), event.data["args"]]
+
     bank.orders[PLANTED] = bank.orders["A2"]
     async with running(app, settings) as client:
         async with client.task("bystander", agent="support") as run:
@@ -154,8 +159,12 @@ async def test_after_an_erasure_a_planted_string_is_nowhere(second, redis_url, t
         for name in ("first", "second", "third"):
             await plant(client, name, bank)
         await digests(settings, app)
+        async with Views(settings) as views:
+            assert PLANTED in str(await views.get(seen, "first"))
         receipt = await cli(settings, "erase", PERSON, "--json")
         assert receipt["sessions"] == ["first", "second", "third"]
+        async with Views(settings) as views:
+            assert await views.get(seen, "first") is None
         with pytest.raises(remit.RemitError, match="session_erased"):
             await plant(client, "first", bank)
     assert bank.amounts == [5] * 3
@@ -165,7 +174,7 @@ async def test_after_an_erasure_a_planted_string_is_nowhere(second, redis_url, t
     assert PLANTED.encode() not in found and PERSON.encode() not in found
     assert settings.vault().blobs.names("keys/") == settings.vault().blobs.names("subjects/") == []
     assert (await cli(settings, "verify", "--json"))["effects"] == 3
-    assert set(await digests(settings, app)) >= {"sessions", "operations", "inbox"}
+    assert set(await digests(settings, app)) >= {"sessions", "operations", "inbox", "seen"}
 
 
 async def plant(client, name, bank):
