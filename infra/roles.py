@@ -16,6 +16,11 @@ Role = Callable[[App, Settings, asyncio.Event, Ready], Coroutine[Any, Any, None]
 # Each role imports what it needs itself, so that no process pays for another role's libraries.
 
 
+async def _others_have_imported() -> None:
+    """Imports hold up the event loop, on a busy machine for longer than a connection may take."""
+    await asyncio.sleep(0)
+
+
 async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
     from remit.streams.decider import Decider
 
@@ -38,12 +43,14 @@ async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Rea
 async def _outbox(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
     from remit.outbox.service import run_outbox
 
+    await _others_have_imported()
     await run_outbox(app, settings, await _worker_key(settings), stop, ready)
 
 
 async def _projector(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
     from remit.projections.live import run_projector
 
+    await _others_have_imported()
     await run_projector(app, settings, stop, ready)
 
 
@@ -61,6 +68,7 @@ async def _worker_key(settings: Settings) -> Key:
 async def _http(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
     from remit.console.service import run_http
 
+    await _others_have_imported()
     await run_http(app, settings, stop, ready)
 
 
