@@ -19,7 +19,7 @@ def succeed(
     noted: Payload | None,
     evidence: Literal["report", "probe", "human", "kernel"],
 ) -> None:
-    if op.is_final:  # it landed after all, and its limits and its agent were told otherwise
+    if op.is_final and not op.is_notice:  # its limits and its agent were told that it had not
         draft.emit(DuplicateDetected(op.key, attempt))
         notices.notify(draft, op, "duplicate")
     draft.emit(
