@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: chaos demo fuzz replay test lint
+.PHONY: chaos demo fuzz lint replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -16,6 +16,10 @@ test: | $(UV)
 # Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
 chaos: | $(UV)
 	$(RUN) python -m tests.chaos $(CHAOS)
+
+# SEEDS=10000 runs that many, and SEED=42 only that one.
+simulate: | $(UV)
+	$(RUN) python -m tests.simulation $(if $(SEED),--first $(SEED) --seeds 1,--seeds $(or $(SEEDS),1000))
 
 lint: | $(UV)
 	$(RUN) ruff check

@@ -1,0 +1,137 @@
+"""One seed: a storm of faults, a calm in which everything must finish, then a full rewind."""
+
+import asyncio
+import hashlib
+import logging
+from collections import Counter
+from typing import NamedTuple
+
+from remit.schemas.control import Halted, Resumed
+from tests.simulation import invariants
+from tests.simulation.actors import Agent, Human
+from tests.simulation.app import KINDS, LAX, RECEIVER, STRICT
+from tests.simulation.dice import LONGEST_DELAY_S, Dice
+from tests.simulation.loop import VirtualLoop, now_s
+from tests.simulation.machines import Decider, Fleet
+from tests.simulation.receiver import Receiver
+from tests.simulation.topics import PARTITIONS, Topics
+
+STORM_S = 70
+RECOVERY_S = 1_200
+
+
+class Summary(NamedTuple):
+    digest: str  # of every decision's bytes
+    seen: Counter  # faults, events and refusals, by name
+
+
+class Violation(AssertionError):
+    def __init__(self, seed, why):
+        super().__init__(f"Seed {seed}: {why}\nRun it again with: make simulate SEED={seed}")
+
+
+def simulate(seed):
+    loop = VirtualLoop()
+    logging.disable()
+    try:
+        return loop.run_until_complete(World(seed).run())
+    except Exception as error:
+        raise Violation(seed, error) from error
+    finally:
+        logging.disable(logging.NOTSET)
+        loop.close()
+
+
+class World:
+    def __init__(self, seed):
+        self._dice = Dice(seed)
+
+    async def run(self):
+        dice = self._dice
+        self._topics, self._receiver = topics, receiver = Topics(dice), Receiver(dice)
+        RECEIVER.set(receiver)
+        self._fleet = Fleet(topics, dice)
+        receiver.on_write = self._on_write
+        deciders = [Decider(number, topics, dice) for number in range(PARTITIONS)]
+        work = [Human(topics, dice).run(receiver), *(each.run() for each in deciders)]
+        self._servers = [asyncio.create_task(each) for each in work]
+        self._agents = [
+            asyncio.create_task(Agent(topics, dice).run(f"ticket-{number}"))
+            for number in range(dice.randint(1, 4))
+        ]
+        try:
+            await self._storm()
+            await self._recover()
+            await self._rewind()
+            invariants.check(topics, receiver, dice.seen)
+            for decider in deciders:
+                decider.check_replay()
+        finally:
+            await self._switch_off()
+        dice.seen.update(f"{effect.kind} effect" for effect in receiver.effects)
+        dice.seen["decision"] = sum(map(len, topics.events))
+        log = b"".join(record.value for events in topics.events for record in events)
+        return Summary(hashlib.sha256(log).hexdigest(), +dice.seen)
+
+    def _on_write(self, key):
+        self._topics.release_overtaken(key)
+        self._fleet.strike_the_writer()
+
+    async def _storm(self):
+        dice, topics, fleet = self._dice, self._topics, self._fleet
+        scopes = [("all", ""), ("agent", "support"), *(("tool", kind) for kind in KINDS)]
+        faults = [
+            ("worker crash", 0.04, fleet.crash),
+            ("worker freeze", 0.04, fleet.freeze),
+            ("rebalance", 0.03, fleet.rebalance),
+            ("rewound commands", 0.004, topics.rewind_commands),
+            ("rewound outbox", 0.02, lambda: topics.rewind_outbox(dice.choice(topics.readers))),
+            ("halt", 0.015, lambda: topics.change(Halted(*dice.choice(scopes)))),
+            ("resume", 0.08, self._resume),
+            ("policy change", 0.012, lambda: topics.change(dice.choice([LAX, STRICT, STRICT]))),
+        ]
+        while now_s() < STORM_S:
+            await asyncio.sleep(dice.uniform(0, 1.5))
+            for name, chance, inflict in faults:
+                if dice.strikes(name, chance):
+                    inflict()
+        dice.is_calm = True
+        self._resume()
+
+    def _resume(self):
+        for scope in self._topics.control.halts:
+            self._topics.change(Resumed(*scope))
+
+    async def _recover(self):
+        await asyncio.sleep(LONGEST_DELAY_S + 1)  # whatever is still on its way arrives
+        while stuck := invariants.unfinished(self._topics) or self._busy_agents():
+            invariants.at_most_one_effect_for_each_key(self._receiver)
+            assert now_s() < STORM_S + RECOVERY_S, f"stuck: {stuck[0]}"
+            await asyncio.sleep(10)
+
+    def _busy_agents(self):
+        return [agent for agent in self._agents if not agent.done()]
+
+    async def _rewind(self):
+        before = len(self._receiver.requests)
+        if self._dice.random() < 0.25:  # it takes as long as all the rest
+            self._topics.rewind_commands()
+        for reader in self._topics.readers:
+            self._topics.rewind_outbox(reader)
+        await asyncio.sleep(20)
+        invariants.at_most_one_effect_for_each_key(self._receiver)
+        assert len(self._receiver.requests) == before, "a rewind caused a write"
+
+    async def _switch_off(self):
+        self._topics.readers.clear()
+        ours = [*self._servers, *self._agents]
+        errors = [task.exception() for task in ours if task.done() and task.exception()]
+        self._receiver.on_write = lambda key: None
+        for process, _ in self._fleet.ever:
+            process.go_on()
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in others:
+                task.cancel()
+            await asyncio.wait(others)
+        if errors:  # the cause of whatever else was found
+            raise errors[0]

@@ -1,0 +1,131 @@
+"""The four topics, behind a network that loses, delays and repeats messages."""
+
+import asyncio
+from functools import cache
+
+from remit.kernel.ledger import Ledger, Position
+from remit.kernel.memory import MemoryStore
+from remit.kernel.rows import Op
+from remit.policy.control import Control
+from remit.schemas.blobs import Blobs
+from remit.schemas.control import Granted
+from remit.schemas.keys import Keyring
+from remit.schemas.sending import signed_change
+from remit.schemas.vault import Vault
+from tests.simulation.app import LAX
+from tests.simulation.loop import EPOCH_MS, later
+
+PARTITIONS = 2
+KEYRING = Keyring("0" * 64, "simulation")
+VAULT = Vault(Blobs("memory://simulation"))
+AGENT, WORKER = KEYRING.key("agent:support:1"), KEYRING.key("system:worker:1")
+LEAD, OWNER = KEYRING.key("human:lead:1"), KEYRING.key("human:owner:1")
+
+
+def _after(control, change, key):
+    record = signed_change(change, control.offset, key, KEYRING.namespace, EPOCH_MS)
+    control = control.after(record._replace(offset=control.offset + 1), KEYRING)
+    assert not control.voids, control.voids
+    return control
+
+
+@cache
+def _first_control():
+    control = Control()
+    for key, roles in ((AGENT, ()), (WORKER, ("worker",)), (LEAD, ("*",)), (OWNER, ("*",))):
+        control = _after(control, Granted(key_id=key.id, roles=roles), KEYRING.root)
+    return _after(control, LAX, LEAD)
+
+
+class Replica(MemoryStore):
+    """What replay alone makes of the committed decisions. People act on it, as on a view."""
+
+    def __init__(self):
+        super().__init__()
+        self.ops = {}  # by session and key
+        self.untimed = []
+
+    def write(self, session, changes):
+        super().write(session, changes)
+        for row in changes.values():
+            if isinstance(row, Op):
+                self.ops[session, row.key] = row
+                if row.is_final != (row.due_ms is None):
+                    self.untimed.append(row)
+
+
+class Topics:
+    """It is also the workers' `Publisher`."""
+
+    namespace, partitions = KEYRING.namespace, PARTITIONS
+
+    def __init__(self, dice):
+        self._dice = dice
+        self.commands, self.events, self.outbox = ([[] for _ in range(PARTITIONS)] for _ in "ceo")
+        self.control = _first_control()
+        self.controls = {self.control.offset: self.control}
+        self.has_news = [asyncio.Event() for _ in range(PARTITIONS)]
+        self.replicas = [Ledger(n, KEYRING, Replica(), Position()) for n in range(PARTITIONS)]
+        self.readers = []
+        self._overtaken = []
+
+    @property
+    def ops(self):
+        return {at: op for ledger in self.replicas for at, op in ledger.store.ops.items()}
+
+    def change(self, change):
+        self.control = _after(self.control, change, LEAD)
+        self.controls[self.control.offset] = self.control
+        for news in self.has_news:
+            news.set()
+
+    async def publish(self, record):
+        self.send(record)
+        if self._dice.strikes("unacknowledged command", 0.03):
+            raise ConnectionError("the broker did not answer")
+
+    def send(self, record):
+        if b"remit.Report" in record.value and self._dice.strikes("overtaken report", 0.2):
+            self._overtaken.append(record)
+            later(20, self._release, record)
+        else:
+            self._carry("command", self.append, record)
+
+    def release_overtaken(self, key):
+        """Called as a write starts, which is when an old report does most harm."""
+        for record in [each for each in self._overtaken if key.encode() in each.value]:
+            self._release(record)
+
+    def _release(self, record):
+        if record in self._overtaken:
+            self._overtaken.remove(record)
+            self.append(record)
+
+    def append(self, record):
+        commands = self.commands[record.partition]
+        commands.append(record._replace(offset=len(commands)))
+        self.has_news[record.partition].set()
+
+    def commit(self, number, batch):
+        for record in batch.decisions:
+            self.events[number].append(record)
+            self.replicas[number].restore(record)
+        self.outbox[number] += batch.orders
+        for order in batch.orders:
+            for reader in self.readers:
+                self._carry("order", reader, order)
+
+    def rewind_commands(self):
+        for record in [record for commands in self.commands for record in commands]:
+            self.append(record)
+
+    def rewind_outbox(self, reader):
+        for order in [order for orders in self.outbox for order in orders]:
+            reader(order)
+
+    def _carry(self, what, deliver, record):
+        dice = self._dice
+        if not dice.strikes(f"lost {what}", 0.05):
+            later(dice.delay_s(f"late {what}"), deliver, record)
+        if dice.strikes(f"repeated {what}", 0.08):
+            later(dice.delay_s(f"late repeated {what}", 0.5), deliver, record)
