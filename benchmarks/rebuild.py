@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from subprocess import PIPE
 
 import click
 import psutil
@@ -22,9 +23,12 @@ from redis import Redis
 from benchmarks.synthetic_log import Scribe, begin
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
+from remit.kernel.app import App
 from remit.projections.queries import Views
 from remit.streams import clients, topics
 from remit.streams.settings import Settings
+
+app = App("bench", policy="unused.cedar")
 
 
 def fill(settings: Settings, events: int, writes: int) -> tuple[int, int]:
@@ -40,12 +44,16 @@ def fill(settings: Settings, events: int, writes: int) -> tuple[int, int]:
     return sum(scribe.events for scribe in scribes), sum(scribe.index for scribe in scribes)
 
 
-def timed_rebuild(settings: Settings) -> tuple[float, float, int]:
-    """Seconds on the clock and on the CPU, and the peak memory of its largest process in MB."""
+def remit_process(settings: Settings, *arguments: str, stdout: int | None = None) -> psutil.Popen:
     names = ("kafka", "redis", "namespace", "home")
     env = os.environ | {f"REMIT_{name.upper()}": str(getattr(settings, name)) for name in names}
+    return psutil.Popen([sys.executable, "-m", "remit", *arguments], env=env, stdout=stdout)
+
+
+def timed_rebuild(settings: Settings) -> tuple[float, float, int]:
+    """Seconds on the clock and on the CPU, and the peak memory of its largest process in MB."""
     began, before, peak = time.monotonic(), os.times(), 0
-    with psutil.Popen([sys.executable, "-m", "remit", "rebuild"], env=env) as child:
+    with remit_process(settings, "rebuild") as child:
         while child.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, *(p.memory_info().rss for p in (child, *child.children())))
@@ -71,6 +79,43 @@ async def time_pages(settings: Settings) -> None:
             print(f"page of {name}: median {statistics.median(times_ms):.1f} ms")
 
 
+def watch_projector(settings: Settings, per_s: int = 4000, for_s: int = 10) -> None:
+    """A projector's share of a core and its memory, when idle and under a steady load."""
+    topics.create(settings)
+    producer = clients.producer(settings, f"{settings.namespace}.bench")
+    producer.init_transactions()
+    streams = [Scribe(number).traffic(5) for number in range(settings.partitions)]
+    records = [next(streams[n % len(streams)]) for n in range(per_s * for_s)]
+    serve = ["serve", "benchmarks.rebuild:app", "--role", "projector"]
+    with remit_process(settings, *serve, stdout=PIPE) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(2)
+            child.cpu_percent()
+            time.sleep(5)
+            idle, began = child.cpu_percent(), time.monotonic()
+            sent = 0
+            while sent < len(records):
+                time.sleep(0.01)
+                due = int((time.monotonic() - began) * per_s)
+                begin(producer, settings, records[sent:due])
+                producer.commit_transaction()
+                sent = due
+            written = time.monotonic()
+            asyncio.run(caught_up(settings))
+            print(f"projector: {idle:.1f}% of a core idle, {child.cpu_percent():.0f}% at ", end="")
+            print(f"{per_s * for_s / (written - began):,.0f} decisions/s, ", end="")
+            print(f"level {time.monotonic() - written:.2f} s after the last, ", end="")
+            print(f"{child.memory_info().rss >> 20} MB")
+        finally:
+            child.terminate()
+
+
+async def caught_up(settings: Settings) -> None:
+    async with Views(settings) as views:
+        await views.catch_up()
+
+
 @click.command()
 @click.option("--events", default=1_000_000)
 @click.option("--writes", default=5, help="In each session.")
@@ -90,6 +135,7 @@ def main(events: int, writes: int) -> None:
         print(f"{clock_s:.1f} s; CPU {cpu_s:.1f} s, and Redis's {redis_s:.1f} s")
         print(f"largest process {peak_mb} MB; Redis holds {used['used_memory'] >> 20} MB")
         asyncio.run(time_pages(settings))
+        watch_projector(settings.model_copy(update={"namespace": "live"}))
 
 
 if __name__ == "__main__":

@@ -55,11 +55,12 @@ class Builds:
     def switch(self, build: Build) -> bool:
         """Make the build active, if it is whole and no reader would be taken back in time."""
 
-        def change(slots: Slots, _: Any) -> bool:
+        def change(slots: Slots, pipe: Any) -> bool:
             if slots.get("next") == build and self._has_caught_up(build, slots.get("active")):
                 if "active" in slots:
                     slots["previous"] = slots["active"]
                 slots["active"] = slots.pop("next")
+                pipe.unlink(self.keys.of(build, "lease"))
             return slots.get("active") == build
 
         return self._change(build.view, change)
@@ -82,9 +83,8 @@ class Builds:
         ends = self.ends()
 
         def change(slots: Slots, pipe: Any) -> Build:
-            if "previous" not in slots:
-                raise RemitError(f"The view {view} has no previous build to go back to.")
-            build = slots["next"] = slots.pop("previous")
+            build = slots["next"] = earlier(view, slots)
+            slots.pop("previous", None)
             pipe.hset(self.keys.of(build, "places"), mapping=_target(ends))
             return build
 
@@ -115,6 +115,9 @@ class Builds:
         """Spare projectors from folding the same records. Safety never rests on it."""
         self.redis.set(self.keys.of(build, "lease"), 1, ex=LEASE_S)
 
+    def follow(self, build: Build) -> None:
+        self.redis.set(self.keys.of(build, "followed"), 1, ex=LEASE_S)
+
     def is_leased(self, build: Build) -> bool:
         return bool(self.redis.exists(self.keys.of(build, "lease")))
 
@@ -136,6 +139,16 @@ class Builds:
 
         result: T = self.redis.transaction(attempt, self.keys.views, value_from_callable=True)
         return result
+
+
+def earlier(view: str, slots: Slots) -> Build:
+    """What a rollback goes to. One that was cut short has already made it the next."""
+    active, upcoming = slots.get("active"), slots.get("next")
+    if "previous" in slots:
+        return slots["previous"]
+    if active and upcoming and upcoming.version <= active.version:
+        return upcoming
+    raise RemitError(f"The view {view} has no previous build to go back to.")
 
 
 def lag_of(standing: Standing, partition: int) -> int:

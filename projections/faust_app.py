@@ -7,6 +7,7 @@ partition's share of a fetch travels as one message.
 
 import asyncio
 import dataclasses
+import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,15 @@ from remit.streams.settings import Settings
 
 Starts = Callable[[list[int]], Awaitable[dict[int, int]]]
 
+_faust_log = logging.getLogger("faust")  # or each subclass would chatter under Remit's name
+
 _FETCH_RECORDS = 2000
 _PACE_S = 0.05  # between fetches under load: fewer, larger batches cost much less
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
     app: Any
+    logger = _faust_log
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         settings: Settings = self.app.remit
@@ -62,6 +66,8 @@ def _bundled(messages: list[Any]) -> Any:
 
 
 class _Consumer(driver.Consumer):
+    logger = _faust_log
+
     def _new_consumer_thread(self) -> Any:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
@@ -82,6 +88,7 @@ class FaustApp(faust.App):
     """`ends` says where each assigned partition ended at the last fetch."""
 
     BootStrategy = _Boot
+    logger = _faust_log
 
     def __init__(
         self, settings: Settings, starts: Starts, take: Callable[[Chunk], Awaitable[None]]

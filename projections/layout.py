@@ -6,6 +6,7 @@
     remit:{NAMESPACE}:BUILD:index        sorted set, read by ranges of text
     remit:{NAMESPACE}:BUILD:sequences    hash: session -> its last folded decision
     remit:{NAMESPACE}:BUILD:lease        present while `remit rebuild` works on the build
+    remit:{NAMESPACE}:BUILD:followed     present while a projector feeds it
 
 A build is one version of one view, folded from offset zero. Readers use the `active` one, the
 `next` is catching up, and the `previous` is kept for a rollback.
@@ -23,7 +24,7 @@ from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 
 Slot = Literal["active", "next", "previous"]
-Part = Literal["places", "rows", "index", "sequences", "lease"]
+Part = Literal["places", "rows", "index", "sequences", "lease", "followed"]
 
 TARGET = b"target"
 UNREACHABLE = (RedisConnectionError, RedisTimeoutError)

@@ -43,11 +43,15 @@ async def run_projector(
         faust = FaustApp(settings, starts, chunks.put)
         folding = asyncio.create_task(_fold(projector, faust, chunks, stop))
         starting = asyncio.create_task(faust.start())
-        starting.add_done_callback(lambda _: None if stop.is_set() else ready())
         try:
+            await asyncio.wait([folding, starting], return_when=asyncio.FIRST_COMPLETED)
+            if starting.done():
+                starting.result()
+                ready()
             await folding
         finally:
             starting.cancel()
+            folding.cancel()
             await faust.stop()
 
 

@@ -62,6 +62,8 @@ class Projector:
             for slot in ("next", "active")
             if (build := views.get(name, {}).get(slot)) and build.version == version
         }
+        for build in self._fed:
+            builds.follow(build)
         if gained := list(ends.keys() - self._ends.keys()):
             for build in self._fed:
                 builds.retry(build, gained)

@@ -196,7 +196,12 @@ class Views:
         statuses = []
         for name in dict.fromkeys([*BUILT_IN, *views]):
             builds = {
-                slot: build_status(build, await self._reader.standing(build), ends)
+                slot: build_status(
+                    build,
+                    await self._reader.standing(build),
+                    ends,
+                    await self._reader.is_followed(build),
+                )
                 for slot, build in views.get(name, {}).items()
             }
             statuses.append(view_status(name, builds))

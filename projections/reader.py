@@ -50,6 +50,9 @@ class Reader:
         places = self._redis.hgetall(self._keys.of(build, "places"))
         return layout.standing_of(await self._ask(places))
 
+    async def is_followed(self, build: Build) -> bool:
+        return bool(await self._ask(self._redis.exists(self._keys.of(build, "followed"))))
+
     async def active(self, view: str) -> Build | None:
         field = layout.slot_field(view, "active")
         stored = await self._ask(self._redis.hget(self._keys.views, field))

@@ -6,7 +6,7 @@ from functools import partial
 
 from remit.kernel.app import App
 from remit.kernel.views import BUILT_IN
-from remit.projections.builds import Builds, Slots, open_builds
+from remit.projections.builds import Builds, Slots, earlier, open_builds
 from remit.projections.feeder import Fed, catch_up
 from remit.projections.helpers import helping, shares
 from remit.projections.known import Known, known, latest
@@ -60,8 +60,8 @@ def roll_back(
     """Go back to the previous build, once it has caught up with what it missed."""
     folds = known(app, settings.vault())
     with open_builds(settings) as builds:
-        previous = builds.all().get(view, {}).get("previous")
-        if previous and (view, previous.version) not in folds:
+        previous = earlier(view, builds.all().get(view, {}))
+        if (view, previous.version) not in folds:
             raise RemitError(
                 f"Going back needs the fold of version {previous.version} of {view}. "
                 "Name an app that has it with --app."
@@ -70,14 +70,14 @@ def roll_back(
         _finish(builds, {build: folds[view, build.version]}, progress)
 
 
-def discard(settings: Settings, views: Sequence[str] = ()) -> None:
-    """Delete every build of these views, or of all, but the active one."""
+def discard(settings: Settings, views: Sequence[str] = (), *, active: bool = False) -> None:
+    """Delete the next and previous builds of these views, or of all, and perhaps the `active`."""
     with open_builds(settings) as builds:
         present = builds.all()
         if unknown := set(views) - set(present):
             raise RemitError(f"There is no view called {min(unknown)}. List them with: remit views")
         for view in views or present:
-            builds.drop(view, lambda slot, _: slot != "active")
+            builds.drop(view, lambda slot, _: active or slot != "active")
 
 
 def _chosen(folds: Known, names: Sequence[str]) -> dict[str, int]:

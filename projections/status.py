@@ -24,17 +24,22 @@ class BuildStatus(msgspec.Struct, frozen=True):
     progress: float
     digest: str
     stops: tuple[Stop, ...]
+    followed: bool  # by a projector
 
 
 class ViewStatus(msgspec.Struct, frozen=True):
+    """It is `behind` if it lags with no projector, and `building` until it first answers."""
+
     name: str
-    state: Literal["live", "stopped", "building", "missing"]
+    state: Literal["live", "behind", "stopped", "building", "missing"]
     active: BuildStatus | None = None
     next: BuildStatus | None = None
     previous: BuildStatus | None = None
 
 
-def build_status(build: Build, standing: Standing, ends: Mapping[int, int]) -> BuildStatus:
+def build_status(
+    build: Build, standing: Standing, ends: Mapping[int, int], followed: bool
+) -> BuildStatus:
     places = standing.places
     lag = sum(layout.lag(place, ends.get(number, 0)) for number, place in places.items())
     return BuildStatus(
@@ -44,10 +49,13 @@ def build_status(build: Build, standing: Standing, ends: Mapping[int, int]) -> B
         progress=1 - lag / max(sum(ends.values()), 1),
         digest=reduce(xor, (at.digest for at in places.values()), 0).to_bytes(DIGEST_BYTES).hex(),
         stops=tuple(place.stop for place in places.values() if place.stop),
+        followed=followed,
     )
 
 
 def view_status(name: str, builds: Mapping[str, BuildStatus]) -> ViewStatus:
     if active := builds.get("active"):
-        return ViewStatus(name, "stopped" if active.stops else "live", **builds)
+        if active.stops:
+            return ViewStatus(name, "stopped", **builds)
+        return ViewStatus(name, "live" if active.followed or not active.lag else "behind", **builds)
     return ViewStatus(name, "building" if builds else "missing", **builds)

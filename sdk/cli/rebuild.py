@@ -13,27 +13,35 @@ from remit.streams.settings import Settings
 @click.option("--app", "app_name", metavar="APP", help="The app whose own views to include.")
 @click.option("--rollback", is_flag=True, help="Go back to the previous build instead.")
 @click.option("--discard", is_flag=True, help="Delete unfinished and previous builds instead.")
+@click.option("--remove", is_flag=True, help="Delete every build of a view that is retired.")
 @json_option
 def command(
-    views: tuple[str, ...], app_name: str | None, rollback: bool, discard: bool, as_json: bool
+    views: tuple[str, ...],
+    app_name: str | None,
+    rollback: bool,
+    discard: bool,
+    remove: bool,
+    as_json: bool,
 ) -> None:
     """Rebuild VIEWS, or all of them, from offset zero.
 
     Readers keep the old build until the new one has caught up. It works with or without a
     projector, and resumes if it was cut short.
     """
-    if rollback and (discard or not views):
-        raise click.UsageError("--rollback takes the names of views, and no --discard.")
+    if rollback + discard + remove > 1:
+        raise click.UsageError("Give only one of --rollback, --discard and --remove.")
+    if (rollback or remove) and not views:
+        raise click.UsageError("Name the views to roll back or remove.")
     settings, app = Settings.load(), load_app(app_name) if app_name else None
     console = Console(stderr=True)
-    with Progress(console=console, disable=discard or not console.is_terminal) as bar:
+    with Progress(console=console, disable=discard or remove or not console.is_terminal) as bar:
         task = bar.add_task("Folding the log", total=None)
 
         def show(done: int, total: int) -> None:
             bar.update(task, completed=done or not total, total=total or 1)
 
-        if discard:
-            rebuild.discard(settings, views)
+        if discard or remove:
+            rebuild.discard(settings, views, active=remove)
         elif rollback:
             for view in views:
                 rebuild.roll_back(settings, view, app, show)

@@ -94,6 +94,11 @@ def report(settings: Settings, names: tuple[str, ...], as_json: bool) -> None:
             table.add_row(name, view.state)
     if any(view.state == "missing" for view in statuses):
         notes.append("To build what is missing, start a projector or run: remit rebuild")
+    notes += [
+        f"No projector feeds version {view.active.version} of {view.name}."
+        for view in statuses
+        if view.active and view.state == "behind"
+    ]
     Console().print(table)
     for note in notes:
         click.echo(printable(note))
