@@ -25,6 +25,7 @@ from remit.schemas.erasure import ErasureBegan
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import parse
 from remit.schemas.model import Event
+from remit.schemas.partitions import RESERVED
 from remit.schemas.payloads import ErasureKey
 from remit.schemas.tasks import SessionOpened
 from remit.schemas.vault import Vault
@@ -58,6 +59,8 @@ class Custom(Projection[Row]):
 
     def fold(self, rows: dict[str, Row], step: Step) -> None:
         decision = step.decision
+        if decision.session.startswith(RESERVED):
+            return
         row = rows.get(decision.session) or Row()
         try:
             for event in step.events:

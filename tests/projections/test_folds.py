@@ -50,7 +50,7 @@ def test_batching_changes_no_row_entry_or_digest(view):
 
 
 def test_a_missing_repeated_or_garbled_decision_stops_the_partition():
-    one, two, three = islice(Scribe(0).traffic(writes=1, at_once=1), 3)
+    one, two, three = islice(Scribe(0).traffic(writes=2, at_once=1), 3)
     for records, why in (
         ([one, three], "session's decision 2 should come next"),
         ([one, two, two], "session's decision 3 should come next"),
@@ -89,7 +89,9 @@ def test_work_with_no_worker_is_escalated_and_its_notices_never_are():
     scene = proposed(tool(), tool(NOTIFY, args_schema='{"type": "object"}'))
     for _ in range(40):
         scene.at_next_timer()
-    assert any(op.is_notice and op.escalated for op in rows(OPERATIONS, numbered(scene.log)).values())
+    assert any(
+        op.is_notice and op.escalated for op in rows(OPERATIONS, numbered(scene.log)).values()
+    )
     assert inbox(scene) == {key(): "escalated"}
     assert rows(SESSIONS, numbered(scene.log))["ticket"].operations == 1
 

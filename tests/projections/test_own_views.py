@@ -66,7 +66,7 @@ def test_a_view_that_could_never_work_is_refused(options, why):
 
 @pytest.mark.parametrize(("state", "why"), [(object(), "does not fit"), ("x" * 2**18, "256 KiB")])
 def test_a_state_that_cannot_be_kept_stops_the_view(state, why, tmp_path):
-    view = bank_app(Bank()).view(version=1, name="odd")(lambda *_: state)
+    view = bank_app(Bank()).view(version=1, name="odd")(lambda _, event: state)
     records = [Scribe(0).record("ticket", next(story("ticket", 1)))]
     with pytest.raises(remit.RemitError, match=why):
         fold(custom.Custom(view, Vault(Blobs(tmp_path))), records)
