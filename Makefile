@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: chaos demo fuzz lint replay simulate test
+.PHONY: release-record chaos demo fuzz lint replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -20,6 +20,10 @@ chaos: | $(UV)
 # SEEDS=10000 runs that many, and SEED=42 only that one.
 simulate: | $(UV)
 	$(RUN) python -m tests.simulation $(if $(SEED),--first $(SEED) --seeds 1,--seeds $(or $(SEEDS),1000))
+
+# Adds tests/compatibility/releases/VERSION, which every later release must stay true to.
+release-record: | $(UV)
+	$(RUN) python -m tests.compatibility.record
 
 lint: | $(UV)
 	$(RUN) ruff check

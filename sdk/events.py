@@ -54,6 +54,7 @@ from remit.schemas.restoring import Suspected
 from remit.schemas.stops import (
     HumanAnswered,
     Parked,
+    Rebuffed,
     StopReminded,
     TaskEnded,
     TaskExtended,
@@ -117,6 +118,7 @@ __all__ = [
     "ProbeAnswered",
     "ProbeOrdered",
     "Proposed",
+    "Rebuffed",
     "Recalled",
     "Rehearsed",
     "Rejected",

@@ -6,6 +6,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.api.support import begin, frames, refund, refusal, served_on_kafka
+from tests.api.test_pages import blocks
 from tests.bank import bank_app
 from tests.domain.wallet import deposit, wallet_app
 
@@ -82,6 +83,9 @@ async def test_a_stock_deserializer_reads_decisions_and_their_events(settings):
         await deposit(api.client, "w", 5)
         where = settings.bootstrap, settings.topic("events"), f"{api.address}/registry"
         bodies, latest = await asyncio.to_thread(read_with_stock_tools, *where)
+        page = {"address": api.address, "kafka": settings.kafka, "topic": settings.topic("events")}
+        await asyncio.to_thread(exec, blocks("subscribers.md")[1], page)
+    assert page["decision"]["namespace"] == settings.namespace
     assert bodies["remit.Proposed"]["tool"] == "deposit"
     assert bodies["shop.Deposited"]["inline"] == b'{"cents":5}'
     assert latest == 3

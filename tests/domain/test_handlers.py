@@ -118,8 +118,7 @@ async def test_a_decider_without_the_version_refuses_only_that_command():
         await runtime.client.human("admin").apply(newer)
         assert (await refusal_of(run.step("a").call("spend", cents=1))).code == "handler_missing"
         assert await run.step("b").call("deposit", cents=1) == 2
-        runtime._log.handlers = newer.handlers()
-        runtime._log.restart()
+        await runtime.restart(newer)
         assert await run.step("a").call("spend", cents=1) == 3
 
 

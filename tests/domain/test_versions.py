@@ -46,12 +46,6 @@ def later_app():
     return app
 
 
-async def deploy(runtime, app):
-    runtime._log.handlers = app.handlers()
-    runtime._log.restart()
-    await runtime.client.human("admin").apply(app)
-
-
 async def test_handlers_subscribers_and_views_get_old_data_at_the_latest_version():
     app = later_app()
 
@@ -61,7 +55,7 @@ async def test_handlers_subscribers_and_views_get_old_data_at_the_latest_version
 
     async with remit.testing.runtime(first.wallet_app()) as runtime:
         await deposit(runtime.client, "w", 5)
-        await deploy(runtime, app)
+        await runtime.restart(app)
         await deposit(runtime.client, "w", 7)
         async with runtime.client.task("w", agent="a") as run:
             reading = await run.step("look").call(app.tools["balance"])
@@ -74,7 +68,7 @@ async def test_handlers_subscribers_and_views_get_old_data_at_the_latest_version
 async def test_code_that_is_rolled_back_never_overwrites_a_newer_state():
     async with remit.testing.runtime(later_app()) as runtime:
         await deposit(runtime.client, "w", 5)
-        await deploy(runtime, first.wallet_app())
+        await runtime.restart(first.wallet_app())
         with pytest.raises(remit.RefusalError, match="handler_missing: Wallet version 2 is newer"):
             await deposit(runtime.client, "w", 6)
 

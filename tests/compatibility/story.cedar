@@ -1,0 +1,11 @@
+@id("everything")
+@unattended
+permit (principal, action, resource);
+
+@id("large-refund")
+forbid (principal, action == Action::"refund", resource)
+when { context.args.cents > 5000 && !context.approvals.contains("supervisor") };
+
+@id("never-thirteen")
+forbid (principal, action == Action::"refund", resource)
+when { context.args.cents == 13 };
