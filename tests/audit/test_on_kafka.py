@@ -1,27 +1,25 @@
 """The verbs as an operator runs them, on real servers."""
 
 import asyncio
-import json
 import logging
 import secrets
 import shutil
 
 import fastavro
 import pytest
-from click.testing import CliRunner
 from pydantic import SecretStr
 from redis import Redis
 
 import remit
-from remit.cli import main
 from remit.infra.kafka import LocalKafka
 from remit.insight.audit.exporting import latest_seals
 from remit.kernel.ports import wall_clock
 from remit.projections.queries import Views
 from remit.projections.rebuild import rebuild
 from remit.streams import log
+from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
-from tests.cluster import environment, eventually, fresh_settings, running, serving
+from tests.cluster import eventually, fresh_settings, running, serving
 
 PERSON, PLANTED = "pat@example.com", "PLANTED-" + secrets.token_hex(8)
 BIG = {"paid-since": 6_000, "never-paid": 7_000}
@@ -33,13 +31,6 @@ def second(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kafka")
     with LocalKafka(folder) as kafka:
         yield kafka
-
-
-async def cli(settings, *words, code=0, **env):
-    run = CliRunner(env=environment(settings) | env).invoke
-    result = await asyncio.to_thread(run, main, [*map(str, words)], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return json.loads(result.stdout) if "--json" in words else result.output
 
 
 async def digests(settings, app):
