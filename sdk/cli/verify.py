@@ -50,6 +50,8 @@ def command(
                 "of `remit export --public-key`, and pass that as --key."
             )
         report = bundle.verify_bundle(read, signers)
+        if kept:
+            report.cannot("Growth since your seals: that takes the whole log, not a bundle.")
     else:
         source: Source = Archive(path) if path else Cluster(Settings.load())
         trust = Trust.of(Settings.load(namespace=source.namespace), pinned, kept)
