@@ -1,0 +1,38 @@
+"""Real agents repeat some calls honestly. A tight setting must still let them all through."""
+
+import json
+
+from remit.schemas.budgets import Budget
+from remit.schemas.intents import Claim, Propose, Report
+from remit.schemas.keys import WORKER
+from remit.schemas.tasks import StartRun
+from tests.kernel.scene import TASK, Scene, key, tool, value
+from tests.shop.test_recorded_runs import TOOLS, WRITES, corpus  # noqa: F401
+
+ANYTHING = json.dumps({"type": "object"})
+
+
+def is_stopped(scene, session, calls, budget):
+    scene.given(StartRun(TASK, budget=budget), session=session)
+    for number, call in enumerate(calls):
+        proposal = Propose(TASK, 1, step := str(number), call.tool, value(call.arguments))
+        if scene.when(proposal, session=session).refusals:
+            return True
+        op, outcome = key(step, session), "refused" if call.refused else "done"
+        claims = [Claim(op, f"{call.tool}-1", op)] * (call.tool in WRITES)
+        report = Report(op, 1, outcome, value(call.result))
+        scene.given(*claims, report, by=WORKER, session=session)
+    return False
+
+
+def test_no_recorded_run_is_taken_for_a_loop_at_the_documented_setting(corpus):  # noqa: F811
+    safety = {name: "external" if name in WRITES else "read" for name in TOOLS}
+    scene = Scene(*(tool(name, safety=safety[name], args_schema=ANYTHING) for name in TOOLS))
+    stopped = {
+        most: sum(
+            is_stopped(scene, f"{most} {n}", run.calls, Budget(repeats=most, refusals=most))
+            for n, run in enumerate(corpus.runs)
+        )
+        for most in (1, 2, 3, 5)
+    }
+    assert stopped == {}
