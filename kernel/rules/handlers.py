@@ -48,7 +48,7 @@ def _summon(draft: Draft, summons: Summons) -> None:
         draft.emit(m.TaskSuspended(task.agent, task.name, at_once=False))
     elif summons.has_started:
         _fail(draft, task, summons, draft.say("No report came by the deadline."))
-    elif handler is None or summons.tries >= timing.MAX_ORDERS:
+    elif handler is None or stops.has_no_worker(draft, summons):
         stops.stop(draft, task, "handler", "No worker has run its handler.")
     else:
         due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, summons.tries)
@@ -60,14 +60,14 @@ def _summon(draft: Draft, summons: Summons) -> None:
 def suspend(draft: Draft, command: m.Suspend) -> None:
     task = running_task(draft, command.task, command.run)
     require(not task.parent, Refusal.MALFORMED_COMMAND, "suspend the task at the top")
-    if task.is_finished:
-        return
+    summons = draft.session.find(Summons, task.key)
+    if task.is_finished or (summons and not summons.has_started):
+        return  # summoning it afresh would forget its failures
     require_handler(draft, task.agent)
     awaited = (draft.session.find(Op, key) for key in command.awaited)
     has_news = any(op and op.is_final for op in awaited)
     is_waiting = not has_news and _is_waiting(draft, task)
-    summons = draft.session.find(Summons, task.key)
-    if summons and summons.has_started and not (has_news or is_waiting):
+    if summons and not (has_news or is_waiting):
         _fail(draft, task, summons, draft.say("It returned, and its task is not complete."))
     else:
         draft.emit(m.TaskSuspended(task.agent, task.name, at_once=not is_waiting))

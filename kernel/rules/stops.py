@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from remit.kernel import timing
 from remit.kernel.draft import Draft, wakes
 from remit.kernel.rows import Task
 from remit.kernel.rules import notices
-from remit.kernel.task_rows import lineage
+from remit.kernel.task_rows import Summons, Verifying, lineage
 from remit.policy.grants import OPERATOR
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
@@ -48,6 +49,11 @@ def require_going(draft: Draft, task: Task) -> None:
         )
         if each.stopped:
             raise refusal_for(each.stopped)
+
+
+def has_no_worker(draft: Draft, work: Summons | Verifying) -> bool:
+    """A timer that fires early says the opposite: a worker has just arrived."""
+    return work.tries >= timing.MAX_ORDERS and (work.due_ms or 0) <= draft.now_ms
 
 
 def out_of_time(task: Task) -> str:

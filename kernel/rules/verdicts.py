@@ -65,7 +65,7 @@ def _order(draft: Draft, task: Task, claim: Verifying) -> None:
 @wakes(Verifying)
 def _wake_claim(draft: Draft, claim: Verifying) -> None:
     task = draft.session.get(Task, claim.key)
-    if claim.tries >= timing.MAX_ORDERS and not task.stopped:
+    if stops.has_no_worker(draft, claim) and not task.stopped:
         stops.stop(draft, task, "verifier", f"No worker has run its verifier, {claim.verifier}.")
     else:
         _order(draft, task, claim)

@@ -17,12 +17,15 @@ SHORT_KEY = 8
 
 # What to say of an event, from its fields. A type that is not here is shown with all of them.
 _PHRASES = {
-    "Approved": ("approved", "by {by} as {role}"),
     "ApprovalsVoided": ("voided", "the facts changed, so its approvals lapse"),
+    "Approved": ("approved", "by {by} as {role}"),
+    "Assigned": ("assigned", "{name} to agent:{agent} by {by} {schedule}"),
+    "AssignmentDue": ("due", "task {task} {skipped}"),
     "AttemptFailed": ("retrying", "attempt {attempt} did not happen: {reason}"),
     "AttemptGranted": ("sending", "attempt {attempt}"),
     "Authorised": ("allowed", "by rule {rule}"),
     "BecameAmbiguous": ("ambiguous", "attempt {attempt}: {reason}"),
+    "Checkpointed": ("saved", "a checkpoint after step {name}: files {snapshot:.8}"),
     "CompletionClaimed": ("claimed", "that task {task} is done"),
     "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
@@ -31,8 +34,11 @@ _PHRASES = {
     "Executed": ("executed", "{result} {evidence}"),
     "FactsFetched": ("facts", "{facts}"),
     "Failed": ("failed", "{reason}"),
+    "HandlerFailed": ("retrying", "the handler of task {task} {error}"),
     "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
+    "HumanAnswered": ("skipped", "its question is already answered {note}"),
     "Journalled": ("recorded", "{name}: {value}"),
+    "Parked": ("parked", "it costs more than task {task} has left"),
     "ProbeAnswered": ("probed", "attempt {attempt}: {outcome}"),
     "Proposed": ("proposed", "{tool} {args} (step {name})"),
     "Recalled": ("skipped", "{name} is already recorded"),
@@ -40,20 +46,27 @@ _PHRASES = {
     "ReleaseRequested": ("released", "its share of the limits"),
     "ReservationRequested": ("reserving", "{holds}"),
     "Resolved": ("resolved", "by {by}: attempt {attempt} {happened}"),
-    "RunStarted": ("run", "{run} of task {task} by agent:{agent}"),
+    "RunStarted": ("run", "{run} of task {task} by agent:{agent}{committed}"),
     "Skipped": ("skipped", "step {step} is already {status}"),
+    "StateCommitted": ("committed", "version {version} of the state of agent:{agent}: {state}"),
     "TaskCompleted": ("completed", "task {task} {summary}"),
     "TaskEnded": ("ended", "task {task} was {how} by {by} {note}"),
     "TaskExtended": ("extended", "task {task} by {by} {note}"),
     "TaskStopped": ("stopped", "task {task}: {reason} {detail}"),
+    "TaskSuspended": ("suspended", "task {task} is left to its handler"),
     "UndoRequested": ("undo", "requested"),
     "VerdictGiven": ("verdict", "{passed} by {verifier} {reasons}"),
 }
 _BOOKKEEPING = {
     "Described",
     "Dispatched",
+    "Earmarked",
     "FactsOrdered",
+    "HandlerDismissed",
+    "HandlerOrdered",
+    "HandlerStarted",
     "ProbeOrdered",
+    "Rebuffed",
     "ReleaseConfirmed",
     "ReservationConfirmed",
     "SessionOpened",
@@ -61,6 +74,7 @@ _BOOKKEEPING = {
     "VerdictRecalled",
 }
 _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
+_OPENED |= {"error", "schedule", "state"}
 _CHOICES: dict[str, dict[object, str]] = {
     "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
     "how": {"taken_over": "taken over", "cancelled": "cancelled"},
@@ -144,6 +158,10 @@ def _words(field: str, value: Json) -> str:
         return "" if value in (None, "", []) else pairs(value, _MOST)
     if field in _CHOICES:
         return _CHOICES[field].get(value, "")
+    if field == "committed":
+        return f", from a checkpoint with {value:,} committed" if value else ""
+    if field == "skipped":
+        return f"is skipped: {value}" if value else ""
     if field == "holds":
         return ", ".join(f"{hold['amount']} of limit {hold['limit']}" for hold in value)
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)

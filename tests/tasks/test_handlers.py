@@ -123,12 +123,24 @@ async def test_a_handler_killed_with_its_worker_is_run_again(start, app, bank):
     assert (bank.amounts, len(runtime.events("ticket", "TaskCompleted"))) == ([1], 1)
 
 
-@pytest.mark.parametrize(("divisor", "error"), [(0, "ZeroDivisionError"), (1, "is not complete")])
-async def test_a_handler_that_gets_nowhere_gets_a_human(start, app, divisor, error):
-    @app.handler
-    async def useless(run):
-        return 1 / divisor
+async def raises(run):
+    raise OSError("no model")
 
+
+async def returns(run):
+    pass
+
+
+async def suspends(run):
+    await run.suspend()
+
+
+@pytest.mark.parametrize(
+    ("handler", "error"),
+    [(raises, "no model"), (returns, "is not complete"), (suspends, "is not complete")],
+)
+async def test_a_handler_that_gets_nowhere_gets_a_human(start, app, handler, error):
+    app.handler(handler)
     runtime = await start(app)
     await runtime.client.human().assign("ticket", agent="support")
     await runtime.advance(HOUR)

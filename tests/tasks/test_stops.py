@@ -2,10 +2,11 @@ import pytest
 
 import remit
 from remit import Budget
-from remit.schemas.budgets import Spend
+from remit.schemas.assignments import Assign
+from remit.schemas.budgets import AgentSpec, Spend
 from remit.schemas.control import NOTIFY
-from remit.schemas.stops import AskHuman, EndTask, ExtendTask
-from remit.schemas.tasks import StartRun
+from remit.schemas.stops import AskHuman, EndTask, ExtendTask, TaskStopped
+from remit.schemas.tasks import Complete, StartRun
 from remit.schemas.verdicts import ReportVerdict
 from tests.kernel.scene import AGENT, CLERK, LEAD, WORKER, Scene, tool, value
 from tests.tasks.support import TICKET, pay, stopped_by, ticket
@@ -35,6 +36,20 @@ def test_only_an_operator_answers_a_stop(command, by, refusal):
 def test_an_agent_cannot_give_a_verdict():
     verdict = ReportVerdict("support", "ticket", 1, "passed", None, None)
     Scene().given(StartRun("ticket")).when(verdict).then_refused("only_workers_report")
+
+
+@pytest.mark.parametrize(
+    ("work", "by", "cause"),
+    [
+        (Complete("ticket", 1, value("done")), AGENT, "verifier"),
+        (Assign(agent="support", name="duty"), LEAD, "handler"),
+    ],
+)
+def test_work_that_no_worker_takes_up_gets_a_human(work, by, cause):
+    scene = Scene(agents=(AgentSpec(verifier="check", handler="work"),))
+    scene.given(StartRun("ticket")).given(work, by=by)
+    events = [event for _ in range(10) for event in scene.at_next_timer().events]
+    assert [event.cause for event in events if type(event) is TaskStopped] == [cause]
 
 
 def test_an_answer_to_an_earlier_stop_does_not_answer_a_later_one():
