@@ -1,5 +1,15 @@
 """Every event that Remit itself records, for subscribers and views to match on."""
 
+from remit.schemas.assignments import (
+    Assigned,
+    AssignmentDue,
+    HandlerDismissed,
+    HandlerFailed,
+    HandlerOrdered,
+    HandlerStarted,
+    TaskSuspended,
+    Unassigned,
+)
 from remit.schemas.domains import DomainAdvanced
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.erasure import Erased, ErasureBegan
@@ -81,6 +91,8 @@ __all__ = [
     "ApprovalsVoided",
     "Approved",
     "ArtifactRecorded",
+    "Assigned",
+    "AssignmentDue",
     "AttemptFailed",
     "AttemptGranted",
     "Authorised",
@@ -105,6 +117,10 @@ __all__ = [
     "FactsFetched",
     "FactsOrdered",
     "Failed",
+    "HandlerDismissed",
+    "HandlerFailed",
+    "HandlerOrdered",
+    "HandlerStarted",
     "Held",
     "HumanAnswered",
     "Journalled",
@@ -141,6 +157,8 @@ __all__ = [
     "TaskEnded",
     "TaskExtended",
     "TaskStopped",
+    "TaskSuspended",
+    "Unassigned",
     "UndoRequested",
     "VerdictAwaited",
     "VerdictGiven",

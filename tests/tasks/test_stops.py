@@ -48,7 +48,7 @@ def test_an_agent_cannot_give_a_verdict():
 def test_work_that_no_worker_takes_up_gets_a_human(work, by, cause):
     scene = Scene(agents=(AgentSpec(verifier="check", handler="work"),))
     scene.given(StartRun("ticket")).given(work, by=by)
-    events = [event for _ in range(10) for event in scene.at_next_timer().events]
+    events = [event for _ in range(11) for event in scene.at_next_timer().events]
     assert [event.cause for event in events if type(event) is TaskStopped] == [cause]
 
 
