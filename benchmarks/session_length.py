@@ -26,7 +26,7 @@ CAPS = Budget(steps=10**9, money=10**12, tokens=10**9, seconds=10**6, repeats=5)
 
 
 class Decider:
-    def __init__(self, store) -> None:
+    def __init__(self, store: SqliteStore) -> None:
         self.scene = scene = Scene(tool(cost="cents"), agents=(AgentSpec(budget=CAPS),))
         self.ledger = Ledger(0, scene.keyring, store, Position())
         self._partition = Partition(self.ledger, 1, scene.vault, lambda: scene.control)
@@ -56,8 +56,7 @@ class Decider:
         batch = self._partition.turn([record], scene.control, scene.now_ms, timers=False)
         took_s = time.process_time() - began_s
         assert b"accepted" in batch.decisions[0].value, f"{intent} was refused"
-        if isinstance(store := self.ledger.store, SqliteStore):
-            store.committed(self.ledger.position, 0, len(batch.decisions[0].value))
+        self.ledger.store.committed(self.ledger.position, 0, len(batch.decisions[0].value))
         return took_s
 
 
