@@ -8,7 +8,7 @@ tasks_test.json) and `traces/tau_retail_*.jsonl` (one run a line, in OpenAI chat
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -98,11 +98,23 @@ def load_corpus(folder: Path | None = None) -> Corpus:
     traces = sorted(folder.glob("traces/tau_retail_*.jsonl"))
     if not traces or not (shop / "tasks_test.json").is_file():
         raise NoCorpus(f"{folder} needs tau_retail/tasks_test.json and traces/tau_retail_*.jsonl.")
-    listed = json.loads((shop / "tasks_test.json").read_text(encoding="utf-8-sig"))
-    tasks = {task.id: task for task in map(_task, listed)}
-    lines = (line for path in traces for line in path.read_text("utf-8-sig").split("\n"))
-    runs = [_run(json.loads(line), tasks) for line in lines if line.strip()]
+    with _reading(listed := shop / "tasks_test.json"):
+        tasks = {task.id: task for task in map(_task, json.loads(listed.read_text("utf-8-sig")))}
+    runs: list[Run] = []
+    for path in traces:
+        with _reading(path):
+            lines = path.read_text("utf-8-sig").split("\n")
+            runs += [_run(json.loads(line), tasks) for line in lines if line.strip()]
     return Corpus(shop, load_catalogue(shop), runs)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        why = f"{type(error).__name__}: {error}"
+        raise NoCorpus(f"Cannot read {path} ({why}). docs/shop.md gives the format.") from None
 
 
 def _task(task: Record) -> Task:

@@ -69,3 +69,15 @@ def test_a_missing_corpus_is_explained(tmp_path, monkeypatch):
         load_corpus()
     with pytest.raises(NoCorpus, match="needs tau_retail"):
         load_corpus(tmp_path)
+
+
+@pytest.mark.parametrize("line", ['{"id": "cut sho', "[]", "{}"])
+def test_a_damaged_trace_file_is_named(tmp_path, line):
+    for name, text in {
+        "tau_retail/tasks_test.json": "[]",
+        "traces/tau_retail_a.jsonl": line,
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    with pytest.raises(NoCorpus, match=r"Cannot read .*tau_retail_a\.jsonl"):
+        load_corpus(tmp_path)
