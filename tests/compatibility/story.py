@@ -125,7 +125,7 @@ async def _erasure(runtime, client, sam, bank):
             await run.step("who").call("identify", customer=subject)
             await run.step("in").call("deposit", cents=1)
             await run.complete()
-    key_id = await client.subject_key("forgotten")
+    key_id = runtime.events("forgotten", "SessionOpened")[0].key_id
     client.vault.blobs.delete(key_name(key_id))
     await sam._ask("forgotten", Erase(key_id, destroyed=True))
 
