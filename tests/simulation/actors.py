@@ -35,6 +35,8 @@ class Agent(Actor):
         store = self._topics.replicas[partition_of(session, PARTITIONS)].store
         favourite, pace_s = dice.choice(KINDS), dice.choice([0.2, 1, 6])
         steps = [self._step(f"step-{n}", favourite) for n in range(dice.randint(3, 7))]
+        if dice.random() < 0.2:  # a burst on a tool with no limit, which makes workers offer claims
+            steps, pace_s = [(name, "fence", args | {"cents": 5}) for name, _, args in steps], 0.3
         keys = [operation_key(KEYRING.namespace, session, "support", TASK, s[0]) for s in steps]
         await asyncio.sleep(dice.up_to(5))
         while not all((session, key) in store.ops for key in keys) or dice.strikes("rerun", 0.3):

@@ -37,14 +37,18 @@ class Receiver:
         self.on_write(op.key)
         pause_s = dice.up_to(TIMEOUT_S - 0.01) if dice.strikes("slow send", 0.3) else 0.001
         send_at_s = now_s() + pause_s
-        await asyncio.sleep(pause_s)
-        if now_s() > send_at_s + 0.001:
-            # Only a fence is promised to hold against a request sent by a worker that froze.
-            if kind != "fence":
-                raise ConnectionError("closed while the worker was frozen")
-            dice.seen["sent after a freeze"] += 1
-
         reply, travel_s = asyncio.get_running_loop().create_future(), 0.01
+        try:
+            await asyncio.sleep(pause_s)
+        finally:
+            # A thawed worker sends before its time-out can fire. Only a fence promises to hold.
+            was_frozen = now_s() > send_at_s + 0.001
+            if was_frozen and kind == "fence":
+                dice.seen["sent after a freeze"] += 1
+                later(travel_s, self._apply, request)
+        if was_frozen:
+            raise ConnectionError("closed while the worker was frozen")
+
         if dice.strikes("late landing", 0.25):
             is_unbounded = kind == "fence" and dice.random() < 0.5
             travel_s = dice.up_to(LONGEST_DELAY_S if is_unbounded else SETTLE_S)

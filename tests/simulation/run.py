@@ -57,7 +57,7 @@ class World:
         self._servers = [asyncio.create_task(each) for each in work]
         self._agents = [
             asyncio.create_task(Agent(topics, dice).run(f"ticket-{number}"))
-            for number in range(dice.randint(1, 4))
+            for number in range(dice.randint(1, 3))
         ]
         try:
             await self._storm()

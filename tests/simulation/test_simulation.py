@@ -10,7 +10,7 @@ from tests.simulation.app import KINDS
 from tests.simulation.run import Violation, simulate
 from tests.simulation.sabotage import SAFEGUARDS
 
-SEEDS, BATCH = 200, 50
+SEEDS, BATCH = 200, 100
 
 # A simulation that never reaches these would pass and prove nothing.
 MUST_HAPPEN = {
