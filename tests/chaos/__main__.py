@@ -15,7 +15,8 @@ from tests.chaos.run import run
 @click.option("--seed", type=int, default=lambda: secrets.randbelow(10**6), help="Default: random.")
 @click.option("--writes", type=click.IntRange(min=1), default=10_000, show_default=True)
 @click.option("--rounds", type=click.IntRange(min=1), default=10, help="Faults of each kind.")
-def main(seed, writes, rounds):
+@click.option("--keep", is_flag=True, help="Keep the logs even if all holds.")
+def main(seed, writes, rounds, keep):
     """Break a real Remit in every way while it writes, and count at the receiver."""
     folder = Path(tempfile.mkdtemp(prefix="remit-chaos-"))
     logging.basicConfig(filename=folder / "harness.log")
@@ -27,11 +28,13 @@ def main(seed, writes, rounds):
         click.echo(f"\n{ending}")
     click.echo(
         f"\n{'Held' if result.has_held else 'FAILED'}: seed {seed}, {result.took_s:.0f} s, "
-        f"{result.unfinished_tasks} tasks unfinished, {len(result.exits)} unplanned exits."
+        f"{result.unfinished_tasks} tasks unfinished, {len(result.exits)} unplanned exits, "
+        f"views {'healed' if result.views_healed else 'behind'}."
     )
     if not result.has_held:
         raise SystemExit(1)
-    shutil.rmtree(folder)
+    if not keep:
+        shutil.rmtree(folder)
 
 
 main()

@@ -7,6 +7,8 @@ from collections import Counter
 from contextlib import suppress
 
 import remit
+from remit.projections.queries import Views
+from remit.projections.reader import ViewBehind
 from tests.chaos.faults import FAULTS
 from tests.chaos.human import Operator
 from tests.chaos.stage import staged
@@ -41,15 +43,16 @@ async def run(folder, *, seed, writes, rounds, say=lambda _: None):
                 done = len(stage.board.done()) * WRITES_PER_TASK
                 say(f"{time.monotonic() - began_s:4.0f} s {done:6,} done  {number:3}. {kind}")
             await asyncio.gather(*striker.healing)
-            with suppress(AssertionError):  # the tally says what is left
-                await eventually(lambda: is_over(stage, tasks), STUCK_AFTER_S)
+            await drain(stage, tasks, say)
         finally:
             for task in background:
                 task.cancel()
         counts = await stage.ask_receiver("counts")
         result = await asyncio.to_thread(tally, stage, tasks, counts)
+        with suppress(AssertionError):
+            result.views_healed = await eventually(lambda: views_show_done(stage, tasks), 120)
     result.faults = dict(struck) | {f"receiver {k}": n for k, n in counts["mischief"].items()}
-    result.seed, result.took_s = seed, time.monotonic() - began_s
+    result.took_s = time.monotonic() - began_s
     return result
 
 
@@ -90,5 +93,19 @@ async def supervise(stage):
         stage.revive()
 
 
-async def is_over(stage, tasks):
-    return len(stage.board.done()) == tasks and not (await stage.ask_receiver("pulse"))["busy"]
+async def drain(stage, tasks, say):
+    """Until all is done and nothing can still land, or nothing more gets done."""
+    say("The faults have healed. Waiting for what is left.")
+    done, give_up_s = -1, 0
+    while done < tasks or (await stage.ask_receiver("pulse"))["busy"]:
+        await asyncio.sleep(0.25)
+        if done < (done := len(stage.board.done())):
+            give_up_s = time.monotonic() + STUCK_AFTER_S
+        elif time.monotonic() > give_up_s:
+            return
+
+
+async def views_show_done(stage, tasks):
+    with suppress(ViewBehind):
+        async with Views(stage.settings) as views:
+            return (await views.sessions(status="completed", limit=1)).total == tasks

@@ -19,7 +19,7 @@ from tests.cluster import ROOT, apply, environment, fresh_settings, role_process
 
 PARTITIONS = 6
 CLIENTS = 2
-ROLES = {"decider": 2, "outbox": 2}
+ROLES = {"decider": 2, "outbox": 2, "projector": 1}
 # Kafka's own nine seconds to miss a broker would leave little time for anything else.
 QUICK_FAILOVER = {"broker.session.timeout.ms": "3000", "broker.heartbeat.interval.ms": "500"}
 

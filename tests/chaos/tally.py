@@ -23,16 +23,16 @@ class Result:
     unfinished_tasks: int
     exits: list[str]
     faults: dict[str, int] = field(default_factory=dict)
-    seed: int = 0
+    views_healed: bool = False
     took_s: float = 0
 
     @property
     def has_held(self):
         is_clean = not any(row[name] for row in self.rows.values() for name in BAD)
-        return is_clean and not self.unfinished_tasks and not self.exits
+        return is_clean and self.views_healed and not self.unfinished_tasks and not self.exits
 
     def tables(self):
-        faults, rows = Table("Fault", box=None), Table("Receiver offers", box=None)
+        faults, rows = Table("Fault", box=None), Table("Receiver", box=None)
         faults.add_column("Times", justify="right")
         for kind, count in sorted(self.faults.items(), key=lambda each: each[0].lower()):
             faults.add_row(kind, f"{count:,}")

@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 from remit.infra.process import Child
+from remit.projections.queries import Views
 from remit.schemas.operations import AttemptGranted, BecameAmbiguous, Executed
 from tests.cluster import ROOT, environment, eventually, start_ready
 from tests.streams import till
@@ -41,7 +42,7 @@ async def test_sigterm_under_load_leaves_nothing_in_doubt(client, settings):
 async def test_two_of_each_role_share_the_partitions_through_a_rolling_restart(
     client, settings, processes
 ):
-    everyone = processes(*["decider", "outbox"] * 2)
+    everyone = processes(*["decider", "outbox", "projector"] * 2)
     await start_ready(*everyone)
     async with load(client, wait_s=0.1) as begun:
         for child in everyone:
@@ -52,3 +53,11 @@ async def test_two_of_each_role_share_the_partitions_through_a_rolling_restart(
         await more_are_paid()
     assert till.paid() == begun
     assert events(settings, BecameAmbiguous) == []
+
+    async with Views(settings) as views:
+
+        async def show_each_payment_once():
+            sessions = [await views.session(f"task-{number}") for number in begun]
+            return all(session and session.executed == 1 for session in sessions)
+
+        await eventually(show_each_payment_once)
