@@ -1,5 +1,6 @@
 """Every Kafka client is configured here, since each library's defaults are unsafe for a ledger."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -70,6 +71,22 @@ def async_producer(settings: Settings) -> AIOKafkaProducer:
     )
 
 
+class _AsyncConsumer(AIOKafkaConsumer):  # type: ignore[misc]
+    async def stop(self) -> None:
+        """While a broker is down, aiokafka cancels its own retry and raises that at the caller."""
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        try:
+            await super().stop()
+        except asyncio.CancelledError:
+            if task.cancelling() > cancellations:
+                raise
+            for fetch in self._fetcher._pending_tasks:
+                fetch.cancel()
+            await self._client.close()
+
+
 def async_consumer(settings: Settings, **config: Any) -> AIOKafkaConsumer:
     defaults = {
         "isolation_level": "read_committed",
@@ -77,7 +94,7 @@ def async_consumer(settings: Settings, **config: Any) -> AIOKafkaConsumer:
         "auto_offset_reset": "none",
         "request_timeout_ms": 10_000,
     }
-    return AIOKafkaConsumer(**pythonic(settings) | defaults | config)
+    return _AsyncConsumer(**pythonic(settings) | defaults | config)
 
 
 def async_member(settings: Settings, group: str, **config: Any) -> AIOKafkaConsumer:

@@ -1,5 +1,6 @@
 """Reading a topic in bulk: for restoring a decider, rebuilding a view, or an audit."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
@@ -14,6 +15,7 @@ from remit.streams import clients, topics
 from remit.streams.settings import Settings, Topic
 
 _BATCH = 2000
+_HOPELESS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
 
 class LostRecords(RemitError):
@@ -60,11 +62,17 @@ def ends(
 
 
 def end_of(consumer: Consumer, topic: str, partition: int) -> int:
-    where = TopicPartition(topic, partition)
-    marks = consumer.get_watermark_offsets(where, timeout=topics.TIMEOUT_S)
-    if marks is None:
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-    return marks[1]
+    """librdkafka asks one broker once, so this asks again while the partition changes leader."""
+    where, give_up_s = TopicPartition(topic, partition), time.monotonic() + topics.TIMEOUT_S
+    while True:
+        try:
+            if marks := consumer.get_watermark_offsets(where, timeout=topics.TIMEOUT_S):
+                return marks[1]
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        except KafkaException as error:
+            if error.args[0].code() in _HOPELESS or time.monotonic() > give_up_s:
+                raise
+            time.sleep(0.1)
 
 
 def read(

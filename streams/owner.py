@@ -182,7 +182,10 @@ class Owner(threading.Thread):
         _produce(producer, events, batch.decisions[-1], on_delivery=delivered)
         for record in batch.orders:
             _produce(producer, outbox, record)
-        producer.flush(_KAFKA_TIMEOUT_S)
+        try:
+            producer.flush(_KAFKA_TIMEOUT_S)
+        except SystemError as error:  # how it reports being fenced while it calls `delivered`
+            raise error.__cause__ or error from None
         landed = fates[0] if fates else KafkaError(KafkaError._TIMED_OUT)
         if isinstance(landed, KafkaError):
             raise KafkaException(landed)

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
@@ -86,3 +87,17 @@ def test_the_control_topic_is_read_whole_past_an_error_and_a_marker(settings, be
         while log.take is not take:
             follower.keep_fresh()
         assert list(follower.refresh().voids) == [0]
+
+
+async def test_a_reader_closes_quietly_while_a_fetch_waits_to_be_retried(settings):
+    async with clients.async_consumer(settings) as reader:
+        reader._fetcher._pending_tasks.add(backing_off := asyncio.create_task(asyncio.sleep(60)))
+    assert backing_off.cancelled()
+    assert not any(each.connected() for each in reader._client._conns.values())
+
+
+def test_the_end_of_a_partition_is_found_while_it_changes_leader():
+    consumer = mock.Mock()
+    moved = KafkaException(KafkaError(KafkaError.NOT_LEADER_FOR_PARTITION))
+    consumer.get_watermark_offsets.side_effect = [moved, (0, 7)]
+    assert log.end_of(consumer, "events", 0) == 7
