@@ -24,11 +24,11 @@ def main(seed, writes, rounds, keep):
     result = asyncio.run(run(folder, seed=seed, writes=writes, rounds=rounds, say=click.echo))
     for table in result.tables():
         Console().print("", table)
-    for ending in result.exits:
+    for ending in result.mishaps:
         click.echo(f"\n{ending}")
     click.echo(
         f"\n{'Held' if result.has_held else 'FAILED'}: seed {seed}, {result.took_s:.0f} s, "
-        f"{result.unfinished_tasks} tasks unfinished, {len(result.exits)} unplanned exits, "
+        f"{result.unfinished_tasks} tasks unfinished, {len(result.mishaps)} mishaps, "
         f"views {'healed' if result.views_healed else 'behind'}."
     )
     if not result.has_held:

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+from contextlib import suppress
 
 import redis
+from confluent_kafka import KafkaException
 
 from remit.streams import clients, log
 from tests.chaos.rewinding import publish_again
@@ -47,12 +49,13 @@ async def lose_broker(stage, kafka, luck):
     await asyncio.sleep(5)
     await asyncio.to_thread(broker.start)
     # Two replicas must hold each write, so a second loss before then would stop everything.
-    await eventually(lambda: asyncio.to_thread(is_replicated, stage.settings), 120)
+    await eventually(lambda: asyncio.to_thread(is_replicated, stage.settings), 300)
 
 
 def is_replicated(settings):
-    topics = clients.admin(settings).list_topics(timeout=30).topics.values()
-    return all(len(each.isrs) == 3 for topic in topics for each in topic.partitions.values())
+    with suppress(KafkaException):
+        topics = clients.admin(settings).list_topics(timeout=30).topics.values()
+        return all(len(each.isrs) == 3 for topic in topics for each in topic.partitions.values())
 
 
 async def flush_redis(stage, _, luck):
@@ -70,12 +73,18 @@ async def rewind(stage, _, luck):
             batches = log.read(stage.settings, topic, starts, stops)
             publish_again(stage.settings, topic, [each for batch in batches for each in batch])
 
-    await asyncio.gather(*(asyncio.to_thread(again, topic) for topic in ("commands", "outbox")))
+    def has_rewound():
+        with suppress(KafkaException):  # a broker may be down as well
+            again("commands")
+            again("outbox")
+            return True
+
+    await eventually(lambda: asyncio.to_thread(has_rewound), 300)
 
 
 async def come_back(stage, child):
     child.start()
-    await eventually(lambda: "ready" in child.output(), 180)
+    await eventually(lambda: "ready" in child.output(), 300)
 
 
 # Each kind, what it does, and whom it may strike.

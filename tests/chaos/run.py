@@ -42,7 +42,8 @@ async def run(folder, *, seed, writes, rounds, say=lambda _: None):
                 struck[kind] += 1
                 done = len(stage.board.done()) * WRITES_PER_TASK
                 say(f"{time.monotonic() - began_s:4.0f} s {done:6,} done  {number:3}. {kind}")
-            await asyncio.gather(*striker.healing)
+            endings = await asyncio.gather(*striker.healing, return_exceptions=True)
+            stage.mishaps += [f"A fault did not heal: {each!r}" for each in endings if each]
             await drain(stage, tasks, say)
         finally:
             for task in background:

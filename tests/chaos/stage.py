@@ -31,7 +31,7 @@ class Stage:
     board: Board
     receiver: httpx.AsyncClient
     cast: dict[str, list[Child]]
-    exits: list[str] = field(default_factory=list)
+    mishaps: list[str] = field(default_factory=list)  # such as a process that ended by itself
 
     async def ask_receiver(self, path):
         return (await self.receiver.get(path)).json()
@@ -42,7 +42,7 @@ class Stage:
             try:
                 child.check()
             except InfraError as ending:
-                self.exits.append(str(ending))
+                self.mishaps.append(str(ending))
                 child.start()
 
 

@@ -21,7 +21,7 @@ COLUMNS = ("writes", "requests", "in doubt", "by a human", *BAD)
 class Result:
     rows: dict[str, Counter]
     unfinished_tasks: int
-    exits: list[str]
+    mishaps: list[str]
     faults: dict[str, int] = field(default_factory=dict)
     views_healed: bool = False
     took_s: float = 0
@@ -29,7 +29,7 @@ class Result:
     @property
     def has_held(self):
         is_clean = not any(row[name] for row in self.rows.values() for name in BAD)
-        return is_clean and self.views_healed and not self.unfinished_tasks and not self.exits
+        return is_clean and self.views_healed and not self.unfinished_tasks and not self.mishaps
 
     def tables(self):
         faults, rows = Table("Fault", box=None), Table("Receiver", box=None)
@@ -64,7 +64,7 @@ def tally(stage, tasks, counts):
     for name, found in keys.items():
         for key in found:
             rows[tool_of[key]][name] += 1
-    return Result(rows, tasks - len(stage.board.done()), stage.exits)
+    return Result(rows, tasks - len(stage.board.done()), stage.mishaps)
 
 
 def checked_events(settings):
