@@ -86,7 +86,7 @@ class Ledger:
             causation=command.causation,
             correlation=command.correlation,
             control_offset=control.offset,
-            policy_version=control.policy.version,
+            policy_version=control.policy_for(session.name).version,
             kernel_version=KERNEL_VERSION,
             outcome="duplicate" if answer.duplicate_of else "refused" if refusal else "accepted",
             refusal=refusal.code if refusal else None,

@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from remit.policy import grants
 from remit.policy.cedar import Policy
 from remit.policy.contracts import Contract
 from remit.policy.grants import Grant
 from remit.policy.manifest import Manifest
+from remit.policy.rollout import Rollout
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Applied, Granted, Halted, Resumed, Revoked
 from remit.schemas.envelopes import ControlRecord, Record
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.keys import ROOT, Keyring, Purpose, read_signature
 from remit.schemas.model import Change
+from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 
 _VOIDS_KEPT = 256
 _NO_TOOLS = Manifest()
@@ -26,12 +30,19 @@ class Control:
     applied: Applied | None = None
     manifest: Manifest = _NO_TOOLS
     policy: Policy = field(default_factory=lambda: Policy("", _NO_TOOLS))
+    rollout: Rollout | None = None
+    replaced: str | None = None  # the policy before a promotion, for a rollback
+    shadowed: frozenset[str] = frozenset()  # agents
     # Old versions stay, for the operations that were proposed under them.
     versions: Mapping[str, Contract] = field(default_factory=dict)
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     voids: Mapping[int, RefusalError] = field(default_factory=dict)
+
+    def policy_for(self, session: str) -> Policy:
+        rollout = self.rollout
+        return rollout.candidate if rollout and rollout.governs(session) else self.policy
 
     def grant(self, key_id: str, now_ms: int) -> Grant:
         grant = self.grants.get(key_id)
@@ -78,6 +89,13 @@ class Control:
             case Applied():
                 _require_role(by, grants.ADMIN)
                 return self._applied(change)
+            case PolicyStaged() | PolicyPromoted() | PolicyRolledBack():
+                _require_role(by, grants.ADMIN)
+                return self._rolled(change)
+            case AgentShadowed(agent=agent):
+                _require_role(by, grants.ADMIN)
+                others_in = self.shadowed - {agent}
+                return replace(self, shadowed=others_in | {agent} if change.shadowed else others_in)
             case Granted() | Revoked() if by.actor != ROOT and not by.has_role(grants.ADMIN):
                 raise RefusalError(Refusal.ROLE_NOT_GRANTED, "only a human admin changes grants")
             case Granted(key_id=key_id):
@@ -96,6 +114,35 @@ class Control:
                 return replace(self, halts=others)
         raise RefusalError(Refusal.UNKNOWN_COMMAND, type(change).__name__)
 
+    def _rolled(self, change: PolicyStaged | PolicyPromoted | PolicyRolledBack) -> "Control":
+        applied, rollout = self.applied, self.rollout
+        if applied is None:
+            raise RefusalError(Refusal.NO_ROLLOUT, "no app is in force; see: remit apply")
+        match change:
+            case PolicyStaged():
+                candidate = Policy(change.policy, self.manifest)
+                is_new = candidate.version != self.policy.version
+                require(is_new, Refusal.INVALID_POLICY, "that policy is already in force")
+                return replace(self, rollout=Rollout(candidate, change.percent))
+            case PolicyPromoted() if rollout and rollout.candidate.version == change.version:
+                promoted = self._applied(structs.replace(applied, policy=rollout.candidate.source))
+                return replace(promoted, replaced=applied.policy)
+            case PolicyRolledBack() if rollout:
+                return replace(self, rollout=None)
+            case PolicyRolledBack() if self.replaced is not None:
+                return self._applied(structs.replace(applied, policy=self.replaced))
+        raise RefusalError(Refusal.NO_ROLLOUT, "there is no such candidate; see: remit rollout")
+
+    def _rollout_under(self, policy: Policy, manifest: Manifest) -> Rollout | None:
+        """A rollout outlives an apply, unless that puts its candidate in force."""
+        if self.rollout is None or self.rollout.candidate.version == policy.version:
+            return None
+        try:
+            return replace(self.rollout, candidate=Policy(self.rollout.candidate.source, manifest))
+        except RefusalError as why:
+            advice = "the candidate does not fit these tools; first: remit rollout back"
+            raise RefusalError(Refusal.INVALID_POLICY, f"{advice} ({why.detail})") from None
+
     def _applied(self, change: Applied) -> "Control":
         try:
             manifest = Manifest(change.tools, change.notes_schema)
@@ -108,6 +155,8 @@ class Control:
             applied=change,
             manifest=manifest,
             policy=policy,
+            rollout=self._rollout_under(policy, manifest),
+            replaced=self.replaced if policy.version == self.policy.version else None,
             versions={**self.versions, **versions},
         )
 

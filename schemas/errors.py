@@ -101,6 +101,7 @@ class Refusal(StrEnum):
 
     # The control topic.
     STALE_CONTROL = auto()
+    NO_ROLLOUT = "no_rollout"
     INVALID_POLICY = auto()
     INVALID_GRANT = auto()
 

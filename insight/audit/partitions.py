@@ -91,7 +91,7 @@ class PartitionAudit:
             self._control = self._control.after(self._changes.popleft(), keyring)
         control = self._control
         expect(
-            (control.offset, control.policy.version)
+            (control.offset, control.policy_for(decision.session).version)
             == (decision.control_offset, decision.policy_version),
             Flaw.NO_AUTHORITY,
             f"the control topic does not give its policy at offset {decision.control_offset}",

@@ -7,6 +7,7 @@ from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
 from remit.schemas.operations import Authorised, Denied, Held
+from remit.schemas.rollout import SHADOW, ShadowJudged
 
 
 def consider(draft: Draft, op: Op) -> None:
@@ -24,6 +25,8 @@ def verdict_on(draft: Draft, op: Op) -> Verdict:
 
 def judge(draft: Draft, op: Op) -> None:
     verdict = verdict_on(draft, op)
+    if draft.control.rollout and not op.approvals and verdict.rule != SHADOW:
+        _shadow(draft, op, verdict)
     if verdict.effect != "go":
         stop(draft, op, verdict)
         return
@@ -35,6 +38,23 @@ def judge(draft: Draft, op: Op) -> None:
         reservations.reserve(draft, draft.op(op.key))
     else:
         dispatch.dispatch(draft, draft.op(op.key), just_judged=True)
+
+
+def _shadow(draft: Draft, op: Op, enforced: Verdict) -> None:
+    """Record what the candidate would say, where it does not govern."""
+    control, session = draft.control, draft.session
+    if control.rollout and not control.rollout.governs(session.name):
+        candidate = control.rollout.candidate
+        would = questions.verdict_of(candidate, session, op, control, draft.opened)
+        draft.emit(
+            ShadowJudged(
+                key=op.key,
+                policy_version=candidate.version,
+                effect=would.effect,
+                rule=would.rule,
+                enforced=enforced.effect,
+            )
+        )
 
 
 def stop(draft: Draft, op: Op, verdict: Verdict) -> None:

@@ -4,13 +4,14 @@ from remit.kernel.opened import Opened
 from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules import notes
 from remit.kernel.state import Session
-from remit.policy.cedar import EVALUATION_ERROR, Question, Verdict
+from remit.policy.cedar import EVALUATION_ERROR, Policy, Question, Verdict
 from remit.policy.contracts import Contract
 from remit.policy.control import Control
 from remit.policy.shapes import Misfit
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import MAX_INTEGER
 from remit.schemas.keys import name_of
+from remit.schemas.rollout import SHADOW
 
 
 def amount(tool: Contract, path: str, op: Op, opened: Opened) -> int:
@@ -60,6 +61,21 @@ def barred(op: Op, control: Control) -> Verdict | None:
 
 
 def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Verdict:
+    """Every way to a write asks this last, so it is also what keeps an agent in shadow."""
+    verdict = verdict_of(control.policy_for(session.name), session, op, control, opened)
+    is_shadowed = op.agent in control.shadowed and op.safety == "external" and op.is_the_agents
+    if is_shadowed and verdict.effect != "deny":
+        fate = "gone ahead" if verdict.effect == "go" else "waited for a human"
+        reason = (
+            f"Its agent is in shadow, so it is not sent. By {verdict.rule}, it would have {fate}."
+        )
+        return Verdict("deny", SHADOW, reason)
+    return verdict
+
+
+def verdict_of(
+    policy: Policy, session: Session, op: Op, control: Control, opened: Opened
+) -> Verdict:
     if verdict := barred(op, control):
         return verdict
     if op.is_the_agents and (task := session.find(Task, row_key(op.agent, op.task))) and task.ended:
@@ -67,6 +83,6 @@ def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Ve
     if notes.are_full(session.head):
         return Verdict("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:
-        return control.policy.judge(question(session, op, control, opened))
+        return policy.judge(question(session, op, control, opened))
     except (Misfit, RefusalError) as error:
         return Verdict("deny", EVALUATION_ERROR, str(error))

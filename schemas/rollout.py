@@ -1,0 +1,60 @@
+"""Trying a policy or an agent before trusting it, and runs that were recorded elsewhere."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Change, Event, Intent, Name
+
+IMPORT = "_import/"  # and a run's id: the session that holds it
+SHADOW = "shadow"  # the rule that ends a write of an agent in shadow
+
+Effect = Literal["go", "hold", "deny"]
+
+
+class PolicyStaged(Change, frozen=True):
+    """A candidate governs this share of sessions, and runs in shadow on the rest."""
+
+    policy: str
+    percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+
+
+class PolicyPromoted(Change, frozen=True):
+    """The candidate with this version becomes the policy in force."""
+
+    version: Name
+
+
+class PolicyRolledBack(Change, frozen=True):
+    """The candidate is dropped. If it was promoted, the policy that it replaced returns."""
+
+
+class AgentShadowed(Change, frozen=True):
+    """While an agent is in shadow, its external writes are recorded and never sent."""
+
+    agent: Name
+    shadowed: bool = True
+
+
+class ShadowJudged(Event, frozen=True, kw_only=True):
+    """What a candidate would have said, beside what was `enforced`. It changes nothing."""
+
+    key: str
+    policy_version: str
+    effect: Effect
+    rule: str
+    enforced: Effect
+
+
+class ImportRun(Intent, frozen=True):
+    """A human keeps a run that was recorded elsewhere. The kernel never opens it."""
+
+    run: Payload
+
+
+class RunImported(Event, frozen=True):
+    """Someone's account of a run. Remit governed none of it, and sends none of it."""
+
+    run: Payload
+    by: str
