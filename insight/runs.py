@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-Status = Literal["ok", "refused", "denied", "unanswered"]
-"""`refused` is the tool's no, and `denied` is the policy's."""
+Status = Literal["ok", "refused", "denied", "withheld", "unanswered"]
+"""`refused` is the tool's no, `denied` the policy's or a human's, and `withheld` a shadow's."""
 
 Outcome = Literal["success", "failure", "rollback", "incident", "unknown"]
 
@@ -51,7 +51,10 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One try at a task. Labels with a meaning here are `model`, `prompt`, `policy`, `domain`."""
+    """Work on one task. Labels with a meaning here are `model`, `prompt`, `policy`, `domain`.
+
+    A governed run's `name` is its session's. It is `personal` if that session has a subject.
+    """
 
     id: str
     name: str = ""
@@ -66,6 +69,8 @@ class Run:
     outcome: Outcome = "unknown"
     finished: bool = True
     imported: bool = False
+    task: str = ""
+    personal: bool = False
 
     def so_far(self, steps: int) -> Self:
         """The run as it stood after that many steps, knowing nothing of its end."""

@@ -14,7 +14,9 @@ Quantity = int | Decimal
 Scalar = Quantity | str | bool
 Fields = dict[Path, Scalar]
 
-_ALWAYS_PRESENT: tuple[Path, ...] = (("args",), ("facts",), ("session",))
+_ALWAYS_PRESENT: tuple[Path, ...] = tuple(
+    (name,) for name in ("args", "facts", "session", "spent", "repeats", "untrusted")
+)
 _RESERVED = {"true", "false", "if", "then", "else", "in", "is", "like", "has"}
 _STRING_OR_APPROVALS = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(\bcontext\s*\.\s*approvals\b)')
 

@@ -14,7 +14,9 @@ class Ruling:
     """The id of the permit that the call came under, with approval or without."""
     context: dict[str, Any]
     """The Cedar context of the call as proposed, before any edit."""
-    verdict: Literal["approved", "rejected", "edited", "unattended"]
+    verdict: Literal["approved", "rejected", "edited", "unattended", "pending"]
+    key: str = ""
+    session: str = ""
     org: str | None = None
     user: str | None = None
     roles: tuple[str, ...] = ()

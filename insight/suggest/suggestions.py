@@ -59,7 +59,7 @@ def suggest(
     if min_approvals < 1:
         raise ValueError(f"min_approvals is {min_approvals}; a rule needs at least 1")
     cases = [Case.of(r) for r in sorted(rulings, key=lambda ruling: (ruling.time_ms, ruling.run))]
-    supervised = [case for case in cases if case.ruling.verdict != "unattended"]
+    supervised = [case for case in cases if case.ruling.verdict not in ("unattended", "pending")]
     suggestions = []
     for held in _groups(
         supervised, lambda c: (c.ruling.tool, c.ruling.rule, *sorted(c.ruling.roles))

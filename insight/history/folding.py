@@ -1,0 +1,210 @@
+"""A session's decisions as runs, with how each write was ruled on.
+
+A task's tries make one run, since a resumed try goes on where the last one stopped.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from remit.insight.history.replaying import Controls, Moment, Reopened, moments
+from remit.insight.runs import Outcome, Run, Status, Step, digest
+from remit.insight.suggest.rulings import Ruling
+from remit.kernel.rows import Op
+from remit.kernel.rules import questions
+from remit.kernel.state import Session
+from remit.policy.shapes import Misfit
+from remit.schemas import operations as e
+from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.errors import RefusalError
+from remit.schemas.provenance import Cited, OutcomeAttached
+from remit.schemas.rollout import SHADOW, RunImported
+from remit.schemas.stops import TaskEnded
+from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
+from remit.schemas.vault import Vault
+from remit.schemas.verdicts import BUILT_IN, VerdictGiven
+
+_LONGEST_RESULT_BYTES = 8 * 1024
+_SETBACKS = ("incident", "rollback")
+
+
+@dataclass(slots=True)
+class Folded:
+    run: Run
+    key_id: str | None = None
+    keys: list[str] = field(default_factory=list)  # of the steps' operations
+    rulings: list[Ruling] = field(default_factory=list)
+    """A call that still waits for a human is among them, as `pending`."""
+    verified: bool | None = None
+    attached: Outcome | None = None
+
+
+def fold(
+    name: str, decisions: Iterable[Decision], controls: Controls, vault: Vault
+) -> list[Folded]:
+    folding = _Folding(Session(name), Reopened(vault))
+    for moment in moments(folding.session, decisions, controls):
+        folding.see_task(moment)
+        if op := folding.session.find(Op, getattr(moment.event, "key", "")):
+            folding.see_operation(op, moment)
+    return folding.imported + [folding.finished(it) for it in folding.tasks.values()]
+
+
+class _Folding:
+    def __init__(self, session: Session, opened: Reopened) -> None:
+        self.session, self._opened = session, opened
+        self.tasks: dict[tuple[str, str], Folded] = {}
+        self.imported: list[Folded] = []
+        self._steps: dict[str, dict[str, Any]] = {}  # what an operation's row does not keep
+        self._rulings: dict[str, Ruling] = {}
+        self._setbacks: dict[str, Outcome] = {}
+
+    def see_task(self, moment: Moment) -> None:
+        event = moment.event
+        if isinstance(event, RunImported):
+            with suppress(RefusalError, msgspec.DecodeError):
+                run = msgspec.json.decode(self._opened.vault.open_bytes(event.run), type=Run)
+                run_id = self.session.name.partition("/")[2]
+                self.imported.append(Folded(replace(run, id=run_id, imported=True)))
+        elif isinstance(event, RunStarted):
+            self._start(event, moment.decision)
+        elif task := self.tasks.get((getattr(event, "agent", ""), getattr(event, "task", ""))):
+            task.run = replace(task.run, **self._news(task, moment))
+
+    def _start(self, event: RunStarted, decision: Decision) -> None:
+        run = Run(
+            id=digest([self.session.name, event.agent, event.task]),
+            name=self.session.name,
+            agent=event.agent,
+            task=event.task,
+            time_ms=decision.now_ms,
+            goal=self._text(event.input) or "",
+            finished=False,
+            personal=event.key_id is not None,
+        )
+        task = self.tasks.setdefault((event.agent, event.task), Folded(run, event.key_id))
+        policy = {"policy": task.run.labels.get("policy", decision.policy_version)}
+        task.run = replace(task.run, labels=task.run.labels | event.labels | policy)
+
+    def _news(self, task: Folded, moment: Moment) -> dict[str, Any]:
+        run = task.run
+        match event := moment.event:
+            case e.Proposed(undoes=None, run=number) if number:
+                task.keys.append(event.key)
+                self._steps[event.key] = {"confidence": event.confidence}
+                return {"labels": run.labels | {"policy": moment.decision.policy_version}}
+            case Journalled(used=used) if used:
+                cost, tokens = (run.cost or 0) + used.money, (run.tokens or 0) + used.tokens
+                return {"labels": event.labels | run.labels, "cost": cost, "tokens": tokens}
+            case Journalled():
+                return {"labels": event.labels | run.labels}
+            # Remit's own check is only that nothing is left open, which is no word on success.
+            case VerdictGiven() if event.verifier != BUILT_IN:
+                task.verified = event.passed
+                return {"outcome": "success" if event.passed else "failure", "finished": True}
+            case TaskCompleted():
+                return {"answer": self._text(event.summary), "finished": True}
+            case TaskEnded():
+                return {"outcome": "failure", "finished": True}
+            case OutcomeAttached():
+                if event.outcome in _SETBACKS:
+                    for key in [event.operation] if event.operation else task.keys:
+                        self._set_back(key, event.outcome)
+                task.attached = event.outcome
+        return {}
+
+    def see_operation(self, op: Op, moment: Moment) -> None:
+        key, ruling = op.key, self._rulings.get(op.key)
+        match event := moment.event:
+            case e.Executed() if op.undoes:
+                self._set_back(op.undoes, "rollback")
+            case _ if key not in self._steps:
+                pass
+            case Cited():
+                self._steps[key]["evidence"] = tuple(map(self._cited, event.rests_on))
+            case e.DuplicateDetected():
+                self._set_back(key, "incident")
+            case e.Held() if not ruling or ruling.verdict == "unattended":
+                self._rule(op, moment, verdict="pending", rule=event.rule, roles=event.roles)
+            case e.Authorised() if not ruling and op.safety != "read":
+                self._rule(op, moment, verdict="unattended", rule=event.rule)
+            case e.Authorised() if ruling and ruling.verdict == "pending" and op.approvals:
+                self._rulings[key] = replace(ruling, verdict="approved")
+            case e.Edited() if ruling:
+                self._rulings[key] = replace(ruling, verdict="edited")
+            case e.Rejected() if ruling:
+                self._rulings[key] = replace(ruling, verdict="rejected")
+
+    def _rule(self, op: Op, moment: Moment, **how: Any) -> None:
+        context: dict[str, Any] = {}
+        with suppress(Misfit, RefusalError):
+            context = questions.question(self.session, op, moment.control, self._opened).context
+        self._rulings[op.key] = Ruling(
+            run=self.tasks[op.agent, op.task].run.id,
+            key=op.key,
+            session=self.session.name,
+            time_ms=moment.decision.now_ms,
+            tool=op.tool,
+            agent=op.agent,
+            context=context,
+            org=context.get("org") or None,
+            user=context.get("user") or None,
+            **how,
+        )
+
+    def _set_back(self, key: str, how: Outcome) -> None:
+        if self._setbacks.get(key) != "incident":
+            self._setbacks[key] = how
+
+    def _cited(self, reference: str) -> str:
+        """An operation's key differs in every session, so it is named by what it returned."""
+        if op := self.session.find(Op, reference):
+            return f"{op.tool}#{op.result.digest[:4].hex() if op.result else op.status}"
+        return reference
+
+    def finished(self, task: Folded) -> Folded:
+        ops, run = [self.session.get(Op, key) for key in task.keys], task.run
+        setbacks = {self._setbacks.get(key) for key in task.keys}
+        worst: Outcome | None = "incident" if "incident" in setbacks else None
+        outcome = worst or task.attached or ("rollback" if "rollback" in setbacks else run.outcome)
+        cost = (run.cost or 0) + sum(op.cost for op in ops)
+        task.run = replace(run, steps=tuple(map(self._step, ops)), cost=cost, outcome=outcome)
+        for key in task.keys:
+            if ruling := self._rulings.get(key):
+                aftermath: Any = self._setbacks.get(key)
+                task.rulings.append(replace(ruling, aftermath=aftermath))
+        return task
+
+    def _step(self, op: Op) -> Step:
+        said = op.result or (op.reason if op.status == "failed" else None)
+        is_long = said is not None and said.size > _LONGEST_RESULT_BYTES
+        arguments = {}
+        with suppress(RefusalError):
+            arguments = self._opened.value(op.args)
+        return Step(
+            op.tool,
+            arguments,
+            result=None if is_long else self._text(said),
+            result_digest=said.digest[:16].hex() if said and is_long else None,
+            status=_status_of(op),
+            writes=op.safety != "read",
+            redactions=op.args.redactions + (said.redactions if said else ()),
+            **self._steps[op.key],
+        )
+
+    def _text(self, payload: Payload | None) -> str | None:
+        with suppress(RefusalError):
+            if payload and (value := self._opened.value(payload)) is not None:
+                return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        return None
+
+
+def _status_of(op: Op) -> Status:
+    if op.status in ("executed", "failed"):
+        return "ok" if op.status == "executed" else "refused"
+    if not op.is_final:
+        return "unanswered"
+    return "withheld" if op.rule == SHADOW else "denied"

@@ -1,0 +1,102 @@
+"""Keeping the index up with the log. Each step is safe to repeat, so a crash loses nothing."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from remit.insight.history.feeds import CONTROL, Feed
+from remit.insight.history.folding import fold
+from remit.insight.history.replaying import Controls
+from remit.insight.history.store import Store, veiled
+from remit.insight.precedents import Index
+from remit.policy.control import Control
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.errors import RefusalError
+from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.partitions import RESERVED
+from remit.schemas.rollout import IMPORT
+from remit.schemas.vault import Vault
+
+_FORMAT = 1
+_SESSIONS_AT_ONCE = 200
+
+
+class History:
+    """Any number of threads and processes may share one folder."""
+
+    def __init__(self, folder: Path, feed: Feed, vault: Vault, keyring: Keyring | None) -> None:
+        self._folder = folder / f"{feed.name}.{_FORMAT}"
+        self._feed, self.vault, self._keyring = feed, vault, keyring
+        self._controls, self._folding = [Control()], threading.Lock()
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with FileLock(self._folder / "creating"), self.store() as store, self.index():
+            store.create()
+
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        with closing(Store(self._folder / "history.sqlite", self.vault)) as store:
+            yield store
+
+    def index(self) -> Index:
+        return Index(self._folder / "precedents.sqlite")
+
+    def controls(self, store: Store) -> Controls:
+        with self._folding:
+            controls, query = self._controls, "SELECT * FROM control WHERE offset > ? ORDER BY 1"
+            for offset, value, signature, at_ms in store.db.execute(query, (controls[-1].offset,)):
+                record = Record(0, b"", value, signature, offset, at_ms)
+                controls += [controls[-1]] * (offset + 1 - len(controls))
+                controls.append(controls[-1].after(record, self._keyring))
+            return controls
+
+    def catch_up(self) -> None:
+        with FileLock(self._folder / "writing"), self.store() as store, self.index() as index:
+            starts = dict(store.db.execute("SELECT * FROM positions"))
+            for number, records in self._feed.since(starts):
+                if records:
+                    self._copy(store, number, records)
+            stale = "SELECT name FROM sessions WHERE is_stale LIMIT ?"
+            while names := [name for (name,) in store.db.execute(stale, (_SESSIONS_AT_ONCE,))]:
+                self._refold(store, index, names)
+
+    def _copy(self, store: Store, number: int, records: list[Record]) -> None:
+        with store.db as db:
+            for record in records:
+                if number == CONTROL:
+                    row = (record.offset, record.value, record.signature, record.appended_ms)
+                    db.execute("INSERT INTO control VALUES (?, ?, ?, ?)", row)
+                elif decision := self._of_interest(record):
+                    name = decision.session
+                    place = (name, decision.sequence, record.value)
+                    db.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?)", place)
+                    db.execute("REPLACE INTO sessions VALUES (?, ?, 1)", (name, decision.now_ms))
+            db.execute("REPLACE INTO positions VALUES (?, ?)", (number, records[-1].offset + 1))
+
+    def _of_interest(self, record: Record) -> Decision | None:
+        name = record.key.decode(errors="replace")
+        if name.startswith(RESERVED) and not name.startswith(IMPORT):
+            return None
+        try:
+            keyring = self._keyring
+            signer = keyring and keyring.signer(Purpose.DECISION, record.value, record.signature)
+            decision = decode(record.value, Decision)
+        except RefusalError:  # no decision at all, which `remit verify` reports
+            return None
+        is_genuine = keyring is None or signer == keyring.decider.id
+        return decision if is_genuine and decision.events else None
+
+    def _refold(self, store: Store, index: Index, names: list[str]) -> None:
+        controls, settled = self.controls(store), []
+        with store.db as db:
+            for name in names:
+                for it in fold(name, store.decisions(name), controls, self.vault):
+                    store.keep(it)
+                    # A crowd of calls that all still wait would be one another's precedents.
+                    if it.run.imported or all(s.status != "unanswered" for s in it.run.steps):
+                        settled.append(veiled(it.run))
+                db.execute("UPDATE sessions SET is_stale = 0 WHERE name = ?", (name,))
+            index.add(settled)

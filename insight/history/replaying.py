@@ -1,0 +1,49 @@
+"""A session's past, event by event, under the kernel's own fold."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import remit.kernel.decide  # noqa: F401  (importing it fills the table of folds)
+from remit.kernel.evolve import evolve
+from remit.kernel.opened import Opened
+from remit.kernel.state import Session
+from remit.policy.control import Control
+from remit.schemas.codec import events_of
+from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.hashing import Json
+from remit.schemas.model import Event
+from remit.schemas.vault import Vault
+
+Controls = Sequence[Control]  # one for each control offset, and one before the first
+
+
+class Moment(NamedTuple):
+    event: Event
+    decision: Decision
+    control: Control
+
+
+def moments(
+    session: Session, decisions: Iterable[Decision], controls: Controls
+) -> Iterator[Moment]:
+    """While the caller looks at an event, `session` stands as it did just before it."""
+    for decision in decisions:
+        control = controls[min(decision.control_offset + 1, len(controls) - 1)]
+        for event in events_of(decision):
+            yield Moment(event, decision, control)
+            evolve(session, event)
+
+
+class Reopened(Opened):
+    """Payloads for the kernel's questions, fetched as they are asked for."""
+
+    def __init__(self, vault: Vault) -> None:
+        super().__init__(b"")
+        self.vault = vault
+
+    def value(self, payload: Payload | None) -> Json:
+        if payload is None:
+            return {}
+        if payload.digest not in self._values:
+            self._values[payload.digest] = self.vault.open(payload)
+        return self._values[payload.digest]

@@ -1,0 +1,148 @@
+"""What the history says, for the command line and the console. Nothing here authorises anything.
+
+Every method blocks, so call it from a thread; any number of threads may share one `Trust`.
+Bad input raises `RemitError`, with a message that is fit to show.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
+from remit.insight.drift.cohorts import MAX_RUNS
+from remit.insight.history import listing
+from remit.insight.history.feeds import Feed, KafkaFeed
+from remit.insight.history.following import History
+from remit.insight.history.listing import DAY_MS, Cohort, Listed, Standing
+from remit.insight.history.store import Store
+from remit.insight.precedents import Prediction, predict
+from remit.insight.precedents.calls import Precedents, precedents_of
+from remit.insight.runs import Run, Step
+from remit.insight.suggest.advice import Advice, advise
+from remit.insight.whatif import WhatIf, what_if
+from remit.policy.cedar import Policy
+from remit.policy.control import Control
+from remit.policy.manifest import Manifest
+from remit.schemas.errors import RemitError
+from remit.schemas.rollout import IMPORT
+from remit.streams.settings import Settings
+
+__all__ = ["Cohort", "Trust"]
+
+WHATIF_SESSIONS = 2_000
+_ANSWERED = "verdict IN ('approved', 'rejected', 'edited')"
+_CALLS_COMPARED = 200
+_CALLS_MINED = 20_000
+_EVERY_RUN = Cohort()
+
+
+class Trust:
+    """A question first reads the log's news, unless that was done in the last `fresh_s` seconds.
+
+    With None it never does: call `catch_up` in the background, and no question waits for Kafka.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        fresh_s: float | None = 5,
+        feed: Feed | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        keyring = settings.keyring() if settings.root_secret else None
+        folder, feed = folder or settings.home / "insight", feed or KafkaFeed(settings)
+        self.history = History(folder, feed, settings.vault(), keyring)
+        self._fresh_s, self._read_s = fresh_s, float("-inf")
+
+    def catch_up(self) -> None:
+        self.history.catch_up()
+        self._read_s = time.monotonic()
+
+    def control(self) -> Control:
+        """The rules in force. `.policy.source` is the policy's text."""
+        with self.store() as store:
+            return self.history.controls(store)[-1]
+
+    def precedents(self, key: str) -> Precedents:
+        """How humans answered calls like the operation with this whole key, and how those ended."""
+        with self.store() as store:
+            for call in store.rulings("WHERE key = ?", [key]):
+                newest = f"WHERE tool = ? AND {_ANSWERED} ORDER BY time_ms DESC LIMIT ?"
+                return precedents_of(call, store.rulings(newest, [call.tool, _CALLS_COMPARED]))
+        return Precedents("No precedents: the history does not hold this call yet.")
+
+    def predict(self, name: str, proposed: Step | None = None) -> Prediction:
+        """For a run, perhaps with a next step; or for an operation, named by its key's start."""
+        with self.store() as store:
+            query = "SELECT run, position FROM steps WHERE key >= ?1 AND key < ?1 || 'g' LIMIT 2"
+            match store.db.execute(query, (name,)).fetchall() if len(name) >= 6 else []:
+                case [(run_id, at)] if proposed is None:
+                    whole = listing.one_run(store, run_id)
+                    run, step = whole.so_far(at), whole.steps[at]
+                    proposed = Step(step.tool, step.arguments, writes=step.writes)
+                case _:
+                    run = listing.one_run(store, name)
+        return self.predict_for(run, proposed)
+
+    def predict_for(self, run: Run, proposed: Step | None = None) -> Prediction:
+        with self.store(), self.history.index() as index:
+            return predict(index, run, proposed)
+
+    def standings(self, *, period_days: int = 7, since_ms: int = 0) -> list[Standing]:
+        """By agent, then by period. Periods are in UTC, and weeks start on Monday."""
+        with self.store() as store:
+            return listing.standings(store, max(period_days, 1) * DAY_MS, since_ms)
+
+    def runs(self, cohort: Cohort = _EVERY_RUN, *, limit: int = 50, skip: int = 0) -> list[Listed]:
+        """The newest first."""
+        with self.store() as store:
+            return listing.listed(store, cohort, limit, skip)
+
+    def run(self, name: str) -> Run:
+        """By its id, the start of that, or its session if that holds no other run."""
+        with self.store() as store:
+            return listing.one_run(store, name)
+
+    def cohort(self, cohort: Cohort, *, limit: int = MAX_RUNS) -> list[Run]:
+        """The newest runs, whole."""
+        clauses, values = cohort.sql()
+        with self.store() as store:
+            return store.runs(f"{clauses} LIMIT ?", [*values, limit])
+
+    def drift_of_runs(self, a: str, b: str) -> RunDrift:
+        return compare_runs(self.run(a), self.run(b))
+
+    def drift_of_cohorts(self, a: Cohort, b: Cohort, *, level: float = 0.05) -> CohortDrift:
+        try:
+            return compare_cohorts(self.cohort(a), self.cohort(b), level=level)
+        except ValueError as error:
+            raise RemitError(f"Cannot compare: {error}.") from None
+
+    def suggest(self, *, min_approvals: int = 10) -> Advice:
+        with self.store() as store:
+            newest = "ORDER BY time_ms DESC LIMIT ?"
+            rulings = store.rulings(f"WHERE {_ANSWERED} {newest}", [_CALLS_MINED])
+            rulings += store.rulings(f"WHERE verdict = 'unattended' {newest}", [_CALLS_MINED])
+            return advise(rulings, self.history.controls(store)[-1], min_approvals)
+
+    def whatif(
+        self, policy: str, *, tools: Manifest | None = None, sessions: int = WHATIF_SESSIONS
+    ) -> WhatIf:
+        """Replay the newest sessions under this Cedar text, with the tools in force or these."""
+        with self.store() as store:
+            controls = self.history.controls(store)
+            candidate = Policy(policy, tools := tools or controls[-1].manifest)
+            query = "SELECT name FROM sessions WHERE name NOT GLOB ? ORDER BY last_ms DESC, name"
+            names = [name for (name,) in store.db.execute(query, (IMPORT + "*",))]
+            chosen = ((name, store.decisions(name)) for name in names[:sessions])
+            older = len(names[sessions:])
+            return what_if(candidate, tools, chosen, controls, self.history.vault, older)
+
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        if self._fresh_s is not None and time.monotonic() - self._read_s >= self._fresh_s:
+            self.catch_up()
+        with self.history.store() as store:
+            yield store
