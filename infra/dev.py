@@ -25,7 +25,20 @@ from remit.streams.client import connect
 from remit.streams.settings import SAVED, Settings, saved
 
 # These may name a real cluster, which development must never touch.
-IGNORED = ("REMIT_KAFKA", "REMIT_REDIS", "REMIT_BLOBS", "REMIT_ROOT_SECRET", "REMIT_KEY")
+IGNORED: tuple[str, ...] = (
+    "REMIT_KAFKA",
+    "REMIT_REDIS",
+    "REMIT_BLOBS",
+    "REMIT_ROOT_SECRET",
+    "REMIT_KEY",
+)
+# Local Kafka takes no login, and the roles' processes cannot share a monitor's port.
+_UNSET = {
+    name: field.default
+    for name, field in Settings.model_fields.items()
+    if name.startswith(("kafka_", "monitor_"))
+}
+IGNORED += tuple(f"REMIT_{name.upper()}" for name in _UNSET)
 
 _PARTITIONS = 4
 _APPLIER = "dev"
@@ -77,7 +90,7 @@ class Dev:
             values |= {"kafka": self.kafka.bootstrap, "redis": self.redis.url}
             self._save(values)
             settings = Settings.load(home=self.home, **values)
-            self.settings = settings.model_copy(update={"key": None, "blobs": None})
+            self.settings = settings.model_copy(update={"key": None, "blobs": None, **_UNSET})
             topics.create(self.settings)
             asyncio.run(self._apply())
             self.crew = Crew({role: self._child(role) for role in self._roles}, self._report)

@@ -3,15 +3,18 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
+from remit.infra.vitals import Vitals
 from remit.kernel.app import App
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import WORKER, Key, name_of
 from remit.streams.settings import Settings
 
 Ready = Callable[[], None]
-Role = Callable[[App, Settings, asyncio.Event, Ready], Coroutine[Any, Any, None]]
+Role = Callable[[App, Settings, asyncio.Event, Vitals], Coroutine[Any, Any, None]]
 
 # Each role imports what it needs itself, so that no process pays for another role's libraries.
 
@@ -21,16 +24,17 @@ async def _others_have_imported() -> None:
     await asyncio.sleep(0)
 
 
-async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+async def _decider(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
     from remit.streams.decider import Decider
 
     loop, stopping = asyncio.get_running_loop(), threading.Event()
 
     def serve() -> None:
         def announce() -> None:
-            loop.call_soon_threadsafe(ready)
+            loop.call_soon_threadsafe(vitals.started, "decider")
 
-        Decider(settings, app.handlers()).run(stopping, announce)
+        vitals.decider = Decider(settings, app.handlers())
+        vitals.decider.run(stopping, announce)
 
     stopped = asyncio.create_task(stop.wait())
     stopped.add_done_callback(lambda _: stopping.set())
@@ -40,18 +44,20 @@ async def _decider(app: App, settings: Settings, stop: asyncio.Event, ready: Rea
         stopped.cancel()
 
 
-async def _outbox(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+async def _outbox(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
     from remit.outbox.service import run_outbox
 
     await _others_have_imported()
-    await run_outbox(app, settings, await _worker_key(settings), stop, ready)
+    await run_outbox(
+        app, settings, await _worker_key(settings), stop, partial(vitals.started, "outbox")
+    )
 
 
-async def _projector(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+async def _projector(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
     from remit.projections.live import run_projector
 
     await _others_have_imported()
-    await run_projector(app, settings, stop, ready)
+    await run_projector(app, settings, stop, partial(vitals.started, "projector"))
 
 
 async def _worker_key(settings: Settings) -> Key:
@@ -65,11 +71,11 @@ async def _worker_key(settings: Settings) -> Key:
         return await client.identity.key("system", name_of(WORKER))
 
 
-async def _http(app: App, settings: Settings, stop: asyncio.Event, ready: Ready) -> None:
+async def _http(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
     from remit.console.service import run_http
 
     await _others_have_imported()
-    await run_http(app, settings, stop, ready)
+    await run_http(app, settings, stop, partial(vitals.started, "http"))
 
 
 ROLES: dict[str, Role] = {
@@ -83,21 +89,35 @@ ROLES: dict[str, Role] = {
 async def run_roles(
     app: App, settings: Settings, roles: Sequence[str], stop: asyncio.Event, ready: Ready
 ) -> None:
-    """Run until `stop` is set, or a role fails. The decider stops last, to hear all reports."""
-    waiting, others_stopped = set(roles), asyncio.Event()
+    """Run until `stop` is set, or a role fails."""
+    vitals = Vitals(roles, stop, ready)
+    async with AsyncExitStack() as stack:
+        if settings.monitor_port is not None:
+            from remit.infra.monitor import monitoring
 
-    def ready_as(role: str) -> Ready:
-        def note() -> None:
-            waiting.discard(role)
-            if not waiting:
-                ready()
+            await stack.enter_async_context(monitoring(settings, vitals))
+        await asyncio.to_thread(_require_safety, settings, roles)
+        if not stop.is_set():
+            await _run_together(app, settings, vitals)
 
-        return note
 
+def _require_safety(settings: Settings, roles: Sequence[str]) -> None:
+    from remit.streams import safeguards, samples
+
+    survey = safeguards.survey(settings)
+    findings = safeguards.judge(survey, settings)
+    if "decider" in roles:
+        first = samples.oldest(settings, samples.spans(settings, survey.partitions))
+        findings.append(samples.moved_sessions(first, survey.partitions))
+    safeguards.refuse(findings, settings)
+
+
+async def _run_together(app: App, settings: Settings, vitals: Vitals) -> None:
+    """The decider stops last, to hear all reports."""
+    roles, stop, others_stopped = vitals.roles, vitals.stop, asyncio.Event()
     stops = {role: others_stopped if role == "decider" else stop for role in roles}
     tasks = {
-        role: asyncio.create_task(ROLES[role](app, settings, stops[role], ready_as(role)))
-        for role in roles
+        role: asyncio.create_task(ROLES[role](app, settings, stops[role], vitals)) for role in roles
     }
     for task in tasks.values():
         task.add_done_callback(lambda _: stop.set())

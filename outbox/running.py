@@ -16,6 +16,7 @@ from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.payloads import wrap
 from remit.schemas.vault import Vault
+from remit.streams import meter, tracing
 
 log = logging.getLogger("remit.worker")
 
@@ -44,14 +45,18 @@ class Runner:
         return 2 * (order.deadline_ms - self._clock()) < _allowed_ms(order)
 
     async def attempt(self, order: Order) -> Report:
-        ended = await self._call(self.tool.run, order)
+        began_ms = self._clock() if meter.installed else 0
+        ended = await self._traced("attempt", self.tool.run, order)
+        if began_ms and meter.installed:
+            took_s = (self._clock() - began_ms) / 1000
+            meter.installed.attempted(self.spec.name, ended.outcome, took_s)
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
         value, notes = await self._sealed(ended, order)
         return Report(order.key, order.attempt, ended.outcome, value, notes, after_ms)
 
     async def probe(self, order: Order) -> ReportProbe:
         assert self.tool.prober
-        ended = await self._call(self.tool.prober, order)
+        ended = await self._traced("probe", self.tool.prober, order)
         outcome: Literal["found", "absent", "unknown"] = "found"
         if ended.outcome != "done":
             outcome = "unknown"
@@ -62,7 +67,7 @@ class Runner:
 
     async def facts(self, order: Order) -> ReportFacts:
         assert self.tool.fact_finder
-        ended = await self._call(self.tool.fact_finder, order)
+        ended = await self._traced("facts", self.tool.fact_finder, order)
         if ended.outcome == "done":
             try:
                 value = await self._vault.aseal(steady(ended.value), order.key_id)
@@ -73,6 +78,18 @@ class Runner:
         if ended.outcome == "refused":
             return ReportFacts(order.key, order.attempt, "refused", value)
         return ReportFacts(order.key, order.attempt, "unknown", value)
+
+    async def _traced(self, verb: str, callback: Callback, order: Order) -> Ended:
+        if not (order.correlation or tracing.is_on()):
+            return await self._call(callback, order)
+        about: dict[str, Any] = {"operation": order.key, "attempt": order.attempt}
+        with (
+            tracing.continuing(order.correlation),
+            tracing.span(verb, self.spec.name, "CONSUMER", **about) as conclude,
+        ):
+            ended = await self._call(callback, order)
+            conclude(ended.outcome, ended.outcome != "done")
+            return ended
 
     async def _call(self, callback: Callback, order: Order) -> Ended:
         try:

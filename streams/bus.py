@@ -13,8 +13,9 @@ from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.streams import clients
+from remit.streams.admin import why_unreachable
 from remit.streams.settings import Settings
-from remit.streams.topics import NotApplied, Unreachable
+from remit.streams.topics import NotApplied
 
 _log = logging.getLogger("remit.client")
 
@@ -69,7 +70,7 @@ class KafkaPublisher:
             try:
                 await self._open(stack)
             except KafkaConnectionError:
-                raise Unreachable(self._settings) from None
+                raise await asyncio.to_thread(why_unreachable, self._settings) from None
             except UnknownTopicOrPartitionError:
                 raise NotApplied(self._settings) from None
             except KafkaError as error:

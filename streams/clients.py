@@ -2,39 +2,92 @@
 
 import asyncio
 import logging
+import ssl
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient
 
+from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 
 SESSION_TIMEOUT_MS = 6_000  # the least that a broker accepts by default
 HEARTBEAT_MS = 500
 
 _log = logging.getLogger("remit.kafka")
-# aiokafka logs what it goes on to retry. Only a program that set up logging wants to hear it.
+# Both log what they go on to retry. Only a program that set up logging wants to hear it.
+_log.addHandler(logging.NullHandler())
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 def native(settings: Settings) -> dict[str, Any]:
     """How confluent-kafka reaches the cluster."""
-    return {
+    config = {
         "bootstrap.servers": settings.bootstrap,
+        "security.protocol": settings.kafka_protocol,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1000,
         "logger": _log,
     }
+    if login := _login(settings):
+        config |= zip(("sasl.mechanism", "sasl.username", "sasl.password"), login, strict=True)
+    if _tls(settings):
+        files = {
+            "ssl.ca.location": settings.kafka_ca_file or ssl.get_default_verify_paths().cafile,
+            "ssl.certificate.location": settings.kafka_cert_file,
+            "ssl.key.location": settings.kafka_key_file or settings.kafka_cert_file,
+        }
+        config |= {name: str(Path(file).expanduser()) for name, file in files.items() if file}
+    return config
 
 
 def pythonic(settings: Settings) -> dict[str, Any]:
     """How aiokafka, and so Faust, reaches the cluster."""
-    return {"bootstrap_servers": settings.bootstrap}
+    config = {
+        "bootstrap_servers": settings.bootstrap,
+        "security_protocol": settings.kafka_protocol,
+        "ssl_context": _tls(settings),
+    }
+    if login := _login(settings):
+        names = ("sasl_mechanism", "sasl_plain_username", "sasl_plain_password")
+        config |= zip(names, login, strict=True)
+    return config
 
 
-def admin(settings: Settings) -> AdminClient:
-    return AdminClient(native(settings))
+def _login(settings: Settings) -> tuple[str, str, str] | None:
+    user, password = settings.kafka_username, settings.kafka_password
+    if user and password:
+        return settings.kafka_mechanism, user, password.get_secret_value()
+    if user or password:
+        raise RemitError("Set both REMIT_KAFKA_USERNAME and REMIT_KAFKA_PASSWORD, or neither.")
+    return None
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.kafka_protocol.endswith("SSL"):
+        return None
+    files = settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file
+    return _context(*(file and file.expanduser() for file in files))
+
+
+@lru_cache(maxsize=8)
+def _context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
+    reading = f"REMIT_KAFKA_CA_FILE ({ca})"
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        reading = f"REMIT_KAFKA_CERT_FILE ({cert}) with REMIT_KAFKA_KEY_FILE ({key or cert})"
+        if cert or key:
+            context.load_cert_chain(cert or "", key, password="")  # or OpenSSL would ask for one
+    except OSError as error:
+        raise RemitError(f"Cannot read {reading} as unencrypted PEM: {error.strerror}") from None
+    return context
+
+
+def admin(settings: Settings, **config: Any) -> AdminClient:
+    return AdminClient(native(settings) | config)
 
 
 def producer(settings: Settings, transactional_id: str | None = None) -> Producer:

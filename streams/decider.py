@@ -37,6 +37,14 @@ class Decider:
         owners = list(self.owners.values())
         return self._has_joined and all(owner.is_serving or owner.failure for owner in owners)
 
+    @property
+    def trouble(self) -> str | None:
+        """Why some partition of this decider is not being served, if one is not."""
+        idle = [owner for owner in list(self.owners.values()) if not owner.is_serving]
+        if stopped := [owner.number for owner in idle if owner.failure]:
+            return f"partition {min(stopped)} has stopped"
+        return f"partition {idle[0].number} is being taken over" if idle else None
+
     def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
         """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
         member = clients.consumer(

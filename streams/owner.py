@@ -18,7 +18,7 @@ from remit.kernel.ports import wall_clock
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
-from remit.streams import clients, log
+from remit.streams import clients, log, meter
 from remit.streams.follower import ControlFollower
 from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
@@ -58,6 +58,7 @@ class Owner(threading.Thread):
         self.stopping = threading.Event()
         self.is_serving = False
         self.failure: RemitError | None = None
+        self.next_command: int | None = None  # the first that is not yet answered
         self._next_offset = 0  # where its next decision must land
         self._finish_by_s = 0.0
 
@@ -81,6 +82,8 @@ class Owner(threading.Thread):
                 _log.warning(
                     "Partition %d starts over: %s", self.number, error, exc_info=not is_usual
                 )
+                if meter.installed:
+                    meter.installed.started_over()
                 # If it was fenced, this gives the group time to say that it lost the partition.
                 self.stopping.wait(1)
             finally:
@@ -124,7 +127,7 @@ class Owner(threading.Thread):
         backlog_end = log.ends(settings, "commands", [number])[number]
         commands.assign([TopicPartition(topic, number, ledger.position.next_command)])
         stack.enter_context(sealing(settings, number, lambda: store.position))
-        self.is_serving = True
+        self.is_serving, self.next_command = True, ledger.position.next_command
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
 
         timers_by_s = time.monotonic() + _TIMERS_WAIT_AT_MOST_S
@@ -141,7 +144,12 @@ class Owner(threading.Thread):
             control = shared.follower.fresh()
             with shared.deciding:
                 batch = partition.turn(records, control, wall_clock(), timers=timers)
+            began_s = time.monotonic()
             offset = self._commit(producer, batch) if batch.decisions else store.log_offset
+            self.next_command = ledger.position.next_command
+            if meter.installed and batch.decisions:
+                wait = (wall_clock() - records[0].appended_ms) / 1000 if records else None
+                meter.installed.committed(len(batch.decisions), time.monotonic() - began_s, wait)
             with shared.deciding:
                 store.committed(ledger.position, offset, _size(batch.decisions))
             for record in batch.commands:

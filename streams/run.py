@@ -24,6 +24,7 @@ from remit.schemas.model import Intent, checked_name
 from remit.schemas.stops import AskHuman, HumanAnswered
 from remit.schemas.tasks import Complete, RunStarted, StartRun
 from remit.schemas.vault import Vault
+from remit.streams import tracing
 from remit.streams.completion import verdict_on
 from remit.streams.journalling import Terms, journalled
 from remit.streams.link import Decided, Link
@@ -131,10 +132,12 @@ class Run:
             if not followers:
                 del self._following[standing.key]
 
-    async def _ask(self, intent: Intent) -> Decided:
+    async def _ask(self, intent: Intent, correlation: str | None = None) -> Decided:
         human = self._began.on_behalf_of
         with as_stopped():
-            return await self._link.ask(self._key, self.session, intent, on_behalf_of=human)
+            return await self._link.ask(
+                self._key, self.session, intent, on_behalf_of=human, correlation=correlation
+            )
 
     async def _seal_redacted(self, value: object) -> Payload:
         """Not by name: a journalled reply may hold a call that has to be made as it was written."""
@@ -208,11 +211,13 @@ class Step:
         if self._confidence is not None:
             proposal = checked(replace(proposal, confidence=self._confidence))
         standing = Standing(self.key, f"{name} ({run.session})")
-        with run._follow(standing):
-            await run._ask(proposal)
+        traced = tracing.span("propose", name, "PRODUCER", operation=self.key)
+        with run._follow(standing), traced as conclude:
+            await run._ask(proposal, tracing.traceparent())
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait_s):
                     await standing.until(is_enough)
+            conclude(standing.status, standing.status in ("failed", "ambiguous"))
         if standing.status in FINAL:
             run._top._awaited.pop(self.key, None)
         else:

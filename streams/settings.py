@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
 
 import pydantic
 from pydantic import Field, SecretStr
@@ -21,13 +22,23 @@ SAVED = "settings.json"
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="REMIT_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="REMIT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     home: Path = Path(".remit")
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")] = "remit"
     kafka: str | None = None
-    redis: str | None = None
-    blobs: str | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_tls: bool | None = None  # by default, on if there is a user or a certificate
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = None
+    unsafe_no_fsync: bool = False
+    redis: str | None = Field(default=None, repr=False)  # either URL may hold a password
+    blobs: str | None = Field(default=None, repr=False)
     partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
     key: SecretStr | None = None
     agent_keys: SecretStr | None = None  # for a worker that runs handlers; separated by commas
@@ -37,8 +48,18 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: int = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
+    monitor_host: str = "127.0.0.1"
+    monitor_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     # With the root secret at hand, any actor is given a key on first use.
     dev: bool = False
+
+    @pydantic.field_validator("log_format", "log_level", "kafka_mechanism", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object, field: pydantic.ValidationInfo) -> str:
+        word = str(value).strip()
+        return word.upper() if field.field_name == "kafka_mechanism" else word.lower()
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
@@ -57,11 +78,40 @@ class Settings(BaseSettings):
 
     @property
     def bootstrap(self) -> str:
+        if "@" in (self.kafka or ""):  # errors quote the address
+            raise RemitError(
+                "REMIT_KAFKA takes only host:port. "
+                "Put the login in REMIT_KAFKA_USERNAME and REMIT_KAFKA_PASSWORD."
+            )
         return self._needed(self.kafka, "KAFKA")
 
     @property
+    def kafka_protocol(self) -> str:
+        """A password is sent in the clear only if TLS is turned off in so many words."""
+        implied = self.kafka_username or self.kafka_ca_file or self.kafka_cert_file
+        has_tls = implied if self.kafka_tls is None else self.kafka_tls
+        return "SASL_" * bool(self.kafka_username) + ("SSL" if has_tls else "PLAINTEXT")
+
+    @property
+    def may_skip_fsync(self) -> bool:
+        return self.dev or self.unsafe_no_fsync
+
+    @property
     def redis_url(self) -> str:
-        return self._needed(self.redis, "REDIS")
+        if not _is_redis_url(url := self._needed(self.redis, "REDIS")):
+            raise RemitError(
+                "REMIT_REDIS must look like redis://host:6379/0, or rediss://:PASSWORD@host:6379/0 "
+                "for TLS. Percent-encode any / ? # [ or ] in the password."
+            )
+        return url
+
+    def secrets(self) -> list[str]:
+        """What must never be printed. A very short one would only garble other words."""
+        values = (getattr(self, name) for name in type(self).model_fields)
+        found = [each.get_secret_value() for each in values if isinstance(each, SecretStr)]
+        if self.redis and _is_redis_url(self.redis) and (word := urlsplit(self.redis).password):
+            found += [word, unquote(word)]
+        return [secret for secret in found if len(secret) >= 8]
 
     def keyring(self) -> Keyring:
         secret = self.root_secret and self.root_secret.get_secret_value()
@@ -89,6 +139,17 @@ class Settings(BaseSettings):
                 "Set it, or start a local Remit with: remit dev APP"
             )
         return value
+
+
+def _is_redis_url(url: str) -> bool:
+    """An unescaped password spills into the port or the path, which errors then quote."""
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        return False
+    is_whole = parts.hostname and url.count("@") == parts.netloc.count("@")
+    return parts.scheme == "unix" or (parts.scheme in ("redis", "rediss") and bool(is_whole))
 
 
 def saved(home: Path) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
 
 from remit.schemas.errors import RemitError
-from remit.streams import clients
+from remit.streams.admin import TIMEOUT_S as TIMEOUT_S
+from remit.streams.admin import Admin
+from remit.streams.admin import Unreachable as Unreachable
 from remit.streams.settings import Settings, Topic
-
-TIMEOUT_S = 15
 
 _FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 CONFIG: dict[Topic, dict[str, str]] = {
@@ -25,14 +25,14 @@ class NotApplied(RemitError):
     def __init__(self, settings: Settings) -> None:
         super().__init__(
             f"The namespace {settings.namespace} has no topics at {settings.bootstrap}. "
-            "Create them with: remit apply APP"
+            + "Either this Kafka user's ACLs hide them, or they are yet to be made. "
+            * (settings.kafka_protocol != "PLAINTEXT")
+            + "Create them with: remit apply APP"
         )
 
 
-class Unreachable(RemitError):
-    def __init__(self, settings: Settings) -> None:
-        hint = "Is `remit dev` running?" if settings.dev else "Check REMIT_KAFKA."
-        super().__init__(f"Kafka does not answer at {settings.bootstrap}. {hint}")
+class Misshapen(RemitError):
+    """The topics' partition counts do not fit together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +43,21 @@ class Layout:
 
 def make(settings: Settings, configs: dict[Topic, dict[str, str]]) -> None:
     """Ask for whichever of these topics are missing."""
-    admin = clients.admin(settings)
+    admin = Admin(settings)
+    replicas = min(3, admin.brokers())
     try:
-        cluster = admin.list_topics(timeout=TIMEOUT_S)
+        cluster = admin.client.list_topics(timeout=TIMEOUT_S)
     except KafkaException:
         raise Unreachable(settings) from None
     existing = cluster.topics.get(settings.topic("commands"))
     partitions = len(existing.partitions) if existing else settings.partitions
-    replicas = min(3, len(cluster.brokers))
     safe = {
         "cleanup.policy": "delete",
         "min.insync.replicas": str(min(2, replicas)),
         "unclean.leader.election.enable": "false",
     }
+    if replicas == 1 and not settings.may_skip_fsync:
+        safe["flush.messages"] = "1"  # with no replica, only the disk outlasts a power cut
     missing = [
         NewTopic(
             settings.topic(name),
@@ -66,7 +68,7 @@ def make(settings: Settings, configs: dict[Topic, dict[str, str]]) -> None:
         for name, own in configs.items()
         if settings.topic(name) not in cluster.topics
     ]
-    for made in admin.create_topics(missing).values() if missing else ():
+    for made in admin.client.create_topics(missing).values() if missing else ():
         try:
             made.result()
         except KafkaException as error:
@@ -87,22 +89,26 @@ def create(settings: Settings) -> Layout:
             time.sleep(0.05)
 
 
-def describe(settings: Settings) -> Layout:
-    admin = clients.admin(settings)
+def describe(settings: Settings, admin: Admin | None = None) -> Layout:
+    admin = admin or Admin(settings)
     names = TopicCollection([settings.topic(name) for name in CONFIG])
-    asked = admin.describe_topics(names, request_timeout=TIMEOUT_S)
+    asked = admin.client.describe_topics(names, request_timeout=TIMEOUT_S)
     try:
-        found = {name: asked[settings.topic(name)].result() for name in CONFIG}
+        found = {name: admin.answer(asked[settings.topic(name)]) for name in CONFIG}
     except KafkaException as error:
         if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise NotApplied(settings) from None
-        if error.args[0].code() == KafkaError._TIMED_OUT:
-            raise Unreachable(settings) from None
+        if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise RemitError(
+                f"This Kafka user may not describe the topics of {settings.namespace}. "
+                "Give it the ACLs of its role."
+            ) from None
         raise RemitError(f"Cannot describe the topics: {error.args[0].str()}") from None
     counts = {name: len(topic.partitions) for name, topic in found.items()}
     if counts.pop("control") != 1 or len(set(counts.values())) != 1:
-        raise RemitError(
+        raise Misshapen(
             f"The topics of {settings.namespace} have different partition counts, which would "
-            "move sessions. Commands, events and outbox need the same number, and control one."
+            "move sessions. Commands, events and outbox need the same number, and control one. "
+            "Kafka cannot remove partitions: restore an export, or begin a new namespace."
         )
     return Layout(counts["events"], str(found["events"].topic_id))

@@ -15,6 +15,7 @@ from remit.outbox.connectors.answers import result_of
 from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
 from remit.outbox.connectors.webhooks import signature_headers
 from remit.schemas.errors import RemitError
+from remit.streams import tracing
 
 Fields = Mapping[str, str | int | bool]
 
@@ -88,6 +89,8 @@ class Http:
         fields = {name: revealed.value(value) for name, value in self._headers.items()}
         if self._bearer:
             fields["Authorization"] = f"Bearer {revealed.value(self._bearer)}"
+        if parent := tracing.traceparent():
+            fields.setdefault(tracing.HEADER, parent)
         fields = {"User-Agent": "remit", "Accept-Encoding": "identity", **headers, **fields}
         for name, value in fields.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):

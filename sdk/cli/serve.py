@@ -1,11 +1,15 @@
 import asyncio
 import logging
 import signal
+import sys
 
 import click
 
 from remit.cli.common import asynchronous, load_app
+from remit.infra.logs import log_to_stderr
 from remit.infra.roles import ROLES, run_roles
+from remit.infra.spans import export_spans
+from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 
 
@@ -24,8 +28,8 @@ async def command(app: str, roles: tuple[str, ...]) -> None:
 
     Prints a line that begins `ready` once they serve. SIGTERM lets work in hand finish.
     """
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    logging.getLogger("remit").setLevel(logging.INFO)
+    settings = Settings.load()
+    log_to_stderr(settings)
     stop, roles = asyncio.Event(), tuple(dict.fromkeys(roles or ROLES))
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -33,4 +37,12 @@ async def command(app: str, roles: tuple[str, ...]) -> None:
     def ready() -> None:
         click.echo(f"ready: {', '.join(roles)}")
 
-    await run_roles(load_app(app), Settings.load(), roles, stop, ready)
+    try:
+        loaded = load_app(app)
+        export_spans(roles)
+        await run_roles(loaded, settings, roles, stop, ready)
+    except RemitError as error:
+        if settings.log_format == "text":
+            raise
+        logging.getLogger("remit").critical("%s", error)
+        sys.exit(1)

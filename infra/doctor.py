@@ -1,0 +1,137 @@
+"""Every check of a deployment. It only reads: it needs no key, and changes nothing."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from confluent_kafka import KafkaException
+from redis import RedisError, ResponseError
+
+from remit.kernel.ports import wall_clock
+from remit.projections.builds import open_builds
+from remit.projections.inbox import Kind
+from remit.projections.queries import InboxItem, ViewBehind, Views
+from remit.projections.status import ViewStatus
+from remit.schemas.errors import RemitError
+from remit.streams import safeguards, samples
+from remit.streams.findings import Finding, or_else
+from remit.streams.presence import has_deciders
+from remit.streams.settings import Settings
+from remit.streams.topics import Misshapen
+
+_MINUTE_MS = 60_000
+_LOOKED_AT = 200  # the oldest of each kind
+_NAMED = 3
+# For each kind of inbox item: after how long it is stuck, what that is called, and what to do.
+_STUCK: dict[Kind, tuple[int, str, str]] = {
+    "ambiguous": (10 * _MINUTE_MS, "Of unknown fate", "Check the receiver, then: remit resolve"),
+    "escalated": (0, "Given up on", "Start a worker that has the tool. See why with: remit show"),
+    "duplicate": (0, "Landed twice", "Reverse the extra effect. Begin with: remit show"),
+    "pending": (1440 * _MINUTE_MS, "Unapproved for over a day", "Decide them: remit inbox"),
+    "stopped": (1440 * _MINUTE_MS, "Stopped for over a day", "Extend or end them: remit resolve"),
+}
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    """A check that cannot be made is a finding too."""
+    try:
+        findings = await asyncio.to_thread(_kafka, settings)
+    except Misshapen as error:
+        return [Finding("partitions", "fail", str(error))]
+    except RemitError as error:
+        return [Finding("kafka", "fail", str(error))]
+    except KafkaException as error:
+        what = f"Cannot read the events topic: {error.args[0].str()}"
+        return [Finding("kafka", "fail", what, "Give this Kafka user an operator's ACLs.")]
+    try:
+        findings.append(await asyncio.to_thread(_redis, settings))
+        findings += await _views(settings)
+    except (RemitError, RedisError) as error:
+        findings.append(Finding("redis", "fail", str(error)))
+    return findings
+
+
+def _kafka(settings: Settings) -> list[Finding]:
+    survey = safeguards.survey(settings)
+    spans = samples.spans(settings, survey.partitions)
+    findings = safeguards.judge(survey, settings)
+    if lost := list(samples.lost_beginnings(spans)):
+        findings = lost + [each for each in findings if each[:2] != ("retention", "ok")]
+    if survey.transactions is None:
+        what = f"{safeguards.TRANSACTION_LOG} is yet to be made, or this user may not see it."
+        findings.append(Finding("replication", "skip", what))
+    findings.append(samples.moved_sessions(samples.oldest(settings, spans), survey.partitions))
+    findings += samples.clocks(list(samples.newest(settings, spans)), wall_clock())
+    if not has_deciders(settings):
+        mend = "Start one: remit serve APP --role decider"
+        findings.append(Finding("deciders", "warn", "No decider is running.", mend))
+    return findings
+
+
+def _redis(settings: Settings) -> Finding:
+    with open_builds(settings) as builds:
+        try:
+            return eviction(builds.redis.info("memory"))  # hosted servers often forbid CONFIG
+        except ResponseError:
+            return Finding("eviction", "skip", "This Redis user may not run INFO.")
+
+
+def eviction(memory: dict[str, Any]) -> Finding:
+    policy = memory.get("maxmemory_policy", "noeviction")
+    if not policy.startswith("allkeys"):  # rows never expire, so volatile-* leaves them alone
+        return Finding("eviction", "ok", f"Redis evicts no rows ({policy}).")
+    return Finding(
+        "eviction",
+        "fail" if memory.get("maxmemory") else "warn",
+        f"When it is full, Redis evicts any key ({policy}), and views lose rows unnoticed.",
+        "Set noeviction, in redis.conf too. If it has ever been full, run: remit rebuild",
+        "redis-cli config set maxmemory-policy noeviction",
+    )
+
+
+async def _views(settings: Settings) -> list[Finding]:
+    async with Views(settings) as views:
+        ailing = [each for view in await views.status() if (each := _ailment(view))]
+        findings = or_else(_together(ailing), "views", "Every view is live.")
+        try:
+            pages = [await views.inbox(kind=kind, limit=_LOOKED_AT) for kind in _STUCK]
+        except ViewBehind:
+            return [*findings, Finding("operations", "skip", "The inbox view is not built.")]
+    return findings + stuck([item for page in pages for item in page.items], wall_clock())
+
+
+def _ailment(view: ViewStatus) -> Finding | None:
+    if view.active and view.active.stops:
+        what = f"The view {view.name} has stopped at {view.active.stops[0]}"
+        return Finding("views", "fail", what, "Mend the fold, and restart the projectors.")
+    if view.state == "live":
+        return None
+    mend = "Start a projector, or wait for it: remit serve APP --role projector"
+    return Finding("views", "warn", f"{view.name} is {view.state}", mend)
+
+
+def _together(ailing: list[Finding]) -> list[Finding]:
+    """Views that are behind have one cause, so they get one finding."""
+    late = [each for each in ailing if each.level == "warn"]
+    what = f"Not live: {', '.join(each.found for each in late)}."
+    stopped = [each for each in ailing if each.level == "fail"]
+    return stopped + [each._replace(found=what) for each in late[:1]]
+
+
+def stuck(items: Sequence[InboxItem], now_ms: int) -> list[Finding]:
+    findings = []
+    for kind, (after_ms, called, mend) in _STUCK.items():
+        is_incident = kind not in ("pending", "stopped")
+        late = [
+            item
+            for item in items
+            if item.kind == kind
+            and (now_ms - item.since_ms >= after_ms or (is_incident and item.cause))
+        ]
+        if late:
+            named = ", ".join(f"{item.key[:8]} ({item.session})" for item in late[:_NAMED])
+            at_least = "at least " * (len(late) == _LOOKED_AT)
+            more = f", and {at_least}{len(late) - _NAMED} more" * (len(late) > _NAMED)
+            what = f"{called}: {named}{more}."
+            findings.append(Finding("operations", "fail" if is_incident else "warn", what, mend))
+    return or_else(findings, "operations", "None is stuck.")
