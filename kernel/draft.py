@@ -8,6 +8,7 @@ from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
 from remit.kernel.rows import Op, Task
 from remit.kernel.state import R, Row, Session
+from remit.kernel.task_rows import Summons, Verifying
 from remit.policy.contracts import Contract
 from remit.policy.control import Control
 from remit.policy.grants import Grant
@@ -16,6 +17,7 @@ from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event, Intent, Model
+from remit.schemas.partitions import Wake
 
 I = TypeVar("I", bound=Intent)  # noqa: E741
 
@@ -58,6 +60,7 @@ class Draft:
         self.orders: list[Order] = []
         self.outgoing: list[tuple[str, Intent]] = []
         self.refusal: RefusalError | None = None
+        self.is_timer = isinstance(request.intent, Wake)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
@@ -65,6 +68,11 @@ class Draft:
 
     def send(self, session: str, intent: Intent) -> None:
         self.outgoing.append((session, intent))
+
+    def reissue_at(self, work: Op | Summons | Verifying, due_ms: int) -> int:
+        """A timer that was woken early, as when a worker arrives, is never put off by that."""
+        is_early = self.is_timer and work.tries and (work.due_ms or 0) > self.now_ms
+        return min(due_ms, work.due_ms or due_ms) if is_early else due_ms
 
     def op(self, key: str) -> Op:
         op = self.session.find(Op, key)

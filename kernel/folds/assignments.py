@@ -1,6 +1,7 @@
 """Assignments, and the summons that gets a task's handler run."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.moves import tries_after
 from remit.kernel.folds.summons import dismiss, summon, suspend
 from remit.kernel.rows import Task, row_key
 from remit.kernel.state import Session
@@ -40,7 +41,7 @@ def _task_suspended(session: Session, event: e.TaskSuspended) -> None:
 @folds(e.HandlerOrdered)
 def _handler_ordered(session: Session, event: e.HandlerOrdered) -> None:
     summons = session.get(Summons, row_key(event.agent, event.task))
-    session.update(summons, tries=summons.tries + 1, due_ms=event.due_ms)
+    session.update(summons, tries=tries_after(summons, event.due_ms), due_ms=event.due_ms)
 
 
 @folds(e.HandlerStarted)

@@ -1,7 +1,7 @@
 """An operation from its dispatch to its receipt."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.moves import move
+from remit.kernel.folds.moves import move, tries_after
 from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.state import Session
 from remit.schemas import operations as e
@@ -11,7 +11,7 @@ from remit.schemas import operations as e
 def _dispatched(session: Session, event: e.Dispatched) -> None:
     op = session.get(Op, event.key)
     status: e.Status = "ambiguous" if op.in_doubt else "approved"
-    tries = 1 if event.halted or status != op.status else op.tries + 1
+    tries = 1 if event.halted or status != op.status else tries_after(op, event.due_ms)
     move(session, op.key, status, tries=tries, due_ms=event.due_ms)
 
 
@@ -53,7 +53,8 @@ def _became_ambiguous(session: Session, event: e.BecameAmbiguous) -> None:
 @folds(e.ProbeOrdered)
 def _probe_ordered(session: Session, event: e.ProbeOrdered) -> None:
     op = session.get(Op, event.key)
-    session.update(op, tries=op.tries + event.conclusive, due_ms=event.due_ms)
+    tries = tries_after(op, event.due_ms) if event.conclusive else op.tries
+    session.update(op, tries=tries, due_ms=event.due_ms)
 
 
 @folds(e.Executed)

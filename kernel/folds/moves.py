@@ -5,6 +5,7 @@ from typing import Any
 from remit.kernel.folds import tallies
 from remit.kernel.rows import FINAL, Op, Task, row_key
 from remit.kernel.state import Session
+from remit.kernel.task_rows import Summons, Verifying
 from remit.schemas.operations import Status
 
 
@@ -21,6 +22,11 @@ def move(session: Session, key: str, status: Status, **fields: Any) -> Op:
         fields = {"tries": 0, "escalated": False} | fields
     tallies.moved(session, op, moved := session.update(op, status=status, **fields))
     return moved
+
+
+def tries_after(work: Op | Summons | Verifying, due_ms: int) -> int:
+    """An order that does not put the timer off repeats the last one, and is no new try."""
+    return work.tries + (not work.tries or due_ms > (work.due_ms or 0))
 
 
 def count_open(session: Session, op: Op, change: int) -> None:

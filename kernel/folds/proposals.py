@@ -2,7 +2,7 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds import tallies
-from remit.kernel.folds.moves import count_open, move
+from remit.kernel.folds.moves import count_open, move, tries_after
 from remit.kernel.rows import Op, row_key
 from remit.kernel.state import Repeats, Session
 from remit.schemas import operations as e
@@ -38,7 +38,7 @@ def _proposed(session: Session, event: e.Proposed) -> None:
 @folds(e.FactsOrdered)
 def _facts_ordered(session: Session, event: e.FactsOrdered) -> None:
     op = session.get(Op, event.key)
-    tries = op.tries + 1 if event.round == op.facts_round else 1
+    tries = tries_after(op, event.due_ms) if event.round == op.facts_round else 1
     move(session, op.key, "fetching", facts_round=event.round, tries=tries, due_ms=event.due_ms)
 
 

@@ -1,6 +1,7 @@
 """Claims, verdicts, and the state that a pass commits."""
 
 from remit.kernel.evolve import folds
+from remit.kernel.folds.moves import tries_after
 from remit.kernel.folds.summons import rouse
 from remit.kernel.folds.tallies import rebuff
 from remit.kernel.rows import row_key
@@ -29,7 +30,8 @@ def _completion_claimed(session: Session, event: e.CompletionClaimed) -> None:
 @folds(e.VerdictAwaited)
 def _verdict_awaited(session: Session, event: e.VerdictAwaited) -> None:
     claim = session.get(Verifying, row_key(event.agent, event.task))
-    tries, errors = claim.tries + event.ordered, claim.errors + bool(event.erred)
+    tries = tries_after(claim, event.due_ms) if event.ordered else claim.tries
+    errors = claim.errors + bool(event.erred)
     session.update(claim, tries=tries, errors=errors, due_ms=event.due_ms)
 
 

@@ -16,13 +16,13 @@ def deadline(draft: Draft, op: Op) -> int:
     return draft.now_ms + timing.DELIVERY_MS + draft.tool(op).spec.timeout_ms
 
 
-def _reissue_at(draft: Draft, tries: int) -> int:
+def _backed_off(draft: Draft, tries: int) -> int:
     return draft.now_ms + timing.back_off(timing.REISSUE_MS, tries)
 
 
 def order_facts(draft: Draft, op: Op, number: int) -> None:
     tries = op.tries if number == op.facts_round else 0
-    draft.emit(FactsOrdered(op.key, number, _reissue_at(draft, tries)))
+    draft.emit(FactsOrdered(op.key, number, draft.reissue_at(op, _backed_off(draft, tries))))
     draft.order("facts", op, deadline(draft, op), attempt=number)
 
 
@@ -34,12 +34,12 @@ def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
             domains.handle(draft, op)
     elif op.safety == "read":
         if just_judged or _still_permitted(draft, op):
-            due_ms = max(deadline(draft, op), _reissue_at(draft, op.tries))
+            due_ms = draft.reissue_at(op, max(deadline(draft, op), _backed_off(draft, op.tries)))
             draft.emit(Dispatched(op.key, due_ms))
             draft.order("read", op, deadline(draft, op), attempt=op.failures + 1)
     elif not (just_judged and _granted_ahead(draft, op)):
-        due_ms = _reissue_at(draft, op.tries)
-        draft.emit(Dispatched(op.key, due_ms))
+        due_ms = _backed_off(draft, op.tries)
+        draft.emit(Dispatched(op.key, draft.reissue_at(op, due_ms)))
         draft.order("hint", op, due_ms + timing.CLOCK_SKEW_MS)
 
 

@@ -71,7 +71,7 @@ def _probe(draft: Draft, op: Op) -> None:
     if not conclusive:
         wait_ms = max(timing.REISSUE_MS, draft.now_ms - op.deadline_ms)  # so the waits double
         due_ms = min(settled_at(draft, op), draft.now_ms + wait_ms)
-    draft.emit(ProbeOrdered(op.key, op.attempt, conclusive, due_ms))
+    draft.emit(ProbeOrdered(op.key, op.attempt, conclusive, draft.reissue_at(op, due_ms)))
     draft.order("probe", op, dispatch.deadline(draft, op), attempt=op.attempt)
     if op.escalated:
         notices.remind(draft, op, "escalated")

@@ -52,7 +52,7 @@ def _summon(draft: Draft, summons: Summons) -> None:
         stops.stop(draft, task, "handler", "No worker has run its handler.")
     else:
         due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, summons.tries)
-        draft.emit(m.HandlerOrdered(task.agent, task.name, due_ms))
+        draft.emit(m.HandlerOrdered(task.agent, task.name, draft.reissue_at(summons, due_ms)))
         draft.brief("handle", task, m.HandlerCall(handler, summons.round), due_ms)
 
 

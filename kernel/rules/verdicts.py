@@ -58,7 +58,8 @@ def _claim(draft: Draft, task: Task, command: Complete) -> None:
 
 def _order(draft: Draft, task: Task, claim: Verifying) -> None:
     deadline_ms = dossiers.send(draft, task, claim, task.last_op)
-    due_ms = max(deadline_ms, draft.now_ms + timing.back_off(timing.REISSUE_MS, claim.tries))
+    backed_off_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, claim.tries)
+    due_ms = draft.reissue_at(claim, max(deadline_ms, backed_off_ms))
     draft.emit(m.VerdictAwaited(task.agent, task.name, due_ms, ordered=True))
 
 

@@ -6,7 +6,17 @@ from remit.schemas.control import Halted, Resumed
 from remit.schemas.keys import WORKER
 from remit.schemas.partitions import Greet, Offer, Wake
 from tests.kernel.scene import AGENT, LEAD, START_MS, propose, tool, value
-from tests.kernel.steps import KEY, claim, claimed_again, executing, proposed, report, started
+from tests.kernel.steps import (
+    FACTS,
+    KEY,
+    ambiguous,
+    claim,
+    claimed_again,
+    executing,
+    proposed,
+    report,
+    started,
+)
 
 PARTITION = {"by": WORKER, "session": "_partition/0"}
 
@@ -101,6 +111,22 @@ def test_a_halt_refuses_claims_and_its_end_orders_the_work_again(scope):
 def test_a_halt_of_something_else_stops_nothing():
     scene = proposed().change(Halted("agent", "sales")).change(Halted("tool", "support"))
     scene.when(claim(), by=WORKER).then(e.AttemptGranted)
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [proposed, ambiguous, lambda: proposed(safety="read"), lambda: proposed(facts_schema=FACTS)],
+    ids=["hint", "probe", "read", "facts"],
+)
+def test_restarts_order_work_again_without_using_up_its_tries(waiting):
+    scene = waiting()
+    while not scene.op().tries:
+        scene.at_next_timer()
+    before = scene.op()
+    for _ in range(2 * MAX_ORDERS):
+        scene.now_ms += 1
+        assert len(scene.restart().orders) == 1
+    assert scene.op() == before
 
 
 def test_work_that_no_worker_takes_is_escalated_and_still_offered():
