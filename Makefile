@@ -10,8 +10,9 @@ demo: | $(UV)
 replay: | $(UV)
 	$(RUN) python -m examples.shop.replay
 
+# Three at a time even on two cores, since many tests wait for a server.
 test: | $(UV)
-	$(RUN) pytest
+	$(RUN) pytest -n 3 --dist loadfile
 
 # Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
 chaos: | $(UV)

@@ -6,8 +6,9 @@ Docker engine answers; or else local processes.
 
 import functools
 import os
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import docker
 import pytest
@@ -21,26 +22,47 @@ from remit.infra.redis import LocalRedis
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     """The bootstrap address of a Kafka cluster."""
-    if named := os.environ.get("REMIT_TEST_KAFKA"):
-        yield named
-    elif docker_answers():
-        with kafka_container(tmp_path_factory.mktemp("kafka")) as bootstrap:
-            yield bootstrap
-    else:
-        with LocalKafka(tmp_path_factory.mktemp("kafka")) as local:
-            yield local.bootstrap
+    with any_kafka(tmp_path_factory.mktemp("kafka")) as bootstrap:
+        yield bootstrap
 
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
     """The URL of a Redis server."""
+    with any_redis(tmp_path_factory.mktemp("redis")) as url:
+        yield url
+
+
+def pytest_xdist_setupnodes(config):
+    """A parallel run starts the servers once, and names them to its workers."""
+    servers = ExitStack()
+    config.add_cleanup(servers.close)
+    for name, server in ("REMIT_TEST_KAFKA", any_kafka), ("REMIT_TEST_REDIS", any_redis):
+        folder = Path(servers.enter_context(TemporaryDirectory(prefix="remit-test-")))
+        os.environ[name] = servers.enter_context(server(folder))
+
+
+@contextmanager
+def any_kafka(folder):
+    if named := os.environ.get("REMIT_TEST_KAFKA"):
+        yield named
+    elif docker_answers():
+        with kafka_container(folder) as bootstrap:
+            yield bootstrap
+    else:
+        with LocalKafka(folder) as local:
+            yield local.bootstrap
+
+
+@contextmanager
+def any_redis(folder):
     if named := os.environ.get("REMIT_TEST_REDIS"):
         yield named
     elif docker_answers():
-        with redis_container(tmp_path_factory.mktemp("redis")) as url:
+        with redis_container(folder) as url:
             yield url
     else:
-        with LocalRedis(tmp_path_factory.mktemp("redis")) as local:
+        with LocalRedis(folder) as local:
             yield local.url
 
 

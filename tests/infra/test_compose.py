@@ -79,4 +79,5 @@ def test_each_role_starts_after_apply_and_shares_the_blobs(services, role):
 def test_the_build_context_holds_every_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     folders = project["tool"]["setuptools"]["package-dir"].values()
-    assert {f"!{folder}" for folder in folders} <= set((ROOT / ".dockerignore").read_text().split())
+    let_in = set((ROOT / ".dockerignore").read_text().split())
+    assert {f"!{folder.split('/')[0]}" for folder in folders} <= let_in
