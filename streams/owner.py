@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -22,6 +22,8 @@ from remit.streams import clients, log, meter
 from remit.streams.follower import ControlFollower
 from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
+from remit.streams.snapshots import Snapshots
+from remit.streams.snapshotting import Snapshotter
 from remit.streams.store import SqliteStore, state_version
 from remit.streams.topics import Layout
 
@@ -61,6 +63,8 @@ class Owner(threading.Thread):
         self.next_command: int | None = None  # the first that is not yet answered
         self._next_offset = 0  # where its next decision must land
         self._finish_by_s = 0.0
+        self._snapshots = Snapshots(shared.settings, shared.layout.events_id, number)
+        self._trusts_snapshots = True
 
     def finish(self) -> None:
         """Stop, but first answer what is waiting: it may be a worker's last reports."""
@@ -106,6 +110,7 @@ class Owner(threading.Thread):
                 self._serve(stack, producer, ledger, store)
         except sqlite3.DatabaseError:
             store.discard()
+            self._trusts_snapshots, self._snapshots.covered = False, 0  # they copy that file
             raise
 
     def _serve(
@@ -127,6 +132,8 @@ class Owner(threading.Thread):
         backlog_end = log.ends(settings, "commands", [number])[number]
         commands.assign([TopicPartition(topic, number, ledger.position.next_command)])
         stack.enter_context(sealing(settings, number, lambda: store.position))
+        snapshotter = Snapshotter(self._snapshots, store, settings.snapshot_every_s)
+        stack.callback(snapshotter.close)
         self.is_serving, self.next_command = True, ledger.position.next_command
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
 
@@ -153,7 +160,9 @@ class Owner(threading.Thread):
             with shared.deciding:
                 store.committed(ledger.position, offset, _size(batch.decisions))
             for record in batch.commands:
-                _produce(shared.relay, topic, record)
+                with suppress(BufferError):  # the relay is full
+                    _produce(shared.relay, topic, record)
+            snapshotter.consider()
         store.flush()
 
     def _restore(self, ledger: Ledger, store: SqliteStore) -> bool:
@@ -166,6 +175,9 @@ class Owner(threading.Thread):
                 f"Partition {number} of the events topic is shorter than this decider has seen it. "
                 "Kafka has lost committed decisions, so writes could be sent again."
             )
+        if self._trusts_snapshots:
+            self._snapshots.load_into(store, end[number])
+            ledger.position = store.position
         for records in log.read(self._settings, "events", {number: store.log_offset}, end):
             if self.stopping.is_set():
                 return False

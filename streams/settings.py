@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
     seal_secret: Annotated[SecretStr, Field(min_length=32)] | None = None  # else the root secret
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
+    snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
     http_host: str = "127.0.0.1"
     http_port: int = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key

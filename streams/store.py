@@ -52,7 +52,9 @@ class SqliteStore:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._db = _open(path)
+        self.path, self._db = _open(path)
+        # Open for as long as the database, since closing any descriptor would drop its lock.
+        self.file = self.path.open("rb", buffering=0)
         self._decoders = {kind: msgspec.msgpack.Decoder(row) for kind, row in KINDS.items()}
         self._changed: dict[tuple[str, str, str], Row | None] = {}
         self._recent: dict[tuple[str, str, str], Row | None] = {}
@@ -123,12 +125,27 @@ class SqliteStore:
         self._recent, self._changed = self._changed, {}
         self._bytes, self._flushed_s = 0, time.monotonic()
 
+    def freeze(self) -> None:
+        """Until `thaw`, `file` holds all that is committed now, and changes go beside it."""
+        self.flush()
+        self._db.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA wal_autocheckpoint = 0;")
+        self.file.seek(0)
+
+    def thaw(self) -> None:
+        self._db.execute("PRAGMA wal_autocheckpoint = 1000")
+
+    def adopt(self, other: "SqliteStore") -> None:
+        """Become a copy of it, all at once or not at all. Only before any row is written."""
+        other._db.backup(self._db)
+        self.log_offset, self._position = _saved_position(self._db)
+
     def close(self) -> None:
         """Whatever was not flushed is dropped, since it may not have been committed."""
         self._db.close()
+        self.file.close()
 
     def discard(self) -> None:
-        _delete(self._path)
+        _delete(self.path)
 
 
 def _open(path: Path) -> tuple[Path, sqlite3.Connection]:

@@ -21,6 +21,7 @@ from remit.schemas.model import Count
 from remit.schemas.seals import SEALS, Hash, dump_seals, seal_folder, stored_seals
 from remit.schemas.subjects import PERSONAL
 from remit.schemas.vault import KEYS
+from remit.streams.snapshots import SNAPSHOTS
 
 MANIFEST = "manifest.json"
 COPIES = "copies/"  # in the blob store: each export that took erasure keys, and which
@@ -140,7 +141,7 @@ def _write_blobs(source: Source, target: Blobs, keys_go_to: Path | None, now_ms:
         target.write(f"{seal_folder(source.namespace, number)}exported-{now_ms}", own)
     if source.blobs is None:
         return
-    left_out = (SEALS,) if keys_go_to else (SEALS, *PERSONAL)
+    left_out = (SEALS, SNAPSHOTS) if keys_go_to else (SEALS, SNAPSHOTS, *PERSONAL)
     names = [name for name in source.blobs.names() if not name.startswith(left_out)]
     if keys_go_to:  # noted first, so that no copy is ever unknown to an erasure
         copy = Copy(str(keys_go_to.resolve()), now_ms, [n for n in names if n.startswith(KEYS)])
