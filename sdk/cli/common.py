@@ -34,9 +34,13 @@ def asynchronous(verb: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, No
 
 
 def load_app(name: str) -> "App":
-    """`module:attribute`, found from the current folder."""
+    """`module:attribute`, found from the current folder, or the manifest of an MCP gateway."""
     from remit.kernel.app import App
 
+    if name.endswith(".json"):
+        from remit.agents.mcp.app import load
+
+        return load(Path(name))
     module_name, _, attribute = name.partition(":")
     module_name = module_name.removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.replace("-", "_").isidentifier() for part in module_name.split(".")):

@@ -1,0 +1,101 @@
+"""Giving identity to calls that come with none.
+
+A client's retry has a new request id, so a write is named by what it says and by a turn number.
+The turn moves on only when the task's journal shows that the last one was answered a while ago.
+The gateway itself remembers nothing, so it can be restarted, or run twice.
+"""
+
+import secrets
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from remit.schemas.hashing import Json, canonical, digest
+from remit.schemas.tasks import Journal, Recall, Recalled
+from remit.streams.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
+from remit.streams.run import Run
+from remit.streams.secrecy import plain_arguments
+from remit.streams.stopped import Stopped
+
+ID_CHARS = 16
+
+
+class Call(NamedTuple):
+    tool: str
+    args: Json
+    stem: str
+    turn: int = 0
+
+    @property
+    def step(self) -> str:
+        return f"{self.stem} #{self.turn}"
+
+    def at(self, turn: int) -> "Call":
+        return self._replace(turn=turn)
+
+
+class Calls:
+    def __init__(self, run: Run, wait_s: float, window_s: float) -> None:
+        self.run, self._wait_s, self._window_ms = run, wait_s, round(window_s * 1000)
+
+    async def named(self, tool: str, args: Json, *, is_read: bool) -> Call:
+        args = await plain_arguments(self.run, tool, args)
+        if is_read:
+            return Call(tool, args, f"{tool} {secrets.token_hex(8)}")
+        call = Call(tool, args, f"{tool} {digest('remit.mcp-call', canonical(args))[:16].hex()}")
+        turn, stands_until_ms = await self._last_answered(call)
+        return call.at(turn if self.run._link.clock() < stands_until_ms else turn + 1)
+
+    async def find(self, operation: str) -> Call | None:
+        found = await self._recall(f"call {operation[:ID_CHARS]}")
+        return found and Call(*found)
+
+    async def has_ended(self, call: Call) -> bool:
+        return await self._recall(f"answered {call.step}") is not None
+
+    async def outcome(self, call: Call, *, is_read: bool) -> Outcome[Any]:
+        """Propose it, which does nothing if it has been proposed, and wait a while for its end."""
+        # A view of the run for this call alone: a gateway lives too long to keep any per call.
+        old, has_ended = self.run, attrgetter("has_ended")
+        run = Run(old._link, old._vault, old._key, old.session, old._began)
+        with run._link.watch(run.session, run._hear):
+            step = run.step(call.step)
+            outcome = await step._propose(call.tool, (), call.args, has_ended, self._wait_s)
+        is_open = isinstance(outcome, Pending | Ambiguous)
+        if isinstance(outcome, Failed | Ambiguous):  # the reason may quote the upstream server
+            await self._keep("upstream error", None, untrusted=True)
+        with suppress(Stopped):  # then its turn just lasts longer
+            if is_open or (isinstance(outcome, Done) and outcome.skipped):
+                await self._keep(f"call {outcome.key[:ID_CHARS]}", list(call))
+            if not (is_open or is_read):
+                await self._keep(f"answered {call.step}", self._stands_until_ms(outcome))
+        return outcome
+
+    def _stands_until_ms(self, outcome: Outcome[Any]) -> int:
+        """What did not happen may be tried again at once, unless a human has just said no."""
+        is_rejected = isinstance(outcome, Denied) and outcome.status == "rejected"
+        stands = is_rejected or isinstance(outcome, Done)
+        return self.run._link.clock() + self._window_ms if stands else 0
+
+    async def _last_answered(self, call: Call) -> tuple[int, int]:
+        """Turns are answered in order, so the last is found by doubling and then halving."""
+        low, until_ms, high = -1, 0, None
+        while high is None or high - low > 1:
+            turn = 2 * low + 2 if high is None else (low + high) // 2
+            if (found := await self._recall(f"answered {call.at(turn).step}")) is None:
+                high = turn
+            else:
+                low, until_ms = turn, found
+        return low, until_ms
+
+    # Not `run.record`, which cannot look without writing, and redacts what it keeps.
+
+    async def _recall(self, name: str) -> Json:
+        run = self.run
+        found = (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
+        return await run._vault.aopen(found.value) if found else None
+
+    async def _keep(self, name: str, value: Json, *, untrusted: bool = False) -> None:
+        run = self.run
+        sealed = await run._seal(value)
+        await run._ask(Journal(run.task, run.number, name, sealed, untrusted=untrusted))

@@ -1,0 +1,41 @@
+"""JSON as editors save it, with comments and trailing commas, and errors that say where."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import pyjson5
+
+from remit.schemas.errors import RemitError
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+MAX_DEPTH = 64
+
+
+def read_json(path: Path) -> Any:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RemitError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    try:
+        return pyjson5.decode(text, maxdepth=MAX_DEPTH)
+    except pyjson5.Json5NestingTooDeep:
+        raise RemitError(f"{path} nests more than {MAX_DEPTH} deep.") from None
+    except pyjson5.Json5DecoderException as error:
+        # Only the position is passed on, since the text near it may be a secret.
+        near = re.search(r"near (\d+)", error.message or "")
+        line = text.count("\n", 0, int(near[1]) if near else 0) + 1
+        raise RemitError(f"{path} is not valid JSON. Look at line {line}.") from None
+
+
+def validated(model: type[M], value: Any, where: str) -> M:
+    try:
+        return model.model_validate(value)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise RemitError(": ".join(filter(None, [where, place, first["msg"]])) + ".") from None

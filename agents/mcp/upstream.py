@@ -1,0 +1,109 @@
+"""A connection to one upstream server, opened when first needed and again after it breaks."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from remit.agents.mcp.servers import Server, server_in
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json
+from remit.schemas.redaction import redact
+
+MAX_PAGES = 100
+
+
+@asynccontextmanager
+async def connected(server: Server) -> AsyncIterator[Client]:
+    async with AsyncExitStack() as stack:
+        transport: Any
+        if server.command:
+            transport = StdioServerParameters(
+                command=server.command, args=server.args, env=server.env, cwd=server.cwd
+            )
+        elif server.type == "sse":
+            transport = sse_client(server.url, server.headers)
+        else:  # each call has a deadline of its own
+            http = httpx2.AsyncClient(headers=server.headers, timeout=None)
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(server.url, http_client=http)
+        # A result that misses its schema still says that the write happened.
+        client = Client(transport, cache=None, validate_tool_results=False)
+        yield await stack.enter_async_context(client)
+
+
+async def tools_of(client: Client) -> dict[str, types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if not (cursor := page.next_cursor):
+            return tools
+    raise RemitError(f"it lists more than {MAX_PAGES} pages of tools")
+
+
+class Upstream:
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self.name = path, name
+        self._server = Server()
+        self._keeper: asyncio.Task[None] | None = None
+        self._client: asyncio.Future[Client] | None = None
+        self._calls = 0
+
+    async def look(self, within_s: float) -> tuple[Client, dict[str, types.Tool]]:
+        """The tools as they are now. Nothing has been called, whatever this raises."""
+        if not (self._keeper and self._client) or self._keeper.done():
+            self._server = server_in(self._path, self.name)
+            self._client = asyncio.get_running_loop().create_future()
+            self._keeper = asyncio.create_task(self._keep(self._client))
+        opening, keeper = self._client, self._keeper
+        try:
+            async with asyncio.timeout(within_s):
+                client = await asyncio.shield(opening)
+                return client, await tools_of(client)
+        except Exception as error:
+            # Closing a server that is still starting, or is busy with a write, would do harm.
+            is_busy = self._calls or (isinstance(error, TimeoutError) and not opening.done())
+            if keeper is self._keeper and not is_busy:
+                await self.close()
+            raise RemitError(f"The server {self.name} does not answer: {self.why(error)}") from None
+
+    async def call(self, client: Client, tool: str, args: Json) -> Json:
+        """One request. `client.call_tool` may send several, so its session is used instead."""
+        self._calls += 1
+        try:
+            result = await client.session.call_tool(tool, args)
+        finally:
+            self._calls -= 1
+        fields = {"content", "structured_content", "is_error"}
+        plain = result.model_dump(mode="json", by_alias=True, exclude_none=True, include=fields)
+        return redact(plain, by_form=False, by_name=False, known=self._server.secrets)[0]
+
+    def why(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        known = [*self._server.secrets, *filter(None, [self._server.url])]
+        return str(redact(str(error) or type(error).__name__, known=known)[0])
+
+    async def close(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        if keeper:
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    async def _keep(self, opening: "asyncio.Future[Client]") -> None:
+        """A client has to be closed by the task that opened it, so it gets a task of its own."""
+        try:
+            async with connected(self._server) as client:
+                opening.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:  # a later break is met by the calls in flight, and by `look`
+            if not opening.done():
+                opening.set_exception(error)
