@@ -133,11 +133,9 @@ def _coordinators_answer(bootstrap: str) -> bool:
     """Kafka makes its group and transaction logs on first use, so be the first to use them."""
     client = {"bootstrap.servers": bootstrap, "logger": _log, "retry.backoff.ms": 20}
     try:
-        with (
-            Consumer({**client, "group.id": _PROBE}) as consumer,
-            Producer({**client, "transactional.id": _PROBE}) as producer,
-        ):
-            producer.init_transactions(5)
+        # Not closed, only dropped: closing would warn that it has no transaction to abort.
+        Producer({**client, "transactional.id": _PROBE}).init_transactions(5)
+        with Consumer({**client, "group.id": _PROBE}) as consumer:
             consumer.committed([TopicPartition(_PROBE, 0)], timeout=5)
     except KafkaException:
         return False

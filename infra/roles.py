@@ -96,20 +96,15 @@ async def run_roles(
             from remit.infra.monitor import monitoring
 
             await stack.enter_async_context(monitoring(settings, vitals))
-        await asyncio.to_thread(_require_safety, settings, roles)
+        await asyncio.to_thread(_require_safety, settings)
         if not stop.is_set():
             await _run_together(app, settings, vitals)
 
 
-def _require_safety(settings: Settings, roles: Sequence[str]) -> None:
-    from remit.streams import safeguards, samples
+def _require_safety(settings: Settings) -> None:
+    from remit.streams import safeguards
 
-    survey = safeguards.survey(settings)
-    findings = safeguards.judge(survey, settings)
-    if "decider" in roles:
-        first = samples.oldest(settings, samples.spans(settings, survey.partitions))
-        findings.append(samples.moved_sessions(first, survey.partitions))
-    safeguards.refuse(findings, settings)
+    safeguards.refuse(safeguards.judge(safeguards.survey(settings), settings), settings)
 
 
 async def _run_together(app: App, settings: Settings, vitals: Vitals) -> None:

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPart
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
-from remit.streams import clients
+from remit.streams import clients, pinning
 from remit.streams.admin import why_unreachable
 from remit.streams.settings import Settings
 from remit.streams.topics import NotApplied
@@ -93,8 +93,8 @@ class KafkaPublisher:
     async def publish(self, record: Record) -> None:
         await self._produce(self._commands, record)
 
-    async def _produce(self, topic: str, record: Record) -> int:
-        headers = [(HEADER, record.signature)] if record.signature else []
+    async def _produce(self, topic: str, record: Record, *more: tuple[str, bytes]) -> int:
+        headers = [(HEADER, record.signature), *more] if record.signature else []
         while True:
             try:
                 sent = await self._producer.send(
@@ -117,6 +117,7 @@ class KafkaBus(KafkaPublisher):
 
     async def _open(self, stack: AsyncExitStack) -> None:
         await super()._open(stack)
+        await asyncio.to_thread(pinning.require_pinned, self._settings, self.partitions)
         events = follow(self._settings, self._settings.topic("events"), self.partitions)
         reading = asyncio.create_task(deliver(await stack.enter_async_context(events), self._hear))
         stack.push_async_callback(_cancel, reading)
@@ -140,7 +141,8 @@ class KafkaBus(KafkaPublisher):
         return records
 
     async def publish_control(self, record: Record) -> int:
-        return await self._produce(self._settings.topic("control"), record)
+        pin = pinning.header(self.partitions)
+        return await self._produce(self._settings.topic("control"), record, pin)
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

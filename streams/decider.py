@@ -89,6 +89,11 @@ class Decider:
         member.incremental_assign(partitions)
         member.pause(partitions)
         for each in partitions:
+            if each.partition >= self._shared.layout.partitions:
+                _log.error(
+                    "Partition %d was added, and is not served. See: remit doctor", each.partition
+                )
+                continue
             self.owners[each.partition] = owner = Owner(each.partition, self._shared)
             owner.start()
         self._has_joined = True

@@ -1,4 +1,4 @@
-"""What the two ends of the log show: sessions that have moved, and clocks that disagree."""
+"""What the two ends of the log show: decisions that were deleted, and clocks that disagree."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,6 @@ from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
-from remit.schemas.partitions import partition_of
 from remit.streams import clients, log
 from remit.streams.admin import TIMEOUT_S
 from remit.streams.findings import Finding, or_else
@@ -34,36 +33,13 @@ def spans(settings: Settings, partitions: int) -> Spans:
         }
 
 
-def oldest(settings: Settings, whole: Spans) -> Iterator[Decision]:
-    stops = {number: min(end, start + SAMPLE_OFFSETS) for number, (start, end) in whole.items()}
-    return _between(settings, {number: start for number, (start, _) in whole.items()}, stops)
-
-
 def newest(settings: Settings, whole: Spans) -> Iterator[Decision]:
     starts = {number: max(start, end - SAMPLE_OFFSETS) for number, (start, end) in whole.items()}
-    return _between(settings, starts, {number: end for number, (_, end) in whole.items()})
-
-
-def _between(settings: Settings, start: dict[int, int], stop: dict[int, int]) -> Iterator[Decision]:
-    for records in log.read(settings, "events", start, stop):
+    stops = {number: end for number, (_, end) in whole.items()}
+    for records in log.read(settings, "events", starts, stops):
         for record in records:
             with suppress(RefusalError):  # not a decision; `remit verify` says so
                 yield decode(record.value, Decision)
-
-
-def moved_sessions(decisions: Iterable[Decision], partitions: int) -> Finding:
-    """Partitions added to every topic alike leave no trace but this."""
-    for decision in decisions:
-        if (home := partition_of(decision.session, partitions)) != decision.partition:
-            return Finding(
-                "partitions",
-                "fail",
-                f"Partitions were added. The session {decision.session} is in partition "
-                f"{decision.partition} but now maps to {home}, where its writes would be repeated.",
-                "Kafka cannot remove partitions. Keep the deciders stopped, and restore an export "
-                "from before the change, or begin a new namespace.",
-            )
-    return Finding("partitions", "ok", f"{partitions} each for commands, events and outbox.")
 
 
 def lost_beginnings(whole: Spans) -> Iterator[Finding]:

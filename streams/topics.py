@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
@@ -10,6 +11,7 @@ from remit.schemas.errors import RemitError
 from remit.streams.admin import TIMEOUT_S as TIMEOUT_S
 from remit.streams.admin import Admin
 from remit.streams.admin import Unreachable as Unreachable
+from remit.streams.pinning import Misshapen, pinned, require_pinned
 from remit.streams.settings import Settings, Topic
 
 _FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
@@ -29,10 +31,6 @@ class NotApplied(RemitError):
             * (settings.kafka_protocol != "PLAINTEXT")
             + "Create them with: remit apply APP"
         )
-
-
-class Misshapen(RemitError):
-    """The topics' partition counts do not fit together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +88,30 @@ def create(settings: Settings) -> Layout:
 
 
 def describe(settings: Settings, admin: Admin | None = None) -> Layout:
-    admin = admin or Admin(settings)
+    """Refuses a namespace that has been given more partitions."""
+    found = _found(settings, admin or Admin(settings))
+    counts = {name: len(topic.partitions) for name, topic in found.items()}
+    if counts["control"] != 1 or not counts["commands"] == counts["events"] == counts["outbox"]:
+        raise Misshapen(
+            f"The topics of {settings.namespace} have different partition counts: "
+            f"{', '.join(f'{name} {count}' for name, count in counts.items())}. "
+            "Control needs one, and the others the same number."
+        )
+    require_pinned(settings, counts["events"])
+    return Layout(counts["events"], str(found["events"].topic_id))
+
+
+def partitions_in_use(settings: Settings) -> int:
+    """For an export, which is the way out of a namespace that `describe` refuses."""
+    events = _found(settings, Admin(settings))["events"]
+    return pinned(settings) or len(events.partitions)
+
+
+def _found(settings: Settings, admin: Admin) -> dict[Topic, Any]:
     names = TopicCollection([settings.topic(name) for name in CONFIG])
     asked = admin.client.describe_topics(names, request_timeout=TIMEOUT_S)
     try:
-        found = {name: admin.answer(asked[settings.topic(name)]) for name in CONFIG}
+        return {name: admin.answer(asked[settings.topic(name)]) for name in CONFIG}
     except KafkaException as error:
         if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise NotApplied(settings) from None
@@ -104,11 +121,3 @@ def describe(settings: Settings, admin: Admin | None = None) -> Layout:
                 "Give it the ACLs of its role."
             ) from None
         raise RemitError(f"Cannot describe the topics: {error.args[0].str()}") from None
-    counts = {name: len(topic.partitions) for name, topic in found.items()}
-    if counts.pop("control") != 1 or len(set(counts.values())) != 1:
-        raise Misshapen(
-            f"The topics of {settings.namespace} have different partition counts, which would "
-            "move sessions. Commands, events and outbox need the same number, and control one. "
-            "Kafka cannot remove partitions: restore an export, or begin a new namespace."
-        )
-    return Layout(counts["events"], str(found["events"].topic_id))

@@ -28,7 +28,7 @@ from remit.schemas.keys import DECIDER, HEADER
 from remit.schemas.restoring import Suspect
 from remit.schemas.sending import command_for, signed
 from remit.schemas.subjects import is_erased
-from remit.streams import clients, topics
+from remit.streams import clients, pinning, topics
 from remit.streams.client import connect
 from remit.streams.settings import Settings
 
@@ -103,6 +103,7 @@ def at_their_offsets(records: Iterable[Record]) -> Iterator[Record]:
 
 def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Record]) -> None:
     producer, name, errors = clients.producer(settings), settings.topic(topic), list[KafkaError]()
+    pin = [pinning.header(settings.partitions)] if topic == "control" else []
 
     def delivered(error: KafkaError | None, _: object) -> None:
         errors.extend([error] if error else [])
@@ -120,7 +121,7 @@ def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Rec
             partition,
             on_delivery=delivered,
             timestamp=max(record.appended_ms, 0),
-            headers=[(HEADER, record.signature)] if record.signature else [],
+            headers=[(HEADER, record.signature), *pin] if record.signature else [],
         )
         if count % 1000 == 0:
             flush()

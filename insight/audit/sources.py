@@ -27,7 +27,7 @@ class Cluster:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self.namespace = settings, settings.namespace
-        self.partitions = topics.describe(settings).partitions
+        self.partitions = topics.partitions_in_use(settings)
         has_store = settings.blobs or (settings.home / "blobs").exists()
         self.blobs = settings.vault().blobs if has_store else None
         self.seals = stored_seals(self.blobs, self.namespace) if self.blobs else []
