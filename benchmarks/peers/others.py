@@ -1,0 +1,94 @@
+"""The peers, run by peerbench's own scripts from a folder that holds their packages and data."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.peers.meter import Failed, measured
+
+NAMESPACE = "peerbench"  # the only one in which its scripts start Restate
+_RESTATE = "@restatedev/restate-server@1.8.1"
+_PROCESSES = 2
+
+
+def attempt(*command, **options):
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+    except OSError as error:
+        raise Failed(f"{command[0]}: {error.strerror}") from None
+    if done.returncode:
+        raise Failed(done.stderr.strip().rpartition("\n")[2] or f"{command[0]} failed")
+    return done.stdout
+
+
+class Peerbench:
+    def __init__(self, source: Path, work: Path):
+        self.source, self.work = source, work
+        self.python = work / "venv/bin/python"
+
+    def install(self):
+        self.work.mkdir(parents=True, exist_ok=True)
+        if not (done := self.work / "venv/installed").exists():
+            attempt(sys.executable, "-m", "venv", "--clear", self.work / "venv")
+            attempt(self.python, "-m", "pip", "install", "-r", self.source / "requirements.txt")
+            done.touch()
+
+    def install_restate(self):
+        if not (self.work / "npm/node_modules/@restatedev").exists():
+            attempt("npm", "install", "--prefix", self.work / "npm", "--ignore-scripts", _RESTATE)
+
+    @contextmanager
+    def serving(self, server):
+        """Start `ledger`, `postgres` or `restate` with no data, and give its process id."""
+        script, env = self.source / "servers.sh", os.environ | {"PEERBENCH_WORK": str(self.work)}
+        attempt(script, "start", server, env=env)
+        try:
+            record = "pg/postmaster.pid" if server == "postgres" else f"{server}.pid"
+            yield int((self.work / record).read_text().split()[0])
+        finally:
+            subprocess.run([script, "stop", server], env=env, capture_output=True, check=False)
+
+
+@contextmanager
+def loopback_only():
+    """Gives the start of a command that runs with no way out of this machine."""
+    attempt("ip", "netns", "add", NAMESPACE)
+    try:
+        attempt("ip", "-n", NAMESPACE, "link", "set", "lo", "up")
+        yield ["ip", "netns", "exec", NAMESPACE]
+    finally:
+        attempt("ip", "netns", "del", NAMESPACE)
+
+
+# Name: its name in peerbench, its server, and the sessions in flight that peerbench advises.
+PEERS = {
+    "Restate": ("restate", "restate", 128),
+    "DBOS": ("dbos:sync", "postgres", 4),
+    "LangGraph": ("langgraph", "postgres", 16),
+}
+
+
+@dataclass
+class Peer:
+    name: str
+    bench: Peerbench
+    server_pid: int
+    survives = "a power cut"
+
+    def __post_init__(self):
+        self._script_name, self._server, self.in_flight = PEERS[self.name]
+
+    def throughput(self, seconds):
+        load = [f"--procs={_PROCESSES}", f"--lanes={self.in_flight // _PROCESSES}"]
+        return self._drive(seconds, "throughput", *load, servers={self._server: self.server_pid})
+
+    def latency(self, seconds):
+        return self._drive(seconds, "latency")
+
+    def _drive(self, seconds, test, *load, servers=None):
+        command = [self.bench.python, self.bench.source / "bench.py", test, self._script_name]
+        command += [*load, f"--seconds={seconds}", "--reps=1"]
+        return measured(command, seconds, servers, cwd=self.bench.work)

@@ -1,0 +1,52 @@
+"""Remit as `remit dev` runs it: a broker, Redis, and a process for each role."""
+
+import asyncio
+import os
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.peers.app import app
+from benchmarks.peers.meter import measured
+from benchmarks.rebuild import caught_up
+from remit.infra.dev import Dev
+
+ROOT = Path(__file__).parents[2]
+LANES = 512
+
+
+class Remit:
+    def __init__(self, dev, fsync):
+        self._dev = dev
+        self.name = "Remit" if fsync else "Remit, no fsync"
+        self.survives = "a power cut" if fsync else "a killed process"
+        self.in_flight = LANES
+
+    def throughput(self, seconds):
+        dev = self._dev
+        servers = {role: child.pid for role, child in dev.crew.roles.items()}
+        servers |= {"kafka": dev.kafka.brokers[0].pid, "redis": dev.redis.pid}
+        row = self._drive(seconds, f"--lanes={LANES}", servers)
+        ended = time.monotonic()
+        asyncio.run(caught_up(dev.settings))
+        return row | {"views_level_after_s": round(time.monotonic() - ended, 2)}
+
+    def latency(self, seconds):
+        return self._drive(seconds, "--lanes=1")
+
+    def at_rate(self, writes_per_s, seconds):
+        return self._drive(seconds, f"--rate={writes_per_s}")
+
+    def _drive(self, seconds, load, servers=None):
+        command = [sys.executable, "-m", "benchmarks.peers.agent", load, f"--seconds={seconds}"]
+        env = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
+        env["REMIT_HOME"] = str(self._dev.home)
+        return measured(command, seconds, servers, cwd=ROOT, env=env)
+
+
+@contextmanager
+def remit_running(home, *, fsync):
+    roles = ("decider", "outbox", "projector")
+    with Dev(app, "benchmarks.peers.app:app", home, fsync=fsync, roles=roles, cwd=ROOT) as dev:
+        yield Remit(dev, fsync)
