@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: release-record chaos demo fuzz lint replay simulate test
+.PHONY: bench release-record chaos demo fuzz lint replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -13,6 +13,10 @@ replay: | $(UV)
 # Three at a time even on two cores, since many tests wait for a server.
 test: | $(UV)
 	$(RUN) pytest -n 3 --dist loadfile
+
+# PEERBENCH names the folder with the peers' workers. Options go in BENCH.
+bench: | $(UV)
+	$(RUN) python -m benchmarks.peers $(BENCH)
 
 # Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
 chaos: | $(UV)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,12 +29,16 @@ class Peerbench:
         self.source, self.work = source, work
         self.python = work / "venv/bin/python"
 
+    @property
+    def is_installed(self):
+        return (self.work / "venv/installed").exists()
+
     def install(self):
         self.work.mkdir(parents=True, exist_ok=True)
-        if not (done := self.work / "venv/installed").exists():
+        if not self.is_installed:
             attempt(sys.executable, "-m", "venv", "--clear", self.work / "venv")
             attempt(self.python, "-m", "pip", "install", "-r", self.source / "requirements.txt")
-            done.touch()
+            (self.work / "venv/installed").touch()
 
     def install_restate(self):
         if not (self.work / "npm/node_modules/@restatedev").exists():
@@ -50,6 +54,12 @@ class Peerbench:
             yield int((self.work / record).read_text().split()[0])
         finally:
             subprocess.run([script, "stop", server], env=env, capture_output=True, check=False)
+
+
+def is_confined():
+    with suppress(Failed):
+        return attempt("ip", "netns", "identify").strip() == NAMESPACE
+    return False
 
 
 @contextmanager
@@ -80,6 +90,9 @@ class Peer:
 
     def __post_init__(self):
         self._script_name, self._server, self.in_flight = PEERS[self.name]
+
+    def warm_up(self, seconds):
+        """Its driver warms it up before each run."""
 
     def throughput(self, seconds):
         load = [f"--procs={_PROCESSES}", f"--lanes={self.in_flight // _PROCESSES}"]

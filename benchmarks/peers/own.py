@@ -11,6 +11,7 @@ from benchmarks.peers.app import app
 from benchmarks.peers.meter import measured
 from benchmarks.rebuild import caught_up
 from remit.infra.dev import Dev
+from remit.infra.process import Child
 
 ROOT = Path(__file__).parents[2]
 LANES = 512
@@ -22,6 +23,10 @@ class Remit:
         self.name = "Remit" if fsync else "Remit, no fsync"
         self.survives = "a power cut" if fsync else "a killed process"
         self.in_flight = LANES
+
+    def warm_up(self, seconds):
+        self._drive(seconds / 2, f"--lanes={LANES}")
+        self._drive(seconds / 2, "--lanes=4")
 
     def throughput(self, seconds):
         dev = self._dev
@@ -47,6 +52,15 @@ class Remit:
 
 @contextmanager
 def remit_running(home, *, fsync):
-    roles = ("decider", "outbox", "projector")
-    with Dev(app, "benchmarks.peers.app:app", home, fsync=fsync, roles=roles, cwd=ROOT) as dev:
+    with Dev(app, "benchmarks.peers.app:app", home, fsync=fsync, cwd=ROOT) as dev:
         yield Remit(dev, fsync)
+
+
+@contextmanager
+def receiver_running(folder):
+    child = Child("receiver", [sys.executable, "-m", "benchmarks.peers.receiver"], folder, cwd=ROOT)
+    child.start()
+    try:
+        yield
+    finally:
+        child.kill()

@@ -1,0 +1,99 @@
+"""One sitting's results as Markdown tables and a plot. Each figure is a median over the rounds."""
+
+from statistics import median
+
+from matplotlib.figure import Figure
+
+_OWN, _OTHER = "#1f5fa8", "#9aa3ad"
+
+
+def tables(results):
+    systems = results["systems"]
+    speed = [
+        ["", "Survives", "In flight", "Writes a second", "One write when idle, ms"],
+        *(
+            [s["name"], s["survives"], s["in_flight"], _spread(_rates(s), 0), _spread(_idle(s), 1)]
+            for s in systems
+        ),
+        *([name, f"absent: {why}", "", "", ""] for name, why in results["absent"].items()),
+    ]
+    cost = [["", "CPU ms a write", "Memory, MB", "Of which (CPU ms, MB)"], *map(_cost, systems)]
+    lines = [*_table(speed), "", *_table(cost), "", *_ratios(systems), *_half_load(systems)]
+    return "\n".join(lines) + "\n"
+
+
+def _figures(system, test, name):
+    return [run[test][name] for run in system["runs"]]
+
+
+def _rates(system):
+    return _figures(system, "peak", "calls_per_s")
+
+
+def _idle(system):
+    return _figures(system, "idle", "call_p50_ms")
+
+
+def _spread(values, digits):
+    middle, least, most = (f"{pick(values):,.{digits}f}" for pick in (median, min, max))
+    return f"{middle} ({least} to {most})"
+
+
+def _cost(system):
+    rounds = _figures(system, "peak", "parts")
+    parts = {
+        part: [
+            median(each[part][of] for each in rounds) for of in ("cpu_ms_per_write", "memory_mb")
+        ]
+        for part in rounds[0]
+    }
+    cpu_ms, memory_mb = map(sum, zip(*parts.values(), strict=True))
+    shares = "; ".join(f"{part} {ms:.2f}, {mb:.0f}" for part, (ms, mb) in parts.items())
+    return [system["name"], f"{cpu_ms:.2f}", f"{memory_mb:,.0f}", shares]
+
+
+def _ratios(systems):
+    own, *others = systems
+    for other in others:
+        if other["survives"] == own["survives"]:
+            rate, wait = (median(of(own)) / median(of(other)) for of in (_rates, _idle))
+            yield (
+                f"- {own['name']} makes {rate:.2f} times the writes of {other['name']}, "
+                f"and one write takes {wait:.1f} times as long."
+            )
+
+
+def _half_load(systems):
+    for system in systems:
+        if "half" in system["runs"][0]:
+            p50, p99 = (_spread(_figures(system, "half", f"call_p{n}_ms"), 0) for n in (50, 99))
+            yield f"- {system['name']} at half its peak: median {p50} ms, 99th percentile {p99} ms."
+
+
+def _table(rows):
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        cells = (str(cell).ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield f"| {' | '.join(cells)} |"
+
+
+def plot(results, path):
+    systems = results["systems"][::-1]
+    names = [f"{system['name']}\nsurvives {system['survives']}" for system in systems]
+    colours = [_OWN if name.startswith("Remit") else _OTHER for name in names]
+    figure = Figure(figsize=(9, 1 + 0.55 * len(systems)), layout="constrained")
+    panels = {
+        "Writes a second (more is better)": (_rates, "{:,.0f}"),
+        "One write when idle, ms (less is better)": (_idle, "{:.1f}"),
+    }
+    for axes, title in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
+        figures, form = panels[title]
+        rounds = list(map(figures, systems))
+        below = [median(each) - min(each) for each in rounds]
+        above = [max(each) - median(each) for each in rounds]
+        bars = axes.barh(names, list(map(median, rounds)), xerr=[below, above], color=colours)
+        axes.bar_label(bars, [form.format(median(each)) for each in rounds], padding=4)
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.margins(x=0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
