@@ -11,10 +11,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from remit.projections.decoding import MALFORMED, Reader, reader
 from remit.schemas.catalogue import BY_TYPE, LATEST
 from remit.schemas.envelopes import Decision, Message, Record
 from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.readers import MALFORMED, Reader, reader
 
 R = TypeVar("R")
 

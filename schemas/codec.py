@@ -1,23 +1,38 @@
 """Models to Confluent-framed Avro (a zero byte, a four-byte schema id, the body) and back."""
 
+import struct
+from functools import cache
 from io import BytesIO
 from typing import TypeVar
 
 import fastavro
 import msgspec
 
-from remit.schemas.catalogue import BY_ID, BY_TYPE, LATEST
+from remit.schemas.catalogue import BY_ID, BY_TYPE, LATEST, Schema
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.model import Event, Model
+from remit.schemas.readers import MALFORMED, plain_reader
+from remit.schemas.writers import writer
 
 M = TypeVar("M", bound=Model)
 
 _FRAME = 5
 
+_reader = cache(lambda number: plain_reader(BY_ID[number]))
+_writer = cache(lambda number: writer(BY_ID[number]))
+
 
 def encode(model: Model) -> bytes:
     schema = LATEST[type(model)]
+    try:
+        return _writer(schema.id)(model)
+    except (AttributeError, TypeError, ValueError, OverflowError, struct.error):
+        return _written_slowly(model, schema)
+
+
+def _written_slowly(model: Model, schema: Schema) -> bytes:
+    """A field is not of its declared type. fastavro converts it, or says which it is."""
     out = BytesIO()
     out.write(schema.id.to_bytes(_FRAME))
     plain = msgspec.to_builtins(model, builtin_types=(bytes,))
@@ -32,13 +47,10 @@ def decode(data: bytes, expected: type[M]) -> M:
         raise RefusalError(
             Refusal.UNPARSEABLE, f"the frame names no known {expected.__name__} schema"
         )
-    source = BytesIO(data)
-    source.seek(_FRAME)
     try:
-        plain = fastavro.schemaless_reader(source, schema.parsed)
-    except (EOFError, IndexError, OverflowError, ValueError):
-        raise RefusalError(Refusal.UNPARSEABLE, f"the bytes are not a {schema.type}") from None
-    require(source.tell() == len(data), Refusal.UNPARSEABLE, "bytes follow the record")
+        plain = _reader(schema.id)(data)
+    except MALFORMED:
+        plain = _read_slowly(data, schema)
     try:
         return msgspec.convert(plain, schema.model, builtin_types=(bytes,))
     except msgspec.ValidationError as error:
@@ -46,6 +58,18 @@ def decode(data: bytes, expected: type[M]) -> M:
         raise RefusalError(
             Refusal.UNPARSEABLE, f"{schema.type} has a bad value at {where}"
         ) from None
+
+
+def _read_slowly(data: bytes, schema: Schema) -> object:
+    """Avro has rarer forms, such as an array that states its size in bytes."""
+    source = BytesIO(data)
+    source.seek(_FRAME)
+    try:
+        plain = fastavro.schemaless_reader(source, schema.parsed)
+    except (EOFError, IndexError, OverflowError, ValueError):
+        raise RefusalError(Refusal.UNPARSEABLE, f"the bytes are not a {schema.type}") from None
+    require(source.tell() == len(data), Refusal.UNPARSEABLE, "bytes follow the record")
+    return plain
 
 
 def pack(model: Model) -> Message:
