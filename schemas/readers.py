@@ -38,11 +38,11 @@ def _compiled(schema: Schema, models: Mapping[str, type[msgspec.Struct]]) -> Rea
     return function(f"<{schema.type} reader>", "b", body, scope)
 
 
-def function(title: str, argument: str, body: list[str], scope: dict[str, Any]) -> Any:
+def function(title: str, argument: str, body: list[str], scope: Json) -> Callable[[Any], Any]:
     """Only the package's own schemas ever reach here."""
     source = "\n".join([f"def compiled({argument}):", *indented(body)])
     exec(compile(source, title, "exec"), scope)
-    return scope["compiled"]
+    return scope["compiled"]  # type: ignore[no-any-return]
 
 
 def indented(lines: Iterable[str]) -> list[str]:

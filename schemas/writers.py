@@ -17,7 +17,7 @@ def writer(schema: Schema) -> Writer:
     body = [f"out = [{schema.id.to_bytes(5)!r}]", "put = out.append"]
     body += [*_Compiler().value(schema.avro, "model"), "return b''.join(out)"]
     scope = {"number": _number, "double": Struct("<d").pack}
-    return function(f"<{schema.type} writer>", "model", body, scope)  # type: ignore[no-any-return]
+    return function(f"<{schema.type} writer>", "model", body, scope)
 
 
 @lru_cache(maxsize=2048)  # most are lengths, or the time of the batch
