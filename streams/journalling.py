@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from remit.kernel.signatures import jsonable
 from remit.schemas.budgets import Spend, checked
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.payloads import wrap
 from remit.schemas.tasks import Journal, Recall, Recalled
@@ -55,6 +57,17 @@ async def journalled(
         )
         found = (await run._ask(entry)).find(Recalled)
     return _returned_by(make).validate_json(await run._vault.aopen_bytes((found or entry).value))
+
+
+async def recalled(run: "Run", name: str) -> Json:
+    """The entry if there is one, and otherwise None, even in a task that takes no new step."""
+    try:
+        found = (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
+    except RefusalError as why:
+        if why.code in (Refusal.TASK_FINISHED, Refusal.TASK_STOPPED, Refusal.AWAITING_VERDICT):
+            return None
+        raise
+    return await run._vault.aopen(found.value if found else None)
 
 
 def _returned_by(make: Callable[[], Any]) -> pydantic.TypeAdapter[Any]:

@@ -177,10 +177,15 @@ class Step:
 
         A handler does not wait for a human: it ends here, and is run again after the answer.
         """
+        return (await self._done(tool, args, kwargs)).result
+
+    async def _done(
+        self, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Done[Any]:
         is_enough = attrgetter("needs_no_process" if self._run._top._is_handlers else "has_ended")
         outcome = await self._propose(tool, args, kwargs, is_enough, None)
         if isinstance(outcome, Done):
-            return outcome.result
+            return outcome
         raise Waiting if isinstance(outcome, Pending) else outcome
 
     @overload

@@ -1,0 +1,25 @@
+"""The tools that a model may be shown: those that are applied, and that the run's key may call."""
+
+from weakref import WeakKeyDictionary
+
+from remit.kernel.ports import Bus
+from remit.policy.control import Control
+from remit.schemas.control import NOTIFY, ToolSpec
+from remit.streams.run import Run
+
+_controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
+
+
+async def granted_tools(run: Run) -> list[ToolSpec]:
+    """Only for showing. An agent cannot check signatures, so the decider still judges each call."""
+    bus = run._link.bus
+    control = _controls.get(bus) or Control()
+    for record in await bus.read_control(control.offset + 1):
+        control = control.after(record, None)
+    _controls[bus] = control
+    grant = control.grants.get(run._key.id)
+    return [
+        tool.spec
+        for name, tool in control.manifest.tools.items()
+        if grant and grant.may_call(name) and name != NOTIFY and not tool.is_undo
+    ]
