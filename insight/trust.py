@@ -5,7 +5,7 @@ Bad input raises `RemitError`, with a message that is fit to show.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,13 +19,13 @@ from remit.insight.history.store import Store
 from remit.insight.precedents import Prediction, predict
 from remit.insight.precedents.calls import Precedents, precedents_of
 from remit.insight.runs import Run, Step
+from remit.insight.shadows import Shadows, shadows_in
 from remit.insight.suggest.advice import Advice, advise
 from remit.insight.whatif import WhatIf, what_if
 from remit.policy.cedar import Policy
 from remit.policy.control import Control
 from remit.policy.manifest import Manifest
 from remit.schemas.errors import RemitError
-from remit.schemas.rollout import IMPORT
 from remit.streams.settings import Settings
 
 __all__ = ["Cohort", "Trust"]
@@ -56,9 +56,11 @@ class Trust:
         self.history = History(folder, feed, settings.vault(), keyring)
         self._fresh_s, self._read_s = fresh_s, float("-inf")
 
-    def catch_up(self) -> None:
-        self.history.catch_up()
+    def catch_up(self, within_s: float | None = None) -> bool:
+        """False if it ran out of time. The next call goes on from there."""
+        is_whole = self.history.catch_up(within_s)
         self._read_s = time.monotonic()
+        return is_whole
 
     def control(self) -> Control:
         """The rules in force. `.policy.source` is the policy's text."""
@@ -134,11 +136,22 @@ class Trust:
         with self.store() as store:
             controls = self.history.controls(store)
             candidate = Policy(policy, tools := tools or controls[-1].manifest)
-            query = "SELECT name FROM sessions WHERE name NOT GLOB ? ORDER BY last_ms DESC, name"
-            names = [name for (name,) in store.db.execute(query, (IMPORT + "*",))]
+            names = store.governed_sessions()
             chosen = ((name, store.decisions(name)) for name in names[:sessions])
             older = len(names[sessions:])
             return what_if(candidate, tools, chosen, controls, self.history.vault, older)
+
+    def shadows(self, *, sessions: int = WHATIF_SESSIONS) -> Shadows:
+        """What the staged policy and agents in shadow would have done in the newest sessions."""
+        with self.store() as store:
+            chosen = map(store.decisions, store.governed_sessions()[:sessions])
+            return shadows_in(chosen, self.history.controls(store)[-1])
+
+    def unknown(self, runs: Iterable[Run]) -> list[Run]:
+        """Those whose id the history does not hold."""
+        with self.store() as store:
+            held = "SELECT 1 FROM runs WHERE id = ?"
+            return [run for run in runs if not store.db.execute(held, (run.id,)).fetchone()]
 
     @contextmanager
     def store(self) -> Iterator[Store]:

@@ -61,6 +61,7 @@ from remit.schemas.provenance import (
     Remarked,
 )
 from remit.schemas.restoring import Suspected
+from remit.schemas.rollout import RunImported, ShadowJudged
 from remit.schemas.stops import (
     HumanAnswered,
     Parked,
@@ -145,8 +146,10 @@ __all__ = [
     "ReservationConfirmed",
     "ReservationRequested",
     "Resolved",
+    "RunImported",
     "RunStarted",
     "SessionOpened",
+    "ShadowJudged",
     "Skipped",
     "Snoozed",
     "StateCommitted",

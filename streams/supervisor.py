@@ -16,6 +16,7 @@ from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
+from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 from remit.schemas.stops import EndTask, ExtendTask
 from remit.schemas.vault import Vault
 from remit.streams.governor import Governor
@@ -147,6 +148,22 @@ class Supervisor:
         # With no keyring, what looks applied may be a record that the deciders found void.
         if not governor.keyring or (await governor.control()).applied != manifest:
             await self._change(manifest, wait=wait)
+
+    async def stage(self, policy: str, *, percent: int = 0, wait: bool = True) -> None:
+        """Have this Cedar text govern a stable share of sessions, and run in shadow on the rest."""
+        await self._change(checked(PolicyStaged(policy, percent)), wait=wait)
+
+    async def promote(self, version: str, *, wait: bool = True) -> None:
+        """Put the staged policy in force everywhere, provided that it has this version."""
+        await self._change(checked(PolicyPromoted(version)), wait=wait)
+
+    async def roll_back(self, *, wait: bool = True) -> None:
+        """Drop the staged policy, or if there is none, undo the last promotion."""
+        await self._change(PolicyRolledBack(), wait=wait)
+
+    async def shadow(self, agent: str, *, on: bool = True, wait: bool = True) -> None:
+        """Have the agent's external writes recorded and never sent."""
+        await self._change(checked(AgentShadowed(agent.removeprefix("agent:"), on)), wait=wait)
 
     async def halt(
         self,

@@ -1,11 +1,12 @@
 """Keeping the index up with the log. Each step is safe to repeat, so a crash loses nothing."""
 
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from remit.insight.history.feeds import CONTROL, Feed
 from remit.insight.history.folding import fold
@@ -15,7 +16,7 @@ from remit.insight.precedents import Index
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
@@ -32,7 +33,11 @@ class History:
         self._folder = folder / f"{feed.name}.{_FORMAT}"
         self._feed, self.vault, self._keyring = feed, vault, keyring
         self._controls, self._folding = [Control()], threading.Lock()
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            advice = "Set REMIT_HOME to a folder that can be written."
+            raise RemitError(f"Cannot index in {folder}: {error.strerror}. {advice}") from None
         with FileLock(self._folder / "creating"), self.store() as store, self.index():
             store.create()
 
@@ -53,15 +58,24 @@ class History:
                 controls.append(controls[-1].after(record, self._keyring))
             return controls
 
-    def catch_up(self) -> None:
-        with FileLock(self._folder / "writing"), self.store() as store, self.index() as index:
+    def catch_up(self, within_s: float | None = None) -> bool:
+        """False if it ran out of time. The next call goes on from there."""
+        until_s = time.monotonic() + (float("inf") if within_s is None else within_s)
+        lock = FileLock(self._folder / "writing", timeout=-1 if within_s is None else within_s)
+        with suppress(Timeout), lock, self.store() as store, self.index() as index:
             starts = dict(store.db.execute("SELECT * FROM positions"))
             for number, records in self._feed.since(starts):
                 if records:
                     self._copy(store, number, records)
+                    if time.monotonic() > until_s:
+                        return False
             stale = "SELECT name FROM sessions WHERE is_stale LIMIT ?"
             while names := [name for (name,) in store.db.execute(stale, (_SESSIONS_AT_ONCE,))]:
                 self._refold(store, index, names)
+                if len(names) == _SESSIONS_AT_ONCE and time.monotonic() > until_s:
+                    return False
+            return True
+        return False
 
     def _copy(self, store: Store, number: int, records: list[Record]) -> None:
         with store.db as db:

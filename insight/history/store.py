@@ -19,6 +19,7 @@ from remit.schemas import payloads
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
+from remit.schemas.rollout import IMPORT
 from remit.schemas.vault import Vault
 
 T = TypeVar("T", Run, Ruling)
@@ -63,6 +64,11 @@ class Store:
     def decisions(self, session: str) -> Iterator[Decision]:
         query = "SELECT stored FROM decisions WHERE session = ? ORDER BY sequence"
         return (decode(stored, Decision) for (stored,) in self.db.execute(query, (session,)))
+
+    def governed_sessions(self) -> list[str]:
+        """The newest first."""
+        query = "SELECT name FROM sessions WHERE name NOT GLOB ? ORDER BY last_ms DESC, name"
+        return [name for (name,) in self.db.execute(query, (IMPORT + "*",))]
 
     def keep(self, it: Folded) -> None:
         key_id = it.key_id
