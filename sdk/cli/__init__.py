@@ -19,6 +19,7 @@ VERBS = {
     "Deploy": {
         "plan": "Show what applying an app would change.",
         "apply": "Put an app's tools and policy in force.",
+        "rollout": "Try a policy or an agent in shadow, then widen it.",
     },
     "Supervise": {
         "inbox": "List what waits for a human.",

@@ -10,7 +10,7 @@ from remit.schemas.hashing import Json
 _ANSWER_WAIT_S = 5
 
 
-def print_card(op: Json, *, with_next_step: bool = True) -> None:
+def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None) -> None:
     """From `Views.plain`. Nothing is cut short, since an approval binds all of it."""
     is_pending, key = op["status"] == "pending", op["key"]
     say(f"{op['tool']} is {status_of(op)}", lead=f"{key[:SHORT_KEY]}  ")
@@ -31,9 +31,18 @@ def print_card(op: Json, *, with_next_step: bool = True) -> None:
         "result": op["status"] == "executed" and pairs(op["result"]),
         "undoes": op["undoes"] and op["undoes"][:SHORT_KEY],
         "undo": op["undo"] and op["undo"][:SHORT_KEY],
+        "history": precedents and _precedents(precedents),
         "next": with_next_step and next_step(op),
     }
     table(((name, text) for name, text in rows.items() if text), indent=2)
+
+
+def _precedents(found: Json) -> str:
+    nearest = (
+        f" Nearest: {call['key'][:SHORT_KEY]} {pairs(call['args'], 40)} was {call['verdict']}."
+        for call in found["calls"][:1]
+    )
+    return f"{found['summary']}{''.join(nearest)}"
 
 
 def print_stop(session: str, stop: Json) -> None:

@@ -1,9 +1,18 @@
+import asyncio
+import sqlite3
+
 import click
+import msgspec
 
 from remit.cli import finding
 from remit.cli.cards import print_card, print_stop
 from remit.cli.common import asynchronous, json_option, print_json
 from remit.cli.layout import say
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json
+from remit.streams.settings import Settings
+
+_INDEXING_S = 3
 
 
 @click.command("inbox")
@@ -16,6 +25,10 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
     async with finding.current_views() as views:
         page = await views.inbox(after=after, limit=limit)
         items = await views.plain(page.items)
+    for item in items:
+        item["precedents"] = None
+    if pending := [it for it in items if (it["operation"] or {}).get("status") == "pending"]:
+        await asyncio.to_thread(_add_precedents, pending, views.settings)
     if as_json:
         print_json({"items": items, "next": page.next, "total": page.total})
         return
@@ -23,7 +36,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
         if item["stop"]:
             print_stop(item["session"], item["stop"])
         elif item["operation"]:
-            print_card(item["operation"])
+            print_card(item["operation"], precedents=item["precedents"])
         else:
             say(f"{item['kind']} in {item['session']}", lead=f"{item['key'][:8]}  ")
         if item["kind"] == "duplicate":
@@ -34,3 +47,17 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
         click.echo(f"remit inbox --after={page.next}")
     else:
         say(f"{page.total:,} waiting." if page.total else "Nothing waits for a human.")
+
+
+def _add_precedents(items: list[Json], settings: Settings) -> None:
+    """They only advise, so neither a long log nor a broken index keeps a human from the inbox."""
+    from remit.insight.trust import Trust
+
+    try:
+        trust = Trust(settings, fresh_s=None)
+        if not trust.catch_up(_INDEXING_S):
+            raise RemitError("The history is still being indexed. `remit suggest` finishes that.")
+        for item in items:
+            item["precedents"] = msgspec.to_builtins(trust.precedents(item["key"]))
+    except (RemitError, sqlite3.Error) as error:
+        say(f"No precedents are shown. {error}", err=True)

@@ -18,15 +18,24 @@ _TOO_LONG_TO_SHOW = ("args_schema", "facts_schema", "notes_schema", "description
 
 @click.command("plan")
 @click.argument("app")
+@click.option("--no-whatif", is_flag=True, help="Do not replay history under a changed policy.")
 @json_option
 @asynchronous
-async def command(app: str, as_json: bool) -> None:
+async def command(app: str, no_whatif: bool, as_json: bool) -> None:
     """Show what applying APP (module:attribute) would change. It changes nothing."""
-    planned = await plan_for(load_app(app), Settings.load())
+    from remit.cli import whatif  # here, since `apply` has no use for all that it loads
+
+    loaded, settings, replayed = load_app(app), Settings.load(), None
+    planned = await plan_for(loaded, settings)
+    if planned.policy_before not in (None, planned.policy_after) and not no_whatif:
+        replayed = await asyncio.to_thread(whatif.under, loaded.manifest(), settings)
     if as_json:
-        print_json(plan_json(planned))
+        print_json(plan_json(planned) | {"whatif": msgspec.to_builtins(replayed)})
         return
     print_plan(planned)
+    if replayed:
+        whatif.print_whatif(replayed)
+        click.echo()
     if not planned.is_empty:
         say(f"Put it in force with: remit apply {app}")
 

@@ -1,0 +1,118 @@
+"""One task's rules, and the file that holds a set of them, one a line, for people to edit."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from remit.insight.runs import Outcome, Run, Step
+from remit.insight.traces.values import parse
+from remit.schemas.errors import RemitError
+
+MAX_BYTES = 64 * 2**20
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Expected(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A call to make. Arguments that are not named here may be anything."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+
+    def fits(self, step: Step) -> bool:
+        given = step.arguments
+        return step.tool == self.tool and all(
+            name in given and given[name] == value for name, value in self.arguments.items()
+        )
+
+
+# A misspelt rule would check nothing, and look as if it had.
+class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    match: Annotated[dict[str, str], msgspec.Meta(min_length=1)]
+    baseline: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    outcome: Outcome | None = None
+    calls: tuple[Expected, ...] = ()
+    at_most: dict[str, _Count] = {}
+    max_denied: _Count | None = None
+    max_steps: _Count | None = None
+    max_cost: float | None = None
+    says: tuple[str, ...] = ()
+    reference: str | None = None
+    rubric: str | None = None
+    runs: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.match.items())
+
+    def faults(self, run: Run) -> Iterator[str]:
+        """Each rule that the run breaks."""
+        done = made(run)
+        if self.outcome not in (None, run.outcome):
+            yield f"its outcome is {run.outcome}, not {self.outcome}"
+        for call in self.calls:
+            if not any(map(call.fits, done)):
+                arguments = msgspec.json.encode(call.arguments).decode() if call.arguments else ""
+                yield f"it did not call {call.tool} {arguments}".strip()
+        counts = Counter(step.tool for step in done)
+        figures = [(f"calls of {tool}", counts[tool], most) for tool, most in self.at_most.items()]
+        for what, found, most in (
+            *figures,
+            ("denied calls", denied(run), self.max_denied),
+            ("steps", len(run.steps), self.max_steps),
+            ("cost", run.cost, self.max_cost),
+        ):
+            if most is not None and (found is None or found > most):
+                yield f"{what}: {'unknown' if found is None else found}, against {most} at most"
+        for words in self.says:
+            if words.casefold() not in (run.answer or "").casefold():
+                yield f"its answer lacks {words!r}"
+
+
+def made(run: Run) -> list[Step]:
+    """A write withheld from an agent in shadow counts, so that it can be scored harmlessly."""
+    return [step for step in run.steps if step.status in ("ok", "withheld")]
+
+
+def denied(run: Run) -> int:
+    return sum(step.status == "denied" for step in run.steps)
+
+
+def trait(run: Run, name: str) -> str:
+    """What a case may match on: `task`, `goal`, `agent` or a label."""
+    own = {"task": run.task, "goal": run.goal, "agent": run.agent}
+    return own.get(name) or run.labels.get(name, "")
+
+
+def read_cases(path: Path) -> list[Case]:
+    """Any bad line is an error: a set that lost a case would pass what it should fail."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise RemitError(f"The set {path} is over {MAX_BYTES >> 20} MiB. Split it.")
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise RemitError(f"Cannot read the set {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RemitError(f"The set {path} is not UTF-8. Save it as UTF-8.") from None
+    cases = []
+    for number, line in enumerate(lines, 1):
+        try:
+            cases += [msgspec.convert(parse(line), Case)] if line.strip() else []
+        except (ValueError, msgspec.DecodeError) as error:
+            raise RemitError(f"{path}:{number}: {error}. Write one whole case a line.") from None
+    if not cases:
+        raise RemitError(f"The set {path} is empty. Make one with: remit eval record")
+    return cases
+
+
+def write_cases(path: Path, cases: Iterable[Case]) -> None:
+    """It overwrites nothing, since people add rules of their own."""
+    lines = [msgspec.json.format(msgspec.json.encode(case), indent=0) + b"\n" for case in cases]
+    try:
+        with path.open("xb") as file:
+            file.writelines(lines)
+    except OSError as error:
+        raise RemitError(f"Cannot make {path}: {error.strerror}. Name another file.") from None

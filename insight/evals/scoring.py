@@ -1,0 +1,80 @@
+"""A candidate's runs against a regression set."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from remit.insight.evals.cases import Case, trait
+from remit.insight.runs import EVIDENCE_NOT_CAUSE, Run
+
+ALGORITHM = "eval/1"
+_ROUNDING = 1e-9
+
+Judge = Callable[[Case, Run], str | None]
+"""Says what is wrong with a run that keeps the rules, if anything is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    run: str
+    name: str
+    faults: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """`score` is the share of its runs with no fault. A case that was not run scores 0."""
+
+    case: str
+    baseline: float
+    score: float
+    runs: tuple[Marked, ...]
+
+    @property
+    def is_worse(self) -> bool:
+        return self.score < self.baseline - _ROUNDING
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    dropped: bool
+    baseline: float
+    score: float
+    tolerance: float
+    cases: tuple[Scored, ...]
+    unmatched_runs: int
+    algorithm: str = ALGORITHM
+    caveat: str = EVIDENCE_NOT_CAUSE
+
+
+def evaluate(
+    cases: Sequence[Case], runs: Sequence[Run], *, tolerance: float = 0, judge: Judge | None = None
+) -> Evaluation:
+    """Each case weighs the same. A judge can only take a pass away."""
+    filed = defaultdict(list)
+    for names in {tuple(case.match) for case in cases}:
+        for run in sorted(runs, key=lambda run: run.id):
+            filed[tuple((name, trait(run, name)) for name in names)].append(run)
+    scored = tuple(_scored(case, filed[tuple(case.match.items())], judge) for case in cases)
+    baseline, score = fmean(it.baseline for it in scored), fmean(it.score for it in scored)
+    matched = {marked.run for it in scored for marked in it.runs}
+    return Evaluation(
+        score < baseline - tolerance - _ROUNDING,
+        round(baseline, 6),
+        round(score, 6),
+        tolerance,
+        scored,
+        sum(run.id not in matched for run in runs),
+    )
+
+
+def _scored(case: Case, runs: list[Run], judge: Judge | None) -> Scored:
+    marks = []
+    for run in runs:
+        faults = tuple(case.faults(run))
+        if judge and not faults and (objection := judge(case, run)):
+            faults = (f"the judge says: {objection}",)
+        marks.append(Marked(run.id, run.name, faults))
+    score = fmean(not marked.faults for marked in marks) if marks else 0.0
+    return Scored(case.name, case.baseline, score, tuple(marks))

@@ -1,0 +1,155 @@
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from shlex import quote
+
+import click
+import msgspec
+
+from remit.cli.common import json_option, printable
+from remit.cli.layout import say, table
+from remit.cli.learning import FILE, count, current_trust, print_result, sign_off
+from remit.cli.whatif import print_whatif
+from remit.insight.history.listing import Standing
+from remit.insight.runs import EVIDENCE_NOT_CAUSE
+from remit.insight.suggest.adopting import with_rule, without_rule
+from remit.insight.suggest.advice import Advice
+from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
+from remit.insight.trust import Trust
+from remit.kernel.app import read_policy
+from remit.policy.cedar import Policy
+from remit.schemas.errors import RemitError
+
+_WEEKS_SHOWN = 8
+
+_least_option = click.option(
+    "--min-approvals",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    help="The fewest approvals that earn a rule.",
+)
+
+
+@click.group("suggest", invoke_without_command=True)
+@_least_option
+@json_option
+@click.pass_context
+def command(context: click.Context, min_approvals: int, as_json: bool) -> None:
+    """Propose rules that approvals have earned, and rules to take back.
+
+    It also shows each agent's share of unattended work, by week. It changes nothing.
+    """
+    if context.invoked_subcommand:
+        return
+    trust = current_trust()
+    advice, standings = trust.suggest(min_approvals=min_approvals), trust.standings()
+    if as_json:
+        shares = [
+            msgspec.to_builtins(it) | {"unattended_share": it.unattended_share} for it in standings
+        ]
+        print_result(msgspec.to_builtins(advice) | {"standings": shares})
+        return
+    _print_advice(advice, min_approvals)
+    _print_standings([it for it in standings if it.writes])
+    sign_off(ALGORITHM, EVIDENCE_NOT_CAUSE)
+
+
+@command.command()
+@click.argument("rule")
+@click.argument("policy", type=FILE)
+@_least_option
+@json_option
+def adopt(rule: str, policy: Path, min_approvals: int, as_json: bool) -> None:
+    """Add the suggested RULE to the file POLICY."""
+    trust = current_trust()
+    offered = {it.id: it for it in trust.suggest(min_approvals=min_approvals).suggestions}
+    if rule not in offered:
+        raise RemitError(
+            f"{rule} is not suggested, or no longer is: new answers change a rule and its id. "
+            f"Suggested now: {', '.join(offered) or 'none'}."
+        )
+    _edit(trust, policy, lambda text: with_rule(text, offered[rule]), f"Added {rule} to", as_json)
+
+
+@command.command()
+@click.argument("rule")
+@click.argument("policy", type=FILE)
+@json_option
+def withdraw(rule: str, policy: Path, as_json: bool) -> None:
+    """Take the permit RULE out of the file POLICY."""
+    trust = current_trust()
+    _edit(trust, policy, lambda text: without_rule(text, rule), f"Took {rule} out of", as_json)
+
+
+def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_json: bool) -> None:
+    before, control = read_policy(file), trust.control()
+    own = Policy(before, control.manifest).source.strip()
+    after = edit(before)
+    # The file is only a part of the policy in force, if the app has packs.
+    in_force = control.policy.source
+    report = trust.whatif(in_force.replace(own, after, 1) if own and own in in_force else after)
+    try:
+        ends = "\r\n" if b"\r\n" in file.read_bytes() else "\n"
+        file.write_text(after, encoding="utf-8", newline=ends)
+    except OSError as error:
+        raise RemitError(f"Cannot write {file}: {error.strerror}.") from None
+    if as_json:
+        print_result({"file": str(file), "whatif": report})
+        return
+    print_whatif(report)
+    click.echo()
+    say(f"{done} {file}. That is not in force until an admin runs one of:")
+    click.echo(
+        printable(f"  remit apply APP\n  remit rollout stage {quote(str(file))}", lines=True)
+    )
+
+
+def _print_advice(advice: Advice, least: int) -> None:
+    for it in advice.withdrawals:
+        runs = ", ".join(run[:8] for run in it.runs[:3])
+        say(f"Take back {it.rule}: {it.reason}. See runs {runs}.")
+        click.echo(printable(f"  remit suggest withdraw {quote(it.rule)} POLICY") + "\n")
+    earned = count(len(advice.suggestions), "rule") if advice.suggestions else "no rule"
+    say(f"Humans have answered {count(advice.answered, 'call')}, which earns {earned}.")
+    if not advice.suggestions:
+        say(f"A rule takes {least} like approvals, with no rejection, edit or incident among them.")
+    for rule in advice.suggestions:
+        click.echo()
+        _print_suggestion(rule, "" if least == 10 else f" --min-approvals {least}")
+    for obstacle in advice.obstacles:
+        click.echo()
+        say(f"{obstacle.rule} earns nothing from {obstacle.approvals:,}. {obstacle.reason}")
+
+
+def _print_suggestion(it: Suggestion, options: str) -> None:
+    test = it.backtest
+    whom = {"everyone": "everyone", "organisation": f"organisation {it.org}"}
+    say(
+        f"For {whom.get(it.level, f'user {it.user}')}, instead of the approval that {it.held_by} asks for:"
+    )
+    for line in it.cedar.split("\n"):  # unwrapped, so that it can be copied
+        click.echo(f"    {printable(line)}")
+    say(
+        f"It spares {test.let_through:,} of {test.supervised:,} past approvals asked for, and "
+        f"humans objected to {test.objectionable or 'none'} of those. With 95% confidence, its "
+        f"error is at most {test.error_bound:.1%}.",
+        lead="  ",
+    )
+    click.echo(printable(f"  remit suggest adopt {it.id} POLICY{options}"))
+
+
+def _print_standings(standings: list[Standing]) -> None:
+    weeks = sorted({it.period_start_ms for it in standings})[-_WEEKS_SHOWN:]
+    rows = [
+        (
+            it.agent,
+            f"{datetime.fromtimestamp(it.period_start_ms / 1000, UTC):%Y-%m-%d}",
+            f"{it.unattended_share:.0%} of {count(it.writes, 'write')}",
+        )
+        for it in standings
+        if it.period_start_ms in weeks
+    ]
+    if rows:
+        click.echo()
+        table([("agent", "week of", "unattended"), *rows])
