@@ -125,9 +125,7 @@ def _print_advice(advice: Advice, least: int) -> None:
 def _print_suggestion(it: Suggestion, options: str) -> None:
     test = it.backtest
     whom = {"everyone": "everyone", "organisation": f"organisation {it.org}"}
-    say(
-        f"For {whom.get(it.level, f'user {it.user}')}, instead of the approval that {it.held_by} asks for:"
-    )
+    say(f"For {whom.get(it.level, f'user {it.user}')}, freeing calls that {it.held_by} holds:")
     for line in it.cedar.split("\n"):  # unwrapped, so that it can be copied
         click.echo(f"    {printable(line)}")
     say(
