@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from remit.kernel.tools import Options
+from remit.streams.lanes import Lanes
 
 DEFAULT_CONCURRENCY = 1024
 TRIP_AFTER = 10  # failures in a row
@@ -16,13 +17,14 @@ class Gate:
     """A concurrency limit, a rate limit and a circuit breaker, all for this process alone.
 
     Work waits here before it is claimed, so waiting uses up no attempt and risks no doubt.
+    Each session has one place in the line, so sessions take turns however much each has waiting.
     """
 
     def __init__(self, options: Options) -> None:
         self._slots = asyncio.Semaphore(options.get("concurrency", DEFAULT_CONCURRENCY))
         self._spacing_s = 1 / options["rate"] if "rate" in options else 0.0
         self._is_limited = "rate" in options or "concurrency" in options
-        self._queue = asyncio.Lock()
+        self._sessions, self._queue = Lanes(1), asyncio.Lock()
         self._closing = asyncio.Event()
         self._next_s = 0.0
         self._failures = 0
@@ -38,11 +40,18 @@ class Gate:
         return not (self._is_limited or self.is_tripped or self._slots.locked())
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[Callable[[], None]]:
+    async def turn(self, session: str) -> AsyncIterator[Callable[[], None]]:
         """It gives a function to call if the turn goes unused, so that the next need not wait."""
-        async with self._slots:
-            must_wait = self._spacing_s or self.is_tripped
-            yield await self._wait_in_line() if must_wait else lambda: None
+        if self.is_free:
+            async with self._slots:
+                yield lambda: None
+            return
+        async with AsyncExitStack() as held:
+            async with self._sessions.through(session):
+                await held.enter_async_context(self._slots)
+                must_wait = self._spacing_s or self.is_tripped
+                give_back = await self._wait_in_line() if must_wait else lambda: None
+            yield give_back
 
     async def _wait_in_line(self) -> Callable[[], None]:
         """A tripped breaker lets one trial through after each rest, and rests longer each time."""

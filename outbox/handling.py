@@ -9,6 +9,7 @@ import logging
 from contextlib import suppress
 
 from remit.kernel.agents import Duty
+from remit.outbox.gates import Gate
 from remit.outbox.verifying import described
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.envelopes import Order
@@ -28,7 +29,7 @@ CONCURRENCY = 256
 class Handlers:
     def __init__(self, client: Client) -> None:
         self._client, self._keys = client, client.settings.keys_of_agents()
-        self._slots = asyncio.Semaphore(CONCURRENCY)
+        self._gate = Gate({"concurrency": CONCURRENCY})
         self._running: set[asyncio.Task[None]] = set()
 
     def abandon(self) -> None:
@@ -56,7 +57,8 @@ class Handlers:
     async def _run(self, duty: Duty, order: Order, call: HandlerCall) -> None:
         link, vault, key = self._client.link, self._client.vault, await self._key(order.agent)
         start = StartRun(order.task, round=call.round)
-        async with self._slots, started(link, vault, key, order.session, start, None) as run:
+        turn = self._gate.turn(order.session)
+        async with turn, started(link, vault, key, order.session, start, None) as run:
             try:
                 with suppress(Waiting, Stopped, Ambiguous):  # each is in a human's hands
                     async with asyncio.timeout(duty.timeout_ms / 1000):

@@ -26,7 +26,8 @@ from remit.schemas.vault import Vault
 log = logging.getLogger("remit.worker")
 
 CLAIM_WAIT_S = 5
-MAX_WAITING = 10_000  # for each tool; past it orders are dropped, and their timers bring them back
+# For each tool, and for duties. Past it orders are dropped, and their timers bring them back.
+MAX_WAITING = 10_000
 _SHORT_LIFE_MS = 10_000
 
 
@@ -57,6 +58,7 @@ class Worker:
         self._offering = Offering(self._claims, clock)
         self._owned: frozenset[int] = frozenset()
         self._waiting: dict[str, dict[tuple[str, str], Order]] = {v: {} for v in self._runners}
+        self._duties_open = 0
         self._queued: set[asyncio.Task[Any]] = set()
         self.tasks: set[asyncio.Task[None]] = set()
 
@@ -92,7 +94,9 @@ class Worker:
         if order.kind in ("grant", "declined"):
             self._take_answer(order, record.partition)
         elif order.brief and self._is_ours(order, record.partition):
-            self._spawn(self._do_duty(order))
+            if self._duties_open < MAX_WAITING:
+                self._duties_open += 1
+                self._spawn(self._do_duty(order))
         elif (waiting := self._waiting.get(order.tool_version)) is not None:
             is_new = (order.kind, order.key) not in waiting
             if self._is_ours(order, record.partition) and len(waiting) < MAX_WAITING:
@@ -104,7 +108,11 @@ class Worker:
         return partition in self._owned and self._clock() <= order.deadline_ms
 
     async def _do_duty(self, order: Order) -> None:
-        if report := await self.duties.serve(order):
+        try:
+            report = await self.duties.serve(order)
+        finally:
+            self._duties_open -= 1
+        if report:
             await self._send(order.session, report)
 
     def _take_answer(self, order: Order, partition: int) -> None:
@@ -125,7 +133,7 @@ class Worker:
         waiting, place = self._waiting[order.tool_version], (order.kind, order.key)
         self._queued.add(task)
         try:
-            async with self._gate(order).turn() as give_back:
+            async with self._gate(order).turn(order.session) as give_back:
                 self._queued.discard(task)
                 if not (report := await self._work(waiting.pop(place), partition)):
                     give_back()
@@ -174,7 +182,7 @@ class Worker:
         return answer.result() if answer.result().kind == "grant" else None
 
     async def _take_grant(self, grant: Order) -> None:
-        async with self.gates[grant.tool_version].turn():
+        async with self.gates[grant.tool_version].turn(grant.session):
             report = await self._attempt(grant)
         await self._send(grant.session, report, grant.correlation)
 

@@ -9,16 +9,22 @@ from typing import NamedTuple, TypeVar
 from remit.kernel.ports import Bus, Clock
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent, checked_name
 from remit.schemas.partitions import REJECTS
 from remit.schemas.sending import COMMAND_LIFE_MS, command_for, signed
+from remit.streams.lanes import Lanes
 
 E = TypeVar("E", bound=Event)
 
+# A partition answers in order, so all that one sender has published stands before everyone else.
+MAX_PUBLISHED = 64  # unanswered commands, for each actor in each session
+MAX_QUEUED = 10_000  # with those that wait here for their turn
+
 _REJECTS = REJECTS.encode()
+_QUEUE_IS_FULL = f"an actor may have {MAX_QUEUED:,} unanswered commands in a session"
 
 
 class Unanswered(RemitError):
@@ -47,6 +53,7 @@ class Link:
         self.bus, self.clock, self._patience_s = bus, clock, patience_s
         self._watchers: dict[bytes, list[Watcher]] = {}
         self._asked: dict[bytes, list[asyncio.Future[Decided]]] = {}
+        self._lanes = Lanes(MAX_PUBLISHED)
         bus.listen(self._hear)
 
     @contextmanager
@@ -81,19 +88,22 @@ class Link:
             on_behalf_of=on_behalf_of,
             correlation=correlation,
         )
-        answer = await self.exchange(signed(command, key, self.bus.namespace, self.bus.partitions))
+        record = signed(command, key, self.bus.namespace, self.bus.partitions)
+        answer = await self.exchange(record, key.actor)
         if answer.decision.refusal:
             raise RefusalError(answer.decision.refusal, answer.decision.detail or "")
         return answer
 
-    async def exchange(self, record: Record) -> Decided:
+    async def exchange(self, record: Record, actor: str = "") -> Decided:
         """The decision on these very bytes, whatever it is."""
+        lane = record.key, actor
+        require(self._lanes.length(lane) < MAX_QUEUED, Refusal.TOO_MANY_IN_FLIGHT, _QUEUE_IS_FULL)
         digest = sha256(record.value)
         answer: asyncio.Future[Decided] = asyncio.get_running_loop().create_future()
         (askers := self._asked.setdefault(digest, [])).append(answer)
         try:
-            with self.watch(record.key.decode()):
-                async with asyncio.timeout(self._patience_s):
+            async with asyncio.timeout(self._patience_s), self._lanes.through(lane):
+                with self.watch(record.key.decode()):
                     await self.bus.publish(record)
                     return await answer
         except TimeoutError:

@@ -15,6 +15,8 @@ from remit.kernel.ports import Address
 from remit.kernel.state import KINDS, Changes, Row, Seen
 from remit.schemas.hashing import digest
 
+MAX_NUDGED = 10_000  # a worker would drop any more; their own timers order them again
+
 _FLUSH_ROWS = 8_000
 _FLUSH_BYTES = 8 << 20
 _FLUSH_S = 2.0
@@ -101,8 +103,8 @@ class SqliteStore:
 
     def awaiting_worker(self) -> list[Address]:
         self.flush()
-        query = "SELECT session, kind, key FROM rows WHERE awaits_worker"
-        return [Address(*row) for row in self._db.execute(query)]
+        query = "SELECT session, kind, key FROM rows WHERE awaits_worker LIMIT ?"
+        return [Address(*row) for row in self._db.execute(query, (MAX_NUDGED,))]
 
     def flush(self) -> None:
         if not self._changed:

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from remit.kernel.ledger import BrokenLedger, Position
+from remit.kernel.ledger import BrokenLedger, Ledger, Position
 from remit.kernel.state import Chain
 from remit.streams import log, snapshots, snapshotting, topics
 from remit.streams.snapshots import SNAPSHOTS, Snapshots
@@ -64,10 +64,10 @@ async def test_a_new_owner_on_an_empty_disk_replays_only_the_tail(settings, monk
         await refund(client, "tail", 4)
 
     shutil.rmtree(settings.home / "decider")
-    starts, read = [], log.read
-    monkeypatch.setattr(log, "read", lambda *at: starts.append(at[2][0]) or read(*at))
+    replayed, restore = [], Ledger.restore
+    monkeypatch.setattr(Ledger, "restore", lambda *at: replayed.append(at[1].key) or restore(*at))
     async with running(app, seldom) as client:
-        assert min(starts) > 10
+        assert {key for key in replayed if not key.startswith(b"_")} == {b"tail"}
         assert (await refund(client, "small-1", 1)).skipped
         assert (await refund(client, "tail", 4)).skipped
         await client.human("lead").approve("large", held.key, held.binding)
