@@ -10,8 +10,8 @@ from remit.schemas.control import Applied
 Meter = Literal["steps", "money", "tokens"]
 METERS: tuple[Meter, ...] = ("steps", "money", "tokens")
 
-# `repeats` is unset: ordinary code polls, and pays the same sum twice, and only its author knows.
-DEFAULT = Budget(refusals=25, depth=3, children=20)
+# A `RunStarted` with no budget means this one, so changing it changes how old logs replay.
+DEFAULT = Budget(repeats=25, refusals=25, depth=3, children=20)
 
 
 def terms_of(applied: Applied | None, agent: str) -> list[AgentSpec]:

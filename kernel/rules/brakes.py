@@ -59,11 +59,11 @@ def admit_repeat(draft: Draft, task: Task, op: Op) -> bool:
 
 
 def count_misfit(draft: Draft, command: Propose) -> None:
-    """In a task with a budget, even a proposal that could never be an operation can be a loop."""
+    """Even a proposal that could never be an operation can be a loop."""
     task = task_of(draft.session, draft.by.name, command.task)
     if task.stopped:
         draft.refusal = refusal_for(task.stopped)
-    elif task.is_going and task.budget != budgets.DEFAULT:
+    elif task.is_going:
         call = call_id(command.tool, draft.opened.fingerprint(command.args))
         if loop := insistence(draft, task, call):
             stops.refuse(draft, task, "loop", loop, step=command.name, detail=command.args)

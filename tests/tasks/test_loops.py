@@ -24,16 +24,18 @@ async def test_a_cycle_that_learns_nothing_is_stopped_as_it_begins_once_too_ofte
         await look(run, "again", cycle[0])
 
 
-async def test_polling_something_that_changes_is_progress(start, app, bank):
-    async with ticket(await start(app), budget=Budget(repeats=3)) as run:
-        for number in range(20):
-            bank.orders["A1"] = Order(owner="c1", cents=number // 2)
-            assert (await look(run, f"poll {number}"))["cents"] == number // 2
-
-
-@pytest.mark.parametrize(("budget", "paid"), [(None, 40), (Budget(repeats=3), 3)])
-async def test_the_same_write_is_a_loop_only_where_a_budget_says_so(start, app, bank, budget, paid):
+@pytest.mark.parametrize(("budget", "changes_every"), [(Budget(repeats=3), 2), (None, 20)])
+async def test_polling_something_that_changes_is_progress(start, app, bank, budget, changes_every):
     async with ticket(await start(app), budget=budget) as run:
+        for number in range(60):
+            bank.orders["A1"] = Order(owner="c1", cents=number // changes_every)
+            assert (await look(run, f"poll {number}"))["cents"] == number // changes_every
+
+
+@pytest.mark.parametrize(("repeats", "paid"), [(None, 25), (50, 40), (3, 3)])
+async def test_the_same_write_is_a_loop_unless_the_app_allows_more(start, app, bank, repeats, paid):
+    app.cap(Budget(repeats=repeats))
+    async with ticket(await start(app)) as run:
         with suppress(remit.Stopped):
             for number in range(40):
                 await pay(run, f"refund {number}")
@@ -46,7 +48,7 @@ async def test_insisting_on_a_denied_call_is_stopped_by_default(start, app, step
         await run.step("who").call("identify", customer="c1")
         with stopped_by("loop", "refused 25 times"):
             for number in range(30):
-                await look(run, f"in between {number}")
+                await look(run, f"in between {number}", "A1" if number % 5 else "A2")
                 with pytest.raises(remit.Denied):
                     await pay(run, step.format(number), order_id="B1")
 
@@ -61,8 +63,8 @@ async def test_hearing_an_old_denial_on_each_resume_is_no_loop(start, app):
 
 
 async def test_insisting_on_a_call_that_is_not_even_valid_is_stopped(start, app):
-    async with ticket(await start(app), budget=Budget(refusals=3)) as run:
-        for number in range(3):
+    async with ticket(await start(app)) as run:
+        for number in range(25):
             with pytest.raises(remit.RefusalError, match="invalid_arguments"):
                 await pay(run, f"try {number}", cents="lots")
         with stopped_by("loop"):
