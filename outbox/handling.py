@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from remit.kernel.agents import Duty
 from remit.outbox.gates import Gate
-from remit.outbox.verifying import described
+from remit.outbox.verifying import sealed_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -51,7 +51,7 @@ class Handlers:
         if error is None or (isinstance(error, RefusalError) and error.code == Refusal.RUN_FENCED):
             return None
         log.warning("The handler %s raised %s", duty.name, type(error).__name__)
-        sealed = await self._client.vault.aseal(described(error), order.key_id)
+        sealed = await sealed_error(error, self._client.vault, order.key_id)
         return ReportHandlerError(order.agent, order.task, call.round, sealed)
 
     async def _run(self, duty: Duty, order: Order, call: HandlerCall) -> None:

@@ -4,11 +4,13 @@ import asyncio
 import logging
 from typing import Literal
 
+from msgspec.structs import replace
+
 from remit.kernel.agents import Duty
 from remit.kernel.signatures import jsonable
 from remit.kernel.verifiers import Claim, Receipt, Verdict
 from remit.outbox.secrecy import loggable
-from remit.schemas.envelopes import Order
+from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
 from remit.schemas.vault import Vault
@@ -49,12 +51,12 @@ class Verifiers:
             if not isinstance(verdict, Verdict):
                 raise RemitError(f"it returned {type(verdict).__name__}, not a remit.Verdict")
             outcome = "passed" if verdict else "failed"
-            reasons = await vault.aseal(list(verdict.reasons), key_id)
-            evidence = await vault.aseal(jsonable(verdict.evidence), key_id)
+            reasons = await vault.aseal_redacted(list(verdict.reasons), key_id)
+            evidence = await vault.aseal_redacted(jsonable(verdict.evidence), key_id, by_name=False)
         except (Exception, SystemExit) as error:
             log.warning("The verifier %s raised %s", duty.name, type(error).__name__)
             outcome, evidence = "unknown", None
-            reasons = await vault.aseal(described(error), key_id)
+            reasons = await sealed_error(error, vault, key_id)
         return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)
 
     def _opened(self, order: Order, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
@@ -83,6 +85,6 @@ class Verifiers:
         )
 
 
-def described(error: BaseException) -> str:
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return loggable(text)[0]
+async def sealed_error(error: BaseException, vault: Vault, key_id: str | None) -> Payload:
+    text, kinds = loggable(f"{type(error).__name__}: {error}".removesuffix(": "))
+    return replace(await vault.aseal(text, key_id), redactions=kinds)

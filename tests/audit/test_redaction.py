@@ -11,6 +11,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.intents import Propose
 from remit.schemas.redaction import redact
+from tests.bank import Bank, bank_app
 from tests.kernel.scene import ALLOW_ALL
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -136,3 +137,25 @@ async def test_a_secret_sent_unhidden_is_refused_and_a_token_is_good_in_one_sess
         with pytest.raises(remit.Failed, match="hidden for another session"):
             await run.step("in").call("sign_in", logins=[{"user": "u", "password": token}])
     assert shop.seen == [PASSWORD]
+
+
+async def test_what_verifiers_and_handlers_say_is_redacted_and_the_trajectory_says_so():
+    app = bank_app(Bank())
+
+    @app.verifier
+    async def check(claim):
+        return remit.Verdict(False, f"{STRIPE} is unknown", evidence={"sent": GITHUB})
+
+    @app.handler
+    async def work(run):
+        await run.complete()
+        raise ConnectionError(STRIPE)
+
+    async with remit.testing.runtime(app) as runtime:
+        await runtime.client.human().assign("ticket", agent="support")
+        await runtime.advance()
+    assert not any(secret.encode() in logged(runtime) for secret in (GITHUB, STRIPE))
+    assert redactions(runtime) == {
+        "VerdictGiven": ("GitHub Token", "Stripe Access Key"),
+        "HandlerFailed": ("Stripe Access Key",),
+    }
