@@ -10,9 +10,11 @@ from remit.outbox.environments.port import (
     Workspace,
     WorkspaceError,
 )
+from remit.schemas.payloads import ErasureKey
 
 __all__ = [
     "Bubblewrap",
+    "ErasureKey",
     "Finished",
     "Limits",
     "Provider",

@@ -18,6 +18,7 @@ from remit.outbox.environments.execution import execute, unavailable
 from remit.outbox.environments.port import Finished, Limits, Workspace, WorkspaceError
 from remit.outbox.environments.snapshots import restore_snapshot, take_snapshot
 from remit.schemas.blobs import Blobs
+from remit.schemas.payloads import ErasureKey
 
 T = TypeVar("T")
 
@@ -50,13 +51,15 @@ class Bubblewrap:
         self._proven = False
 
     @asynccontextmanager
-    async def open(self, snapshot: str | None = None) -> AsyncIterator[Workspace]:
+    async def open(
+        self, snapshot: str | None = None, key: ErasureKey | None = None
+    ) -> AsyncIterator[Workspace]:
         program = shutil.which(self._program)
         if program is None:
             raise unavailable(f"{self._program} was not found. Install bubblewrap.")
         require_hidden(Path.home())
         require_hidden(self._folder)
-        workspace = _Workspace(program, self._folder, self._blobs, self._limits)
+        workspace = _Workspace(program, self._folder, self._blobs, self._limits, key)
         try:
             await workspace.fill(snapshot)
             if not self._proven:
@@ -68,9 +71,11 @@ class Bubblewrap:
 
 
 class _Workspace:
-    def __init__(self, program: str, parent: Path, blobs: Blobs, limits: Limits) -> None:
+    def __init__(
+        self, program: str, parent: Path, blobs: Blobs, limits: Limits, key: ErasureKey | None
+    ) -> None:
         self._program = program
-        self._blobs = blobs
+        self._blobs, self._key = blobs, key
         self._limits = limits
         # A command can open up its own folder's mode, but not that of the one around it.
         self._shell = Path(tempfile.mkdtemp(prefix="remit-workspace-", dir=parent))
@@ -100,13 +105,15 @@ class _Workspace:
         _stdout(finished, f"Cannot write {path!r}")
 
     async def snapshot(self) -> str:
-        return await self._in_turn(lambda: take_snapshot(self._folder, self._blobs, self._limits))
+        return await self._in_turn(
+            lambda: take_snapshot(self._folder, self._blobs, self._limits, self._key)
+        )
 
     async def fill(self, snapshot: str | None) -> None:
         def work() -> None:
             self._folder.mkdir(mode=0o700)
             if snapshot is not None:
-                restore_snapshot(snapshot, self._folder, self._blobs, self._limits)
+                restore_snapshot(snapshot, self._folder, self._blobs, self._limits, self._key)
             if user := stand_in_user():
                 _hand_over(self._shell, user)
 

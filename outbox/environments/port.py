@@ -6,6 +6,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict, dataclass
 from typing import Literal, Protocol
 
+from remit.schemas.payloads import ErasureKey
+
 Cap = Literal["time", "memory", "output"]
 
 
@@ -62,5 +64,10 @@ class Workspace(Protocol):
 
 
 class Provider(Protocol):
-    def open(self, snapshot: str | None = None) -> AbstractAsyncContextManager[Workspace]:
-        """A new workspace, empty or restored from a snapshot, and destroyed on leaving."""
+    def open(
+        self, snapshot: str | None = None, key: ErasureKey | None = None
+    ) -> AbstractAsyncContextManager[Workspace]:
+        """A new workspace, empty or restored from a snapshot, and destroyed on leaving.
+
+        With a `key`, all that it stores must be encrypted under it, so that it can be erased.
+        """

@@ -51,13 +51,13 @@ async def test_a_run_killed_at_each_step_in_turn_keeps_its_files_and_repeats_not
     killed_at = []
 
     def deadly(ask):
-        async def ask_or_die(intent):
+        async def ask_or_die(intent, *more):
             place = getattr(intent, "name", "complete")
             if type(intent).__name__ == "Recall" or place in killed_at:
-                return await ask(intent)
+                return await ask(intent, *more)
             killed_at.append(place)
             if dies == "before the answer is heard":
-                await ask(intent)
+                await ask(intent, *more)
             raise asyncio.CancelledError
 
         return ask_or_die
@@ -100,3 +100,14 @@ async def test_a_resumed_run_reads_the_files_as_they_were_at_that_point(start, a
                 await files.write("draft", "letter", "other")
             with stopped_by("steps"):
                 await files.run("one too many", ["true"])
+
+
+async def test_a_subjects_files_are_stored_only_under_their_key(start, app, files_of):
+    runtime = await start(app)
+    blobs, script = runtime.client.vault.blobs, "echo PLANTED > PLANTED; touch empty"
+    for _ in range(2):
+        async with ticket(runtime, subject="pat") as run, files_of(runtime, run) as files:
+            await files.run("plant", ["sh", "-c", script])
+            assert [await files.read(name) for name in ("PLANTED", "empty")] == [b"PLANTED\n", b""]
+    assert len(blobs.digests()) == 3
+    assert not any(b"PLANTED" in blobs.get(digest) for digest in blobs.digests())
