@@ -18,6 +18,7 @@ class Assign(Intent, frozen=True, kw_only=True):
     start_ms: Annotated[int, msgspec.Meta(ge=0, le=10**14)] | None = None
     input: Payload | None = None
     budget: Budget | None = None
+    key_id: Name | None = None
 
 
 class Unassign(Intent, frozen=True):

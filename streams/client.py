@@ -1,6 +1,5 @@
 """The async client."""
 
-import asyncio
 import copy
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -12,11 +11,10 @@ from remit.kernel.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
-from remit.schemas.partitions import Describe
-from remit.schemas.subjects import Subject
 from remit.schemas.tasks import StartRun
 from remit.schemas.vault import Vault
 from remit.streams.bus import KafkaBus
+from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
 from remit.streams.link import Link
@@ -72,11 +70,7 @@ class Client:
         """The id of the key that a subject's sessions are opened with."""
         if subject is None:
             return None
-        person = Subject(self.vault.blobs, self.link.bus.namespace, subject)
-        if await asyncio.to_thread(person.key_id) is None:
-            # An erased session refuses this, so a retried task does not put its subject back.
-            await self.link.ask(by, session, Describe())
-        return await asyncio.to_thread(person.enrol)
+        return await subject_key_id(self.link, self.vault, subject, by, session)
 
     def subscribe(
         self,

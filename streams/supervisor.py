@@ -19,6 +19,7 @@ from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 from remit.schemas.stops import EndTask, ExtendTask
 from remit.schemas.vault import Vault
+from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
 from remit.streams.link import Decided, Link
@@ -126,16 +127,23 @@ class Supervisor:
         at: datetime | None = None,
         input: object = None,
         budget: Budget | None = None,
+        subject: str | None = None,
     ) -> None:
         """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`."""
         session = session or name
+        if subject is None:
+            key_id = await self._key_id(session)
+        else:
+            by = await self._key()
+            key_id = await subject_key_id(self._link, self._vault, subject, by, session)
         assign = Assign(
             agent=agent,
             name=name,
             schedule=schedule,
             start_ms=round(at.timestamp() * 1000) if at else None,
-            input=None if input is None else await self._seal(session, input),
+            input=None if input is None else await self._vault.aseal(jsonable(input), key_id),
             budget=budget,
+            key_id=key_id,
         )
         await self._ask(session, checked(assign))
 
@@ -197,8 +205,10 @@ class Supervisor:
         return await self._seal(session, note) if note else None
 
     async def _seal(self, session: str, value: object) -> Payload:
-        key_id = (await self._ask(session, Describe())).get(Described).key_id
-        return await self._vault.aseal(jsonable(value), key_id)
+        return await self._vault.aseal(jsonable(value), await self._key_id(session))
+
+    async def _key_id(self, session: str) -> str | None:
+        return (await self._ask(session, Describe())).get(Described).key_id
 
 
 def _scope(agent: str | None, tool: str | None) -> tuple[Scope, str]:

@@ -14,16 +14,19 @@ import msgspec
 from remit.insight.audit.archive import COPIES, Copy
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.unfinished import Open, Unfinished
+from remit.schemas.assignments import Assigned, AssignmentDue, Unassign
 from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.erasure import ERASURE, Erase
-from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.intents import Withdraw
 from remit.schemas.keys import Key
+from remit.schemas.model import Event, Intent
+from remit.schemas.stops import EndTask, TaskEnded
 from remit.schemas.subjects import Subject
-from remit.schemas.tasks import SessionOpened
+from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
 from remit.schemas.vault import key_name
 from remit.streams.client import Client
 from remit.streams.settings import Settings
@@ -58,6 +61,8 @@ class _Holdings:
     def __init__(self, key_id: str, news: News) -> None:
         self._key_id, self._news, self._unfinished = key_id, news, Unfinished()
         self.sessions: set[str] = set()
+        self.assignments: set[tuple[str, Unassign]] = set()
+        self.tasks: set[tuple[str, EndTask]] = set()
 
     def refresh(self) -> list[Open]:
         needle = self._key_id.encode()
@@ -69,7 +74,21 @@ class _Holdings:
                     self.sessions.add(decision.session)
                 if decision.session in self.sessions:
                     self._unfinished.follow(decision.session, events)
+                    for event in events:
+                        self._follow_duties(decision.session, event)
         return [op for op in self._unfinished.values() if op.tool != NOTIFY]
+
+    def _follow_duties(self, session: str, event: Event) -> None:
+        match event:
+            case Assigned(agent=agent, name=name):
+                self.assignments.add((session, Unassign(agent, name)))
+            case (
+                RunStarted(agent=agent, task=task)
+                | AssignmentDue(agent=agent, task=task, skipped=None)
+            ):
+                self.tasks.add((session, EndTask(agent, task, "cancelled")))
+            case TaskCompleted(agent=agent, task=task) | TaskEnded(agent=agent, task=task):
+                self.tasks.discard((session, EndTask(agent, task, "cancelled")))
 
 
 def news_of(settings: Settings) -> News:
@@ -106,7 +125,10 @@ async def erase(
     await _drain(client, by, Erase(key_id), holdings, wait_s, withdraw)
 
     subject.destroy(key_id)
-    await asyncio.to_thread(holdings.refresh)  # a session may have opened at the last moment
+    # Nothing can run here again, so a schedule or a stopped task would only call humans for ever.
+    for duties in (holdings.assignments, holdings.tasks):
+        await asyncio.to_thread(holdings.refresh)  # more may have begun at the last moment
+        await asyncio.gather(*(_end(client, by, *duty) for duty in duties))
     sessions, done = sorted(holdings.sessions), Erase(key_id, destroyed=True)
     await asyncio.gather(*(client.link.ask(by, session, done) for session in sessions))
     last = await client.link.ask(by, ERASURE + key_id, done)
@@ -135,6 +157,14 @@ async def _drain(
             raise StillOpen(still_open)
         else:
             await asyncio.sleep(0.5)
+
+
+async def _end(client: Client, by: Key, session: str, intent: Intent) -> None:
+    try:
+        await client.link.ask(by, session, intent)
+    except RefusalError as why:
+        if why.code not in (Refusal.UNKNOWN_ASSIGNMENT, Refusal.TASK_FINISHED):
+            raise
 
 
 def _copies(blobs: Blobs, key_id: str) -> list[str]:

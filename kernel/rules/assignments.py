@@ -36,7 +36,7 @@ def assign(draft: Draft, command: m.Assign) -> None:
     if command.schedule:
         due_ms = _next_ms(command.schedule, due_ms - 1)
     if not session.head.owner:
-        draft.emit(SessionOpened(agent, command.input.key_id if command.input else None))
+        draft.emit(SessionOpened(agent, command.key_id))
     draft.emit(
         m.Assigned(
             agent=agent,

@@ -4,6 +4,7 @@ from remit.kernel.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state import Row, Session
+from remit.schemas.assignments import Assign
 from remit.schemas.erasure import ERASURE, Erase, Erased, ErasureBegan
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo, Withdraw
@@ -24,7 +25,7 @@ def guard(draft: Draft, intent: Intent) -> None:
     if erasure := draft.session.find(Erasure):
         settles = isinstance(intent, Withdraw) or draft.by.is_human
         require(
-            settles and not isinstance(intent, Undo),
+            settles and not isinstance(intent, Undo | Assign),
             Refusal.SESSION_ERASED,
             f"its subject is {'' if erasure.is_done else 'being '}erased; use a new session",
         )

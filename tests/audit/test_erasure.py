@@ -145,3 +145,29 @@ async def test_an_operation_whose_key_goes_before_its_claim_ends_unsent(shop):
     await shop.advance(60)
     await forget(shop)
     assert shop.bank.paid == []
+
+
+async def test_an_erasure_ends_the_subjects_assignments_and_stopped_tasks():
+    app = bank_app(bank := Bank())
+
+    @app.handler
+    async def pay_rent(run):
+        await run.step("pay").call("refund", order_id="A1", cents=run.input["cents"])
+        await run.complete()
+
+    async with remit.testing.runtime(app) as shop:
+        rent = {"agent": "support", "schedule": "0 * * * *", "input": {"cents": 5, "to": "PLANTED"}}
+        await shop.client.human().assign("rent", subject=PERSON, **rent)
+        await shop.advance(3_600)
+        async with task(shop) as run, run.child("research") as child:
+            with pytest.raises(remit.Stopped):
+                await child.escalate("Which order?")
+        assert (bank.amounts, len(shop.inbox())) == ([5], 1)
+        assert not any(b"PLANTED" in r.value for each in shop._log.commands for r in each)
+
+        assert (await forget(shop)).sessions == ["rent", "ticket"]
+        quiet = len(shop.events("rent"))
+        await shop.advance(86_400)
+        assert (bank.amounts, shop.inbox(), len(shop.events("rent"))) == ([5], [], quiet)
+        with refused("session_erased"):
+            await shop.client.human().assign("rent", agent="support")
