@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from remit.kernel.app import App as App
     from remit.kernel.bodies import Forecast as Forecast
+    from remit.kernel.domains import Domain as Domain
+    from remit.kernel.operation import Notes as Notes
     from remit.kernel.operation import Operation as Operation
     from remit.kernel.operation import Refused as Refused
     from remit.kernel.operation import Retry as Retry
@@ -42,8 +44,12 @@ if TYPE_CHECKING:
     from remit.streams.outcomes import UnreadableResult as UnreadableResult
     from remit.streams.rehearsal import Call as Call
     from remit.streams.run import Run as Run
+    from remit.streams.run import Step as Step
     from remit.streams.stopped import Stopped as Stopped
     from remit.streams.subscriptions import Received as Received
+    from remit.streams.subscriptions import Subscription as Subscription
+    from remit.streams.supervisor import Supervisor as Supervisor
+    from remit.streams.trail import Trail as Trail
 
 _HOMES = {
     "Ambiguous": "streams.outcomes",
@@ -55,10 +61,12 @@ _HOMES = {
     "Claim": "kernel.verifiers",
     "Client": "streams.client",
     "Denied": "streams.outcomes",
+    "Domain": "kernel.domains",
     "Done": "streams.outcomes",
     "Failed": "streams.outcomes",
     "Forecast": "kernel.bodies",
     "Limit": "schemas.control",
+    "Notes": "kernel.operation",
     "Operation": "kernel.operation",
     "Pack": "kernel.packs",
     "Pending": "streams.outcomes",
@@ -70,9 +78,13 @@ _HOMES = {
     "Retry": "kernel.operation",
     "Run": "streams.run",
     "Spend": "schemas.budgets",
+    "Step": "streams.run",
     "Stopped": "streams.stopped",
+    "Subscription": "streams.subscriptions",
+    "Supervisor": "streams.supervisor",
     "TaskWorkspace": "outbox.environments.checkpoints",
     "Tool": "kernel.tools",
+    "Trail": "streams.trail",
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
     "Verdict": "kernel.verifiers",

@@ -19,5 +19,7 @@ else:
         try:
             from remit.outbox.connectors.postgres import Postgres
         except ModuleNotFoundError as error:
-            raise ImportError("Postgres needs: pip install 'remit[postgres]'") from error
+            raise ImportError(
+                "Postgres needs Remit installed with its `postgres` extra."
+            ) from error
         return Postgres

@@ -61,6 +61,7 @@ class BlockingRun(Twin, of=Run):
     number: int
     budget: Budget
     spent: Spend
+    input: Any
     state: Any
     state_version: int
     trail: BlockingTrail

@@ -1,4 +1,4 @@
-"""`make release-record`: add this version's schemas and golden log. It never replaces one."""
+"""`make release-record`: add this version's schemas, golden log and public surface, for good."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.streams.subscriptions import OWN_TYPES
 from tests.bank import Bank
-from tests.compatibility import golden, schema_rules, story
+from tests.compatibility import golden, schema_rules, story, surface
 
 RELEASES = Path(__file__).with_name("releases")
 
@@ -33,8 +33,9 @@ async def record(folder):
         "schemas": schema_rules.present(),
         "log": stored,
         "digests": digests,
+        "surface": surface.present(),
     }.items():
-        text = json.dumps(value, indent=1 if name == "digests" else None)
+        text = json.dumps(value, indent=1 if name in ("digests", "surface") else None)
         (folder / f"{name}.json").write_text(text + "\n")
     return sorted(OWN_TYPES.keys() - {event.type for each in decisions for event in each.events})
 
