@@ -20,7 +20,7 @@ def export_spans(roles: Sequence[str]) -> None:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ModuleNotFoundError:
         raise RemitError(
-            "An OTLP endpoint is set, but there is no exporter. Install remit[otel], or unset it."
+            "An OTLP endpoint is set, but Remit lacks its `otel` extra. Add that, or unset it."
         ) from None
     from opentelemetry import trace
 

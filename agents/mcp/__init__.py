@@ -9,4 +9,4 @@ from importlib.util import find_spec
 from remit.schemas.errors import RemitError
 
 if not (find_spec("mcp") and find_spec("pyjson5")):
-    raise RemitError("The MCP gateway is an extra. Install it with: pip install 'remit[mcp]'")
+    raise RemitError("The MCP gateway needs Remit installed with its `mcp` extra.")
