@@ -78,6 +78,24 @@ def test_an_agent_pays_once_through_reruns_a_crash_and_a_restart(remit):
         assert run_agent(remit, "blocking_agent.py") == [4_000]
 
 
+def test_the_readmes_first_app_waits_for_its_approval_and_pays_once(remit):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+    (remit.cwd / "shop.py").write_text(blocks["python"])
+    (remit.cwd / "shop.cedar").write_text(blocks["cedar"])
+    assert len(blocks["python"].splitlines()) < 25
+
+    with dev(remit, signal.SIGINT) as printed:
+        agent = subprocess.Popen([sys.executable, "shop.py"], cwd=remit.cwd, env=remit.env)
+        try:
+            [card] = until(lambda: remit.json("inbox")["items"])
+        finally:
+            agent.kill()
+            agent.wait()
+        remit("approve", card["key"], "--binding", card["operation"]["binding"])
+        assert remit.run(sys.executable, "shop.py").returncode == 0
+    assert re.findall(r"Paying (\d+) cents", printed()) == ["500", "90000"]
+
+
 def test_the_samples_pass_strict_mypy_and_mistakes_do_not(remit):
     result = remit.run(sys.executable, "-m", "mypy", "--strict", ".")
     assert result.stdout.startswith("Success: no issues found in 4 source files"), result.stdout
