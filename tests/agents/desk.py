@@ -7,7 +7,10 @@ from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 import remit
+from remit.agents.loop import Loop
 from remit.agents.pydantic_ai import Governed
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision
 from tests.bank import bank_app
 
 GOAL = "Refund order A1."
@@ -34,6 +37,18 @@ def call(tool, /, **args):
 
 def refund(cents, order_id="A1"):
     return call("refund", order_id=order_id, cents=cents)
+
+
+def history(runtime):
+    return [decode(it.value, Decision) for it in runtime._records() if it.key == b"ticket"]
+
+
+def crash(_):
+    raise ConnectionError
+
+
+def never(_):
+    raise AssertionError("the model was asked")
 
 
 class Script(FunctionModel):
@@ -71,3 +86,11 @@ async def by_adapter(run, model, goal=GOAL, **terms):
     result = await agent.run(goal, capabilities=[Governed(run, **terms)])
     await run.complete(result.output)
     return result.output
+
+
+async def by_loop(run, model, goal=GOAL, untrusted=False, **terms):
+    loop = Loop(model, **{"max_tokens": 4_096} | terms)
+    return (await loop.work(run, goal, untrusted=untrusted)).answer
+
+
+WAYS = {"adapter": by_adapter, "loop": by_loop}

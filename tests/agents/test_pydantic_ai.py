@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 import remit
 from remit.agents.pydantic_ai import Governed, outcomes
-from tests.agents.desk import GOAL, Script, by_adapter, call, refund
+from tests.agents.desk import GOAL, Script, by_adapter, call, crash, refund
 from tests.tasks.support import ticket
 
 
@@ -102,9 +102,6 @@ async def test_typed_output_and_streaming_work_and_come_back_from_the_journal(st
 async def test_a_tool_that_is_no_longer_granted_is_hidden_but_its_receipt_is_still_told(
     start, app, bank
 ):
-    def crash(_):
-        raise ConnectionError
-
     runtime, model = await start(app), Script("Done.")
     with pytest.raises(ConnectionError):
         async with ticket(runtime) as run:

@@ -1,0 +1,34 @@
+"""Claiming that the task is done, once for each answer however often the task is resumed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from remit.agents.loop.terms import Terms
+from remit.kernel.verifiers import Verdict
+from remit.schemas.verdicts import BUILT_IN
+from remit.streams.journalling import recalled
+from remit.streams.run import Run
+
+
+@dataclass(frozen=True)
+class Result:
+    """True if its verdict passed. `route` is a workflow's name, or `loop`."""
+
+    answer: Any
+    verdict: Verdict
+    route: str
+
+    def __bool__(self) -> bool:
+        return bool(self.verdict)
+
+
+async def claim(run: Run, terms: Terms, name: str, goal: str, answer: object) -> Verdict | str:
+    """The verdict that ends the work, or else the verifier's reasons to go on with it."""
+    if reasons := await recalled(run, name):
+        return str(reasons)
+    state = terms.state(run.state, answer) if terms.state else None
+    verdict = await run.complete({"goal": goal, "answer": answer}, state=state)
+    if verdict or verdict.verifier == BUILT_IN:  # the state is stale, which only a new run mends
+        return verdict
+    reasons = " ".join(verdict.reasons) or "The verifier gave no reason."
+    return str(await run.record(name, lambda: reasons))

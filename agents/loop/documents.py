@@ -1,0 +1,103 @@
+"""Retrieval over the app's documents."""
+
+import asyncio
+import re
+import textwrap
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from remit.agents.loop.embedding import Embedder
+from remit.agents.loop.vectors import Found, Passage, vectors_in
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import canonical, sha256
+from remit.streams.settings import Settings
+
+PASSAGE_CHARS = 800
+MAX_BYTES = 20 << 20
+_KEPT_S = 30 * 86_400  # since its last use, so that old versions go away
+
+
+class Documents:
+    """The .md and .txt files under a folder, read at the first search.
+
+    With `untrusted`, a run that is given a passage has read a stranger's text.
+    """
+
+    source = "documents"
+
+    def __init__(
+        self,
+        folder: str | Path,
+        *,
+        untrusted: bool = False,
+        embedder: Embedder | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self._folder, self._untrusted = Path(folder), untrusted
+        self._embedder, self._settings = embedder, settings
+        self._building = threading.Lock()
+
+    async def search(self, query: str, agent: str = "") -> Found:
+        return await asyncio.to_thread(self._search, query)
+
+    def _search(self, query: str) -> Found:
+        with vectors_in(self._settings, self._embedder) as vectors:
+            with self._building:
+                key = vectors.key(self.source, self._version)
+                if not vectors.redis.expire(key, _KEPT_S):
+                    whole = vectors.redis.pipeline()  # one transaction: nobody searches half of it
+                    vectors.add(key, self._passages, whole)
+                    whole.expire(key, _KEPT_S).execute()
+            return vectors.nearest(key, query, self._version)
+
+    @cached_property
+    def _version(self) -> str:
+        return sha256(canonical(self._passages))[:6].hex()
+
+    @cached_property
+    def _passages(self) -> list[Passage]:
+        folder = self._folder
+        paths = sorted(
+            path
+            for path in folder.rglob("*")
+            if path.suffix.lower() in (".md", ".txt") and path.is_file()
+            if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        )
+        if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+            raise RemitError(f"The documents in {folder} pass the limit of {MAX_BYTES >> 20} MiB.")
+        passages = [
+            Passage(
+                id=f"{path.relative_to(folder).as_posix()}#{number}",
+                text=text,
+                untrusted=self._untrusted,
+            )
+            for path in paths
+            for number, text in enumerate(_split(_text_of(path)), 1)
+        ]
+        if not passages:
+            raise RemitError(f"{folder.resolve()} holds no .md or .txt file with any text in it.")
+        return passages
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RemitError(f"Cannot read the document {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RemitError(f"The document {path} is not UTF-8. Save it as UTF-8.") from None
+
+
+def _split(text: str) -> Iterator[str]:
+    """Whole paragraphs while they fit. A Markdown heading begins a new passage."""
+    passage = ""
+    for paragraph in re.split(r"\n\s*\n", text):
+        for piece in textwrap.wrap(" ".join(paragraph.split()), PASSAGE_CHARS):
+            if passage and (piece.startswith("#") or len(passage) + len(piece) >= PASSAGE_CHARS):
+                yield passage
+                passage = ""
+            passage = f"{passage}\n{piece}" if passage else piece
+    if passage:
+        yield passage

@@ -1,0 +1,85 @@
+"""Retrievals and sub-questions. Each is journalled, and a repeat is answered from the first."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from remit.agents.loop.commits import Memory
+from remit.agents.loop.documents import Documents
+from remit.agents.loop.terms import Terms
+from remit.agents.loop.thinking import Thinker
+from remit.agents.loop.window import clipped
+from remit.schemas.errors import Refusal, RefusalError
+from remit.streams.run import Run
+
+_MAX_CITED = 64
+
+
+class Looker:
+    def __init__(self, run: Run, terms: Terms, thinker: Thinker) -> None:
+        self._run, self._terms, self._thinker = run, terms, thinker
+        self._known: dict[tuple[str, str], tuple[str, str]] = {}
+        self._artifacts: list[str] = []
+
+    @property
+    def cited(self) -> list[str]:
+        return self._artifacts[-_MAX_CITED:]
+
+    async def remember(self, goal: str) -> str:
+        memory = self._terms.memory
+        return await self._retrieve("remember", memory, goal) if memory else ""
+
+    async def search(self, name: str, query: str) -> str:
+        async def search() -> str:
+            sources = self._terms.sources
+            found = [await self._retrieve(f"{name}/{it.source}", it, query) for it in sources]
+            return "\n".join(filter(None, found))
+
+        return await self._cached(name, "search", query, search) or "Nothing was found."
+
+    async def ask(self, name: str, question: str) -> str:
+        async def answer() -> str:
+            prompt = f"Question: {question}"
+            if self._terms.sources:
+                prompt += f"\n\nPassages:\n{await self.search(f'{name}/search', question)}"
+            return await self._thinker.text(
+                name, "answer", clipped(prompt, self._terms.window_tokens)
+            )
+
+        return await self._cached(name, "ask", question, answer) or "There was no answer."
+
+    async def _cached(
+        self, name: str, kind: str, text: str, make: Callable[[], Awaitable[str]]
+    ) -> str:
+        """Rebuilt from the journal in each run. It ends with the task, so none of it is shared."""
+        key = kind, " ".join(text.casefold().split())
+        if key in self._known:
+            first, found = self._known[key]
+            await self._run.record(f"{name}/hit", lambda: first, labels={"cache": kind})
+        elif found := await make():
+            self._known[key] = name, found
+        return found
+
+    async def _retrieve(self, name: str, source: Documents | Memory, query: str) -> str:
+        run = self._run
+
+        async def retrieve() -> dict[str, Any]:
+            found, artifact = await source.search(query, run.agent), None
+            try:
+                artifact = await run.trail.query(
+                    source.source,
+                    query=query,
+                    read=found.read,
+                    filtered_out=found.filtered_out,
+                    version=found.version,
+                    position=found.position,
+                )
+            except RefusalError as why:
+                if why.code != Refusal.TRAJECTORY_FULL:  # the journal still holds what was read
+                    raise
+            return {"read": found.read, "artifact": artifact}
+
+        entry = await run.record(name, retrieve, labels={"source": source.source})
+        if any(hit["untrusted"] for hit in entry["read"]):
+            await run.record(f"{name}/untrusted", lambda: True, untrusted=True)
+        self._artifacts += filter(None, [entry["artifact"]])
+        return "\n".join(f"[{hit['id']}] {hit['text']}" for hit in entry["read"])

@@ -1,0 +1,74 @@
+"""The loop's model calls: which model, with which prompt, and what to do when it fails."""
+
+from collections.abc import Sequence
+
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolDefinition
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior
+from pydantic_ai.messages import InstructionPart
+from pydantic_ai.models import ModelRequestParameters
+
+from remit.agents.asking import Question, ask, size_of, tokens_in
+from remit.agents.loop.prompts import PROMPTS, Kind
+from remit.agents.loop.terms import Terms
+from remit.schemas.hashing import digest
+from remit.streams.run import Run
+
+_ERROR = "remit_error"
+
+
+class Thinker:
+    def __init__(self, run: Run, terms: Terms) -> None:
+        self._run, self._terms = run, terms
+
+    async def text(self, name: str, kind: Kind, prompt: str) -> str:
+        """Empty if the model failed."""
+        reply = await self.reply(name, kind, [ModelRequest.user_text_prompt(prompt)])
+        return (reply.text or "").strip()
+
+    async def reply(
+        self,
+        name: str,
+        kind: Kind,
+        messages: list[ModelMessage],
+        tools: Sequence[ToolDefinition] = (),
+    ) -> ModelResponse:
+        """A failure is journalled like any reply, so that later runs take the same way round it."""
+        terms, model = self._terms, self._terms.model_for(kind)
+        own = terms.instructions if kind in ("plan", "act") else ""
+        instructions = f"{own}\n\n{PROMPTS[kind]}".strip()
+
+        async def request() -> ModelResponse:
+            offer = ModelRequestParameters(
+                function_tools=list(tools),
+                instruction_parts=[InstructionPart(instructions)],
+            )
+            try:
+                return await model_request(
+                    model,
+                    messages,
+                    model_settings={"max_tokens": terms.max_tokens},
+                    model_request_parameters=offer,
+                )
+            except (ModelAPIError, UnexpectedModelBehavior) as error:
+                return ModelResponse([], metadata={_ERROR: f"{error!s:.300}"})
+
+        question = Question(
+            model=model if isinstance(model, str) else model.model_id,
+            size=size_of(messages, tools) + tokens_in(instructions),
+            max_tokens=terms.max_tokens,
+            labels={"kind": kind, "prompt": digest("remit.prompt", instructions)[:4].hex()},
+            prices=terms.prices,
+        )
+        return await ask(self._run, name, question, request)
+
+
+def fault_of(reply: ModelResponse) -> str | None:
+    """Why nothing can be made of a reply, if that is so."""
+    if error := (reply.metadata or {}).get(_ERROR):
+        return str(error)
+    if reply.tool_calls:
+        return None
+    if reply.finish_reason == "length":
+        return "the reply was too long, and was cut off"
+    return None if (reply.text or "").strip() else "the reply was empty"

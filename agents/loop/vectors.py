@@ -1,0 +1,82 @@
+"""Passages in a Redis vector set. Like a view, it can be wiped, and is then built again."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+from redis import Redis
+
+from remit.agents.loop.embedding import Embedder, default_embedder
+from remit.projections.layout import CONNECTION, UNREACHABLE, RedisUnreachable
+from remit.schemas.hashing import Json, digest
+from remit.streams.settings import Settings
+
+READ = 4
+WEAKEST = 0.2  # cosine similarity; with all-MiniLM, unrelated texts lie near 0
+
+
+class Passage(TypedDict):
+    id: str
+    text: str
+    untrusted: bool
+
+
+@dataclass(frozen=True)
+class Found:
+    """`filtered_out` are the next nearest, by id and score alone."""
+
+    read: list[dict[str, Json]]
+    filtered_out: list[dict[str, Json]]
+    version: str
+    position: Json = None
+
+
+class Vectors:
+    """Its methods block, so they belong on a thread."""
+
+    def __init__(self, redis: Redis, settings: Settings, embedder: Embedder) -> None:
+        self.redis: Any = redis
+        self.settings, self.embedder = settings, embedder
+
+    def key(self, kind: str, *about: str) -> str:
+        name = digest("remit.vectors", self.embedder.name, *about)[:8].hex()
+        return f"remit:{{{self.settings.namespace}}}:{kind}:{name}"
+
+    def add(self, key: str, passages: Sequence[Passage], to: Any) -> None:
+        """Queue them on the pipeline `to`."""
+        vectors = self.embedder([each["text"] for each in passages]) if passages else ()
+        for passage, vector in zip(passages, vectors, strict=True):
+            about = ("SETATTR", json.dumps(passage))
+            to.execute_command("VADD", key, "FP32", _packed(vector), passage["id"], *about)
+
+    def nearest(self, key: str, query: str, version: str, position: Json = None) -> Found:
+        [vector] = self.embedder([query])
+        near = self.redis.vset().vsim(
+            key, _packed(vector), with_scores=True, with_attribs=True, count=2 * READ
+        )
+        # Redis maps a cosine from -1 to 1 onto a score from 0 to 1.
+        hits = [
+            it["attributes"] | {"score": round(2 * it["score"] - 1, 3)}
+            for it in (near or {}).values()
+        ]
+        hits.sort(key=lambda hit: (-hit["score"], hit["id"]))
+        read = [hit for hit in hits[:READ] if hit["score"] >= WEAKEST]
+        rest = [{"id": hit["id"], "score": hit["score"]} for hit in hits[len(read) :]]
+        return Found(read, rest, f"{version} by {self.embedder.name}", position)
+
+
+@contextmanager
+def vectors_in(settings: Settings | None, embedder: Embedder | None) -> Iterator[Vectors]:
+    settings = settings or Settings.load()
+    with Redis.from_url(settings.redis_url, decode_responses=True, **CONNECTION) as redis:
+        try:
+            yield Vectors(redis, settings, embedder or default_embedder())
+        except UNREACHABLE as error:
+            raise RedisUnreachable(settings, error) from None
+
+
+def _packed(vector: Sequence[float]) -> bytes:
+    return np.asarray(vector, "<f4").tobytes()

@@ -1,0 +1,87 @@
+"""Working memory: what the model sees of its task, kept within a number of tokens."""
+
+from collections.abc import Sequence
+
+from pydantic_ai import ModelMessage, ModelRequest, ToolCallPart
+
+from remit.agents.asking import BYTES_PER_TOKEN, size_of, tokens_in
+from remit.agents.calls import Told, as_text
+from remit.agents.loop.thinking import Thinker
+from remit.schemas.errors import RemitError
+from remit.streams.run import Run
+
+_CUT = " [cut]"
+_STATES = {"done": "done", "open": "not ended", "refused": "did not happen"}
+
+
+class Window:
+    """The task takes up to a quarter, and five notes a twelfth each. The rest is recent turns."""
+
+    def __init__(self, run: Run, thinker: Thinker, goal: str, most: int) -> None:
+        check_goal(goal, most)
+        self._run, self._thinker, self._most = run, thinker, most
+        self._notes = {"Task": goal}
+        self._turns: list[list[ModelMessage]] = []
+        self._dropped = 0
+
+    @property
+    def head(self) -> str:
+        return "\n\n".join(f"{title}:\n{text}" for title, text in self._notes.items() if text)
+
+    def note(self, title: str, text: str) -> None:
+        self._notes[title] = clipped(text, self._most // 12)
+
+    def fitted(self, observation: str, among: int) -> str:
+        """One turn's observations share a quarter of the window."""
+        return clipped(observation, self._most // 4 // among)
+
+    def add(self, *turn: ModelMessage) -> None:
+        self._turns.append(list(turn))
+
+    async def messages(self, writes: Sequence[Told]) -> list[ModelMessage]:
+        while self._turns and size_of(self._whole()) > self._most:
+            await self._compact(writes)
+        return self._whole()
+
+    def _whole(self) -> list[ModelMessage]:
+        turns = (message for turn in self._turns for message in turn)
+        return [ModelRequest.user_text_prompt(self.head), *turns]
+
+    async def _compact(self, writes: Sequence[Told]) -> None:
+        """Sum up the older turns. The writes are listed by Remit, since a summary may miss one."""
+        old = self._turns.pop(0)
+        self._dropped += 1
+        while len(self._turns) > 1 and sum(map(size_of, self._turns)) > self._most // 4:
+            old += self._turns.pop(0)
+            self._dropped += 1
+        name, before = f"compact-{self._dropped}", self._notes.get("Earlier turns", "")
+        notes = clipped("\n".join([before, *map(_transcript, old)]), self._most)
+        summary = await self._thinker.text(name, "compact", notes) or notes
+        await self._run.record(f"{name}/noted", lambda: self._run.trail.summarise(summary))
+        self.note("Earlier turns", summary)
+        listed = (f"{it.tool} {as_text(it.args)}: {_STATES[it.state]}" for it in reversed(writes))
+        self.note("Writes so far, the latest first", "\n".join(listed))
+
+
+def check_goal(goal: str, most: int) -> None:
+    if tokens_in(goal) > most // 4:
+        raise RemitError(
+            f"The goal takes about {tokens_in(goal):,} tokens, and may take a quarter of the "
+            f"window. Shorten it, or raise window_tokens from {most:,}."
+        )
+
+
+def clipped(text: str, tokens: int) -> str:
+    if tokens_in(text) <= tokens:
+        return text
+    kept = text.encode()[: max(0, tokens * BYTES_PER_TOKEN - len(_CUT))]
+    return kept.decode(errors="ignore") + _CUT
+
+
+def _transcript(message: ModelMessage) -> str:
+    return "\n".join(
+        f"Called {part.tool_name} {part.args}"
+        if isinstance(part, ToolCallPart)
+        else str(getattr(part, "content", ""))
+        for part in message.parts
+    )
