@@ -26,10 +26,12 @@ from remit.policy.cedar import Policy
 from remit.policy.control import Control
 from remit.policy.manifest import Manifest
 from remit.schemas.errors import RemitError
+from remit.schemas.rollout import IMPORT
 from remit.streams.settings import Settings
 
 __all__ = ["Cohort", "Trust"]
 
+FOLDER = "insight"  # in REMIT_HOME
 WHATIF_SESSIONS = 2_000
 _ANSWERED = "verdict IN ('approved', 'rejected', 'edited')"
 _CALLS_COMPARED = 200
@@ -52,7 +54,7 @@ class Trust:
         folder: Path | None = None,
     ) -> None:
         keyring = settings.keyring() if settings.root_secret else None
-        folder, feed = folder or settings.home / "insight", feed or KafkaFeed(settings)
+        folder, feed = folder or settings.home / FOLDER, feed or KafkaFeed(settings)
         self.history = History(folder, feed, settings.vault(), keyring)
         self._fresh_s, self._read_s = fresh_s, float("-inf")
 
@@ -147,11 +149,15 @@ class Trust:
             chosen = map(store.decisions, store.governed_sessions()[:sessions])
             return shadows_in(chosen, self.history.controls(store)[-1])
 
-    def unknown(self, runs: Iterable[Run]) -> list[Run]:
-        """Those whose id the history does not hold."""
+    def imports(self, ids: Iterable[str]) -> dict[str, bool]:
+        """Those that were ever imported, erased or not, each with whether it is in the clear."""
+        query = (
+            "SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?2 AND key_id IS NULL) "
+            "FROM sessions WHERE name = ?1 || ?2"
+        )
         with self.store() as store:
-            held = "SELECT 1 FROM runs WHERE id = ?"
-            return [run for run in runs if not store.db.execute(held, (run.id,)).fetchone()]
+            found = ((it, store.db.execute(query, (IMPORT, it)).fetchone()) for it in ids)
+            return {it: bool(row[0]) for it, row in found if row}
 
     @contextmanager
     def store(self) -> Iterator[Store]:

@@ -24,6 +24,7 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.intents import Withdraw
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
+from remit.schemas.rollout import RunImported
 from remit.schemas.stops import EndTask, TaskEnded
 from remit.schemas.subjects import Subject
 from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
@@ -70,7 +71,7 @@ class _Holdings:
             if needle in record.value or record.key.decode(errors="replace") in self.sessions:
                 decision = decode(record.value, Decision)
                 events = events_of(decision)
-                if any(isinstance(e, SessionOpened) and e.key_id == self._key_id for e in events):
+                if self._key_id in map(_key_opened, events):
                     self.sessions.add(decision.session)
                 if decision.session in self.sessions:
                     self._unfinished.follow(decision.session, events)
@@ -89,6 +90,12 @@ class _Holdings:
                 self.tasks.add((session, EndTask(agent, task, "cancelled")))
             case TaskCompleted(agent=agent, task=task) | TaskEnded(agent=agent, task=task):
                 self.tasks.discard((session, EndTask(agent, task, "cancelled")))
+
+
+def _key_opened(event: Event) -> str | None:
+    if isinstance(event, RunImported):
+        return event.run.key_id
+    return event.key_id if isinstance(event, SessionOpened) else None
 
 
 def news_of(settings: Settings) -> News:

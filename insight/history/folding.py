@@ -21,7 +21,7 @@ from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.provenance import Cited, OutcomeAttached
-from remit.schemas.rollout import SHADOW, RunImported
+from remit.schemas.rollout import IMPORT, SHADOW, RunImported
 from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.vault import Vault
@@ -67,8 +67,9 @@ class _Folding:
         if isinstance(event, RunImported):
             with suppress(RefusalError, msgspec.DecodeError):
                 run = msgspec.json.decode(self._opened.vault.open_bytes(event.run), type=Run)
-                run_id = self.session.name.partition("/")[2]
-                self.imported.append(Folded(replace(run, id=run_id, imported=True)))
+                run_id, key_id = self.session.name.removeprefix(IMPORT), event.run.key_id
+                run = replace(run, id=run_id, imported=True, personal=key_id is not None)
+                self.imported.append(Folded(run, key_id))
         elif isinstance(event, RunStarted):
             self._start(event, moment.decision)
         elif task := self.tasks.get((getattr(event, "agent", ""), getattr(event, "task", ""))):

@@ -107,7 +107,11 @@ class History:
         controls, settled = self.controls(store), []
         with store.db as db:
             for name in names:
-                for it in fold(name, store.decisions(name), controls, self.vault):
+                folded = fold(name, store.decisions(name), controls, self.vault)
+                if not folded and name.startswith(IMPORT):  # erased, its name and labels too
+                    db.execute("DELETE FROM runs WHERE id = ?", (name.removeprefix(IMPORT),))
+                    index.remove(name.removeprefix(IMPORT))
+                for it in folded:
                     store.keep(it)
                     # A crowd of calls that all still wait would be one another's precedents.
                     if it.run.imported or all(s.status != "unanswered" for s in it.run.steps):

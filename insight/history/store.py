@@ -1,7 +1,7 @@
 """The index's SQLite file. It is a copy of the log and what follows from it, safe to delete.
 
-Of a session with a subject, only what the log shows anyway is kept in the clear. The rest is
-encrypted under the subject's key, so an erasure needs no purge here, even on another machine.
+Of a run with a subject, only names, labels, tools and figures are kept in the clear. The rest is
+encrypted under the subject's key, so an erasure reaches it at once, even on another machine.
 """
 
 import sqlite3
@@ -53,7 +53,7 @@ class Store:
 
     def __init__(self, path: Path, vault: Vault) -> None:
         self.db, self._vault = sqlite3.connect(path, timeout=60), vault
-        self.db.execute("PRAGMA synchronous = NORMAL")
+        self.db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
 
     def create(self) -> None:
         self.db.executescript(_SCHEMA)

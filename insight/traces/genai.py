@@ -17,6 +17,7 @@ _LABELS = {
     "prompt": ("gen_ai.prompt.version", "gen_ai.prompt.name"),
     "agent_version": ("gen_ai.agent.version",),
     "conversation": ("gen_ai.conversation.id",),
+    "user": ("user.id", "enduser.id"),
 }
 _VERDICTS = {"pass": True, "correct": True, "fail": False, "incorrect": False}
 

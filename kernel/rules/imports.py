@@ -22,5 +22,7 @@ def import_run(draft: Draft, command: ImportRun) -> None:
 
 
 @folds(RunImported)
-def _imported(session: Session, _: RunImported) -> None:
+def _imported(session: Session, event: RunImported) -> None:
     session.put(Import())
+    if event.run.key_id:  # it has a subject, whose erasure will come here too
+        session.update(session.head, key_id=event.run.key_id)

@@ -1,9 +1,11 @@
+import asyncio
 import dataclasses
 
 import click
 
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import moment, say, table
+from remit.cli.learning import refresh_history
 from remit.insight.audit.erasing import Receipt, erase, news_of
 from remit.streams.client import connect
 
@@ -39,6 +41,7 @@ async def command(
         print_json(dataclasses.asdict(receipt))
     else:
         _print(receipt)
+    await asyncio.to_thread(refresh_history, settings)
 
 
 def _print(receipt: Receipt) -> None:

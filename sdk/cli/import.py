@@ -17,10 +17,17 @@ _BAD_LINES_SHOWN = 50
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@click.option(
+    "--subject-label",
+    metavar="LABEL",
+    help="The label that says whom each run is about, so that `remit erase` can reach it.",
+)
 @as_option
 @json_option
 @asynchronous
-async def command(files: tuple[Path, ...], human: str | None, as_json: bool) -> None:
+async def command(
+    files: tuple[Path, ...], subject_label: str | None, human: str | None, as_json: bool
+) -> None:
     """Take in runs recorded as OpenAI chat JSON Lines or OpenTelemetry GenAI spans.
 
     They are marked as imported, and fire no effect. Importing one again adds nothing. A bad line
@@ -31,7 +38,7 @@ async def command(files: tuple[Path, ...], human: str | None, as_json: bool) -> 
             raise RemitError("No decider is running. Start one with: remit dev APP")
         by = await client.identity.key("human", human)
         trust = await asyncio.to_thread(current_trust, client.settings)
-        report = await import_runs(client, by, trust, files)
+        report = await import_runs(client, by, trust, files, subject_label)
     await asyncio.to_thread(trust.catch_up)
     if as_json:
         print_result(report)

@@ -11,7 +11,7 @@ from remit.cli.common import print_json
 from remit.cli.layout import say
 from remit.insight.runs import Run
 from remit.insight.traces import BadLine, read_runs
-from remit.insight.trust import Cohort, Trust
+from remit.insight.trust import FOLDER, Cohort, Trust
 from remit.kernel.app import read_policy
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
@@ -37,6 +37,12 @@ def current_trust(settings: Settings | None = None) -> Trust:
         say("Indexing the history...", err=True)
         trust.catch_up()
     return trust
+
+
+def refresh_history(settings: Settings) -> None:
+    """If this machine has indexed any, so that it drops what was just erased."""
+    if (settings.home / FOLDER).exists():
+        current_trust(settings)
 
 
 class Sources:

@@ -164,6 +164,36 @@ async def test_an_erasure_reaches_the_history(office, tmp_path):
     assert not any(planted.encode() in file.read_bytes() for file in files)
 
 
+async def test_an_erasure_reaches_imported_runs_and_no_import_brings_them_back(office, tmp_path):
+    ada = trace("ADA-TICKET", 7_654_321, customer="ada", town="ADA-TOWN")
+    lines = (ada, trace("r2", customer="bob"), trace("r3"))
+    file, by_customer = saved(tmp_path / "runs", *lines), ("--subject-label", "customer")
+
+    def is_on_disk(text):
+        kept = (it for it in tmp_path.rglob("*") if it.is_file() and it != file)
+        return any(text in it.read_bytes() for it in kept)
+
+    told = await office.remit("import", file, *by_customer, code=1)
+    assert told.startswith("run r3: it has no customer; it has model Imported 2 runs")
+    assert "7654321 -> 100" in await office.remit("drift", "ADA-TICKET", "r2", code=3)
+    assert (is_on_disk(b"ADA-TOWN"), is_on_disk(b"7654321")) == (True, False)
+
+    [session] = (await office.remit("erase", "ada", "--json"))["sessions"]
+    assert session.startswith("_import/")
+    assert not is_on_disk(b"ADA-")
+    again = await office.remit("import", file, "--json")
+    assert (again["added"], again["known"]) == (1, 2)
+    found = await office.remit("predict", "--tool", "refund", "--json")
+    assert {it["name"] for it in found["precedents"]} == {"r2", "r3"}
+    assert "r3: it was imported before" in await office.remit("import", file, *by_customer, code=1)
+    await office.remit("verify")
+    settings = office.client.settings
+    for topic in ("commands", "events"):
+        batches = log.read(settings, topic, {0: 0, 1: 0}, log.ends(settings, topic, [0, 1]))
+        records = [record.value for batch in batches for record in batch]
+        assert [any(it in value for value in records) for it in (b'"r3"', b"ADA-")] == [True, False]
+
+
 async def test_files_are_compared_and_scored_with_no_cluster_and_an_exit_code_for_ci(tmp_path):
     good = saved(tmp_path / "good.jsonl", *(trace(f"a{n}") for n in range(12)))
     bad = saved(tmp_path / "bad.jsonl", *(trace(f"b{n}", 999, success=False) for n in range(12)))
