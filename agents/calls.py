@@ -35,6 +35,10 @@ class Told:
     state: State
     text: str
 
+    @property
+    def news(self) -> str:
+        return f"The pending call to {self.tool} has ended: {self.text}"
+
 
 class Calls:
     """One conversation's calls. With `wait`, none is left open: a handler suspends instead."""

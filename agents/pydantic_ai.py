@@ -14,16 +14,16 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from remit.agents.asking import Prices, Question, ask, definition, size_of, tokens_in
+from remit.agents.asking import ask, definition, size_of
 from remit.agents.calls import Calls, Told
 from remit.agents.granted import granted_tools
+from remit.agents.questions import MAX_TOKENS, Prices, Question, tokens_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import sha256
 from remit.streams.run import Run
 
 __all__ = ["Governed", "outcomes"]
 
-_MAX_TOKENS = 4_096
 _ANY_OBJECT = pydantic_core.SchemaValidator(pydantic_core.core_schema.dict_schema())
 
 
@@ -71,7 +71,7 @@ async def outcomes(run: Run, messages: Sequence[ModelMessage]) -> str:
     """Wait for each call that these messages left pending. Say how they ended, for the model."""
     calls = Calls(run, (), wait=True)
     ended = [await calls.make(it.step, it.tool, it.args) for it in _open_in(run, messages)]
-    return "\n".join(f"The pending call to {it.tool} has ended: {it.text}" for it in ended)
+    return "\n".join(it.news for it in ended)
 
 
 def _open_in(run: Run, messages: Sequence[ModelMessage]) -> list[Told]:
@@ -141,7 +141,7 @@ class _Journalled(WrapperModel):
         turn, terms, offer = self._turn, self._turn.terms, model_request_parameters
         shown = [tool for tool in offer.function_tools if tool.name not in turn.tools.hidden]
         offer = replace(offer, function_tools=shown)
-        settings: ModelSettings = {"max_tokens": _MAX_TOKENS}
+        settings: ModelSettings = {"max_tokens": MAX_TOKENS}
         settings.update(self.wrapped.settings or {})
         settings.update(model_settings or {})
         own = {tool.name for tool in shown} - turn.tools.names

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 Prices = Mapping[str, tuple[float, float]]
 
+MAX_TOKENS = 4_096  # of a reply, unless its model says otherwise
 BYTES_PER_TOKEN = 3
 _TOKENS_PER_FILE = 2_000
 _FRAMING_TOKENS = 300  # what a provider's own template adds

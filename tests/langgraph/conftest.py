@@ -1,0 +1,1 @@
+from tests.agents.conftest import app, bank, start  # noqa: F401
