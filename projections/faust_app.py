@@ -55,6 +55,20 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self.app.ends = {number: end for number, end in ends.items() if end is not None}
         return {where: [_bundled(messages)] for where, messages in fetched.items() if messages}
 
+    # A rebalance crosses to the main loop and back. If the projector stops meanwhile, Faust would
+    # wait for ever, or close the consumer from the wrong loop and so never leave its group.
+
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        if not self.app.should_stop:
+            await self.wait(super().on_partitions_revoked(revoked))
+
+    async def on_partitions_assigned(self, assigned: Any, generation_id: int = 0) -> None:
+        if not self.app.should_stop:
+            await self.wait(super().on_partitions_assigned(assigned, generation_id))
+
+    def close(self) -> None:
+        """The thread stops its own consumer."""
+
     def verify_event_path(self, now: float, tp: Any) -> None:
         """Faust would complain that no offset is ever committed to Kafka."""
 
@@ -69,7 +83,8 @@ class _Consumer(driver.Consumer):
     logger = _faust_log
 
     def _new_consumer_thread(self) -> Any:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        thread_loop = self.app.thread_loop  # type: ignore[attr-defined]
+        return _Thread(self, loop=self.loop, thread_loop=thread_loop, beacon=self.beacon)
 
 
 class _Transport(driver.Transport):
@@ -108,12 +123,18 @@ class FaustApp(faust.App):
         self.remit, self.starts = settings, starts
         self.ends: dict[int, int] = {}
         self.pause_s = 0.0
+        # The consumer's thread would close a loop of its own while answers are on their way to it.
+        self.thread_loop = asyncio.new_event_loop()
         events = self.topic(settings.topic("events"), acks=False, value_serializer="raw")
 
         @self.agent(events, name="views")
         async def fold(stream: Any) -> None:
             async for chunk in stream:
                 await take(chunk)
+
+    async def on_shutdown(self) -> None:
+        if not self.thread_loop.is_running():
+            self.thread_loop.close()
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)

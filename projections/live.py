@@ -23,6 +23,7 @@ _log = logging.getLogger("remit.projector")
 
 TEND_EVERY_S = 1.0
 _WAITING_CHUNKS = 32
+_START_WAIT_S = 5
 
 
 async def run_projector(
@@ -50,8 +51,9 @@ async def run_projector(
                 ready()
             await folding
         finally:
-            starting.cancel()
             folding.cancel()
+            await asyncio.wait([starting], timeout=_START_WAIT_S)  # half started, it cannot stop
+            starting.cancel()
             await faust.stop()
 
 
