@@ -5,7 +5,6 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from aiokafka.helpers import create_ssl_context
 from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
@@ -27,7 +26,7 @@ PEM = serialization.Encoding.PEM
 
 
 class SecuredKafka(LocalKafka):
-    """One broker with SASL PLAIN over TLS at `secure_bootstrap`.
+    """One broker with SASL over TLS at `secure_bootstrap`, and mutual TLS at `mutual_bootstrap`.
 
     "admin" may do anything, and each of `users` only what `allow` grants. `bootstrap` remains an
     open listener, which the broker uses to talk to itself.
@@ -36,27 +35,36 @@ class SecuredKafka(LocalKafka):
     def __init__(self, folder, users=()):
         super().__init__(folder)
         self.passwords = {user: secrets.token_hex(16) for user in ("admin", *users)}
-        self.ca_file, self._server_file = make_certificates(self.folder)
+        self.ca_file, self.server_file = make_certificates(self.folder)
 
     def _properties(self, node, addresses):
-        self.secure_bootstrap = f"{LOOPBACK}:{remembered_ports(self.folder, ['tls'])['tls']}"
+        ports = remembered_ports(self.folder, ["tls", "mutual"])
+        self.secure_bootstrap = f"{LOOPBACK}:{ports['tls']}"
+        self.mutual_bootstrap = f"{LOOPBACK}:{ports['mutual']}"
         properties = super()._properties(node, addresses)
         listeners = f"{properties['listeners']},SASL_SSL://{self.secure_bootstrap}"
+        listeners += f",SSL://{self.mutual_bootstrap}"
         accounts = " ".join(f'user_{user}="{word}"' for user, word in self.passwords.items())
         return properties | {
             "listeners": listeners,
             "advertised.listeners": listeners,
             "listener.security.protocol.map": (
-                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL"
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
             ),
             "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": str(self._server_file),
-            "sasl.enabled.mechanisms": "PLAIN",
+            "ssl.keystore.location": str(self.server_file),
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": str(self.ca_file),
+            "listener.name.ssl.ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f"org.apache.kafka.common.security.plain.PlainLoginModule required {accounts};"
             ),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "super.users": "User:admin;User:ANONYMOUS",
+            "super.users": "User:admin;User:CN=localhost;User:ANONYMOUS",
         }
 
     def confluent_config(self, user):
@@ -69,20 +77,22 @@ class SecuredKafka(LocalKafka):
             "ssl.ca.location": str(self.ca_file),
         }
 
-    def aiokafka_options(self, user):
+    def login(self, user):
+        """Remit's settings for this user."""
         return {
-            "bootstrap_servers": self.secure_bootstrap,
-            "security_protocol": "SASL_SSL",
-            "sasl_mechanism": "PLAIN",
-            "sasl_plain_username": user,
-            "sasl_plain_password": self.passwords[user],
-            "ssl_context": create_ssl_context(cafile=self.ca_file),
+            "kafka": self.secure_bootstrap,
+            "kafka_username": user,
+            "kafka_password": self.passwords[user],
+            "kafka_ca_file": self.ca_file,
         }
 
-    def allow(self, user, operations, resource, prefix):
-        """As in `allow("worker", ["READ", "WRITE"], "TOPIC", "shop.")`. Returns once it applies."""
-        whom = (ResourceType[resource], prefix, ResourcePatternType.PREFIXED, f"User:{user}", "*")
-        rules = [(*whom, AclOperation[name], AclPermissionType.ALLOW) for name in operations]
+    def allow(self, grants):
+        """Each is like `("worker", "READ", "TOPIC", "shop.")`. Returns once they apply."""
+        prefixed, allowed = ResourcePatternType.PREFIXED, AclPermissionType.ALLOW
+        rules = [
+            (ResourceType[kind], prefix, prefixed, f"User:{user}", "*", AclOperation[may], allowed)
+            for user, may, kind, prefix in grants
+        ]
         admin = AdminClient(self.confluent_config("admin"))
         for created in admin.create_acls([AclBinding(*rule) for rule in rules]).values():
             created.result()
@@ -97,7 +107,7 @@ class SecuredRedis(LocalRedis):
     def __init__(self, folder):
         super().__init__(folder)
         self.password = secrets.token_hex(16)
-        self.ca_file, self._server_file = make_certificates(self.folder)
+        self.ca_file, self.server_file = make_certificates(self.folder)
 
     @property
     def url(self):
@@ -108,8 +118,8 @@ class SecuredRedis(LocalRedis):
         return [
             *super()._options(0),
             *("--tls-port", str(port)),
-            *("--tls-cert-file", str(self._server_file)),
-            *("--tls-key-file", str(self._server_file)),
+            *("--tls-cert-file", str(self.server_file)),
+            *("--tls-key-file", str(self.server_file)),
             *("--tls-auth-clients", "no"),
             *("--requirepass", self.password),
         ]
