@@ -25,7 +25,7 @@ _NAMED = 3
 # For each kind of inbox item: after how long it is stuck, what that is called, and what to do.
 _STUCK: dict[Kind, tuple[int, str, str]] = {
     "ambiguous": (10 * _MINUTE_MS, "Of unknown fate", "Check the receiver, then: remit resolve"),
-    "escalated": (0, "Given up on", "Start a worker that has the tool. See why with: remit show"),
+    "escalated": (0, "Given up on", "Start a worker, or retry the undo. See which: remit inbox"),
     "duplicate": (0, "Landed twice", "Reverse the extra effect. Begin with: remit show"),
     "pending": (1440 * _MINUTE_MS, "Unapproved for over a day", "Decide them: remit inbox"),
     "stopped": (1440 * _MINUTE_MS, "Stopped for over a day", "Extend or end them: remit resolve"),

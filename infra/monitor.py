@@ -32,7 +32,10 @@ class Monitor:
         self._pulse, self.timings = Pulse(settings), metrics.Timings()
 
     async def health(self, _: web.Request) -> web.Response:
-        """The event loop turns. A restart mends nothing else, so nothing else is asked."""
+        """Only what a restart mends: the event loop turns, and no handler is stuck."""
+        decider = self._vitals.decider
+        if decider and decider.watchdog.stuck:
+            return web.json_response({"status": decider.trouble}, status=503)
         return web.json_response({"status": "ok"})
 
     async def ready(self, _: web.Request) -> web.Response:

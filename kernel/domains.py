@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, Protocol, TypeVar, Unpack, overload
 
@@ -33,6 +34,7 @@ class Handler(Tool[P, R]):
         self, domain: "Domain[Any]", function: Callable[..., Any], safety: Safety, options: Options
     ) -> None:
         self.domain, self.function = domain, function
+        self.watched: Callable[[], AbstractContextManager[None]] = nullcontext  # by the shell
         # A decider that has the state in another shape must not pass for one that has this.
         version = f"{domain.name}/{domain.state.version}/{options.get('version', '')}"
         super().__init__(_as_called(function, safety), safety, {**options, "version": version})

@@ -17,6 +17,7 @@ from remit.streams.follower import ControlFollower
 from remit.streams.owner import Owner, Shared
 from remit.streams.presence import decider_group
 from remit.streams.settings import Settings
+from remit.streams.watchdog import Watchdog
 
 _log = logging.getLogger("remit.decider")
 
@@ -25,9 +26,9 @@ class Decider:
     def __init__(self, settings: Settings, handlers: Handlers | None = None) -> None:
         self._settings = settings
         layout = topics.describe(settings)
-        self._shared = Shared(
-            settings, layout, ControlFollower(settings), clients.producer(settings), handlers
-        )
+        self.watchdog = Watchdog(handlers or {})
+        follower, relay = ControlFollower(settings), clients.producer(settings)
+        self._shared = Shared(settings, layout, follower, relay, self.watchdog.handlers)
         self.owners: dict[int, Owner] = {}
         self._has_joined = False
 
@@ -40,6 +41,8 @@ class Decider:
     @property
     def trouble(self) -> str | None:
         """Why some partition of this decider is not being served, if one is not."""
+        if handler := self.watchdog.stuck:
+            return f"the handler {handler} does not return"
         idle = [owner for owner in list(self.owners.values()) if not owner.is_serving]
         if stopped := [owner.number for owner in idle if owner.failure]:
             return f"partition {min(stopped)} has stopped"
@@ -55,7 +58,7 @@ class Decider:
             heartbeat_interval_ms=clients.HEARTBEAT_MS,
             auto_offset_reset="latest",
         )
-        with closing(self._shared.follower), closing(member):
+        with closing(self._shared.follower), closing(member), self.watchdog.watching():
             topic = self._settings.topic("commands")
             member.subscribe([topic], on_assign=self._take, on_revoke=self._give_up)
             try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -47,7 +48,7 @@ class Settings(BaseSettings):
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
     snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
     http_host: str = "127.0.0.1"
-    http_port: int = 8700
+    http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
     monitor_host: str = "127.0.0.1"
     monitor_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
@@ -110,6 +111,7 @@ class Settings(BaseSettings):
         """What must never be printed. A very short one would only garble other words."""
         values = (getattr(self, name) for name in type(self).model_fields)
         found = [each.get_secret_value() for each in values if isinstance(each, SecretStr)]
+        found += [part for each in found for part in re.split(r"[,\s]+", each)]  # lists of keys
         if self.redis and _is_redis_url(self.redis) and (word := urlsplit(self.redis).password):
             found += [word, unquote(word)]
         return [secret for secret in found if len(secret) >= 8]

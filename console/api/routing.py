@@ -15,6 +15,7 @@ from remit.console.api.errors import Problem
 from remit.console.api.keys import Caller, Keys
 from remit.kernel.app import App
 from remit.projections.queries import ViewBehind, Views
+from remit.streams import tracing
 from remit.streams.client import Client
 
 
@@ -60,7 +61,8 @@ class _KeyedRoute(APIRoute):
             scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
             keys = (await _backend(request)).keys
             request.state.caller = await keys.caller(token if scheme.lower() == "bearer" else "")
-            return await handle(request)
+            with tracing.continuing(request.headers.get(tracing.HEADER)):
+                return await handle(request)
 
         return checked
 

@@ -81,7 +81,8 @@ def _guarded(
 ) -> Handled:
     """The app's code runs in here and nowhere else. Whatever it does, it has a named outcome."""
     try:
-        return _run(handler, stored, sequence, args)
+        with handler.watched():
+            return _run(handler, stored, sequence, args)
     except (Refused, RefusalError):
         raise
     except NewerVersion as newer:
