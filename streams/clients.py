@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,13 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return _context(*(file and file.expanduser() for file in files))
 
 
+class _HangingUp(ssl.SSLObject):
+    def unwrap(self) -> None:
+        """Kafka may never answer a close_notify, and asyncio would wait 30 s for it to."""
+        with suppress(ssl.SSLWantReadError):
+            super().unwrap()
+
+
 @lru_cache(maxsize=8)
 def _context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
     reading = f"REMIT_KAFKA_CA_FILE ({ca})"
@@ -83,6 +91,7 @@ def _context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLCon
             context.load_cert_chain(cert or "", key, password="")  # or OpenSSL would ask for one
     except OSError as error:
         raise RemitError(f"Cannot read {reading} as unencrypted PEM: {error.strerror}") from None
+    context.sslobject_class = _HangingUp
     return context
 
 

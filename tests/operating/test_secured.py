@@ -26,6 +26,7 @@ from tests.bank import Bank, bank_app
 from tests.cluster import ROOT, apply, eventually, fresh_settings, serving
 from tests.domain.wallet import take
 from tests.secured import SecuredKafka, SecuredRedis, make_certificates
+from tests.streams.support import frozen
 
 COLUMNS = [
     (["READ"], "TOPIC"),
@@ -105,6 +106,16 @@ async def test_only_a_decider_may_write_decisions_or_orders(user, name):
         for topic in ("events", "outbox"):
             with pytest.raises(TopicAuthorizationFailedError):
                 await producer.send_and_wait(settings.topic(topic), b"forged")
+
+
+async def test_closing_does_not_wait_for_a_broker_that_is_silent(broker, user, monkeypatch):
+    monkeypatch.setattr(asyncio.constants, "SSL_SHUTDOWN_TIMEOUT", 3600)
+    async with clients.async_producer(user("agent")) as producer:
+        await producer.client.fetch_all_metadata()
+        with frozen(broker.brokers[0]):
+            await asyncio.wait([closing := asyncio.create_task(producer.stop())], timeout=20)
+            has_closed = closing.done()
+    assert has_closed
 
 
 async def refused(settings, kind, why):
