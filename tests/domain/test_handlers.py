@@ -201,7 +201,7 @@ async def test_a_command_reads_as_many_rows_after_many_commands_as_after_one(mon
         counts = set()
         for number in range(50):
             reads.clear()
-            await run.step(f"s{number}").call("deposit", cents=1)
+            await run.step(f"s{number}").call("deposit", cents=number + 1)
             counts.add(len(reads))
     assert len(counts) == 1
     assert reads
