@@ -18,7 +18,7 @@ from remit.schemas.catalogue import BY_ID
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Decision, Message, Payload, Record
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import Json
+from remit.schemas.hashing import Json, digest
 from remit.schemas.model import Event, checked_name
 from remit.schemas.partitions import partition_of
 from remit.schemas.vault import Vault
@@ -142,7 +142,7 @@ class Subscription(Generic[E]):
         for number, message in enumerate(decision.events[first:], first):
             if message.type in self._wanted and (event := await self._read(message)) is not None:
                 self._places[record.partition] = Place(record.offset, number + 1)
-                identity = f"{decision.partition}-{decision.index}-{number}"
+                identity = _event_id(decision, number)
                 yield Received(event, message.type, identity, decision, self._vault)
 
     async def _read(self, message: Message) -> Any:
@@ -160,6 +160,12 @@ class Subscription(Generic[E]):
         is_new = since == "start"
         self._places = dict.fromkeys(numbers, Place(0)) if is_new else places_in(since, numbers)
         return Start(numbers, {number: at.offset for number, at in self._places.items()})
+
+
+def _event_id(decision: Decision, number: int) -> str:
+    """Not from the partition or index, which change when a namespace gets more partitions."""
+    parts = decision.namespace, decision.session, str(decision.sequence), str(number)
+    return digest("remit.event", *parts)[:16].hex()
 
 
 def _home_of(session: str, partitions: int) -> list[int]:

@@ -17,6 +17,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from remit.insight.audit.archive import Archive, copy_blobs
 from remit.insight.audit.sources import Kept
+from remit.insight.audit.splitting import Split, retire_seals
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.ports import wall_clock
@@ -26,6 +27,7 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import DECIDER, HEADER
 from remit.schemas.restoring import Suspect
+from remit.schemas.seals import stored_seals
 from remit.schemas.sending import command_for, signed
 from remit.schemas.subjects import is_erased
 from remit.streams import clients, pinning, topics
@@ -43,26 +45,38 @@ class Restored:
 
 
 async def restore(
-    archive: Archive, settings: Settings, human: str | None, progress: Progress = lambda *_: None
+    archive: Archive,
+    settings: Settings,
+    human: str | None,
+    progress: Progress = lambda *_: None,
+    partitions: int | None = None,
 ) -> Restored:
     """It takes the old root secret, and an operator who had a key in the old cluster."""
-    settings = settings.model_copy(
-        update={"namespace": archive.namespace, "partitions": archive.partitions}
-    )
-    report = await asyncio.to_thread(verify, archive, Trust(settings.keyring()), progress)
+    count = partitions or archive.partitions
+    settings = settings.model_copy(update={"namespace": archive.namespace, "partitions": count})
+    split = Split(archive, count, settings.keyring()) if count != archive.partitions else None
+    blobs = settings.vault().blobs
+    # A split retires the store's seals, so they must not know of more than the export does.
+    kept = await asyncio.to_thread(stored_seals, blobs, archive.namespace) if split else ()
+    trust = Trust(settings.keyring(), kept=kept)
+    report = await asyncio.to_thread(verify, archive, trust, progress)
     if report.faults:
+        is_stale = " or older than the seals in REMIT_BLOBS," if kept else ""
         raise RemitError(
-            "Nothing was restored. The export is damaged, or REMIT_ROOT_SECRET is not the one "
-            f"that it was written under: {report.faults[0]}"
+            f"Nothing was restored. The export is damaged,{is_stale} or REMIT_ROOT_SECRET is not "
+            f"the one that it was written under: {report.faults[0]}"
         )
+    archive = split or archive
     await asyncio.to_thread(_require_empty, settings)
     try:
         await asyncio.to_thread(restore_control, archive, settings)
         async with connect(settings) as client:
             reason = "Restored from an export. Stop the old cluster, then resume."
             await client.human(human).halt(reason=reason, wait=False)
-        await asyncio.to_thread(restore_blobs, archive, settings.vault().blobs)
+        await asyncio.to_thread(restore_blobs, archive, blobs)
         open_writes = await asyncio.to_thread(_restore_partitions, archive, settings)
+        if split:
+            await asyncio.to_thread(retire_seals, blobs, archive.namespace, archive.manifest.at_ms)
     except BaseException:
         _remove_topics(settings)
         raise

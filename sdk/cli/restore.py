@@ -12,10 +12,15 @@ from remit.streams.settings import Settings
 
 @click.command("restore")
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--partitions",
+    type=click.IntRange(1, 4096),
+    help="Spread the sessions over this many: a multiple of the export's count.",
+)
 @as_option
 @json_option
 @asynchronous
-async def command(folder: Path, human: str | None, as_json: bool) -> None:
+async def command(folder: Path, partitions: int | None, human: str | None, as_json: bool) -> None:
     """Put an export into a cluster that lacks its topics, and leave it halted.
 
     It takes the old REMIT_ROOT_SECRET and an operator's key. A write that was open at the export
@@ -23,13 +28,15 @@ async def command(folder: Path, human: str | None, as_json: bool) -> None:
     """
     archive = Archive(folder)
     with progress_bar("Restoring") as progress:
-        restored = await restore(archive, Settings.load(), human, progress)
+        restored = await restore(archive, Settings.load(), human, progress, partitions)
     if as_json:
         writes = [op._asdict() for op in restored.open_writes]
         about = {"namespace": archive.namespace, "has_keys": archive.manifest.has_keys}
         print_json(about | {"decisions": restored.decisions, "open_writes": writes})
         return
     say(f"Restored {restored.decisions:,} decisions to {archive.namespace}, which is halted.")
+    if partitions not in (None, archive.partitions):
+        say(f"It now has {partitions} partitions. Keep the export: older seals prove only that.")
     if not archive.manifest.has_keys:
         say("The export has no erasure keys. Only those already in REMIT_BLOBS will work.")
     if restored.open_writes:
