@@ -59,7 +59,8 @@ def _admit(request: Request, now_ms: int) -> None:
 def _check(payload: Payload) -> None:
     if payload.inline is None:
         require(len(payload.digest) == 32, Refusal.BAD_PAYLOAD, "its digest is not a SHA-256")
-        require(0 <= payload.size <= payloads.MAX_BYTES, Refusal.PAYLOAD_TOO_LARGE)
+        fits = 0 <= payload.size <= payloads.MAX_BYTES
+        require(fits, Refusal.PAYLOAD_TOO_LARGE, payloads.TOO_LARGE)
         return
     require(
         len(payload.inline) <= payloads.INLINE_BYTES,

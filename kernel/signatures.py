@@ -10,8 +10,8 @@ import pydantic
 import pydantic_core
 
 from remit.kernel.operation import Operation, Refused
-from remit.schemas.errors import RemitError
-from remit.schemas.hashing import Json, parse
+from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.hashing import TOO_DEEP, Json, parse
 from remit.schemas.secret_fields import has_secrets
 
 Function = Callable[..., Awaitable[Any]]
@@ -21,7 +21,12 @@ _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
 def jsonable(value: object) -> Json:
-    return pydantic_core.to_jsonable_python(value, inf_nan_mode="constants")
+    try:
+        return pydantic_core.to_jsonable_python(value, inf_nan_mode="constants")
+    except ValueError as error:  # pydantic has no class for these, and names them variously
+        if any(words in str(error) for words in ("depth exceeded", "Circular reference")):
+            raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP) from None
+        raise
 
 
 def steady(value: object) -> Json:

@@ -12,6 +12,7 @@ from remit.schemas.errors import Refusal, RefusalError
 Json: TypeAlias = Any
 
 MAX_DEPTH = 64
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 MAX_INTEGER = 2**53 - 1
 _FIRST_WITH_EXPONENT = 1e21
 
@@ -34,7 +35,7 @@ def parse(data: bytes) -> Json:
 def _check(value: Json, depth: int) -> None:
     if isinstance(value, dict | list | tuple):
         if not depth:
-            raise RefusalError(Refusal.BAD_PAYLOAD, f"nested more than {MAX_DEPTH} deep")
+            raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP)
         for item in value.values() if isinstance(value, dict) else value:
             _check(item, depth - 1)
     elif isinstance(value, float) and MAX_INTEGER < abs(value) < _FIRST_WITH_EXPONENT:

@@ -14,6 +14,7 @@ from remit.schemas.model import Model
 
 INLINE_BYTES = 32 * 1024
 MAX_BYTES = 64 * 1024 * 1024
+TOO_LARGE = f"a payload may take {MAX_BYTES >> 20} MiB"
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,11 +42,8 @@ class Vault:
         return stored
 
     def seal_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
-        require(
-            len(data) + _TAG_BYTES <= payloads.MAX_BYTES,
-            Refusal.PAYLOAD_TOO_LARGE,
-            f"a payload may take {payloads.MAX_BYTES >> 20} MiB",
-        )
+        fits = len(data) + _TAG_BYTES <= payloads.MAX_BYTES
+        require(fits, Refusal.PAYLOAD_TOO_LARGE, payloads.TOO_LARGE)
         payload = payloads.wrap(data, self.key(key_id) if key_id else None, media_type)
         if payload.inline is None or payload.size <= payloads.INLINE_BYTES:
             return payload

@@ -15,8 +15,8 @@ from remit.kernel.tools import Tool
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Applied
 from remit.schemas.envelopes import ControlRecord, Payload
-from remit.schemas.errors import RefusalError
-from remit.schemas.hashing import Json
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
 from remit.schemas.redaction import SECRET_FIELD
 from remit.schemas.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
@@ -84,14 +84,15 @@ async def _prepared(
     return with_secrets(schema, plain, box.hide) if schema else plain, schema
 
 
-def _hidden(value: Any, box: SecretBox) -> Any:
+def _hidden(value: Any, box: SecretBox, depth: int = 0) -> Any:
     """Left to pydantic, a `SecretStr` would reach the tool as a row of stars."""
+    require(depth <= MAX_DEPTH + 1, Refusal.BAD_PAYLOAD, TOO_DEEP)  # with the pair around it all
     if isinstance(value, pydantic.SecretStr):
         return box.hide(value.get_secret_value())
     if isinstance(value, pydantic.SecretBytes):
         return box.hide(value.get_secret_value().decode())
     if isinstance(value, dict):
-        return {key: _hidden(member, box) for key, member in value.items()}
+        return {key: _hidden(member, box, depth + 1) for key, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return type(value)(_hidden(member, box) for member in value)
+        return type(value)(_hidden(member, box, depth + 1) for member in value)
     return value
