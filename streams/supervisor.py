@@ -1,12 +1,12 @@
 """What a human does: answer operations, apply apps, halt and resume."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from remit.kernel.app import App
 from remit.kernel.signatures import jsonable
 from remit.schemas import intents
-from remit.schemas.assignments import Assign, Unassign
+from remit.schemas.assignments import Assign, Assigned, Unassign
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.envelopes import Payload
@@ -128,8 +128,11 @@ class Supervisor:
         input: object = None,
         budget: Budget | None = None,
         subject: str | None = None,
-    ) -> None:
-        """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`."""
+    ) -> datetime:
+        """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`.
+
+        Return when it is first due.
+        """
         session = session or name
         if subject is None:
             key_id = await self._key_id(session)
@@ -145,7 +148,8 @@ class Supervisor:
             budget=budget,
             key_id=key_id,
         )
-        await self._ask(session, checked(assign))
+        assigned = (await self._ask(session, checked(assign))).get(Assigned)
+        return datetime.fromtimestamp(assigned.due_ms / 1000, UTC)
 
     async def unassign(self, name: str, *, agent: str, session: str | None = None) -> None:
         await self._ask(session or name, checked(Unassign(agent, name)))

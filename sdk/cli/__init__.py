@@ -27,6 +27,8 @@ VERBS = {
         "reject": "Reject a pending operation.",
         "resolve": "Settle an ambiguous operation or a stopped task.",
         "undo": "Reverse an operation or a task.",
+        "assign": "Give an agent a duty, once or on a schedule.",
+        "unassign": "End an agent's duty.",
         "halt": "Stop granting attempts.",
         "resume": "Lift a halt.",
     },

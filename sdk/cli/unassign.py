@@ -1,0 +1,26 @@
+import click
+
+from remit.cli.assign import session_option
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import say
+from remit.streams.client import connect
+
+
+@click.command("unassign")
+@click.argument("name")
+@click.option("--agent", metavar="NAME", required=True, help="Whose it is.")
+@session_option
+@as_option
+@json_option
+@asynchronous
+async def command(
+    name: str, agent: str, session: str | None, human: str | None, as_json: bool
+) -> None:
+    """End the assignment NAME. A task that it has begun goes on. It takes the operator role."""
+    agent = agent.removeprefix("agent:")
+    async with connect() as client:
+        await client.human(human).unassign(name, agent=agent, session=session)
+    if as_json:
+        print_json({"session": session or name, "agent": agent, "name": name})
+    else:
+        say(f"Ended {name}. A task that it has begun goes on.")
