@@ -2,8 +2,9 @@
 
 import asyncio
 
+from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import Key
-from remit.schemas.partitions import Describe
+from remit.schemas.partitions import Describe, Described
 from remit.schemas.subjects import Subject
 from remit.schemas.vault import Vault
 from remit.streams.link import Link
@@ -12,6 +13,11 @@ from remit.streams.link import Link
 async def subject_key_id(link: Link, vault: Vault, subject: str, by: Key, session: str) -> str:
     person = Subject(vault.blobs, link.bus.namespace, subject)
     if await asyncio.to_thread(person.key_id) is None:
-        # An erased session refuses this, so a retried task does not put its subject back.
-        await link.ask(by, session, Describe())
+        # Asked first, so that a retry in an erased session does not put its subject back.
+        held = (await link.ask(by, session, Describe())).get(Described).key_id
+        require(
+            held is None or await asyncio.to_thread(person.key_id),  # another may just have begun
+            Refusal.WRONG_SUBJECT,
+            "the session was opened with another subject, or is erased; use a new session",
+        )
     return await asyncio.to_thread(person.enrol)

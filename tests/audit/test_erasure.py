@@ -171,3 +171,6 @@ async def test_an_erasure_ends_the_subjects_assignments_and_stopped_tasks():
         assert (bank.amounts, shop.inbox(), len(shop.events("rent"))) == ([5], [], quiet)
         with refused("session_erased"):
             await shop.client.human().assign("rent", agent="support")
+        with refused("wrong_subject"):
+            await shop.client.human().assign("rent", subject=PERSON, **rent)
+        assert shop.client.vault.blobs.names("subjects/") == []
