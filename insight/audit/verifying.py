@@ -64,6 +64,10 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
 
     if not trust.keyring:
         report.cannot("Signatures, grants and halts: they take REMIT_ROOT_SECRET.")
+    else:
+        report.cannot(
+            "Whether the root secret's holder rewrote tools, grants or halts: no seal covers them."
+        )
     for key in sorted({seal.key for seal in seals} - signers):
         report.cannot(f"Who holds {key}, which signed seals. If you know it, pass it as --key.")
     if not report.faults and (unsealed := report.decisions - report.sealed):

@@ -35,7 +35,8 @@ def other_than(decision, field):
 
 def test_an_honest_log_passes(log):
     report = log.verify(kept=log.seals)
-    assert (report.faults, report.unchecked) == ([], [])
+    [unchecked] = report.unchecked
+    assert report.faults == [] and "grants or halts: no seal covers them" in unchecked
     assert report.decisions == report.sealed == report.grew_from == sum(log.ends.values())
     assert (report.effects, report.artifacts) == (4, 3)
 
