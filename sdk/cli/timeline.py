@@ -149,7 +149,8 @@ class Timeline:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name in _PHRASES:
         verb, text = _PHRASES[name]
-        return verb, text.format_map({field: _words(field, data[field]) for field in data}).strip()
+        used = (field for field in data if "{" + field in text)  # another may mean something else
+        return verb, text.format_map({field: _words(field, data[field]) for field in used}).strip()
     verb = name if "." in name else re.sub(r"(?<=.)(?=[A-Z])", " ", name).lower()
     told = {k: v for k, v in data.items() if k not in ("key", "due_ms") and v not in (None, "", [])}
     return verb, pairs(told, _MOST)

@@ -43,6 +43,13 @@ def test_an_event_of_an_unknown_type_is_shown_with_its_fields(capsys):
     assert capsys.readouterr().out.endswith('thing happened size=3 note="a\\u001bb"\n')
 
 
+def test_a_verdict_is_shown_whatever_its_evidence(capsys):
+    verdict = {"passed": True, "verifier": "arrived", "reasons": [], "evidence": [{"cents": 5}]}
+    events = [{"type": "remit.VerdictGiven", "data": verdict}]
+    timeline.Timeline().print({"refusal": None, "now_ms": 0, "session": "s", "events": events})
+    assert "passed by arrived" in capsys.readouterr().out
+
+
 def test_every_phrase_names_fields_that_its_event_has():
     for name, (_, text) in timeline._PHRASES.items():
         fields = {field for _, field, _, _ in Formatter().parse(text) if field}
