@@ -14,7 +14,7 @@ import msgspec
 from remit.insight.audit.archive import COPIES, Copy
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.unfinished import Open, Unfinished
-from remit.schemas.assignments import Assigned, AssignmentDue, Unassign
+from remit.schemas.assignments import Assigned, AssignmentDue, Unassign, Unassigned
 from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import NOTIFY
@@ -77,12 +77,21 @@ class _Holdings:
                     self._unfinished.follow(decision.session, events)
                     for event in events:
                         self._follow_duties(decision.session, event)
+                        self._follow_tasks(decision.session, event)
         return [op for op in self._unfinished.values() if op.tool != NOTIFY]
 
     def _follow_duties(self, session: str, event: Event) -> None:
         match event:
             case Assigned(agent=agent, name=name):
                 self.assignments.add((session, Unassign(agent, name)))
+            case (
+                Unassigned(agent=agent, name=name)
+                | AssignmentDue(agent=agent, name=name, due_ms=None)
+            ):
+                self.assignments.discard((session, Unassign(agent, name)))
+
+    def _follow_tasks(self, session: str, event: Event) -> None:
+        match event:
             case (
                 RunStarted(agent=agent, task=task)
                 | AssignmentDue(agent=agent, task=task, skipped=None)

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from remit.streams import log
 from tests.audit.verbs import cli
 from tests.cluster import eventually, running
 
@@ -28,7 +29,7 @@ async def test_an_operator_assigns_lists_and_ends_duties(app, bank, settings):
     later = new_year + timedelta(days=1)
     async with running(app, settings):
         await assign("capped", "--steps", 0, cents=4)
-        assert "Assigned now to agent:support" in await assign("now")
+        assert "Assigned now to agent:support" in await assign("now", "--subject", "pat")
         await eventually(lambda: bank.amounts == [5])
         await assign("later", "--at", later.isoformat(), "--session", "pat", "--subject", "pat")
         yearly = await assign("yearly", "--schedule", NEW_YEAR, "--json")
@@ -43,6 +44,7 @@ async def test_an_operator_assigns_lists_and_ends_duties(app, bank, settings):
         again = await cli(settings, "unassign", "yearly", "--agent", "support", code=1)
         assert "no assignment yearly" in again
     assert bank.amounts == [5]
+    assert "remit.Unassign" not in {each.command_type for each in log.history(settings, "now")}
 
 
 @pytest.mark.parametrize(
