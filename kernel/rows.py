@@ -11,6 +11,7 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import digest
 from remit.schemas.limits import Hold
 from remit.schemas.operations import Status
+from remit.schemas.partitions import Circuit
 from remit.schemas.stops import Ending, TaskStopped
 
 FINAL = frozenset({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
@@ -66,6 +67,7 @@ class Op(Row, frozen=True, kw_only=True):
     result: Payload | None = None
     reason: Payload | None = None
     landed: tuple[int, ...] = ()  # attempts known to have had the effect
+    has_incident: bool = False  # a duplicate that no human has dismissed
 
     previous: str | None = None  # in the task, by order of proposal
     heard_in: int = 0  # the last run to be told again that it was refused
@@ -170,6 +172,12 @@ class Usage(Row, frozen=True, kw_only=True):
     """In a limit's session: one period's total."""
 
     used: int
+
+
+class Breakers(Row, frozen=True, kw_only=True):
+    """In a partition's session: the circuits that its worker has reported tripped."""
+
+    tripped: tuple[tuple[str, Circuit], ...] = ()
 
 
 def row_key(*parts: object) -> str:

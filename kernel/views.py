@@ -19,7 +19,7 @@ from remit.schemas.model import Event
 
 S = TypeVar("S")
 
-BUILT_IN = ("sessions", "operations", "inbox")
+BUILT_IN = ("sessions", "operations", "inbox", "gauges")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 _SORTED = msgspec.json.Encoder(order="deterministic", enc_hook=to_jsonable_python)
 

@@ -19,7 +19,7 @@ from remit.schemas.hashing import digest
 from remit.schemas.intents import Claim, ReportFacts, ReportProbe
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
-from remit.schemas.partitions import PARTITION, Greet
+from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
 from remit.schemas.sending import command_for, signed
 from remit.schemas.vault import Vault
 
@@ -51,6 +51,7 @@ class Worker:
             for version, runner in self._runners.items()
             for kind in ("facts", "probe")
         }
+        self._tripped: dict[Gate, tuple[str, Circuit]] = {}
         self.duties = Duties(app, vault)
         abilities = sorted([*self._runners, *self.duties.names])
         self.version = digest("remit.worker", *abilities)[:6].hex()
@@ -68,10 +69,15 @@ class Worker:
         for partition, retraction in self._offering.retractions(keep=partitions):
             self._spawn(self._send(f"{PARTITION}{partition}", retraction))
         for partition in gained:
-            self._spawn(self._send(f"{PARTITION}{partition}", Greet()))
+            self._spawn(self._greet(partition))
         if not partitions:
             for task in self._queued:
                 task.cancel()
+
+    async def _greet(self, partition: int) -> None:
+        await self._send(f"{PARTITION}{partition}", Greet())
+        for tool, circuit in list(self._tripped.values()):
+            await self._send(f"{PARTITION}{partition}", ReportBreaker(tool, circuit, tripped=True))
 
     @property
     def partitions_to_read(self) -> frozenset[int]:
@@ -164,7 +170,8 @@ class Worker:
                 report = await runner.probe(order)
             case _:
                 return None
-        self._gate(order).note(answered=report.outcome != "unknown")
+        circuit: Circuit = "facts" if order.kind == "facts" else "probe"
+        self._note(order, circuit, answered=report.outcome != "unknown")
         return report
 
     async def _claim(self, hint: Order, partition: int) -> Order | None:
@@ -189,8 +196,20 @@ class Worker:
     async def _attempt(self, order: Order) -> Intent:
         report = await self._runners[order.tool_version].attempt(order)
         if report.outcome != "unsent":
-            self.gates[order.tool_version].note(answered=report.outcome in ("done", "refused"))
+            self._note(order, "call", answered=report.outcome in ("done", "refused"))
         return report
+
+    def _note(self, order: Order, circuit: Circuit, *, answered: bool) -> None:
+        """Tell the breaker, and if that moves it, each partition whose work it holds up."""
+        gate = self._gate(order)
+        gate.note(answered=answered)
+        if gate.is_tripped == (gate in self._tripped):
+            return
+        if not self._tripped.pop(gate, None):
+            self._tripped[gate] = order.tool, circuit
+        report = ReportBreaker(order.tool, circuit, gate.is_tripped)
+        for partition in sorted(self._owned):
+            self._spawn(self._send(f"{PARTITION}{partition}", report))
 
     def _offer(self, order: Order, partition: int) -> None:
         version = order.tool_version

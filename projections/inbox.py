@@ -99,6 +99,7 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.Held: lambda rows, event, at: _open(rows, event.key, "pending", at),
     e.BecameAmbiguous: lambda rows, event, at: _open(rows, event.key, "ambiguous", at),
     e.DuplicateDetected: lambda rows, event, at: _open(rows, event.key, "duplicate", at),
+    e.DuplicateDismissed: _ended,
     e.Escalated: _escalated,
     e.UndoRequested: _undo_requested,
     TaskStopped: _stopped,

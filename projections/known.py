@@ -4,6 +4,7 @@ from typing import Any
 
 from remit.kernel.app import App
 from remit.projections.custom import Custom
+from remit.projections.gauges import Gauges
 from remit.projections.inbox import Inbox
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection
@@ -12,12 +13,12 @@ from remit.schemas.vault import Vault
 
 Known = dict[tuple[str, int], Projection[Any]]
 
-SESSIONS, OPERATIONS, INBOX = Sessions(), Operations(), Inbox()
+SESSIONS, OPERATIONS, INBOX, GAUGES = Sessions(), Operations(), Inbox(), Gauges()
 
 
 def known(app: App | None, vault: Vault) -> Known:
     """Operations come before the inbox, so that an item never names one that is not there."""
-    views: list[Projection[Any]] = [OPERATIONS, SESSIONS, INBOX]
+    views: list[Projection[Any]] = [OPERATIONS, SESSIONS, INBOX, GAUGES]
     views += [Custom(view, vault) for view in app.views.values()] if app else []
     return {(view.name, view.version): view for view in views}
 

@@ -85,6 +85,10 @@ def sortable(number: int) -> str:
     return f"{number:014d}"
 
 
+def newest_first(time_ms: int) -> str:
+    return sortable(10**14 - 1 - time_ms)
+
+
 def types(kinds: Iterable[type]) -> frozenset[str]:
     return frozenset(f"remit.{kind.__name__}" for kind in kinds)
 

@@ -8,7 +8,8 @@ from typing import Any, Self, get_args, overload
 from remit.kernel.views import BUILT_IN, S, View
 from remit.projections import custom, history, inbox, opening, sessions
 from remit.projections.ends import Ends
-from remit.projections.known import INBOX, OPERATIONS, SESSIONS
+from remit.projections.gauges import Breaker, LimitUsage
+from remit.projections.known import GAUGES, INBOX, OPERATIONS, SESSIONS
 from remit.projections.layout import Build
 from remit.projections.opening import ERASED as ERASED
 from remit.projections.operations import OperationRecord as OperationRecord
@@ -106,6 +107,21 @@ class Views:
             for (key, row), operation in zip(page.items, operations, strict=True)
         ]
         return Page(items, page.next, page.total)
+
+    async def waiting(self, key: str) -> InboxItem | None:
+        """The inbox's item with this whole key, if it still has one."""
+        (row,), (operation,) = await self._get(INBOX, [key]), await self._get(OPERATIONS, [key])
+        if not isinstance(row, inbox.Waiting):
+            return None
+        return InboxItem(row.kind, key, row.session, row.since_ms, row.cause, operation, row.stop)
+
+    async def usage(self, name: str, *, limit: int = 50) -> Page[LimitUsage]:
+        """How much of a limit is used, in the periods and scopes that were last drawn on."""
+        return _rows(await self._page(GAUGES, [entry("limit", name)], limit=limit))
+
+    async def breakers(self, *, limit: int = 1000) -> Page[Breaker]:
+        """Each circuit breaker that has ever tripped, by partition. Those still tripped lead."""
+        return _rows(await self._page(GAUGES, ["breaker"], limit=limit))
 
     async def stopped(self, key: str) -> InboxItem | None:
         """A stopped task, by its stop's id, or by a start of it that no other shares."""
@@ -245,7 +261,7 @@ def _name(view: View[Any] | str) -> str:
 
 def _own(view: View[Any] | str) -> str:
     if view in BUILT_IN:
-        raise RemitError(f"{view} is built in. Ask for it with Views.{view}().")
+        raise RemitError(f"{view} is built in. Views has methods of its own for it.")
     return _name(view)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from remit.projections.projection import Projection, Step, entry, sortable, types
+from remit.projections.projection import Projection, Step, entry, newest_first, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.partitions import RESERVED
@@ -15,7 +15,6 @@ from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
 Status = Literal["active", "waiting", "completed", "system"]
 
 OFFSETS_PER_ROW = 64
-_LAST_MS = 10**14 - 1
 _WAITS = frozenset({e.Held, e.BecameAmbiguous})
 _ENDS = frozenset({e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn})
 _GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed}
@@ -121,11 +120,11 @@ class Sessions(Projection[Row]):
         """Every filter is one range for each status, in either order."""
         if not isinstance(row, SessionRecord):
             return ()
-        status, newest_first = row.status, sortable(_LAST_MS - row.opened_ms)
+        status, age = row.status, newest_first(row.opened_ms)
         return tuple(
             entry(order, agent, status, *place)
             for agent in {"", row.agent}
-            for order, place in (("name", (key,)), ("age", (newest_first, key)))
+            for order, place in (("name", (key,)), ("age", (age, key)))
         )
 
 

@@ -67,7 +67,8 @@ class Applied(Change, frozen=True, kw_only=True):
 class Granted(Change, frozen=True, kw_only=True):
     """What one key may do. `tools` and `sessions` hold shell-style patterns.
 
-    An agent with no `sessions` acts only in sessions that it opened.
+    An agent with no `sessions` acts only in sessions that it opened. `account` is a digest of
+    the identity provider's account that signed in, if one did.
     """
 
     key_id: Name
@@ -76,6 +77,7 @@ class Granted(Change, frozen=True, kw_only=True):
     sessions: tuple[Name, ...] = ()
     org: str = ""
     expires_ms: int | None = None
+    account: str = ""
 
 
 class Revoked(Change, frozen=True):

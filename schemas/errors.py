@@ -85,6 +85,7 @@ class Refusal(StrEnum):
     NOT_WITHDRAWABLE = auto()
     NOT_AMBIGUOUS = auto()
     MAY_STILL_LAND = auto()
+    NO_INCIDENT = auto()
     NOT_UNDOABLE = auto()
 
     # Attempts.

@@ -58,6 +58,13 @@ class Undo(Intent, frozen=True):
     whole_task: bool = False
 
 
+class Dismiss(Intent, frozen=True):
+    """A human has dealt with a duplicate outside Remit."""
+
+    key: Name
+    note: Payload | None = None
+
+
 class Claim(Intent, frozen=True):
     """A worker asks to make the next attempt. `claim` is random, and lives only in its memory."""
 

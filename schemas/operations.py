@@ -256,6 +256,14 @@ class DuplicateDetected(Event, frozen=True):
     attempt: int
 
 
+class DuplicateDismissed(Event, frozen=True):
+    """A human closed the incident. What landed stays on the record."""
+
+    key: str
+    by: str
+    note: Payload | None
+
+
 class Noted(Event, frozen=True):
     """The session's notes, whole, after a receipt changed them."""
 

@@ -1,7 +1,7 @@
 """Sessions that belong to Remit, where every session lives, and the decider's own messages."""
 
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from aiokafka.partitioner import murmur2
 
@@ -11,6 +11,8 @@ RESERVED = "_"
 PARTITION = "_partition/"
 REJECTS = "_rejects/"
 LIMIT = "_limit/"
+
+Circuit = Literal["call", "facts", "probe"]  # each of a tool's functions has a breaker of its own
 
 
 @lru_cache(maxsize=8192)
@@ -43,6 +45,14 @@ class Offer(Intent, frozen=True):
     claims: Name
     count: Count
     until_ms: int
+
+
+class ReportBreaker(Intent, frozen=True):
+    """The worker that serves this partition says how one of its circuit breakers stands."""
+
+    tool: Name
+    circuit: Circuit
+    tripped: bool
 
 
 class Describe(Intent, frozen=True):
@@ -79,3 +89,11 @@ class Snoozed(Event, frozen=True):
     key: str
     code: str
     due_ms: int
+
+
+class BreakerMoved(Event, frozen=True):
+    """A breaker tripped or recovered. It is only news: the worker's own memory does the braking."""
+
+    tool: str
+    circuit: Circuit
+    tripped: bool

@@ -66,6 +66,7 @@ class Governor:
         sessions: Sequence[str] = (),
         org: str = "",
         expires_ms: int | None = None,
+        account: str = "",
     ) -> Key:
         """Make the actor a new key. A decider that meets it catches up, so there is no wait."""
         keyring = self._root()
@@ -81,6 +82,7 @@ class Governor:
                 sessions=tuple(sessions),
                 org=org,
                 expires_ms=expires_ms,
+                account=account,
             )
             await self.change(terms, keyring.root, wait=False)
         return keyring.key(terms.key_id)

@@ -54,6 +54,14 @@ class Settings(BaseSettings):
     monitor_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    console_url: str | None = None  # as browsers reach it, if that is through a proxy
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_roles: str = ""  # GROUP=ROLE, separated by commas
+    oidc_scopes: str = "openid email profile"
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
     # With the root secret at hand, any actor is given a key on first use.
     dev: bool = False
 

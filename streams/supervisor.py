@@ -72,6 +72,10 @@ class Supervisor:
         decided = await self._ask(session, intents.Undo(key, whole_task))
         return decided.get(UndoRequested).undo_key
 
+    async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
+        """Take a duplicate out of the inbox, once it has been dealt with at the receiver."""
+        await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
+
     async def attach_outcome(
         self,
         session: str,

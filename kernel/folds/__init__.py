@@ -3,6 +3,7 @@
 from remit.kernel.folds import (
     assignments,
     attempts,
+    breakers,
     domains,
     limits,
     proposals,
@@ -16,6 +17,7 @@ from remit.kernel.folds import (
 __all__ = [
     "assignments",
     "attempts",
+    "breakers",
     "domains",
     "limits",
     "proposals",

@@ -96,7 +96,12 @@ def _reminded(session: Session, event: e.Reminded) -> None:
 @folds(e.DuplicateDetected)
 def _duplicate_detected(session: Session, event: e.DuplicateDetected) -> None:
     op = session.get(Op, event.key)
-    session.update(op, landed=(*op.landed, event.attempt))
+    session.update(op, landed=(*op.landed, event.attempt), has_incident=True)
+
+
+@folds(e.DuplicateDismissed)
+def _duplicate_dismissed(session: Session, event: e.DuplicateDismissed) -> None:
+    session.update(session.get(Op, event.key), has_incident=False)
 
 
 @folds(e.Noted)

@@ -1,6 +1,7 @@
 """Commands to a partition itself, and questions that change nothing."""
 
 from remit.kernel.draft import Draft, answers
+from remit.kernel.folds.breakers import breakers
 from remit.kernel.rules.access import require_agent, require_worker
 from remit.schemas import partitions as m
 from remit.schemas.errors import Refusal, require
@@ -23,6 +24,16 @@ def sync(draft: Draft, command: m.Sync) -> None:
 def greet(draft: Draft, _: m.Greet) -> None:
     require_worker(draft)
     _require_partition(draft)
+    for tool, circuit in breakers(draft.session).tripped:  # they were the last worker's
+        draft.emit(m.BreakerMoved(tool, circuit, tripped=False))
+
+
+@answers(m.ReportBreaker)
+def report_breaker(draft: Draft, report: m.ReportBreaker) -> None:
+    require_worker(draft)
+    _require_partition(draft)
+    if report.tripped != ((report.tool, report.circuit) in breakers(draft.session).tripped):
+        draft.emit(m.BreakerMoved(report.tool, report.circuit, report.tripped))
 
 
 @answers(m.Offer)

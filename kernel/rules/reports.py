@@ -6,10 +6,10 @@ A success counts from any attempt, however late. A negative counts only for the 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
 from remit.kernel.rules import doubts, endings, notices
-from remit.kernel.rules.access import require_worker
+from remit.kernel.rules.access import require_operator, require_worker
 from remit.schemas.errors import Refusal, require
-from remit.schemas.intents import Report
-from remit.schemas.operations import DuplicateDetected, Failed
+from remit.schemas.intents import Dismiss, Report
+from remit.schemas.operations import DuplicateDetected, DuplicateDismissed, Failed
 
 
 @answers(Report)
@@ -27,6 +27,14 @@ def report(draft: Draft, command: Report) -> None:
     elif command.attempt not in op.landed and draft.tool(op).spec.receiver != "idempotent":
         draft.emit(DuplicateDetected(op.key, command.attempt))
         notices.notify(draft, op, "duplicate")
+
+
+@answers(Dismiss)
+def dismiss(draft: Draft, command: Dismiss) -> None:
+    require_operator(draft)
+    op = draft.op(command.key)
+    require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate left to dismiss")
+    draft.emit(DuplicateDismissed(op.key, draft.by.actor, command.note))
 
 
 def _negative(draft: Draft, op: Op, command: Report) -> None:

@@ -9,8 +9,9 @@ from remit.cli.cards import print_card, report_answer
 from remit.cli.common import as_option, asynchronous, json_option
 from remit.cli.layout import literal, say
 from remit.cli.timeline import SHORT_KEY
-from remit.schemas.errors import Refusal, RefusalError, RemitError, require
-from remit.schemas.hashing import Json, parse
+from remit.policy.edits import is_text, json_or_text
+from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.hashing import Json
 from remit.streams.client import connect
 
 
@@ -60,18 +61,8 @@ def _edited(args: Json, properties: Json, edits: Sequence[str]) -> Json:
             raise RemitError(
                 f"--set takes NAME=VALUE, not {edit!r}. Names: {', '.join(args | properties)}."
             )
-        is_text = (
-            isinstance(args.get(name), str) or properties.get(name, {}).get("type") == "string"
-        )
-        edited[name] = text if is_text else json_or_text(text)
+        edited[name] = text if is_text(name, args, properties) else json_or_text(text)
     return edited
-
-
-def json_or_text(text: str) -> Json:
-    try:
-        return parse(text.encode())
-    except (RefusalError, ValueError):
-        return text
 
 
 def _confirm(shown: Json, args: Json, as_json: bool) -> None:

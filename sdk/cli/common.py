@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 import click
 
 from remit.schemas.errors import RemitError
+from remit.schemas.text import printable as printable
 
 if TYPE_CHECKING:
     from remit.kernel.app import App
@@ -56,12 +57,6 @@ def load_app(name: str) -> "App":
     if not isinstance(app, App):
         raise RemitError(f"{module_name} has no remit.App called {attribute or 'app'}.")
     return app
-
-
-def printable(text: str, *, lines: bool = False) -> str:
-    """Text from anyone, with nothing left in it that a terminal would obey."""
-    kept = "\n" if lines else ""
-    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
 
 
 def print_json(value: object) -> None:

@@ -41,6 +41,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
             say(f"{item['kind']} in {item['session']}", lead=f"{item['key'][:8]}  ")
         if item["kind"] == "duplicate":
             say("DUPLICATE: it took effect more than once. Check the receiver.", lead="  ")
+            say(f"Then: remit resolve {item['key'][:8]} --dismiss", lead="  ")
         click.echo()
     if page.next:
         say(f"{len(items)} of {page.total:,} are shown. For more:")

@@ -1,6 +1,5 @@
 """Plain, aligned text. Whatever passes through here is inert, whoever wrote it."""
 
-import json
 import shutil
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -8,7 +7,9 @@ from datetime import datetime
 import click
 from rich.cells import cell_len, chop_cells
 
-from remit.cli.common import printable
+from remit.schemas.text import literal as literal
+from remit.schemas.text import pairs as pairs
+from remit.schemas.text import printable
 
 _GAP = "  "
 _LEAST_WIDTH = 24
@@ -40,20 +41,6 @@ def table(rows: Iterable[Sequence[str]], *, indent: int = 0) -> None:
     for *first, last in cells:
         padded = (c + " " * (w - cell_len(c)) + _GAP for c, w in zip(first, widths, strict=False))
         say(last, lead=" " * indent + "".join(padded))
-
-
-def literal(value: object, most: int | None = None) -> str:
-    """As JSON, so that 50 and "50" differ. With `most`, cut to that many characters."""
-    text = json.dumps(value, ensure_ascii=False)
-    return text if most is None or len(text) <= most else text[: most - 3] + "..."
-
-
-def pairs(value: object, most: int | None = None) -> str:
-    """An object as name=value words, each value cut to `most`."""
-    if not isinstance(value, dict):
-        return literal(value, most)
-    names = {name: name if name.isidentifier() else literal(name) for name in value}
-    return " ".join(f"{names[name]}={literal(each, most)}" for name, each in value.items())
 
 
 def moment(time_ms: int, form: str = "%Y-%m-%d %H:%M") -> str:

@@ -3,10 +3,10 @@ from typing import Any
 import click
 
 from remit.cli import finding
-from remit.cli.approve import json_or_text
 from remit.cli.cards import report_answer
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say
+from remit.policy.edits import json_or_text
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
 from remit.streams.client import connect
@@ -16,6 +16,7 @@ from remit.streams.supervisor import Supervisor
 _ANSWERS = {
     "happened": ("result", "attempt"),
     "did_not_happen": ("no_retry", "attempt"),
+    "dismiss": ("note",),
     "extend": ("steps", "money", "tokens", "seconds", "note"),
     "take_over": ("note",),
     "cancel": ("note",),
@@ -31,6 +32,7 @@ _MORE = click.IntRange(min=1)
 @click.option("--did-not-happen", is_flag=True, help="The receiver lacks it. It is sent again.")
 @click.option("--no-retry", is_flag=True, help="With --did-not-happen: fail it instead.")
 @click.option("--attempt", type=_MORE, help="Refuse unless this attempt is the one in doubt.")
+@click.option("--dismiss", is_flag=True, help="Close a duplicate that has been dealt with.")
 @click.option("--extend", is_flag=True, help="Let a stopped task go on.")
 @click.option("--steps", type=_MORE, help="With --extend: this many more steps.")
 @click.option("--money", type=_MORE, help="With --extend: this much more money.")
@@ -38,12 +40,12 @@ _MORE = click.IntRange(min=1)
 @click.option("--seconds", type=_MORE, help="With --extend: this much more time.")
 @click.option("--take-over", is_flag=True, help="End a stopped task, to finish it by hand.")
 @click.option("--cancel", is_flag=True, help="End a stopped task. Nothing is undone.")
-@click.option("--note", help="For a stopped task: why, or the answer to its question.")
+@click.option("--note", help="Why, or the answer to a stopped task's question.")
 @as_option
 @json_option
 @asynchronous
 async def command(key: str, human: str | None, as_json: bool, **options: Any) -> None:
-    """Settle an ambiguous operation or a stopped task, by the start of its KEY.
+    """Settle an ambiguous operation, a duplicate or a stopped task, by the start of its KEY.
 
     Check the receiver first: a wrong --did-not-happen repeats the write. It takes the operator
     role.
@@ -68,6 +70,10 @@ async def _settle_operation(
     views: Views, human: Supervisor, key: str, answer: str, given: dict[str, Any], as_json: bool
 ) -> None:
     op = await finding.operation(views, key)
+    if answer == "dismiss":
+        await human.dismiss(op.session, op.key, **given)
+        await report_answer(views, op, "Dismissed.", as_json)
+        return
     await human.resolve(
         op.session,
         op.key,

@@ -9,11 +9,11 @@ from remit.projections.inbox import Waiting
 from remit.projections.known import INBOX, OPERATIONS, SESSIONS
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import RemitError
-from remit.schemas.intents import Approve, Claim, Report, Resolve, Undo
+from remit.schemas.intents import Approve, Claim, Dismiss, Report, Resolve, Undo
 from remit.schemas.keys import WORKER
-from remit.schemas.operations import Proposed
+from remit.schemas.operations import DuplicateDismissed, Proposed
 from remit.schemas.tasks import StartRun
-from tests.kernel.scene import ALLOW_ALL, LEAD, Scene, key, propose, tool, value
+from tests.kernel.scene import AGENT, ALLOW_ALL, CLERK, LEAD, Scene, key, propose, tool, value
 from tests.projections.support import fold, numbered, rows
 
 HOLD = (
@@ -83,6 +83,12 @@ def test_a_doubt_waits_until_it_is_resolved_and_a_late_landing_is_an_incident():
     assert inbox(scene) == {key(): "duplicate"}
     attempts = rows(OPERATIONS, numbered(scene.log))[key()].attempts
     assert [each.outcome for each in attempts] == ["duplicate", "executed"]
+
+    scene.when(Dismiss(key()), by=AGENT).then_refused("only_humans_supervise")
+    scene.when(Dismiss(key()), by=CLERK).then_refused("role_not_granted")
+    scene.when(Dismiss(key()), by=LEAD).then(DuplicateDismissed(key(), LEAD, None))
+    assert inbox(scene) == {}
+    scene.when(Dismiss(key()), by=LEAD).then_refused("no_incident")
 
 
 def test_work_with_no_worker_is_escalated_and_its_notices_never_are():

@@ -1,0 +1,3 @@
+"""The console's pages, rendered on the server."""
+
+ROOT = "/console"

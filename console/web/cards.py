@@ -1,0 +1,114 @@
+"""All that a human needs to answer one item of the inbox."""
+
+from dataclasses import dataclass, field
+
+from remit.console.web.editing import Field, fields_of
+from remit.insight.provenance import Node, why
+from remit.insight.provenance.story import story_of
+from remit.kernel.task_rows import task_of
+from remit.policy.budgets import METERS
+from remit.policy.control import Control
+from remit.policy.grants import OPERATOR, Grant
+from remit.projections.opening import plain
+from remit.projections.phrases import opened_or_why
+from remit.projections.queries import InboxItem
+from remit.schemas.control import UNDO_SUFFIX, ToolSpec
+from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.hashing import Json
+from remit.schemas.vault import Vault
+
+_SEEN = ("operation", "query", "derived", "remark")
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """`op` and `stop` are the item's, with their payloads opened."""
+
+    item: InboxItem
+    op: Json
+    stop: Json
+    spec: ToolSpec | None
+    is_undoable: bool
+    fields: list[Field]
+
+    @property
+    def shown(self) -> str:
+        """What an answer is an answer to. The decider refuses it if that has changed since."""
+        op, key = self.item.operation, self.item.key
+        return f"{key}:{op.binding if self.item.kind == 'pending' else op.attempt}" if op else key
+
+    @property
+    def cost(self) -> tuple[int, str] | None:
+        """The amount that the tool declares as its cost, and the name of that field."""
+        if not (self.spec and self.spec.cost):
+            return None
+        name = self.spec.cost.removeprefix("facts.")
+        source = self.op["args" if name == self.spec.cost else "facts"]
+        amount = source.get(name) if isinstance(source, dict) else None
+        return (amount, name) if type(amount) is int else None
+
+    def barrier(self, me: Grant) -> str:
+        """Why the decider would refuse this human's answer. It is advice, and guards nothing."""
+        op = self.item.operation
+        if not (op and self.item.kind == "pending"):
+            return "" if me.has_role(OPERATOR) else "Only an operator can answer this."
+        if not any(map(me.has_role, op.roles)):
+            return f"It needs the role {' or '.join(op.roles)}, which you do not hold."
+        if me.actor in (op.proposer, op.on_behalf_of):
+            return "It was proposed by you or for you, so someone else must approve it."
+        if any(approval.by == me.actor for approval in op.approvals):
+            return "You have approved it. One human fills one role, so it needs someone else."
+        is_readable = isinstance(self.op["args"], dict)
+        return "" if is_readable else "Its arguments cannot be read, so it cannot be approved here."
+
+
+def card_of(item: InboxItem, control: Control, vault: Vault, *, brief: bool = False) -> Card:
+    """A `brief` card is for a list, and fetches nothing from the blob store."""
+
+    def opened(payload: Payload, vault: Vault) -> Json:
+        is_skipped = brief and payload.inline is None
+        return f"[{payload.size:,} bytes]" if is_skipped else opened_or_why(payload, vault)
+
+    op, stop = plain(item.operation, vault, opened), plain(item.stop, vault, opened)
+    tool = control.versions.get(op["tool_version"]) if op else None
+    is_undoable = bool(op) and op["tool"] + UNDO_SUFFIX in control.manifest.tools
+    fields = fields_of(op["args"], tool.schema) if tool and not (brief or op["undoes"]) else []
+    return Card(item, op, stop, tool.spec if tool else None, is_undoable, fields)
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    name: str
+    spent: int
+    cap: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Background:
+    """What only the session's log can say."""
+
+    seen: list[Node] = field(default_factory=list)
+    omitted: int = 0
+    meters: list[Meter] = field(default_factory=list)
+    deadline_ms: int | None = None
+    untrusted: bool = False
+
+
+def background_of(item: InboxItem, decisions: list[Decision], vault: Vault) -> Background:
+    about = item.operation or item.stop
+    assert about
+    story = story_of(decisions)
+    task = task_of(story.session, about.agent, about.task)
+    meters = [Meter(it, getattr(task.spent, it), getattr(task.budget, it)) for it in METERS]
+    # For a stopped task, it is the task's last call that shows where it had got to.
+    key = item.key if item.operation else task.last_op
+    graph = why(decisions, key, vault) if key else None
+    kinds = _SEEN if item.operation else (*_SEEN, "effect")
+    seen = [node for node in graph.nodes if node.kind in kinds] if graph else []
+    return Background(
+        seen=sorted(seen, key=lambda node: node.sequence),
+        omitted=graph.omitted if graph else 0,
+        meters=[meter for meter in meters if meter.spent or meter.cap is not None],
+        deadline_ms=task.deadline_ms,
+        untrusted=story.session.head.untrusted,
+    )

@@ -1,0 +1,26 @@
+"""Whether the decisions on a page are what a decider wrote."""
+
+from collections.abc import Sequence
+
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import sha256
+from remit.schemas.keys import Keyring, Purpose
+
+
+def first_break(records: Sequence[Record], first: int, keyring: Keyring) -> str | None:
+    """`records` are one session's, from sequence number `first`. Seals are `remit verify`'s job."""
+    previous = bytes(32) if first == 1 else None
+    for number, record in enumerate(records, first):
+        try:
+            signer = keyring.signer(Purpose.DECISION, record.value, record.signature)
+        except RefusalError:
+            signer = None
+        if signer != keyring.decider.id:
+            return f"Decision {number} is not signed by a decider."
+        decision = decode(record.value, Decision)
+        if decision.sequence != number or previous not in (None, decision.previous_hash):
+            return f"Decision {number} does not follow the one before it."
+        previous = sha256(record.value)
+    return None

@@ -1,0 +1,83 @@
+"""The console as an application of its own, so that its cookie means nothing to the API."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from remit.console.api.errors import as_http_error
+from remit.console.api.routing import Backend
+from remit.console.web import ROOT, answers, inbox, operations, sessions, sign_in
+from remit.console.web.oidc import Provider
+from remit.console.web.rendering import render
+from remit.console.web.visitors import VISIT_S
+from remit.schemas.errors import RemitError
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_ROUTERS = (sign_in.router, inbox.router, answers.router, sessions.router, operations.router)
+
+
+def add_console(service: FastAPI, backend: Backend) -> None:
+    settings, site = backend.client.settings, FastAPI(openapi_url=None)
+    site.state.backend = backend
+    site.state.provider = Provider(settings) if settings.oidc_issuer else None
+    keyring = settings.keyring()
+    site.add_middleware(
+        SessionMiddleware,
+        secret_key=keyring.secret("console-cookie").hex(),
+        # Cookies ignore ports, so two Remits on one host need two names.
+        session_cookie="remit-" + keyring.secret("console-cookie-name")[:4].hex(),
+        max_age=VISIT_S,
+        path=ROOT,
+        https_only=(settings.console_url or "").startswith("https:"),
+    )
+    for kind in (HTTPException, RequestValidationError, RemitError, Exception):
+        site.add_exception_handler(kind, _trouble)
+    for router in _ROUTERS:
+        site.include_router(router)
+    site.mount("/static", StaticFiles(directory=Path(__file__).with_name("static"), follow_symlink=True))
+    for path in ("/", ROOT, f"{ROOT}/"):
+        service.add_route(path, _to_inbox, include_in_schema=False)
+    service.mount(ROOT, _Guarded(site))
+
+
+async def _to_inbox(_: Request) -> Response:
+    return RedirectResponse(f"{ROOT}/inbox")
+
+
+async def _trouble(request: Request, error: Exception) -> Response:
+    known = as_http_error(error)
+    page = render(request, "trouble.html", status=known.status_code, error=known)
+    page.headers.update(known.headers or {})
+    return page
+
+
+class _Guarded:
+    """Outside the application, so that even a crash's page has the headers."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        await self._app(scope, receive, guarded)

@@ -1,0 +1,166 @@
+"""Decisions in words, one line to an event, for a terminal or a page to lay out."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from remit.projections.opening import opened, plain
+from remit.schemas.codec import is_known, unpack
+from remit.schemas.envelopes import Decision, Message, Payload
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import Json
+from remit.schemas.model import Event
+from remit.schemas.text import pairs
+from remit.schemas.vault import Vault
+
+SHORT_KEY = 8
+
+# What to say of an event, from its fields. A type that is not here is shown with all of them.
+_PHRASES = {
+    "ApprovalsVoided": ("voided", "the facts changed, so its approvals lapse"),
+    "Approved": ("approved", "by {by} as {role}"),
+    "Assigned": ("assigned", "{name} to agent:{agent} by {by} {schedule}"),
+    "AssignmentDue": ("due", "task {task} {skipped}"),
+    "AttemptFailed": ("retrying", "attempt {attempt} did not happen: {reason}"),
+    "AttemptGranted": ("sending", "attempt {attempt}"),
+    "Authorised": ("allowed", "by rule {rule}"),
+    "BecameAmbiguous": ("ambiguous", "attempt {attempt}: {reason}"),
+    "Checkpointed": ("saved", "a checkpoint after step {name}: files {snapshot:.8}"),
+    "CompletionClaimed": ("claimed", "that task {task} is done"),
+    "Denied": ("denied", "by rule {rule}. {reason}"),
+    "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
+    "DuplicateDismissed": ("dismissed", "by {by} {note}"),
+    "Edited": ("edited", "by {by}: {args}"),
+    "Escalated": ("escalated", "{reason}"),
+    "Executed": ("executed", "{result} {evidence}"),
+    "FactsFetched": ("facts", "{facts}"),
+    "Failed": ("failed", "{reason}"),
+    "HandlerFailed": ("retrying", "the handler of task {task} {error}"),
+    "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
+    "HumanAnswered": ("skipped", "its question is already answered {note}"),
+    "Journalled": ("recorded", "{name}: {value}"),
+    "Parked": ("parked", "it costs more than task {task} has left"),
+    "ProbeAnswered": ("probed", "attempt {attempt}: {outcome}"),
+    "Proposed": ("proposed", "{tool} {args} (step {name})"),
+    "Recalled": ("skipped", "{name} is already recorded"),
+    "Rejected": ("rejected", "by {by}: {reason}"),
+    "ReleaseRequested": ("released", "its share of the limits"),
+    "ReservationRequested": ("reserving", "{holds}"),
+    "Resolved": ("resolved", "by {by}: attempt {attempt} {happened}"),
+    "RunImported": ("imported", "by {by}"),
+    "RunStarted": ("run", "{run} of task {task} by agent:{agent}{committed}"),
+    "ShadowJudged": ("shadow", "candidate {policy_version} says {effect}, by rule {rule}"),
+    "Skipped": ("skipped", "step {step} is already {status}"),
+    "StateCommitted": ("committed", "version {version} of the state of agent:{agent}: {state}"),
+    "TaskCompleted": ("completed", "task {task} {summary}"),
+    "TaskEnded": ("ended", "task {task} was {how} by {by} {note}"),
+    "TaskExtended": ("extended", "task {task} by {by} {note}"),
+    "TaskStopped": ("stopped", "task {task}: {reason} {detail}"),
+    "TaskSuspended": ("suspended", "task {task} is left to its handler"),
+    "UndoRequested": ("undo", "requested"),
+    "VerdictGiven": ("verdict", "{passed} by {verifier} {reasons}"),
+}
+_BOOKKEEPING = {
+    "Described",
+    "Dispatched",
+    "Earmarked",
+    "FactsOrdered",
+    "HandlerDismissed",
+    "HandlerOrdered",
+    "HandlerStarted",
+    "ProbeOrdered",
+    "Rebuffed",
+    "ReleaseConfirmed",
+    "ReservationConfirmed",
+    "SessionOpened",
+    "VerdictAwaited",
+    "VerdictRecalled",
+}
+_OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
+_OPENED |= {"error", "schedule", "state"}
+_CHOICES: dict[str, dict[object, str]] = {
+    "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
+    "how": {"taken_over": "taken over", "cancelled": "cancelled"},
+    "passed": {True: "passed", False: "failed"},
+    "happened": {True: "happened", False: "did not happen"},
+}
+_STEPS_KEPT = 10_000
+_MOST = 160
+
+
+def entry(decision: Decision, vault: Vault) -> Json:
+    """The decision as JSON, with its payloads opened."""
+    events = [_event(message, vault) for message in decision.events]
+    envelope = msgspec.structs.replace(decision, events=(), outgoing=())
+    return plain(envelope, vault) | {"events": events}
+
+
+def _event(message: Message, vault: Vault) -> Json:
+    known = is_known(message)
+    data = plain(unpack(message, Event), vault, _opened) if known else {"bytes": len(message.body)}
+    return {"type": message.type, "version": message.version, "data": data}
+
+
+def _opened(payload: Payload, vault: Vault) -> Json:
+    """One lost blob must not hide the rest of a timeline."""
+    try:
+        return opened(payload, vault)
+    except RefusalError as refusal:
+        return f"[{refusal.code}]"
+
+
+class Line(NamedTuple):
+    key: str
+    verb: str
+    text: str
+
+
+class Teller:
+    """Give it each entry in order."""
+
+    def __init__(self, *, everything: bool = False) -> None:
+        self._everything = everything
+        self._steps: dict[str, str] = {}  # only a proposal says which step a key stands for
+
+    def lines(self, entry: Json) -> Iterator[Line]:
+        if entry["refusal"]:
+            what = entry["command_type"].removeprefix("remit.") or "a record"
+            who = f" from {entry['actor']}" if entry["actor"] else ""
+            detail = f": {entry['detail']}" if entry["detail"] else ""
+            yield Line("", "refused", f"{what}{who}: {entry['refusal']}{detail}")
+        for event in entry["events"]:
+            name, data = event["type"].removeprefix("remit."), event["data"]
+            key = str(data.get("key") or data.get("stop") or "")
+            if name == "Proposed":
+                self._steps[key] = data["name"]
+                if len(self._steps) > _STEPS_KEPT:
+                    del self._steps[next(iter(self._steps))]
+            if name == "Skipped":
+                data = data | {"step": self._steps.get(key, key[:SHORT_KEY])}
+            if self._everything or name not in _BOOKKEEPING:
+                yield Line(key, *_phrase(name, data))
+
+
+def _phrase(name: str, data: Json) -> tuple[str, str]:
+    if name in _PHRASES:
+        verb, text = _PHRASES[name]
+        return verb, text.format_map({field: _words(field, data[field]) for field in data}).strip()
+    verb = name if "." in name else re.sub(r"(?<=.)(?=[A-Z])", " ", name).lower()
+    told = {k: v for k, v in data.items() if k not in ("key", "due_ms") and v not in (None, "", [])}
+    return verb, pairs(told, _MOST)
+
+
+def _words(field: str, value: Json) -> str:
+    if field in _OPENED:
+        return "" if value in (None, "", []) else pairs(value, _MOST)
+    if field in _CHOICES:
+        return _CHOICES[field].get(value, "")
+    if field == "committed":
+        return f", from a checkpoint with {value:,} committed" if value else ""
+    if field == "skipped":
+        return f"is skipped: {value}" if value else ""
+    if field == "holds":
+        return ", ".join(f"{hold['amount']} of limit {hold['limit']}" for hold in value)
+    return " or ".join(map(str, value)) if isinstance(value, list) else str(value)

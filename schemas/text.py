@@ -1,0 +1,25 @@
+"""Anyone's values as text that a terminal or a page can show, with nothing hidden in it."""
+
+import json
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """Text from anyone, with nothing left in it that a terminal or a browser would obey."""
+    if text.isprintable():
+        return text
+    kept = "\n" if lines else ""
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
+
+
+def literal(value: object, most: int | None = None) -> str:
+    """As JSON, so that 50 and "50" differ. With `most`, cut to that many characters."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if most is None or len(text) <= most else text[: most - 3] + "..."
+
+
+def pairs(value: object, most: int | None = None) -> str:
+    """An object as name=value words, each value cut to `most`."""
+    if not isinstance(value, dict):
+        return literal(value, most)
+    names = {name: name if name.isidentifier() else literal(name) for name in value}
+    return " ".join(f"{names[name]}={literal(each, most)}" for name, each in value.items())
