@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager, contextmanager, nullcontext
 from importlib.metadata import version
 
 import uvicorn
@@ -15,6 +15,8 @@ from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
 from remit.console.api.limits import BodyCap
 from remit.console.api.routing import Backend
+from remit.console.web.indexer import Indexer
+from remit.console.web.site import add_console
 from remit.kernel.app import App
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
@@ -48,7 +50,9 @@ async def http_service(app: App, client: Client, stopping: asyncio.Event) -> Asy
     answer_errors(service)
     for router in ROUTERS:
         service.include_router(router)
-    async with views or nullcontext():
+    indexer = Indexer(client.settings)
+    add_console(service, service.state.backend, indexer)
+    async with views or nullcontext(), aclosing(indexer):
         with client.link.watch(f"{PARTITION}0", keys.hear):
             yield service
 

@@ -99,11 +99,15 @@ def entry(decision: Decision, vault: Vault) -> Json:
 
 def _event(message: Message, vault: Vault) -> Json:
     known = is_known(message)
-    data = plain(unpack(message, Event), vault, _opened) if known else {"bytes": len(message.body)}
+    data = (
+        plain(unpack(message, Event), vault, opened_or_why)
+        if known
+        else {"bytes": len(message.body)}
+    )
     return {"type": message.type, "version": message.version, "data": data}
 
 
-def _opened(payload: Payload, vault: Vault) -> Json:
+def opened_or_why(payload: Payload, vault: Vault) -> Json:
     """One lost blob must not hide the rest of a timeline."""
     try:
         return opened(payload, vault)

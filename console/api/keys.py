@@ -33,6 +33,11 @@ class Caller:
         """An agent whose grant names no sessions has those that it opened."""
         return self.grant.is_agent and not self.grant.terms.sessions
 
+    @property
+    def sees_all(self) -> bool:
+        patterns = self.grant.terms.sessions
+        return self.grant.is_human and (not patterns or "*" in patterns)
+
     def may_see(self, session: str, owner: str) -> bool:
         """The sessions that a key may read are those that it may act in."""
         if session.startswith(RESERVED) and not self.grant.is_human:

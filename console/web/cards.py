@@ -47,12 +47,16 @@ class Card:
         amount = source.get(name) if isinstance(source, dict) else None
         return (amount, name) if type(amount) is int else None
 
+    def roles_of(self, me: Grant) -> list[str]:
+        """Those that it needs and this human holds."""
+        return list(filter(me.has_role, self.op["roles"]))
+
     def barrier(self, me: Grant) -> str:
         """Why the decider would refuse this human's answer. It is advice, and guards nothing."""
         op = self.item.operation
         if not (op and self.item.kind == "pending"):
             return "" if me.has_role(OPERATOR) else "Only an operator can answer this."
-        if not any(map(me.has_role, op.roles)):
+        if not self.roles_of(me):
             return f"It needs the role {' or '.join(op.roles)}, which you do not hold."
         if me.actor in (op.proposer, op.on_behalf_of):
             return "It was proposed by you or for you, so someone else must approve it."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from remit.insight.provenance import Edge, Graph, Node
+from remit.schemas.provenance import Basis
 
 WIDTH, HEIGHT = 224, 46
 _COLUMN, _ROW, _MARGIN = WIDTH + 56, HEIGHT + 14, 10
@@ -22,7 +23,7 @@ class Box:
 @dataclass(frozen=True, slots=True)
 class Drawing:
     boxes: list[Box]
-    lines: list[tuple[str, str]]  # an SVG path, and its edge's basis
+    lines: list[tuple[str, Basis]]  # an SVG path, and its edge's basis
     width: int
     height: int
 

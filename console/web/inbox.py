@@ -12,6 +12,8 @@ from remit.console.api.routing import Backend, Calling, Shared
 from remit.console.web.cards import Background, Card, background_of, card_of
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
+from remit.insight.precedents.calls import Precedents
+from remit.insight.trust import Trust
 from remit.projections.inbox import Kind
 from remit.projections.queries import InboxItem
 from remit.projections.reader import MAX_PAGE
@@ -46,13 +48,12 @@ async def cards(backend: Backend, items: list[InboxItem], *, brief: bool = False
 
 
 async def _listing(backend: Backend, caller: Caller, place: Place) -> dict[str, Any]:
-    is_confined = bool(caller.grant.terms.sessions) and "*" not in caller.grant.terms.sessions
-    size = MAX_PAGE if is_confined else PAGE
+    size = PAGE if caller.sees_all else MAX_PAGE
     page = await backend.views.inbox(kind=place.kind, after=place.after, limit=size)
     items = [item for item in page.items if caller.may_see(item.session, "")]
     return {
         "rows": await cards(backend, items, brief=True),
-        "total": len(items) if is_confined else page.total,
+        "total": page.total if caller.sees_all else len(items),
         "next": page.next,
         "place": place,
     }
@@ -66,6 +67,14 @@ async def _background(backend: Backend, item: InboxItem) -> Background | None:
     if item.operation and len(decisions) < item.operation.sequence:
         return None  # the sessions view has yet to catch up with the inbox
     return await asyncio.to_thread(background_of, item, decisions, backend.client.vault)
+
+
+async def _precedents(request: Request, item: InboxItem | None) -> Precedents | None:
+    """They come from every session, so a key that names only some sees none."""
+    if not (item and item.kind == "pending" and request.state.caller.sees_all):
+        return None
+    trust: Trust = await request.app.state.indexer.trust()
+    return await asyncio.to_thread(trust.precedents, item.key)
 
 
 async def inbox_page(
@@ -88,6 +97,7 @@ async def inbox_page(
         **listing,
         card=card,
         background=await _background(backend, item) if item else None,
+        precedents=await _precedents(request, item),
         chosen=item.key if item else key,
         is_asked_for=bool(key),
         problem=problem,
@@ -108,6 +118,12 @@ async def listed(
     return render(request, "_waiting.html", chosen=key, **await _listing(backend, caller, place))
 
 
+@router.get("/inbox/precedents")
+async def precedents(request: Request, backend: Shared, caller: Calling, key: str) -> Response:
+    found = await _precedents(request, await waiting(backend, caller, key))
+    return render(request, "_precedents.html", precedents=found)
+
+
 @router.get("/inbox/change")
 async def change(request: Request, backend: Shared, caller: Calling, shown: str) -> Response:
     """A card is never redrawn under a human's hand. This says when it has gone stale."""
@@ -125,7 +141,8 @@ async def review(
     key: Annotated[list[str], Query(default_factory=list, max_length=MAX_PAGE)],
 ) -> Response:
     """Several at once, each with all that its approval binds."""
-    items = [item for each in dict.fromkeys(key) if (item := await waiting(backend, caller, each))]
+    found = [await waiting(backend, caller, each) for each in dict.fromkeys(key)]
+    items = [item for item in found if item and item.kind == "pending"]
     if not items:
         return go(request, "/inbox", failed=("Tick some items that are still waiting.",))
     return render(request, "review.html", cards=await cards(backend, items))

@@ -6,15 +6,17 @@ from pathlib import Path
 
 from remit.console.web import ROOT
 from remit.schemas.hashing import digest
+from remit.streams.identity import local_human
 
 LIFE_S = 24 * 3600
 
 
-def one_time_link(url: str, home: Path, actor: str) -> str:
+def one_time_link(url: str, home: Path, actor: str = "") -> str:
+    """With no `actor`, it is for whoever the command line acts as."""
     token = secrets.token_urlsafe(24)
     file = _file(home, token)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    file.write_text(actor)
+    file.write_text(actor or local_human())
     return f"{url}{ROOT}/sign-in/link?token={token}"
 
 

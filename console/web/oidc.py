@@ -57,7 +57,9 @@ class Provider:
         account = digest("remit.account", self._issuer, claims["sub"])[:16].hex()
         actor = self._actor(await client.governor.control(), account, claims)
         expires_ms = client.link.clock() + VISIT_S * 1000
-        return await client.governor.issue(actor, roles=roles, expires_ms=expires_ms, account=account)
+        return await client.governor.issue(
+            actor, roles=roles, expires_ms=expires_ms, account=account
+        )
 
     def _actor(self, control: Control, account: str, claims: Mapping[str, Any]) -> str:
         """An account keeps its first name for good, or a new address would be a second approver."""
@@ -75,7 +77,9 @@ class Provider:
             )
         actor = checked_actor("human:" + re.sub(r"[^a-z0-9._@+-]", "-", str(name).lower()))
         if actor in actors.values():
-            raise _barred(f"{actor} belongs to another account. Have yours renamed at the provider.")
+            raise _barred(
+                f"{actor} belongs to another account. Have yours renamed at the provider."
+            )
         return actor
 
 

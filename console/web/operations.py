@@ -75,13 +75,17 @@ async def gauges(request: Request, backend: Shared) -> Response:
 
 
 @router.post("/operations/rebuild")
-async def begin_rebuild(request: Request, backend: Shared, caller: Calling, view: Field) -> Response:
+async def begin_rebuild(
+    request: Request, backend: Shared, caller: Calling, view: Field
+) -> Response:
     """Views are no part of the ledger, so this is no command, and no decider checks the role."""
     if not caller.grant.has_role(OPERATOR):
         raise HttpError(403, "role_not_granted", "Only an operator can rebuild a view.")
     await asyncio.to_thread(rebuild.begin, backend.client.settings, view)
     _log.info("%s began a rebuild of the view %r", caller.grant.actor, view)
-    return go(request, "/operations", done=f"Rebuilding {view}. Readers keep the old build till then.")
+    return go(
+        request, "/operations", done=f"Rebuilding {view}. Readers keep the old build till then."
+    )
 
 
 @router.post("/operations/halt")
@@ -97,7 +101,10 @@ async def halt(
     kind, _, name = scope.partition(":")
     if scope != "all" and not (kind in ("agent", "tool") and name):
         raise HttpError(422, "invalid_request", "Choose everything, an agent or a tool.")
-    human, agent, tool = caller.client.human(), *(name if kind == it else None for it in ("agent", "tool"))
+    human, agent, tool = (
+        caller.client.human(),
+        *(name if kind == it else None for it in ("agent", "tool")),
+    )
     what = f"{kind} {name}" if name else "everything"
     try:
         async with asyncio.timeout(_ACKNOWLEDGED_WITHIN_S):

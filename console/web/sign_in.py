@@ -57,7 +57,7 @@ async def with_key(request: Request, backend: Shared, key: Annotated[str, Form()
 @router.get("/sign-in/link")
 async def with_link(request: Request, backend: Shared, token: str = "") -> Response:
     settings = backend.client.settings
-    if actor := settings.dev and await asyncio.to_thread(links.spend, settings.home, token):
+    if settings.dev and (actor := await asyncio.to_thread(links.spend, settings.home, token)):
         return begin_visit(request, (await backend.client.governor.borrow(actor)).id)
     if await visitor(request):
         return go(request, "/inbox")

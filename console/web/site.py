@@ -13,7 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from remit.console.api.errors import as_http_error
 from remit.console.api.routing import Backend
-from remit.console.web import ROOT, answers, inbox, operations, sessions, sign_in
+from remit.console.web import ROOT, answers, inbox, operations, sessions, sign_in, trust
+from remit.console.web.indexer import Indexer
 from remit.console.web.oidc import Provider
 from remit.console.web.rendering import render
 from remit.console.web.visitors import VISIT_S
@@ -28,12 +29,12 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_ROUTERS = (sign_in.router, inbox.router, answers.router, sessions.router, operations.router)
+ROUTERS = [it.router for it in (sign_in, inbox, answers, sessions, trust, operations)]
 
 
-def add_console(service: FastAPI, backend: Backend) -> None:
+def add_console(service: FastAPI, backend: Backend, indexer: Indexer) -> None:
     settings, site = backend.client.settings, FastAPI(openapi_url=None)
-    site.state.backend = backend
+    site.state.backend, site.state.indexer = backend, indexer
     site.state.provider = Provider(settings) if settings.oidc_issuer else None
     keyring = settings.keyring()
     site.add_middleware(
@@ -47,9 +48,11 @@ def add_console(service: FastAPI, backend: Backend) -> None:
     )
     for kind in (HTTPException, RequestValidationError, RemitError, Exception):
         site.add_exception_handler(kind, _trouble)
-    for router in _ROUTERS:
+    for router in ROUTERS:
         site.include_router(router)
-    site.mount("/static", StaticFiles(directory=Path(__file__).with_name("static"), follow_symlink=True))
+    site.mount(
+        "/static", StaticFiles(directory=Path(__file__).with_name("static"), follow_symlink=True)
+    )
     for path in ("/", ROOT, f"{ROOT}/"):
         service.add_route(path, _to_inbox, include_in_schema=False)
     service.mount(ROOT, _Guarded(site))

@@ -38,7 +38,9 @@ async def require_own_form(request: Request) -> None:
     sent, expected = str((await request.form()).get("csrf")), request.session.get("csrf", "")
     is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
     if not (is_ours and expected and secrets.compare_digest(ascii(sent), ascii(expected))):
-        detail = "Nothing was done: that form is not from this visit. Reload the page and repeat it."
+        detail = (
+            "Nothing was done: that form is not from this visit. Reload the page and repeat it."
+        )
         raise HttpError(403, "foreign_form", detail)
 
 

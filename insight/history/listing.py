@@ -135,6 +135,10 @@ def one_run(store: Store, name: str) -> Run:
     return found[0]
 
 
+def period_start(time_ms: int, period_ms: int) -> int:
+    return time_ms - (time_ms - _FIRST_MONDAY_MS) % period_ms
+
+
 def standings(store: Store, period_ms: int, since_ms: int) -> list[Standing]:
     rows = store.db.execute(
         "SELECT agent, time_ms - (time_ms - ?) % ?, count(*), sum(writes), sum(unattended), "

@@ -23,15 +23,18 @@ _PERIODS = {
 }
 
 
+def period_at(limit: Limit, now_ms: int) -> str:
+    return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
+
+
 def hold_for(draft: Draft, op: Op, limit: Limit) -> m.Hold:
     tool, opened = draft.tool(op), draft.opened
     session = LIMIT + limit.name
     if limit.by:
         scope = tool.field(limit.by, opened.value(op.args), opened.value(op.facts))
         session += "/" + opened.pseudonym(scope)
-    period = datetime.fromtimestamp(draft.now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
     amount = questions.amount(tool, limit.sum, op, opened) if limit.sum else 1
-    return m.Hold(limit.name, session, period, amount, limit.maximum)
+    return m.Hold(limit.name, session, period_at(limit, draft.now_ms), amount, limit.maximum)
 
 
 def reserve(draft: Draft, op: Op) -> None:

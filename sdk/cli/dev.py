@@ -5,6 +5,7 @@ import time
 import click
 
 from remit.cli.common import load_app, printable
+from remit.console.web.links import one_time_link
 from remit.infra.dev import IGNORED, Dev
 from remit.streams.settings import Settings
 
@@ -29,7 +30,7 @@ def command(app: str, no_fsync: bool) -> None:
         dev.start()
         click.echo("ready: run your agent from another terminal, with the same REMIT_HOME\n")
         if "http" in dev.crew.roles:
-            click.echo(f"  console   {dev.url}")
+            click.echo(f"  console   {one_time_link(dev.url, dev.home)}")
         click.echo(f"  kafka     {dev.settings.kafka}\n  redis     {dev.settings.redis}")
         click.echo("  watch     remit tail\n  approve   remit inbox\n  stop      Ctrl-C\n")
         while True:

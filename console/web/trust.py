@@ -1,0 +1,134 @@
+"""What the history says of agents and rules. Nothing on these pages changes anything."""
+
+import asyncio
+from itertools import groupby
+from typing import Annotated, Any, Literal, NamedTuple
+
+from fastapi import Depends, Form, Request, Response
+
+from remit.console.api.errors import HttpError
+from remit.console.api.routing import Calling, Shared
+from remit.console.web.rendering import render
+from remit.console.web.visitors import signed_in_router
+from remit.insight.drift import compare_runs
+from remit.insight.history import listing
+from remit.insight.history.listing import DAY_MS, Standing
+from remit.insight.runs import EVIDENCE_NOT_CAUSE
+from remit.insight.trust import Cohort, Trust
+from remit.policy.control import Control
+from remit.schemas.errors import RefusalError, RemitError
+
+router = signed_in_router()
+
+_RUNS_LISTED = 20
+_SUMMED = ("runs", "writes", "unattended", "judged", "passed", "cost", "tokens")
+
+
+class Span(NamedTuple):
+    label: str
+    periods: int
+    period_ms: int
+
+
+_SPANS = {
+    "hour": Span("1 hour", 30, 120_000),
+    "day": Span("24 hours", 24, DAY_MS // 24),
+    "month": Span("30 days", 30, DAY_MS),
+    "half": Span("26 weeks", 26, 7 * DAY_MS),
+}
+
+
+async def _history(request: Request, caller: Calling) -> Trust:
+    if not caller.sees_all:
+        detail = "These pages draw on every session, and your key names only some."
+        raise HttpError(403, "session_not_granted", detail)
+    trust: Trust = await request.app.state.indexer.trust()
+    return trust
+
+
+History = Annotated[Trust, Depends(_history)]
+
+
+def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
+    context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
+    return render(request, template, 422 if problem else 200, problem=problem, **context)
+
+
+@router.get("/trust")
+async def standings(
+    request: Request,
+    backend: Shared,
+    trust: History,
+    span: Literal["hour", "day", "month", "half"] = "month",
+) -> Response:
+    agents = await asyncio.to_thread(_agents, trust, _SPANS[span], backend.client.link.clock())
+    unit = _unit(request.state.control)
+    return _page(request, "standings.html", agents=agents, span=span, spans=_SPANS, unit=unit)
+
+
+def _agents(trust: Trust, span: Span, now_ms: int) -> list[tuple[Standing, list[Standing | None]]]:
+    """Each agent's total, and its standing in each period, the present one last."""
+    last_ms = listing.period_start(now_ms, span.period_ms)
+    starts = [last_ms - back * span.period_ms for back in reversed(range(span.periods))]
+    with trust.store() as store:
+        found = listing.standings(store, span.period_ms, starts[0])
+    agents = []
+    for agent, own in groupby(found, lambda it: it.agent):
+        periods = {it.period_start_ms: it for it in own if it.period_start_ms <= last_ms}
+        sums = (sum(getattr(it, name) for it in periods.values()) for name in _SUMMED)
+        if periods:
+            agents.append((Standing(agent, starts[0], *sums), list(map(periods.get, starts))))
+    return agents
+
+
+def _unit(control: Control) -> str:
+    costs = [tool.spec.cost for tool in control.manifest.tools.values() if tool.spec.cost]
+    return "cents" if costs and all(cost.endswith("cents") for cost in costs) else ""
+
+
+@router.get("/trust/drift")
+async def drift(request: Request, trust: History, a: str = "", b: str = "") -> Response:
+    found: dict[str, Any] = {"pair": None, "cohorts": None}
+    try:
+        found |= await asyncio.to_thread(_compared, trust, a.strip(), b.strip()) if a or b else {}
+    except RemitError as why:
+        found["problem"] = str(why)
+    runs = await asyncio.to_thread(trust.runs, limit=_RUNS_LISTED)
+    return _page(request, "drift.html", a=a, b=b, runs=runs, **found)
+
+
+def _compared(trust: Trust, a: str, b: str) -> dict[str, Any]:
+    if "=" in a and "=" in b:
+        return {"cohorts": trust.drift_of_cohorts(Cohort.parse(a), Cohort.parse(b))}
+    sides = trust.run(a), trust.run(b)
+    return {"pair": compare_runs(*sides), "sides": sides}
+
+
+@router.get("/trust/rules")
+async def rules(request: Request, trust: History) -> Response:
+    return _page(request, "rules.html", advice=await asyncio.to_thread(trust.suggest))
+
+
+@router.get("/trust/policy")
+async def editor(request: Request, trust: History, add: str = "") -> Response:
+    """`add` is the id of a suggested rule, to put at the end of the draft."""
+    source, problem = request.state.control.policy.source, ""
+    if add:
+        suggested = {it.id: it.cedar for it in (await asyncio.to_thread(trust.suggest)).suggestions}
+        if add in suggested:
+            return await what_if(request, trust, f"{source.rstrip()}\n\n{suggested[add]}")
+        problem = "That rule is no longer suggested."
+    return _page(request, "policy.html", problem, source=source, result=None)
+
+
+@router.post("/trust/policy")
+async def what_if(
+    request: Request, trust: History, policy: Annotated[str, Form()] = ""
+) -> Response:
+    source, result, problem = policy.replace("\r\n", "\n"), None, ""
+    try:
+        tools = request.state.control.manifest
+        result = await asyncio.to_thread(trust.whatif, source, tools=tools)
+    except RemitError as why:
+        problem = why.detail if isinstance(why, RefusalError) else str(why)
+    return _page(request, "policy.html", problem, source=source, result=result)
