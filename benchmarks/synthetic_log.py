@@ -57,6 +57,10 @@ class Scribe:
         self.sequences: dict[str, int] = {}
 
     def record(self, session: str, events: Iterable[Event | Message]) -> Record:
+        decision = self.decision(session, events)
+        return Record(self.partition, session.encode(), encode(decision), None, decision.index)
+
+    def decision(self, session: str, events: Iterable[Event | Message]) -> Decision:
         sequence = self.sequences[session] = self.sequences.get(session, 0) + 1
         messages = tuple(each if isinstance(each, Message) else pack(each) for each in events)
         now_ms, digest = START_MS + self.index, sha256(b"%d" % self.index)
@@ -71,7 +75,7 @@ class Scribe:
             events=messages, outgoing=(),
         )  # fmt: skip
         self.index, self.events = self.index + 1, self.events + len(messages)
-        return Record(self.partition, session.encode(), encode(decision), None, decision.index)
+        return decision
 
     def traffic(self, writes: int, at_once: int = 64) -> Iterator[Record]:
         """Sessions without end, interleaved. One in a hundred is left waiting for a human."""

@@ -1,6 +1,8 @@
 """The history behind precedents and the Trust pages, kept up by a process of its own.
 
-Indexing a long log takes a core for minutes, which the service's requests must not share.
+Indexing a long log takes a core for minutes, and mining it for rules takes seconds, which the
+service's requests must not share. Each time that the process is level with the log, it writes a
+line: its latest advice.
 """
 
 import asyncio
@@ -12,11 +14,16 @@ import threading
 import time
 from contextlib import suppress
 
+import msgspec
+
+from remit.insight.suggest.advice import Advice
 from remit.insight.trust import Trust
 from remit.streams.settings import Settings
 
 _EVERY_S = 2
 _LATE_S = 60
+_REST = 20  # times as long as the last mining took
+_LONGEST_LINE = 1 << 26
 
 
 class Indexer:
@@ -27,6 +34,7 @@ class Indexer:
         self._trust: Trust | None = None
         self._following: asyncio.Task[None] | None = None
         self._level_s: float | None = None
+        self.advice = Advice((), (), (), 0)
 
     async def trust(self) -> Trust:
         async with self._starting:
@@ -60,11 +68,13 @@ class Indexer:
                 stdin=pipe,
                 stdout=pipe,
                 start_new_session=True,
+                limit=_LONGEST_LINE,
             )
             assert child.stdin and child.stdout
             try:
                 child.stdin.write(pickle.dumps(self._settings))  # argv would show its secrets
-                async for _ in child.stdout:
+                async for line in child.stdout:
+                    self.advice = msgspec.json.decode(line, type=Advice)
                     self._level_s = time.monotonic()
             finally:
                 child.stdin.close()
@@ -81,10 +91,14 @@ def _end_with_the_service() -> None:
 def _main() -> None:
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_the_service, daemon=True).start()
-    trust = Trust(settings, fresh_s=None)
+    trust, advice, due_s = Trust(settings, fresh_s=None), b"", float("-inf")
     while True:
         trust.catch_up()
-        print("level", flush=True)
+        if time.monotonic() >= due_s:
+            began_s, advice = time.process_time(), msgspec.json.encode(trust.suggest())
+            due_s = time.monotonic() + _REST * (time.process_time() - began_s)
+        sys.stdout.buffer.write(advice + b"\n")
+        sys.stdout.flush()
         time.sleep(_EVERY_S)
 
 

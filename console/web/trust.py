@@ -104,9 +104,9 @@ def _compared(trust: Trust, a: str, b: str) -> dict[str, Any]:
     return {"pair": compare_runs(*sides), "sides": sides}
 
 
-@router.get("/trust/rules")
-async def rules(request: Request, trust: History) -> Response:
-    return _page(request, "rules.html", advice=await asyncio.to_thread(trust.suggest))
+@router.get("/trust/rules", dependencies=[Depends(_history)])
+async def rules(request: Request) -> Response:
+    return _page(request, "rules.html", advice=request.app.state.indexer.advice)
 
 
 @router.get("/trust/policy")
@@ -114,7 +114,7 @@ async def editor(request: Request, trust: History, add: str = "") -> Response:
     """`add` is the id of a suggested rule, to put at the end of the draft."""
     source, problem = request.state.control.policy.source, ""
     if add:
-        suggested = {it.id: it.cedar for it in (await asyncio.to_thread(trust.suggest)).suggestions}
+        suggested = {it.id: it.cedar for it in request.app.state.indexer.advice.suggestions}
         if add in suggested:
             return await what_if(request, trust, f"{source.rstrip()}\n\n{suggested[add]}")
         problem = "That rule is no longer suggested."
