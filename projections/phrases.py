@@ -150,7 +150,8 @@ class Teller:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name in _PHRASES:
         verb, text = _PHRASES[name]
-        return verb, text.format_map({field: _words(field, data[field]) for field in data}).strip()
+        fields = re.findall(r"{(\w+)", text)
+        return verb, text.format_map({it: _words(it, data[it]) for it in fields}).strip()
     verb = name if "." in name else re.sub(r"(?<=.)(?=[A-Z])", " ", name).lower()
     told = {k: v for k, v in data.items() if k not in ("key", "due_ms") and v not in (None, "", [])}
     return verb, pairs(told, _MOST)

@@ -98,9 +98,12 @@ async def drift(request: Request, trust: History, a: str = "", b: str = "") -> R
 
 
 def _compared(trust: Trust, a: str, b: str) -> dict[str, Any]:
-    if "=" in a and "=" in b:
+    try:  # runs first, since a session's name may hold an = too
+        sides = trust.run(a), trust.run(b)
+    except RemitError:
+        if "=" not in a or "=" not in b:
+            raise
         return {"cohorts": trust.drift_of_cohorts(Cohort.parse(a), Cohort.parse(b))}
-    sides = trust.run(a), trust.run(b)
     return {"pair": compare_runs(*sides), "sides": sides}
 
 
