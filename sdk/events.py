@@ -52,7 +52,7 @@ from remit.schemas.operations import (
     UndoRequested,
     Withdrawn,
 )
-from remit.schemas.partitions import Described, Snoozed, Synced
+from remit.schemas.partitions import BreakerMoved, Described, Snoozed, Synced
 from remit.schemas.provenance import (
     ArtifactRecorded,
     Cited,
@@ -99,6 +99,7 @@ __all__ = [
     "AttemptGranted",
     "Authorised",
     "BecameAmbiguous",
+    "BreakerMoved",
     "Checkpointed",
     "Cited",
     "CompletionClaimed",
