@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,8 +103,13 @@ class Owner(threading.Thread):
         settings, number = self._settings, self.number
         producer = clients.producer(settings, f"{settings.namespace}.decider.{number}")
         stack.callback(producer.purge)
-        producer.init_transactions(_KAFKA_TIMEOUT_S)  # fences the last owner, and ends its work
-        store = stack.enter_context(closing(SqliteStore(self._path)))
+        with ThreadPoolExecutor(1) as aside:
+            # It fences the last owner and ends its work, which can take Kafka a second.
+            fenced = aside.submit(producer.init_transactions, _KAFKA_TIMEOUT_S)
+            store = stack.enter_context(closing(SqliteStore(self._path)))
+            if self._trusts_snapshots:
+                self._snapshots.load_into(store)
+            fenced.result()
         ledger = Ledger(number, settings.keyring(), store, store.position)
         try:
             if self._restore(ledger, store):
@@ -175,9 +181,6 @@ class Owner(threading.Thread):
                 f"Partition {number} of the events topic is shorter than this decider has seen it. "
                 "Kafka has lost committed decisions, so writes could be sent again."
             )
-        if self._trusts_snapshots:
-            self._snapshots.load_into(store, end[number])
-            ledger.position = store.position
         for records in log.read(self._settings, "events", {number: store.log_offset}, end):
             if self.stopping.is_set():
                 return False

@@ -17,7 +17,7 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import keyed, sha256
 from remit.streams import log
 from remit.streams.settings import Settings
-from remit.streams.store import SqliteStore, state_version
+from remit.streams.store import SqliteStore, delete_file, state_version
 
 _log = logging.getLogger("remit.decider")
 
@@ -62,7 +62,7 @@ class Snapshots:
             if not old.startswith(kept):
                 self._blobs.delete(old)
 
-    def load_into(self, store: SqliteStore, log_end: int) -> None:
+    def load_into(self, store: SqliteStore) -> None:
         """Take the newest that is sound and well ahead of the store. With none, change nothing."""
         try:
             names = self._names()
@@ -73,7 +73,7 @@ class Snapshots:
             try:
                 decisions = int(name.removeprefix(self._stem).partition("-")[0])
                 if decisions >= store.position.index + WORTHWHILE:
-                    self._load(name, store, log_end)
+                    self._load(name, store)
                     _log.info("Partition %d starts from the snapshot %s", self._number, name)
             except BrokenLedger:
                 raise
@@ -92,16 +92,16 @@ class Snapshots:
     def _mac(self, name: str, body: bytes) -> bytes:
         return keyed(self._secret, "remit.snapshot", name, body)
 
-    def _load(self, name: str, store: SqliteStore, log_end: int) -> None:
+    def _load(self, name: str, store: SqliteStore) -> None:
         path = store.path.with_suffix(".incoming")
         try:
             with path.open("wb") as file:
                 self._fetch(name, file)
             with closing(SqliteStore(path)) as fetched:
-                self._check_against_log(fetched, log_end)
+                self._check_against_log(fetched)
                 store.adopt(fetched)
         finally:
-            path.unlink(missing_ok=True)
+            delete_file(path)
 
     def _fetch(self, name: str, file: BinaryIO) -> None:
         """Nothing is parsed or unpacked before it is known to be a decider's."""
@@ -117,9 +117,11 @@ class Snapshots:
                 raise Unfit(f"part {number} is missing or changed")
             file.write(zstandard.decompress(stored))
 
-    def _check_against_log(self, fetched: SqliteStore, log_end: int) -> None:
+    def _check_against_log(self, fetched: SqliteStore) -> None:
         """The log's record just before the snapshot's offset must be its last decision."""
         number, end = self._number, fetched.log_offset
+        # Asked only now, since the last owner may have been writing until the snapshot was read.
+        log_end = log.ends(self._settings, "events", [number], committed=False)[number]
         if end > log_end:  # a decider signed it, so it is the log that is at fault
             raise BrokenLedger(
                 f"Partition {number} of the events topic is shorter than its snapshot. Kafka has "

@@ -1,6 +1,7 @@
 """When to take a snapshot, and taking it on a thread of its own so that no write waits for it."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,7 +12,8 @@ from remit.streams.store import SqliteStore
 _log = logging.getLogger("remit.decider")
 
 _PART_BYTES = 2 << 20
-_REST_FACTOR = 100  # so a partition's snapshots take 1% of a core, however large it grows
+# A file larger than this waits for more decisions in proportion, so each bears the same cost.
+_SMALL_BYTES = 5 << 20
 
 
 class Snapshotter:
@@ -31,7 +33,8 @@ class Snapshotter:
             self._store.thaw()
         if time.monotonic() < self._next_s:
             return
-        if (decisions := self._store.position.index) >= self._snapshots.covered + WORTHWHILE:
+        wanted = WORTHWHILE * max(1, os.fstat(self._store.file.fileno()).st_size / _SMALL_BYTES)
+        if (decisions := self._store.position.index) >= self._snapshots.covered + wanted:
             self._store.freeze()
             self._thread = threading.Thread(target=self._take, args=(decisions,), daemon=True)
             self._thread.start()
@@ -45,7 +48,7 @@ class Snapshotter:
         except Exception as error:  # each blob store has errors of its own
             if not self._is_closed:
                 _log.warning("A snapshot failed, and will be tried again: %s", error)
-        self._next_s = time.monotonic() + max(self._every_s, _REST_FACTOR * time.thread_time())
+        self._next_s = time.monotonic() + self._every_s
 
     def _parts(self) -> Iterator[bytes]:
         yield from iter(lambda: self._store.file.read(_PART_BYTES), b"")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 import sqlite3
 import time
 import zlib
@@ -54,14 +55,17 @@ class SqliteStore:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self._db = _open(path)
-        # Open for as long as the database, since closing any descriptor would drop its lock.
-        self.file = self.path.open("rb", buffering=0)
+        self._attach(path)
         self._decoders = {kind: msgspec.msgpack.Decoder(row) for kind, row in KINDS.items()}
         self._changed: dict[tuple[str, str, str], Row | None] = {}
         self._recent: dict[tuple[str, str, str], Row | None] = {}
         self._bytes, self._flushed_s = 0, time.monotonic()
         self.next_due_ms = 0  # never later than the earliest timer
+
+    def _attach(self, path: Path) -> None:
+        self.path, self._db = _open(path)
+        # Open for as long as the database, since closing any descriptor would drop its lock.
+        self.file = self.path.open("rb", buffering=0)
         self.log_offset, self._position = _saved_position(self._db)
 
     @property
@@ -137,9 +141,13 @@ class SqliteStore:
         self._db.execute("PRAGMA wal_autocheckpoint = 1000")
 
     def adopt(self, other: "SqliteStore") -> None:
-        """Become a copy of it, all at once or not at all. Only before any row is written."""
-        other._db.backup(self._db)
-        self.log_offset, self._position = _saved_position(self._db)
+        """Take its file, all at once or not at all. Only before either has had a row written."""
+        os.fsync(other.file.fileno())
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the new file would inherit it
+        other.path.replace(self.path)  # while both are locked
+        self.close()
+        other.close()
+        self._attach(self.path)
 
     def close(self) -> None:
         """Whatever was not flushed is dropped, since it may not have been committed."""
@@ -147,7 +155,7 @@ class SqliteStore:
         self.file.close()
 
     def discard(self) -> None:
-        _delete(self.path)
+        delete_file(self.path)
 
 
 def _open(path: Path) -> tuple[Path, sqlite3.Connection]:
@@ -162,7 +170,7 @@ def _open(path: Path) -> tuple[Path, sqlite3.Connection]:
             return spare, _connect(spare)
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
-                _delete(spare)
+                delete_file(spare)
                 return spare, _connect(spare)
     raise AssertionError("unreachable")
 
@@ -178,7 +186,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _delete(path: Path) -> None:
+def delete_file(path: Path) -> None:
     for file in (path, Path(f"{path}-wal")):
         file.unlink(missing_ok=True)
 

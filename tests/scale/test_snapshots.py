@@ -85,16 +85,16 @@ async def test_an_unfit_snapshot_is_passed_over_and_changes_nothing(
     manifest = manifests(settings)[-1]
     part = manifest.replace("manifest", "0")
     good = {name: blobs.read(name) for name in (manifest, part)}
-    file, end = zstandard.decompress(good[part]), log.ends(settings, "events", [0])[0]
+    file = zstandard.decompress(good[part])
 
-    def start_with(objects, log_end=end):
+    def start_with(objects):
         caplog.clear()
         for name in names(settings):
             blobs.delete(name)
         for name, data in objects.items():
             blobs.write(name, data)
         with closing(SqliteStore(tmp_path / "new.db")) as store:
-            shelf(settings).load_into(store, log_end)
+            shelf(settings).load_into(store)
             store.discard()
             return store.position.index, caplog.text.rpartition("passed over: ")[2].strip()
 
@@ -107,8 +107,9 @@ async def test_an_unfit_snapshot_is_passed_over_and_changes_nothing(
     assert start_with({manifest: good[manifest]}) == (0, "part 0 is missing or changed")
     undone = zstandard.compress(file.replace(b"executed", b"approved"))
     assert start_with(good | {part: undone}) == (0, "part 0 is missing or changed")
-    with pytest.raises(BrokenLedger, match="Kafka has lost committed decisions"):
-        start_with(good, log_end=3)
+    with monkeypatch.context() as patch, pytest.raises(BrokenLedger, match="Kafka has lost"):
+        patch.setattr(log, "ends", lambda *_, **__: {0: 3})
+        start_with(good)
     stranger = settings.model_copy(update={"root_secret": type(settings.root_secret)("x" * 32)})
     forged = saved_by(shelf(stranger))
     assert start_with(forged) == (0, "no decider signed it")
@@ -172,3 +173,32 @@ async def test_an_idle_partition_takes_no_snapshot(settings, tmp_path):
         first, snapshotter._next_s = names(settings), 0
         snapshotter.consider()
         assert (snapshotter._thread, names(settings)) == (None, first)
+
+
+def test_a_larger_file_waits_for_more_decisions(settings, tmp_path):
+    with closing(SqliteStore(tmp_path / "rows.db")) as store:
+        store.write("s", {("Chain", ""): Chain(hash=bytes(12 << 20))})
+        store.freeze()
+        snapshotter = Snapshotter(shelf(settings, "topic"), store, every_s=0)
+        for decisions, is_taken in ((2, False), (3, True)):
+            store.committed(Position(index=decisions), decisions, 0)
+            snapshotter.consider()
+            assert bool(snapshotter._thread) == is_taken
+        snapshotter._thread.join()
+
+
+def test_an_adopted_file_keeps_nothing_of_the_old_one_and_is_locked(tmp_path):
+    def holding(name, index):
+        store = SqliteStore(tmp_path / name)
+        store.write(name, {("Chain", ""): Chain(sequence=index)})
+        store.committed(Position(index=index), index, 0)
+        store.flush()
+        return store
+
+    holding("newer", 9).close()
+    with closing(holding("rows.db", 1)) as store:
+        store.adopt(SqliteStore(tmp_path / "newer"))
+        assert (store.position.index, store.log_offset) == (9, 9)
+        assert store._db.execute("SELECT session FROM rows").fetchall() == [("newer",)]
+        with closing(SqliteStore(tmp_path / "rows.db")) as rival:
+            assert rival.path != store.path == tmp_path / "rows.db"
