@@ -50,12 +50,12 @@ async def test_sessions_take_turns_at_a_busy_tool(tmp_path, brake):
         served.append(op.session)
         await asyncio.sleep(1)
 
-    (rig := Rig(app)).propose("send", *range(50))
+    (rig := Rig(app)).propose("send", *range(20))  # 25 alike would be stopped as a loop
     await asyncio.sleep(0.5)
     rig.scene.given(StartRun(TASK), session="quiet")
     rig._pass_on(rig.scene.when(propose("send"), session="quiet"))
-    await rig.ending(49)
-    assert (served.index("quiet"), served.count("ticket")) == (2, 50)
+    await rig.ending(19)
+    assert (served.index("quiet"), served.count("ticket")) == (2, 20)
 
 
 @in_virtual_time
