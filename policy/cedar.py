@@ -133,9 +133,21 @@ def _parse(source: str) -> dict[str, Json]:
     try:
         parsed = json.loads(cedarpy.policies_to_json_str(source))
     except (ValueError, RecursionError) as error:
-        raise RefusalError(Refusal.INVALID_POLICY, str(error)) from None
+        raise RefusalError(Refusal.INVALID_POLICY, f"{error}{_where_broken(source)}") from None
     require(not parsed["templates"], Refusal.INVALID_POLICY, "templates are not supported")
     return dict(parsed["staticPolicies"])
+
+
+def _where_broken(source: str) -> str:
+    """Cedar's errors come with no place, so each rule is parsed alone."""
+    blanked = _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), source)
+    for rule in re.finditer(r"[^;\s][^;]*;?", blanked):
+        text = source[rule.start() : rule.end()]
+        try:
+            cedarpy.policies_to_json_str(text)
+        except (ValueError, RecursionError):
+            return f", in the rule that begins: {' '.join(text.split())[:60]}"
+    return ""
 
 
 def _require_shallow(rule: str) -> None:

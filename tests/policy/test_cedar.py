@@ -55,6 +55,7 @@ def test_a_forbid_that_overflows_denies_although_cedar_would_allow():
     ("policy", "complaint"),
     [
         ("permit everything", "unexpected token"),
+        (f'// a;\n@reason("b;") permit {ANY};\n@id(“c”) permit {ANY};', "begins: @id.“c”"),
         (f'@id("typo") forbid {REFUND} when {{ context.args.cent > 5 }};', "typo.*cent"),
         (f'forbid {REFUND} when {{ context.args.cents == "5" }};', "not compatible"),
         ('permit (principal, action == Action::"refnud", resource);', "refnud"),
