@@ -21,6 +21,7 @@ SHORT_KEY = 8
 _PHRASES = {
     "ApprovalsVoided": ("voided", "the facts changed, so its approvals lapse"),
     "Approved": ("approved", "by {by} as {role}"),
+    "ArtifactRecorded": ("artifact", "{id:.8}, {kind}: {body}"),
     "Assigned": ("assigned", "{name} to agent:{agent} by {by} {schedule}"),
     "AssignmentDue": ("due", "task {task} {skipped}"),
     "AttemptFailed": ("retrying", "attempt {attempt} did not happen: {reason}"),
@@ -33,6 +34,8 @@ _PHRASES = {
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
     "DuplicateDismissed": ("dismissed", "by {by} {note}"),
     "Edited": ("edited", "by {by}: {args}"),
+    "Erased": ("erased", "by {by}: its subject's key is destroyed"),
+    "ErasureBegan": ("erasing", "by {by}: the session takes no new work"),
     "Escalated": ("escalated", "{reason}"),
     "Executed": ("executed", "{result} {evidence}"),
     "FactsFetched": ("facts", "{facts}"),
@@ -45,6 +48,7 @@ _PHRASES = {
     "ProbeAnswered": ("probed", "attempt {attempt}: {outcome}"),
     "Proposed": ("proposed", "{tool} {args} (step {name})"),
     "Recalled": ("skipped", "{name} is already recorded"),
+    "Rehearsed": ("dry run", "{forecasts}"),
     "Rejected": ("rejected", "by {by}: {reason}"),
     "ReleaseRequested": ("released", "its share of the limits"),
     "ReservationRequested": ("reserving", "{holds}"),
@@ -79,7 +83,7 @@ _BOOKKEEPING = {
     "VerdictRecalled",
 }
 _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
-_OPENED |= {"error", "schedule", "state"}
+_OPENED |= {"body", "error", "schedule", "state"}
 _CHOICES: dict[str, dict[object, str]] = {
     "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
     "how": {"taken_over": "taken over", "cancelled": "cancelled"},
@@ -166,6 +170,8 @@ def _words(field: str, value: Json) -> str:
         return f", from a checkpoint with {value:,} committed" if value else ""
     if field == "skipped":
         return f"is skipped: {value}" if value else ""
+    if field == "forecasts" and isinstance(value, list):  # once erased, it is text
+        return ", ".join(f"{each['tool']}: {each['verdict']}" for each in value)
     if field == "holds":
         return ", ".join(f"{hold['amount']} of limit {hold['limit']}" for hold in value)
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -5,7 +5,9 @@ import signal
 import subprocess
 from string import Formatter
 
+import remit
 from remit.cli import layout, timeline
+from remit.projections import phrases
 from remit.schemas.model import MODELS
 from tests.cli.terminal import REMIT
 
@@ -19,6 +21,15 @@ def test_a_timeline_shows_the_steps_that_a_second_run_skipped(desk, session):
     one = desk.remit.json("show", key[:8])
     assert (one["operation"]["status"], one["operation"]["result"]) == ("executed", 5)
     assert {event["data"]["key"] for each in one["decisions"] for event in each["events"]} == {key}
+
+
+def test_a_timeline_puts_artifacts_and_dry_runs_in_words(desk, session):
+    with desk.client.task(session, agent="clerk") as run:
+        artifact = run.trail.derive("pay", inputs=[], model="small")
+        run.dry_run(remit.Call("pay", {"cents": 5}), remit.Call("pya", {}))
+    shown = desk.remit.text("show", session)
+    assert f'artifact {artifact[:8]}, derived: decided="pay" model="small"' in shown
+    assert "dry run pay: go, pya: refused" in shown
 
 
 def test_tail_follows_one_session_from_now_until_ctrl_c(desk, session):
@@ -51,7 +62,7 @@ def test_a_verdict_is_shown_whatever_its_evidence(capsys):
 
 
 def test_every_phrase_names_fields_that_its_event_has():
-    for name, (_, text) in timeline._PHRASES.items():
+    for name, (_, text) in phrases._PHRASES.items():
         fields = {field for _, field, _, _ in Formatter().parse(text) if field}
         assert fields - {"step"} <= set(MODELS[name].__struct_fields__), name
 
