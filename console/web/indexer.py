@@ -34,6 +34,7 @@ class Indexer:
         self._trust: Trust | None = None
         self._following: asyncio.Task[None] | None = None
         self._level_s: float | None = None
+        self._has_failed = False
         self.advice = Advice((), (), (), 0)
 
     async def trust(self) -> Trust:
@@ -46,6 +47,8 @@ class Indexer:
     @property
     def lag(self) -> str:
         """What a reader should know of the history's age, if anything."""
+        if self._has_failed:
+            return "Remit cannot read the history just now. The service's log has the cause."
         if self._level_s is None:
             return "Remit is still reading the history, so this may be incomplete. Reload shortly."
         late_s = time.monotonic() - self._level_s
@@ -74,11 +77,13 @@ class Indexer:
             try:
                 child.stdin.write(pickle.dumps(self._settings))  # argv would show its secrets
                 async for line in child.stdout:
-                    self.advice = msgspec.json.decode(line, type=Advice)
-                    self._level_s = time.monotonic()
+                    self._has_failed = False
+        self.advice = msgspec.json.decode(line, type=Advice)
+                    self._level_s, self._has_failed = time.monotonic(), False
             finally:
                 child.stdin.close()
                 await child.wait()
+            self._has_failed = True
             logging.getLogger("remit.http").warning("The history's indexer ended. It starts again.")
             await asyncio.sleep(5 * _EVERY_S)
 

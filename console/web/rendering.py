@@ -1,6 +1,7 @@
 """Templates. All that passes through one is escaped, and its invisible characters are spelt out."""
 
 import json
+import os
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from remit.console.web.visitors import csrf_token, link
 from remit.projections.phrases import SHORT_KEY
 from remit.schemas.text import literal, pairs, printable
 
+_EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))
 _TONES = {
     "good": "executed approved allowed completed passed success live resolved",
@@ -49,12 +51,26 @@ def words(name: str) -> str:
     return spaced[:1].upper() + spaced[1:]
 
 
+def _sentence(said: object) -> str:
+    text = str(said or "").strip()
+    return text and text[0].upper() + text[1:] + "." * text[-1].isalnum()
+
+
 def _amount(value: object, name: str = "") -> str:
     """Remit knows no currency, but a field that is named for cents reads best in whole units."""
     if type(value) is not int:
         return literal(value)
     whole, cents = divmod(abs(value), 100)
     return f"{'-' * (value < 0)}{whole:,}.{cents:02}" if name.endswith("cents") else f"{value:,}"
+
+
+def _apart(value: object, other: object) -> str:
+    """Two long texts may agree for pages, so each is shown from just before they differ."""
+    if not (isinstance(value, str) and isinstance(other, str) and len(value) > _EXCERPT):
+        return literal(value, _EXCERPT)
+    start = max(len(os.path.commonprefix([value, other])) - _EXCERPT // 4, 0)
+    end = start + _EXCERPT
+    return "…" * bool(start) + value[start:end] + "…" * (end < len(value))
 
 
 def _span(duration_ms: float) -> str:
@@ -79,6 +95,7 @@ _templates.globals["link"] = link
 _templates.filters |= {
     "age": lambda time_ms: _span(time.time() * 1000 - time_ms),
     "amount": _amount,
+    "apart": _apart,
     "indented": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     "left": lambda time_ms: _span(time_ms - time.time() * 1000),
     "literal": literal,
@@ -86,6 +103,7 @@ _templates.filters |= {
     "name": lambda actor: actor.partition(":")[2] or actor,
     "pairs": pairs,
     "percent": lambda share: "\N{EN DASH}" if share is None else f"{share:.0%}",
+    "sentence": _sentence,
     "short": lambda key: key[:SHORT_KEY],
     "tone": lambda word: _TONE_OF.get(word.lower(), ""),
     "words": words,

@@ -51,6 +51,7 @@ History = Annotated[Trust, Depends(_history)]
 
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
     context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
+    context["unit"] = _unit(request.state.control)
     return render(request, template, 422 if problem else 200, problem=problem, **context)
 
 
@@ -59,11 +60,22 @@ async def standings(
     request: Request,
     backend: Shared,
     trust: History,
-    span: Literal["hour", "day", "month", "half"] = "month",
+    span: Literal["hour", "day", "month", "half"] | None = None,
 ) -> Response:
-    agents = await asyncio.to_thread(_agents, trust, _SPANS[span], backend.client.link.clock())
-    unit = _unit(request.state.control)
-    return _page(request, "standings.html", agents=agents, span=span, spans=_SPANS, unit=unit)
+    now_ms = backend.client.link.clock()
+    chosen = span or await asyncio.to_thread(_fitting_span, trust, now_ms)
+    agents = await asyncio.to_thread(_agents, trust, _SPANS[chosen], now_ms)
+    return _page(request, "standings.html", agents=agents, span=chosen, spans=_SPANS)
+
+
+def _fitting_span(trust: Trust, now_ms: int) -> str:
+    """A history of an hour would be one bar in a month's chart."""
+    with trust.store() as store:
+        age_ms = now_ms - (listing.first_run_ms(store) or now_ms)
+    fitting = (
+        it for it in ("hour", "day") if age_ms < (_SPANS[it].periods - 1) * _SPANS[it].period_ms
+    )
+    return next(fitting, "month")
 
 
 def _agents(trust: Trust, span: Span, now_ms: int) -> list[tuple[Standing, list[Standing | None]]]:

@@ -48,14 +48,13 @@ class _Desk:
         await self._cancel(3, 2)
         await self._return(11, 4, ["camera-zoom", "backpack-large"])
         await self._ask(9, "The chair arrived scratched. May I offer 15% off instead of a return?")
-        await self._cancel(7, 2)
         await self._return(12, 4, ["camera-zoom"])
-        await self._cancel(8, 2)
+        await self._cancel(7, 2)
 
     async def afternoon(self) -> None:
         """Each order can be refunded once. After that, customers only move house."""
         chance = random.Random(1)
-        left = [(n, order) for n in (4, 5, 6, 9, 10, 11, 12) for order in (2, 5)]
+        left = [(n, order) for n in range(8, CUSTOMERS + 1) for order in (1, 5)] + [(4, 2), (9, 2)]
         chance.shuffle(left)
         for number in count():
             await asyncio.sleep(_TICKET_EVERY_S)

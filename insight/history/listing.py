@@ -135,6 +135,11 @@ def one_run(store: Store, name: str) -> Run:
     return found[0]
 
 
+def first_run_ms(store: Store) -> int | None:
+    query = "SELECT time_ms FROM runs WHERE time_ms NOT NULL AND NOT imported ORDER BY 1 LIMIT 1"
+    return next((time_ms for (time_ms,) in store.db.execute(query)), None)
+
+
 def period_start(time_ms: int, period_ms: int) -> int:
     return time_ms - (time_ms - _FIRST_MONDAY_MS) % period_ms
 
