@@ -77,8 +77,7 @@ class Indexer:
             try:
                 child.stdin.write(pickle.dumps(self._settings))  # argv would show its secrets
                 async for line in child.stdout:
-                    self._has_failed = False
-        self.advice = msgspec.json.decode(line, type=Advice)
+                    self.advice = msgspec.json.decode(line, type=Advice)
                     self._level_s, self._has_failed = time.monotonic(), False
             finally:
                 child.stdin.close()

@@ -1,9 +1,10 @@
 """Templates. All that passes through one is escaped, and its invisible characters are spelt out."""
 
 import json
-import os
 import time
 from datetime import UTC, datetime
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,8 @@ def _apart(value: object, other: object) -> str:
     """Two long texts may agree for pages, so each is shown from just before they differ."""
     if not (isinstance(value, str) and isinstance(other, str) and len(value) > _EXCERPT):
         return literal(value, _EXCERPT)
-    start = max(len(os.path.commonprefix([value, other])) - _EXCERPT // 4, 0)
+    alike = sum(1 for _ in takewhile(bool, map(eq, value, other)))
+    start = max(alike - _EXCERPT // 4, 0)
     end = start + _EXCERPT
     return "…" * bool(start) + value[start:end] + "…" * (end < len(value))
 
