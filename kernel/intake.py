@@ -10,17 +10,14 @@ from remit.schemas.model import Intent
 from remit.schemas.partitions import REJECTS, partition_of
 
 MAX_COMMAND_BYTES = 256 * 1024
+_TOO_LONG = f"a command may take {MAX_COMMAND_BYTES:,} bytes"
 
 
 def authenticate(
     record: Record, partitions: int, keyring: Keyring, control: Control, now_ms: int
 ) -> tuple[Command, Grant]:
     """A refusal from here goes on the reject chain, as no session can be held to it."""
-    require(
-        len(record.value) <= MAX_COMMAND_BYTES,
-        Refusal.OVERSIZED,
-        f"a command may take {MAX_COMMAND_BYTES:,} bytes",
-    )
+    require(len(record.value) <= MAX_COMMAND_BYTES, Refusal.OVERSIZED, _TOO_LONG)
     key_id = keyring.signer(Purpose.COMMAND, record.value, record.signature)
     by = control.grant(key_id, now_ms)
     command = decode(record.value, Command)

@@ -19,8 +19,9 @@ from remit.kernel.ports import Address
 from remit.kernel.rows import row_key
 from remit.kernel.state import Seen, Session
 from remit.policy.control import Control
+from remit.policy.grants import Grant
 from remit.schemas.codec import encode
-from remit.schemas.envelopes import Command, Record
+from remit.schemas.envelopes import Command, Order, Record
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.keys import DECIDER, Key, Purpose
 from remit.schemas.model import Intent
@@ -65,20 +66,25 @@ class Partition:
         self._workers: list[Key] = []
         self._must_nudge = True  # a halt may have ended while the partition had no owner
         self._nudges: deque[Address] = deque()
+        self._orders: list[Order] = []
         self._batch, self._now_ms, self._refreshed = Batch(), 0, False
 
     def turn(
         self, records: Iterable[Record], control: Control, clock_ms: int, *, timers: bool = True
     ) -> Batch:
-        self._batch, self._refreshed = Batch(), False
+        self._batch, self._orders, self._refreshed = Batch(), [], False
         self._now_ms = max(clock_ms, self._ledger.position.now_ms)
         self._obey(control)
         # Found first, while all is committed, but woken last: a report beats its own deadline.
         due = self._due() if timers else []
-        for record in records:
-            self._answer(record)
+        # Reading, deciding and signing orders each run over the whole batch, which keeps their
+        # code in the processor's caches.
+        read_under = self._control
+        for record, request in [(record, self._read(record)) for record in records]:
+            self._answer(record, request if self._control is read_under else None)
         for address in due:
             self._wake(address)
+        self._batch.orders = list(map(self._signed, self._orders))
         return self._batch
 
     @property
@@ -123,11 +129,21 @@ class Partition:
             by = self._control.grants[self._keyring.decider.id]
             self._rule(session, Request(command, intent, by), None)
 
-    def _answer(self, record: Record) -> None:
+    def _authenticate(self, record: Record) -> tuple[Command, Grant]:
+        return intake.authenticate(
+            record, self._partitions, self._keyring, self._control, self._now_ms
+        )
+
+    def _read(self, record: Record) -> Request | None:
         try:
-            command, by = intake.authenticate(
-                record, self._partitions, self._keyring, self._control, self._now_ms
-            )
+            command, by = self._authenticate(record)
+            return Request(command, intake.intent_of(command), by)
+        except RefusalError:
+            return None  # `_answer` meets the same refusal, in its turn
+
+    def _answer(self, record: Record, read: Request | None = None) -> None:
+        try:
+            command, by = (read.command, read.by) if read else self._authenticate(record)
         except RefusalError as why:
             if why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED) and self._catch_up():
                 self._answer(record)
@@ -143,7 +159,7 @@ class Partition:
             self._append(Answer(session, command, by.key_id, first, seen.sequence), record)
             return
         try:
-            intent = intake.intent_of(command)
+            intent = read.intent if read else intake.intent_of(command)
         except RefusalError as why:
             self._append(Answer(session, command, by.key_id, why), record)
             return
@@ -159,12 +175,7 @@ class Partition:
         answer.outgoing = draft.outgoing
         self._append(answer, asked)
 
-        namespace, key = self._keyring.namespace, session.name.encode()
-        for value in map(encode, draft.orders):
-            signatures = (worker.sign(Purpose.ORDER, namespace, value) for worker in self._workers)
-            self._batch.orders.append(
-                Record(self._ledger.number, key, value, b",".join(signatures))
-            )
+        self._orders += draft.orders
         for to, intent in draft.outgoing:
             self._send(to, intent, command.id)
 
@@ -211,6 +222,11 @@ class Partition:
     def _append(self, answer: Answer, asked: Record | None) -> None:
         decision = self._ledger.append(answer, asked, self._control, self._now_ms)
         self._batch.decisions.append(decision)
+
+    def _signed(self, order: Order) -> Record:
+        namespace, value = self._keyring.namespace, encode(order)
+        signatures = (worker.sign(Purpose.ORDER, namespace, value) for worker in self._workers)
+        return Record(self._ledger.number, order.session.encode(), value, b",".join(signatures))
 
     def _send(self, session: str, intent: Intent, cause: str) -> None:
         ledger, commands = self._ledger, self._batch.commands

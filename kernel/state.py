@@ -84,6 +84,8 @@ class Session:
         self._stored = stored
 
     def fork(self) -> "Session":
+        if not self.changes:
+            return Session(self.name, self._stored)
         return Session(self.name, lambda _, kind, key: self.row(kind, key))
 
     def row(self, kind: str, key: str) -> Row | None:

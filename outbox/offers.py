@@ -6,8 +6,9 @@ from remit.kernel.ports import Clock
 from remit.outbox.claims import Claims, Ticket
 from remit.schemas.partitions import Offer
 
-COUNT = 2048
-LIFE_MS = 1_000
+COUNT = 4096
+LIFE_MS = 2_000  # it must outlast its own wait in the queue, or a busy system would get busier
+_BUSY_MS, _RENEW_MS = 1_000, 500
 
 
 class Offering:
@@ -19,10 +20,10 @@ class Offering:
     def renewal(self, partition: int, version: str) -> Offer | None:
         """Called for each write. One that stands alone makes no offer: it would only lapse."""
         place, now_ms = (partition, version), self._clock()
-        is_busy = now_ms - self._last_seen_ms.get(place, -LIFE_MS) < LIFE_MS
+        is_busy = now_ms - self._last_seen_ms.get(place, -_BUSY_MS) < _BUSY_MS
         self._last_seen_ms[place] = now_ms
         last = self._open.get(place)
-        is_good = last and now_ms - last.made_ms < LIFE_MS / 2 and len(last.spent) < COUNT / 2
+        is_good = last and now_ms - last.made_ms < _RENEW_MS and len(last.spent) < COUNT / 2
         if is_good or not is_busy:
             return None
         ticket = self._open[place] = self._claims.make(partition, COUNT)

@@ -26,7 +26,8 @@ MAX_ROLES = 8  # finding the roles that a call needs tries their subsets
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*', re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
-_APPROVALS = {".": {"left": {"Var": "context"}, "attr": "approvals"}}
+_CONTEXT = {"Var": "context"}
+_APPROVALS = {".": {"left": _CONTEXT, "attr": "approvals"}}
 
 
 class Question(NamedTuple):
@@ -67,6 +68,7 @@ class Policy:
         self._rules = {number: _rule(number, body) for number, body in statements.items()}
         self.roles = tuple(sorted(set(_roles_in(statements))))
         require(len(self.roles) <= MAX_ROLES, Refusal.INVALID_POLICY, f"over {MAX_ROLES} roles")
+        self._reads = set(_context_in(statements))
         self._set = cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
         errors = cedarpy.validate_policies(self.source, manifest.cedar_schema()).errors
@@ -104,11 +106,18 @@ class Policy:
 
     def _ask(self, question: Question, approvals: tuple[str, ...]) -> tuple[bool, list[_Rule]]:
         kind, _, name = question.actor.partition(":")
+        context = question.context | {"approvals": approvals}
+        if None not in self._reads:  # loading the context is half of what Cedar takes
+            context = {
+                field: value
+                for field, value in context.items()
+                if field in self._reads or (value and isinstance(value, dict))  # it may not load
+            }
         request = {
             "principal": {"type": kind.title(), "id": name},
             "action": {"type": "Action", "id": question.tool.spec.name},
             "resource": {"type": "Session", "id": question.session},
-            "context": msgspec.json.encode(question.context | {"approvals": approvals}).decode(),
+            "context": msgspec.json.encode(context).decode(),
         }
         answer = cedarpy.is_authorized(request, self._set, self._entities)
         if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
@@ -169,6 +178,18 @@ def _require_shallow(rule: str) -> None:
 def _rule(number: str, body: Json) -> _Rule:
     notes = body.get("annotations", {})
     return _Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
+
+
+def _context_in(node: Json) -> Iterator[str | None]:
+    """The fields of the context that the policy names, and None if it uses it in any other way."""
+    match node:
+        case {"left": left, "attr": str(field)} if left == _CONTEXT:
+            yield field
+        case dict() if node == _CONTEXT:
+            yield None
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from _context_in(child)
 
 
 def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:

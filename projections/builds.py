@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
+import hiredis
 import msgspec
 from redis import Redis
 
@@ -159,9 +160,16 @@ def _target(ends: Mapping[int, int]) -> dict[Any, bytes]:
     return {layout.TARGET: msgspec.json.encode(ends)}
 
 
+class _Packer:
+    """redis-py would first look at each of a batch's thousands of arguments in Python."""
+
+    def pack(self, name: str | bytes, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*name.split(), *arguments))]
+
+
 @contextmanager
 def open_builds(settings: Settings) -> Iterator[Builds]:
-    with Redis.from_url(settings.redis_url, **layout.CONNECTION) as redis:
+    with Redis.from_url(settings.redis_url, command_packer=_Packer(), **layout.CONNECTION) as redis:
         try:
             yield Builds(settings, redis)
         except layout.UNREACHABLE as error:

@@ -26,7 +26,8 @@ Starts = Callable[[list[int]], Awaitable[dict[int, int]]]
 _faust_log = logging.getLogger("faust")  # or each subclass would chatter under Remit's name
 
 _FETCH_RECORDS = 2000
-_PACE_S = 0.05  # between fetches under load: fewer, larger batches cost much less
+# Between fetches under load. In a larger batch, more of a row's changes share one write.
+_PAUSE_EACH_S, _LEAST_PAUSE_S, _MOST_PAUSE_S = 0.002, 0.05, 0.4
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -50,7 +51,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         await asyncio.sleep(self.app.pause_s)
         fetched = await super()._fetch_records(consumer, active_partitions, timeout, _FETCH_RECORDS)
         count = sum(map(len, fetched.values()))
-        self.app.pause_s = _PACE_S if 0 < count < _FETCH_RECORDS else 0
+        pause_s = min(max(count * _PAUSE_EACH_S, _LEAST_PAUSE_S), _MOST_PAUSE_S)
+        self.app.pause_s = pause_s if 0 < count < _FETCH_RECORDS else 0
         ends = {each.partition: consumer.last_stable_offset(each) for each in consumer.assignment()}
         self.app.ends = {number: end for number, end in ends.items() if end is not None}
         return {where: [_bundled(messages)] for where, messages in fetched.items() if messages}

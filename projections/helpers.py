@@ -14,6 +14,7 @@ from remit.projections.builds import open_builds
 from remit.projections.feeder import catch_up
 from remit.projections.known import known
 from remit.projections.layout import Build
+from remit.streams.garbage import collect_rarely
 from remit.streams.settings import Settings
 
 OFFSETS_PER_PROCESS = 50_000  # fewer would not repay starting one
@@ -53,6 +54,7 @@ def helping(
 def _help(parent: int, settings: Settings, wanted: list[Build], ends: dict[int, int]) -> None:
     folds = known(None, settings.vault())
     fed = {build: folds[build.view, build.version] for build in wanted}
+    collect_rarely()
     with open_builds(settings) as builds:
         for _ in catch_up(builds, fed, ends):
             if os.getppid() != parent:

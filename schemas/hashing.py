@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgspec
@@ -18,11 +19,30 @@ _FIRST_WITH_EXPONENT = 1e21
 
 
 def canonical(value: Json) -> bytes:
-    _check(value, MAX_DEPTH)
     try:
+        if _is_plain(value, MAX_DEPTH):
+            return msgspec.json.encode(value, order="sorted")
+        _check(value, MAX_DEPTH)
         return rfc8785.dumps(value)
     except (rfc8785.CanonicalizationError, UnicodeError) as error:
         raise RefusalError(Refusal.BAD_PAYLOAD, _why(error)) from None
+
+
+def _is_plain(value: Json, depth: int) -> bool:
+    """With no floats, large numbers or keys beyond ASCII, sorted JSON is already canonical."""
+    kind = type(value)
+    if kind is dict:
+        members = value.values()
+        for key in value:
+            if type(key) is not str or not key.isascii():
+                return False
+    elif kind is list:
+        members = value
+    elif kind is int:
+        return bool(-MAX_INTEGER <= value <= MAX_INTEGER)
+    else:
+        return kind is str or kind is bool or value is None
+    return depth > 0 and all(type(each) is str or _is_plain(each, depth - 1) for each in members)
 
 
 def parse(data: bytes) -> Json:
@@ -68,6 +88,18 @@ def digest(purpose: str, *parts: str | bytes) -> bytes:
 
 def keyed(secret: bytes, purpose: str, *parts: str | bytes) -> bytes:
     return hmac.new(secret, _joined(purpose, parts), "sha256").digest()
+
+
+def signed_with(secret: bytes, purpose: str, namespace: str, data: bytes) -> bytes:
+    """The same as `keyed`, but faster. It remembers `secret`, so never give it an erasure key."""
+    mac = _begun(secret, purpose, namespace).copy()
+    mac.update(len(data).to_bytes(4) + data)
+    return mac.digest()
+
+
+@lru_cache(maxsize=4096)
+def _begun(secret: bytes, purpose: str, namespace: str) -> hmac.HMAC:
+    return hmac.new(secret, _joined(purpose, (namespace,)), "sha256")
 
 
 def sha256(stored: bytes) -> bytes:

@@ -11,7 +11,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
-from remit.schemas.hashing import keyed
+from remit.schemas.hashing import keyed, signed_with
 
 HEADER = "remit-signature"
 ALGORITHM = "hmac-sha256"
@@ -82,7 +82,7 @@ class Key:
         return f"{self.id}:{self.secret.hex()}"
 
     def sign(self, purpose: Purpose, namespace: str, data: bytes) -> bytes:
-        mac = keyed(self.secret, purpose, namespace, data)
+        mac = signed_with(self.secret, purpose, namespace, data)
         return f"{ALGORITHM} {self.id} {mac.hex()}".encode()
 
     def is_among(self, signatures: bytes | None, purpose: Purpose, ns: str, data: bytes) -> bool:
@@ -111,7 +111,7 @@ class Keyring:
     def signer(self, purpose: Purpose, data: bytes, signature: bytes | None) -> str:
         """The id of the key that signed `data`."""
         key_id, mac = read_signature(signature)
-        expected = keyed(self.key(key_id).secret, purpose, self.namespace, data)
+        expected = signed_with(self.key(key_id).secret, purpose, self.namespace, data)
         require(
             hmac.compare_digest(mac, expected),
             Refusal.BAD_SIGNATURE,

@@ -100,7 +100,7 @@ class KafkaPublisher:
                 sent = await self._producer.send(
                     topic, record.value, record.key, record.partition, headers=headers
                 )
-                return int((await asyncio.shield(sent)).offset)
+                return int((await sent).offset)
             except KafkaError as error:
                 if not error.retriable and "Timeout" not in type(error).__name__:
                     raise RemitError(f"Kafka refused a record for {topic}: {error}") from None

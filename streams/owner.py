@@ -21,6 +21,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.streams import clients, log, meter
 from remit.streams.follower import ControlFollower
+from remit.streams.pacing import Pace
 from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
 from remit.streams.snapshots import Snapshots
@@ -145,7 +146,10 @@ class Owner(threading.Thread):
 
         timers_by_s = time.monotonic() + _TIMERS_WAIT_AT_MOST_S
         records: list[Record] = []
+        pace = Pace()
         while not self.stopping.is_set() or (records and time.monotonic() < self._finish_by_s):
+            if len(records) < COMMANDS_PER_TURN:
+                time.sleep(pace.before_reading_s(time.monotonic()))
             wait_s = 0 if partition.has_nudges else (store.next_due_ms - wall_clock()) / 1000
             records = log.take(commands, min(max(wait_s, 0.001), _IDLE_S), COMMANDS_PER_TURN)
             # Reports that are already queued should be read before their deadlines are called.
@@ -157,12 +161,15 @@ class Owner(threading.Thread):
             control = shared.follower.fresh()
             with shared.deciding:
                 batch = partition.turn(records, control, wall_clock(), timers=timers)
-            began_s = time.monotonic()
-            offset = self._commit(producer, batch) if batch.decisions else store.log_offset
+            offset = store.log_offset
+            if batch.decisions:
+                time.sleep(pace.before_committing_s(time.monotonic()))
+                began_s, offset = time.monotonic(), self._commit(producer, batch)
+                pace.committed(len(batch.decisions), began_s, ended_s := time.monotonic())
+                if meter.installed:
+                    wait = (wall_clock() - records[0].appended_ms) / 1000 if records else None
+                    meter.installed.committed(len(batch.decisions), ended_s - began_s, wait)
             self.next_command = ledger.position.next_command
-            if meter.installed and batch.decisions:
-                wait = (wall_clock() - records[0].appended_ms) / 1000 if records else None
-                meter.installed.committed(len(batch.decisions), time.monotonic() - began_s, wait)
             with shared.deciding:
                 store.committed(ledger.position, offset, _size(batch.decisions))
             for record in batch.commands:

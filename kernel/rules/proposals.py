@@ -81,16 +81,12 @@ def _repeat(draft: Draft, command: Propose, op: Op, fingerprint: bytes) -> None:
 
 def _require_room(draft: Draft) -> None:
     head = draft.session.head
-    require(
-        head.operations < MAX_OPERATIONS and not notes.are_full(head),
-        Refusal.SESSION_FULL,
-        f"a session holds {MAX_OPERATIONS:,} operations and {notes.MAX_BYTES:,} bytes of notes",
-    )
-    require(
-        head.in_flight < MAX_IN_FLIGHT,
-        Refusal.TOO_MANY_IN_FLIGHT,
-        f"a session may have {MAX_IN_FLIGHT:,} open operations",
-    )
+    if head.operations >= MAX_OPERATIONS or notes.are_full(head):
+        most = f"{MAX_OPERATIONS:,} operations and {notes.MAX_BYTES:,} bytes of notes"
+        raise RefusalError(Refusal.SESSION_FULL, f"a session holds {most}")
+    if head.in_flight >= MAX_IN_FLIGHT:
+        most = f"{MAX_IN_FLIGHT:,} open operations"
+        raise RefusalError(Refusal.TOO_MANY_IN_FLIGHT, f"a session may have {most}")
 
 
 @answers(Withdraw)

@@ -5,6 +5,7 @@ from rich.progress import Progress
 from remit.cli.common import json_option, load_app
 from remit.cli.views import report
 from remit.projections import rebuild
+from remit.streams.garbage import collect_rarely
 from remit.streams.settings import Settings
 
 
@@ -33,6 +34,7 @@ def command(
     if (rollback or remove) and not views:
         raise click.UsageError("Name the views to roll back or remove.")
     settings, app = Settings.load(), load_app(app_name) if app_name else None
+    collect_rarely()
     console = Console(stderr=True)
     with Progress(console=console, disable=discard or remove or not console.is_terminal) as bar:
         task = bar.add_task("Folding the log", total=None)

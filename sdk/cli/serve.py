@@ -10,6 +10,7 @@ from remit.infra.logs import log_to_stderr
 from remit.infra.roles import ROLES, run_roles
 from remit.infra.spans import export_spans
 from remit.schemas.errors import RemitError
+from remit.streams.garbage import collect_rarely
 from remit.streams.settings import Settings
 
 
@@ -35,6 +36,7 @@ async def command(app: str, roles: tuple[str, ...]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     def ready() -> None:
+        collect_rarely()
         click.echo(f"ready: {', '.join(roles)}")
 
     try:

@@ -8,14 +8,14 @@ from remit.kernel.ledger import BrokenLedger
 from remit.kernel.rows import Op
 from remit.schemas.codec import decode
 from remit.schemas.control import Revoked
-from remit.schemas.envelopes import Command
+from remit.schemas.envelopes import Command, Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.intents import Propose
 from remit.schemas.keys import Purpose
-from remit.schemas.partitions import Snoozed
+from remit.schemas.partitions import Snoozed, Sync
 from remit.schemas.sending import signed
 from remit.schemas.tasks import RunStarted, StartRun
-from tests.kernel.scene import AGENT, NAMESPACE, START_MS, TASK, Scene, propose, value
+from tests.kernel.scene import ADMIN, AGENT, NAMESPACE, START_MS, TASK, Scene, propose, value
 from tests.kernel.steps import proposed, started
 
 START = StartRun(TASK)
@@ -78,6 +78,15 @@ def test_a_key_needs_a_live_grant():
     Scene().when(START, by="agent:stranger").then_refused("unknown_key")
     Scene().change(Revoked(f"{AGENT}:1")).when(START).then_refused("key_revoked")
     Scene().grant(AGENT, expires_ms=START_MS).when(START).then_refused("grant_expired")
+
+
+def test_a_revocation_read_in_mid_turn_binds_the_rest_of_the_batch():
+    scene = Scene()
+    before = scene.control
+    scene.change(Revoked(f"{AGENT}:1"))
+    records = [scene.record(Sync(scene.control.offset), ADMIN, "_partition/0"), scene.record(START)]
+    decisions = scene._partition.turn(records, before, scene.now_ms).decisions
+    assert [decode(each.value, Decision).refusal for each in decisions] == [None, "key_revoked"]
 
 
 def test_what_nobody_answers_for_goes_by_digest_on_the_reject_chain():

@@ -43,6 +43,22 @@ def test_a_rule_can_name_a_group():
     assert verdict(policy, groups=("money",)) == ("approved", "money")
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "context has repeats",
+        "context has args.cents",
+        'context["safety"] == "external"',
+        "(if true then context else context).repeats == 0",
+        "{all: context}.all.spent == 0",
+        "[context.cost].contains(0)",
+    ],
+)
+def test_a_rule_sees_the_context_however_it_names_it(condition):
+    policy = f'{ALLOW_ALL} @id("seen") forbid {REFUND} when {{ {condition} }};'
+    assert verdict(policy) == ("denied", "seen")
+
+
 def test_a_forbid_that_overflows_denies_although_cedar_would_allow():
     overflow = "when { 9223372036854775807 + context.cost > 0 }"
     policy = f"{ALLOW_ALL} forbid {ANY} {overflow};"
