@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench release-record chaos demo fuzz lint replay simulate test
+.PHONY: bench bench-idle bench-rebuild release-record chaos demo fuzz lint replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -17,6 +17,12 @@ test: | $(UV)
 # PEERBENCH names the folder with the peers' workers. Options go in BENCH.
 bench: | $(UV)
 	$(RUN) python -m benchmarks.peers $(BENCH)
+
+bench-rebuild: | $(UV)
+	$(RUN) python -m benchmarks.rebuild $(BENCH)
+
+bench-idle: | $(UV)
+	$(RUN) python -m benchmarks.idle $(BENCH)
 
 # Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
 chaos: | $(UV)

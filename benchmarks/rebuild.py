@@ -1,6 +1,4 @@
-"""How fast `remit rebuild` folds the log into Redis, in how much memory, and how fast pages are.
-
-    uv run python -m benchmarks.rebuild --events 1000000
+"""`make bench-rebuild`: how fast `remit rebuild` folds a growing log into Redis, beside a peer.
 
 It starts its own Kafka and Redis, and times the whole command, start-up included.
 """
@@ -14,55 +12,71 @@ import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL
 
 import click
 import psutil
 from redis import Redis
 
+from benchmarks.peers.meter import Failed, family
+from benchmarks.peers.others import Peerbench, peerbench_option, work_option
+from benchmarks.peers.report import spread, table
 from benchmarks.synthetic_log import Scribe, begin
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
-from remit.kernel.app import App
 from remit.projections.queries import Views
 from remit.streams import clients, topics
 from remit.streams.settings import Settings
 
-app = App("bench", policy="unused.cedar")
+WRITES = 5  # in each session
 
 
-def fill(settings: Settings, events: int, writes: int) -> tuple[int, int]:
-    """Write at least so many events, and give the number of events and of decisions."""
+def growing(settings, sizes):
+    """Write the log up to each size in turn, and give its number of events and of decisions."""
     topics.create(settings)
     producer = clients.producer(settings, f"{settings.namespace}.bench")
     producer.init_transactions()
     scribes = [Scribe(number) for number in range(settings.partitions)]
-    streams = [scribe.traffic(writes) for scribe in scribes]
-    while sum(scribe.events for scribe in scribes) < events:
-        begin(producer, settings, (record for each in streams for record in islice(each, 200)))
-        producer.commit_transaction()
-    return sum(scribe.events for scribe in scribes), sum(scribe.index for scribe in scribes)
+    streams = [scribe.traffic(WRITES) for scribe in scribes]
+    for size in sizes:
+        while sum(scribe.events for scribe in scribes) < size:
+            begin(producer, settings, (record for each in streams for record in islice(each, 200)))
+            producer.commit_transaction()
+        yield sum(scribe.events for scribe in scribes), sum(scribe.index for scribe in scribes)
 
 
-def remit_process(settings: Settings, *arguments: str, stdout: int | None = None) -> psutil.Popen:
+def timed_rebuild(settings, decisions):
+    """From an empty Redis: seconds, CPU seconds, and MB in the largest process and in Redis."""
     names = ("kafka", "redis", "namespace", "home")
-    env = os.environ | {f"REMIT_{name.upper()}": str(getattr(settings, name)) for name in names}
-    return psutil.Popen([sys.executable, "-m", "remit", *arguments], env=env, stdout=stdout)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
+    env |= {f"REMIT_{name.upper()}": str(getattr(settings, name)) for name in names}
+    with Redis.from_url(settings.redis_url) as redis:
+        redis.flushall()
+        began, before, peak = time.monotonic(), os.times(), 0
+        command = [sys.executable, "-m", "remit", "rebuild"]
+        with psutil.Popen(command, env=env, stdout=DEVNULL) as child:
+            while not psutil.wait_procs([child], 0.25)[0]:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max([peak, *(each.memory_info().rss for each in family(child.pid))])
+        took_s, cpu_s = time.monotonic() - began, sum(os.times()[2:4]) - sum(before[2:4])
+        if child.returncode or asyncio.run(folded(settings)) != {decisions}:
+            raise click.ClickException("The rebuild did not fold every decision into every view.")
+        return took_s, cpu_s, peak >> 20, redis.info()["used_memory"] >> 20
 
 
-def timed_rebuild(settings: Settings) -> tuple[float, float, int]:
-    """Seconds on the clock and on the CPU, and the peak memory of its largest process in MB."""
-    began, before, peak = time.monotonic(), os.times(), 0
-    with remit_process(settings, "rebuild") as child:
-        while child.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, *(p.memory_info().rss for p in (child, *child.children())))
-            time.sleep(0.1)
-    assert child.returncode == 0
-    return time.monotonic() - began, sum(os.times()[2:4]) - sum(before[2:4]), peak >> 20
+async def folded(settings):
+    async with Views(settings) as views:
+        return {view.active.decisions for view in await views.status()}
 
 
-async def time_pages(settings: Settings) -> None:
+def row(events, runs):
+    took_s, cpu_s, peak_mb, redis_mb = zip(*runs, strict=True)
+    rates = spread([events / each for each in took_s], 0)
+    cpu_us = f"{1e6 * statistics.median(cpu_s) / events:.0f}"
+    return [f"{events:,}", spread(took_s, 1), rates, cpu_us, max(peak_mb), max(redis_mb)]
+
+
+async def time_pages(settings):
     async with Views(settings) as views:
         print(f"{(await views.sessions()).total:,} sessions, {(await views.inbox()).total:,} held")
         for name, ask in {
@@ -79,63 +93,35 @@ async def time_pages(settings: Settings) -> None:
             print(f"page of {name}: median {statistics.median(times_ms):.1f} ms")
 
 
-def watch_projector(settings: Settings, per_s: int = 4000, for_s: int = 10) -> None:
-    """A projector's share of a core and its memory, when idle and under a steady load."""
-    topics.create(settings)
-    producer = clients.producer(settings, f"{settings.namespace}.bench")
-    producer.init_transactions()
-    streams = [Scribe(number).traffic(5) for number in range(settings.partitions)]
-    records = [next(streams[n % len(streams)]) for n in range(per_s * for_s)]
-    serve = ["serve", "benchmarks.rebuild:app", "--role", "projector"]
-    with remit_process(settings, *serve, stdout=PIPE) as child:
-        try:
-            child.stdout.readline()
-            time.sleep(2)
-            child.cpu_percent()
-            time.sleep(5)
-            idle, began = child.cpu_percent(), time.monotonic()
-            sent = 0
-            while sent < len(records):
-                time.sleep(0.01)
-                due = int((time.monotonic() - began) * per_s)
-                begin(producer, settings, records[sent:due])
-                producer.commit_transaction()
-                sent = due
-            written = time.monotonic()
-            asyncio.run(caught_up(settings))
-            print(f"projector: {idle:.1f}% of a core idle, {child.cpu_percent():.0f}% at ", end="")
-            print(f"{per_s * for_s / (written - began):,.0f} decisions/s, ", end="")
-            print(f"level {time.monotonic() - written:.2f} s after the last, ", end="")
-            print(f"{child.memory_info().rss >> 20} MB")
-        finally:
-            child.terminate()
-
-
-async def caught_up(settings: Settings) -> None:
-    async with Views(settings) as views:
-        await views.catch_up()
+def peer(peerbench, work):
+    try:
+        if not peerbench:
+            raise Failed("PEERBENCH is not set")
+        rates = Peerbench(peerbench.resolve(), work.resolve()).rebuild_rates()
+    except Failed as why:
+        return f"eventsourcing is absent: {why}"
+    return f"eventsourcing, into PostgreSQL: {spread(rates, 0)} events a second"
 
 
 @click.command()
-@click.option("--events", default=1_000_000)
-@click.option("--writes", default=5, help="In each session.")
-def main(events: int, writes: int) -> None:
+@peerbench_option
+@work_option
+@click.option("--events", default=1_000_000, help="It also stops at a quarter and at half.")
+@click.option("--rounds", default=3)
+def main(peerbench, work, events, rounds):
+    rows = [["Events", "Seconds", "Events a second", "CPU µs an event", "Process, MB", "Redis, MB"]]
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalKafka(Path(folder, "kafka")) as kafka,
         LocalRedis(Path(folder, "redis")) as redis,
     ):
         settings = Settings(kafka=kafka.bootstrap, redis=redis.url, home=Path(folder))
-        events, decisions = fill(settings, events, writes)
-        clock_s, cpu_s, peak_mb = timed_rebuild(settings)
-        with Redis.from_url(redis.url) as server:
-            used = server.info()
-        redis_s = used["used_cpu_user"] + used["used_cpu_sys"]
-        print(f"{events:,} events in {decisions:,} decisions: {events / clock_s:,.0f} events/s")
-        print(f"{clock_s:.1f} s; CPU {cpu_s:.1f} s, and Redis's {redis_s:.1f} s")
-        print(f"largest process {peak_mb} MB; Redis holds {used['used_memory'] >> 20} MB")
+        for size, decisions in growing(settings, (events // 4, events // 2, events)):
+            click.echo(f"rebuilding {size:,} events", err=True)
+            rows.append(row(size, [timed_rebuild(settings, decisions) for _ in range(rounds)]))
+        print("", *table(rows), "", sep="\n")
         asyncio.run(time_pages(settings))
-        watch_projector(settings.model_copy(update={"namespace": "live"}))
+    print(peer(peerbench, work))
 
 
 if __name__ == "__main__":

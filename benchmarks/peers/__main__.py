@@ -11,13 +11,20 @@ from pathlib import Path
 import click
 
 from benchmarks.peers import report
-from benchmarks.peers.meter import Failed
-from benchmarks.peers.others import PEERS, Peer, Peerbench, is_confined, loopback_only
+from benchmarks.peers.meter import Failed, fsync_ms
+from benchmarks.peers.others import (
+    PEERS,
+    Peer,
+    Peerbench,
+    is_confined,
+    loopback_only,
+    peerbench_option,
+    work_option,
+)
 from benchmarks.peers.own import receiver_running, remit_running
 from remit.infra.jars import kafka_jars
 from remit.infra.redis import LocalRedis
 
-_WORK = Path("/var/tmp/remit-bench")  # PostgreSQL's own user must reach it
 _LATENCY_S = 2
 _HALF_LOAD_S = 3
 _WARM_UP_S = 8  # a JVM compiles as it goes
@@ -78,10 +85,10 @@ def prepare(bench):
 
 
 @click.command()
-@click.option("--peerbench", envvar="PEERBENCH", type=click.Path(True, False, path_type=Path))
-@click.option("--work", envvar="PEERBENCH_WORK", type=Path, default=_WORK, help="On a real disk.")
+@peerbench_option
+@work_option
 @click.option("--rounds", default=3)
-@click.option("--seconds", default=6.0, help="Of each run at full load.")
+@click.option("--seconds", default=8.0, help="Of each run at full load.")
 @click.option("--out", type=Path, default=Path("build/bench"))
 def main(peerbench, work, rounds, seconds, out):
     bench = peerbench and Peerbench(peerbench.resolve(), work.resolve())
@@ -100,7 +107,8 @@ def main(peerbench, work, rounds, seconds, out):
             measured = take_turns(systems, rounds, seconds)
         except Failed as why:
             raise click.ClickException(f"A run gave no figure: {why}") from None
-    results = {"cores": os.cpu_count(), "seconds": seconds, "systems": measured, "absent": absent}
+    machine = {"cores": os.cpu_count(), "fsync_ms": fsync_ms(work)}
+    results = machine | {"seconds": seconds, "systems": measured, "absent": absent}
     (out / "results.json").write_text(json.dumps(results, indent=1))
     (out / "results.md").write_text(tables := report.tables(results))
     report.plot(results, out / "results.png")

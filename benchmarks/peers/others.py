@@ -1,5 +1,6 @@
 """The peers, run by peerbench's own scripts from a folder that holds their packages and data."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,11 +8,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
+
 from benchmarks.peers.meter import Failed, measured
 
 NAMESPACE = "peerbench"  # the only one in which its scripts start Restate
 _RESTATE = "@restatedev/restate-server@1.8.1"
 _PROCESSES = 2
+_WORK = Path("/var/tmp/remit-bench")  # PostgreSQL's own user must reach it
+
+peerbench_option = click.option(
+    "--peerbench", envvar="PEERBENCH", type=click.Path(True, False, path_type=Path)
+)
+work_option = click.option(
+    "--work", envvar="PEERBENCH_WORK", type=Path, default=_WORK, help="On a real disk."
+)
 
 
 def attempt(*command, **options):
@@ -54,6 +65,14 @@ class Peerbench:
             yield int((self.work / record).read_text().split()[0])
         finally:
             subprocess.run([script, "stop", server], env=env, capture_output=True, check=False)
+
+    def rebuild_rates(self):
+        """Events a second, as `eventsourcing` rebuilds a view in PostgreSQL, in batches."""
+        self.install()
+        with self.serving("postgres"):
+            script = self.source / "rebuild_eventsourcing.py"
+            rows = map(json.loads, attempt(self.python, script, "postgres").splitlines())
+        return [row["events_per_s"] for row in rows if row["view"] == "postgres, 1000 per commit"]
 
 
 def is_confined():

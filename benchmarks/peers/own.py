@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.peers.app import app
 from benchmarks.peers.meter import measured
-from benchmarks.rebuild import caught_up
 from remit.infra.dev import Dev
 from remit.infra.process import Child
+from remit.projections.queries import Views
 
 ROOT = Path(__file__).parents[2]
 LANES = 512
@@ -48,6 +48,11 @@ class Remit:
         env = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
         env["REMIT_HOME"] = str(self._dev.home)
         return measured(command, seconds, servers, cwd=ROOT, env=env)
+
+
+async def caught_up(settings):
+    async with Views(settings) as views:
+        await views.catch_up()
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from statistics import median
 
 from matplotlib.figure import Figure
 
+from remit.infra.roles import ROLES
+
 _OWN, _OTHER = "#1f5fa8", "#9aa3ad"
 
 
@@ -12,13 +14,13 @@ def tables(results):
     speed = [
         ["", "Survives", "In flight", "Writes a second", "One write when idle, ms"],
         *(
-            [s["name"], s["survives"], s["in_flight"], _spread(_rates(s), 0), _spread(_idle(s), 1)]
+            [s["name"], s["survives"], s["in_flight"], spread(_rates(s), 0), spread(_idle(s), 1)]
             for s in systems
         ),
         *([name, f"absent: {why}", "", "", ""] for name, why in results["absent"].items()),
     ]
     cost = [["", "CPU ms a write", "Memory, MB", "Of which (CPU ms, MB)"], *map(_cost, systems)]
-    lines = [*_table(speed), "", *_table(cost), "", *_ratios(systems), *_half_load(systems)]
+    lines = [*table(speed), "", *table(cost), "", *_ratios(systems), *_half_load(systems)]
     return "\n".join(lines) + "\n"
 
 
@@ -34,7 +36,7 @@ def _idle(system):
     return _figures(system, "idle", "call_p50_ms")
 
 
-def _spread(values, digits):
+def spread(values, digits):
     middle, least, most = (f"{pick(values):,.{digits}f}" for pick in (median, min, max))
     return f"{middle} ({least} to {most})"
 
@@ -66,11 +68,19 @@ def _ratios(systems):
 def _half_load(systems):
     for system in systems:
         if "half" in system["runs"][0]:
-            p50, p99 = (_spread(_figures(system, "half", f"call_p{n}_ms"), 0) for n in (50, 99))
+            p50, p99 = (spread(_figures(system, "half", f"call_p{n}_ms"), 0) for n in (50, 99))
             yield f"- {system['name']} at half its peak: median {p50} ms, 99th percentile {p99} ms."
+            level = spread(_figures(system, "peak", "views_level_after_s"), 1)
+            largest = max(
+                used["largest_process_mb"]
+                for parts in _figures(system, "peak", "parts")
+                for part, used in parts.items()
+                if part in ROLES
+            )
+            yield f"  At its peak, largest role {largest} MB; views level {level} s after the end."
 
 
-def _table(rows):
+def table(rows):
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
         cells = (str(cell).ljust(width) for cell, width in zip(row, widths, strict=True))
