@@ -26,6 +26,7 @@ from remit.schemas.intents import Propose
 from remit.schemas.keys import WORKER, Keyring, name_of
 from remit.schemas.payloads import wrap
 from remit.schemas.sending import command_for, signed, signed_change
+from remit.schemas.stops import Rebuffed
 from remit.schemas.vault import Vault
 
 START_MS = 1_800_000_000_000
@@ -96,7 +97,9 @@ class Then:
         return self
 
     def then_refused(self, code):
-        assert (self.refusals, self.events) == ([code], []), (self.refusals, self.events)
+        """And nothing happened, except that the refusal may be counted towards a loop."""
+        events = [event for event in self.events if type(event) is not Rebuffed]
+        assert (self.refusals, events) == ([code], []), (self.refusals, self.events)
         return self
 
     def ordering(self, *kinds):

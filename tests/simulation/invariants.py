@@ -92,7 +92,8 @@ def every_command_is_answered_once(commands, decisions):
     assert max(obeyed.values(), default=1) == 1, f"obeyed twice: {obeyed.most_common(1)}"
     for each in decisions:
         assert each.refusal != "internal_error", f"a rule raised: {each}"
-        assert each.outcome == "accepted" or not each.events, f"a refusal had events: {each}"
+        did = {event.type for event in each.events} - {"remit.Rebuffed"}  # it only counts refusals
+        assert each.outcome == "accepted" or not did, f"a refusal had events: {each}"
     for field in ("now_ms", "control_offset"):
         values = [getattr(each, field) for each in decisions]
         assert values == sorted(values), f"{field} went back"
