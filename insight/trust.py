@@ -7,6 +7,7 @@ Bad input raises `RemitError`, with a message that is fit to show.
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
@@ -141,7 +142,9 @@ class Trust:
             names = store.governed_sessions()
             chosen = ((name, store.decisions(name)) for name in names[:sessions])
             older = len(names[sessions:])
-            return what_if(candidate, tools, chosen, controls, self.history.vault, older)
+            report = what_if(candidate, tools, chosen, controls, self.history.vault, older)
+            (imported,) = store.db.execute("SELECT count(*) FROM runs WHERE imported").fetchone()
+            return replace(report, imported_runs=imported)
 
     def shadows(self, *, sessions: int = WHATIF_SESSIONS) -> Shadows:
         """What the staged policy and agents in shadow would have done in the newest sessions."""

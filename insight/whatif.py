@@ -71,6 +71,8 @@ class WhatIf:
     unreadable_sessions: int
     older_sessions: int
     """Left out, since they are past the limit."""
+    imported_runs: int = 0
+    """Left out, since no policy judged them and they have no facts."""
     algorithm: str = ALGORITHM
     caveat: str = EVIDENCE_NOT_CAUSE
 

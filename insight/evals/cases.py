@@ -1,5 +1,6 @@
 """One task's rules, and the file that holds a set of them, one a line, for people to edit."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,11 +23,20 @@ class Expected(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     tool: str
     arguments: dict[str, Any] = {}
 
-    def fits(self, step: Step) -> bool:
-        given = step.arguments
-        return step.tool == self.tool and all(
-            name in given and given[name] == value for name, value in self.arguments.items()
-        )
+    def fault(self, done: list[Step]) -> str | None:
+        """How the nearest of these calls falls short."""
+        misses = [self._misses(step.arguments) for step in done if step.tool == self.tool]
+        if not misses:
+            return f"it did not call {self.tool}"
+        nearest = min(misses, key=len)
+        return f"it called {self.tool} with {'; '.join(nearest)}" if nearest else None
+
+    def _misses(self, given: dict[str, Any]) -> list[str]:
+        return [
+            f"{name} {_json(given[name]) if name in given else 'missing'}, not {_json(value)}"
+            for name, value in self.arguments.items()
+            if name not in given or given[name] != value
+        ]
 
 
 # A misspelt rule would check nothing, and look as if it had.
@@ -53,10 +63,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
         done = made(run)
         if self.outcome not in (None, run.outcome):
             yield f"its outcome is {run.outcome}, not {self.outcome}"
-        for call in self.calls:
-            if not any(map(call.fits, done)):
-                arguments = msgspec.json.encode(call.arguments).decode() if call.arguments else ""
-                yield f"it did not call {call.tool} {arguments}".strip()
+        yield from filter(None, (call.fault(done) for call in self.calls))
         counts = Counter(step.tool for step in done)
         figures = [(f"calls of {tool}", counts[tool], most) for tool, most in self.at_most.items()]
         for what, found, most in (
@@ -68,7 +75,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
             if most is not None and (found is None or found > most):
                 yield f"{what}: {'unknown' if found is None else found}, against {most} at most"
         for words in self.says:
-            if words.casefold() not in (run.answer or "").casefold():
+            if composed(words).casefold() not in composed(run.answer or "").casefold():
                 yield f"its answer lacks {words!r}"
 
 
@@ -84,7 +91,16 @@ def denied(run: Run) -> int:
 def trait(run: Run, name: str) -> str:
     """What a case may match on: `task`, `goal`, `agent` or a label."""
     own = {"task": run.task, "goal": run.goal, "agent": run.agent}
-    return own.get(name) or run.labels.get(name, "")
+    return composed(own.get(name) or run.labels.get(name, ""))
+
+
+def composed(text: str) -> str:
+    """Some editors save an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def read_cases(path: Path) -> list[Case]:

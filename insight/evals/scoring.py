@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from remit.insight.evals.cases import Case, trait
+from remit.insight.evals.cases import Case, composed, trait
 from remit.insight.runs import EVIDENCE_NOT_CAUSE, Run
 
 ALGORITHM = "eval/1"
@@ -56,7 +56,10 @@ def evaluate(
     for names in {tuple(case.match) for case in cases}:
         for run in sorted(runs, key=lambda run: run.id):
             filed[tuple((name, trait(run, name)) for name in names)].append(run)
-    scored = tuple(_scored(case, filed[tuple(case.match.items())], judge) for case in cases)
+    scored = tuple(
+        _scored(case, filed[tuple((k, composed(v)) for k, v in case.match.items())], judge)
+        for case in cases
+    )
     baseline, score = fmean(it.baseline for it in scored), fmean(it.score for it in scored)
     matched = {marked.run for it in scored for marked in it.runs}
     return Evaluation(

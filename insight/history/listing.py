@@ -122,6 +122,23 @@ def listed(store: Store, cohort: Cohort, limit: int, skip: int) -> list[Listed]:
     ]
 
 
+def choices_for(store: Store, cohort: Cohort) -> str:
+    """What its terms could be, for a cohort that is empty."""
+
+    def some(column: str, source: str, *values: str) -> str:
+        query = f"SELECT {column} FROM {source} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 12"
+        return ", ".join(sorted(it for (it,) in store.db.execute(query, values) if it))
+
+    labels, hints = "runs, json_each(labels)", []
+    for name in sorted(cohort.terms.keys() - {"imported"}):
+        if name in _COLUMNS:
+            known = some(_COLUMNS[name], "runs")
+        elif not (known := some("value", f"{labels} WHERE key = ?", name)):
+            return f"Labels: {some('key', labels) or 'none'}."
+        hints.append(f"The {name} may be: {known or 'nothing yet'}.")
+    return " ".join(hints)
+
+
 def one_run(store: Store, name: str) -> Run:
     found = store.runs("WHERE id = ?1 OR name = ?1 LIMIT 6", [name])
     if not found and len(name) >= 6:

@@ -104,5 +104,7 @@ def _tighten(cut: list[Condition], kept: list[Case]) -> list[Condition]:
     conditions = []
     for path, values in quantities.items():
         floor = min(values) if path in from_below else min(type(values[0])(0), *values)
-        conditions += [Condition(path, ">=", (floor,)), Condition(path, "<=", (max(values),))]
+        top = max(values)
+        bounds = [Condition(path, ">=", (floor,)), Condition(path, "<=", (top,))]
+        conditions += [Condition(path, "in", (top,))] if floor == top else bounds
     return conditions + [Condition(path, "in", tuple(values)) for path, values in choices.items()]

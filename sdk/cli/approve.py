@@ -7,12 +7,14 @@ import click
 from remit.cli import finding
 from remit.cli.cards import print_card, report_answer
 from remit.cli.common import as_option, asynchronous, json_option
+from remit.cli.inbox import add_precedents
 from remit.cli.layout import literal, say
 from remit.cli.timeline import SHORT_KEY
 from remit.policy.edits import is_text, json_or_text
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.hashing import Json
 from remit.streams.client import connect
+from remit.streams.settings import Settings
 
 
 @click.command("approve")
@@ -44,7 +46,7 @@ async def command(
             tool = (await client.governor.control()).versions[op.tool_version]
             args = _edited(shown["args"], tool.schema.get("properties", {}), edits)
         if binding is None:
-            _confirm(shown, args, as_json)
+            _confirm(shown, args, as_json, views.settings)
         else:
             require(binding.strip() == op.binding, Refusal.CHANGED_SINCE_SHOWN)
         await client.human(human).approve(op.session, op.key, op.binding, role=role, args=args)
@@ -65,14 +67,15 @@ def _edited(args: Json, properties: Json, edits: Sequence[str]) -> Json:
     return edited
 
 
-def _confirm(shown: Json, args: Json, as_json: bool) -> None:
+def _confirm(shown: Json, args: Json, as_json: bool, settings: Settings) -> None:
     if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         key = shown["key"][:SHORT_KEY]
         raise RemitError(
             "Nothing was approved: with no terminal to ask on, it needs the binding of what you "
             f"saw.\nRead it with `remit show {key}`, then repeat this with --binding BINDING."
         )
-    print_card(shown, with_next_step=False)
+    add_precedents([shown], settings)
+    print_card(shown, with_next_step=False, precedents=shown.get("precedents"))
     for name, value in (args or {}).items():
         if name not in shown["args"] or literal(value) != literal(shown["args"][name]):
             say(

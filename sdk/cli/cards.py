@@ -39,7 +39,8 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
 
 def _precedents(found: Json) -> str:
     nearest = (
-        f" Nearest: {call['key'][:SHORT_KEY]} {pairs(call['args'], 40)} was {call['verdict']}."
+        f" Nearest: {call['key'][:SHORT_KEY]}, {call['verdict']} with "
+        f"{pairs(call['facts'] | call['args'], 40)}. This is evidence, not cause."
         for call in found["calls"][:1]
     )
     return f"{found['summary']}{''.join(nearest)}"

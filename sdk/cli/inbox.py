@@ -28,7 +28,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
     for item in items:
         item["precedents"] = None
     if pending := [it for it in items if (it["operation"] or {}).get("status") == "pending"]:
-        await asyncio.to_thread(_add_precedents, pending, views.settings)
+        await asyncio.to_thread(add_precedents, pending, views.settings)
     if as_json:
         print_json({"items": items, "next": page.next, "total": page.total})
         return
@@ -50,7 +50,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
         say(f"{page.total:,} waiting." if page.total else "Nothing waits for a human.")
 
 
-def _add_precedents(items: list[Json], settings: Settings) -> None:
+def add_precedents(items: list[Json], settings: Settings) -> None:
     """They only advise, so neither a long log nor a broken index keeps a human from the inbox."""
     from remit.insight.trust import Trust
 

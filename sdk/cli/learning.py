@@ -9,6 +9,7 @@ import msgspec
 
 from remit.cli.common import print_json
 from remit.cli.layout import say
+from remit.insight.history.listing import choices_for
 from remit.insight.runs import Run
 from remit.insight.traces import BadLine, read_runs
 from remit.insight.trust import FOLDER, Cohort, Trust
@@ -60,11 +61,10 @@ class Sources:
             return [self.trust.run(source)]
         if _is_file(source):
             return list(_runs_in(Path(source)))
-        if found := self.trust.cohort(Cohort.parse(source), limit=_MOST_RUNS):
+        if found := self.trust.cohort(cohort := Cohort.parse(source), limit=_MOST_RUNS):
             return found
-        known = {f"{k}={v}" for run in self.trust.runs() for k, v in run.labels.items()}
-        labels = ", ".join(sorted(known)[:12]) or "none"
-        raise RemitError(f"No run has {source}. Labels of the newest runs: {labels}.")
+        with self.trust.store() as store:
+            raise RemitError(f"No run has {source}. {choices_for(store, cohort)}".strip())
 
 
 def _is_file(source: str) -> bool:

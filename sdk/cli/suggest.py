@@ -107,8 +107,7 @@ def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_js
 
 def _print_advice(advice: Advice, least: int) -> None:
     for it in advice.withdrawals:
-        runs = ", ".join(run[:8] for run in it.runs[:3])
-        say(f"Take back {it.rule}: {it.reason}. See runs {runs}.")
+        say(f"Take back {it.rule}: {it.reason}. See runs {_some(it.runs)}.")
         click.echo(printable(f"  remit suggest withdraw {quote(it.rule)} POLICY") + "\n")
     earned = count(len(advice.suggestions), "rule") if advice.suggestions else "no rule"
     say(f"Humans have answered {count(advice.answered, 'call')}, which earns {earned}.")
@@ -131,10 +130,14 @@ def _print_suggestion(it: Suggestion, options: str) -> None:
     say(
         f"It spares {test.let_through:,} of {test.supervised:,} past approvals asked for, and "
         f"humans objected to {test.objectionable or 'none'} of those. With 95% confidence, its "
-        f"error is at most {test.error_bound:.1%}.",
+        f"error is at most {test.error_bound:.1%}. See runs {_some(test.runs)}.",
         lead="  ",
     )
     click.echo(printable(f"  remit suggest adopt {it.id} POLICY{options}"))
+
+
+def _some(runs: tuple[str, ...]) -> str:
+    return ", ".join(run[:8] for run in runs[:3])
 
 
 def _print_standings(standings: list[Standing]) -> None:

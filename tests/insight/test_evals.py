@@ -29,7 +29,8 @@ def faults(judge=None, **changes):
         ({"steps": (REFUND, LOOK, LOOK), "answer": "Done."}, []),
         ({"steps": (replace(REFUND, status="withheld"),)}, []),
         ({"outcome": "unknown"}, ["its outcome is unknown, not success"]),
-        ({"steps": (TOO_MUCH,)}, ['it did not call refund {"order_id":"A1","cents":4200}']),
+        ({"steps": (TOO_MUCH,)}, ["it called refund with cents 9900, not 4200"]),
+        ({"steps": (LOOK,)}, ["it did not call refund"]),
         ({"steps": (REFUND, REFUND)}, ["calls of refund: 2, against 1 at most"]),
         ({"steps": (REFUND, EMAIL)}, ["calls of email: 1, against 0 at most"]),
         ({"steps": (REFUND, Step("x", status="denied"))}, ["denied calls: 1, against 0 at most"]),
@@ -62,6 +63,11 @@ def test_rules_that_people_add_are_kept():
         "cost: unknown, against 5 at most",
         "its answer lacks 'sorry'",
     ]
+
+
+def test_an_accent_matches_however_it_was_saved():
+    case = Case({"goal": "cafe\u0301"}, says=("cre\u0300me",))
+    assert evaluate([case], [Run("r", goal="caf\u00e9", answer="Cr\u00e8me")]).score == 1
 
 
 def test_recorded_runs_pass_their_own_set_and_a_weaker_model_drops():

@@ -92,7 +92,9 @@ async def test_an_import_names_a_bad_line_fires_no_effect_and_adds_nothing_twice
     proposed = await office.remit("predict", "--tool", "refund", "--args", '{"order_id": "A1"}')
     assert "entities order_id=A1 100%" in proposed
     assert (await office.remit("predict", "--tool", "launch")).startswith("No precedents")
-    assert "model=a" in await office.remit("drift", "model=a", "model=z", code=1)
+    assert "model may be: a." in await office.remit("drift", "model=a", "model=z", code=1)
+    assert "Labels: model." in await office.remit("drift", "model=a", "modle=a", code=1)
+    assert "no policy judged them: 2" in await office.remit("whatif", office.policy)
 
 
 async def test_a_policy_is_tried_on_history_then_in_shadow_then_everywhere(office):
@@ -122,7 +124,10 @@ async def test_approvals_earn_a_rule_that_a_human_adopts_and_takes_back(office):
         await office.refund(f"t{cents}", cents, approve=True)
     await office.refund("waiting", 6_150)
     async with serving(app, office.client.settings, "projector"):
-        assert "history The 3 nearest calls: 3 approved. Nearest:" in await office.remit("inbox")
+        assert "history The 3 nearest calls: 3 approved. Nearest:" in (
+            inbox := await office.remit("inbox")
+        )
+        assert "approved with cents=6200" in inbox
 
     few = ("--min-approvals", 3)
     [rule] = (await office.remit("suggest", *few, "--json"))["suggestions"]
@@ -202,6 +207,6 @@ async def test_files_are_compared_and_scored_with_no_cluster_and_an_exit_code_fo
     cases = tmp_path / "set.jsonl"
     assert "1 case from 12 runs" in await run("eval", "record", cases, good, "--writes", "ref*")
     assert (await run("eval", "score", cases, good, "--json"))["score"] == 1
-    assert "it did not call refund" in await run("eval", "score", cases, bad, code=3)
+    assert "refund with cents 999, not 100" in await run("eval", "score", cases, bad, code=3)
     assert "No such file" in await run("eval", "score", cases, tmp_path / "gone.jsonl", code=1)
     assert ":3: " in await run("drift", good, saved(bad, trace("b"), "{oops"), code=1)
