@@ -8,11 +8,9 @@ from dataclasses import replace
 from pydantic_ai import ModelMessage, ModelResponse, ToolCallPart, ToolDefinition
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
-from remit.agents.questions import BYTES_PER_TOKEN, Prices, Question, tokens_in
+from remit.agents.questions import Question, tokens_in
 from remit.schemas.control import ToolSpec
 from remit.streams.run import Run
-
-__all__ = ["BYTES_PER_TOKEN", "Prices", "Question", "ask", "definition", "size_of", "tokens_in"]
 
 
 async def ask(

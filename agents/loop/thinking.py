@@ -8,9 +8,10 @@ from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior
 from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import ModelRequestParameters
 
-from remit.agents.asking import Question, ask, size_of, tokens_in
+from remit.agents.asking import ask, size_of
 from remit.agents.loop.prompts import PROMPTS, Kind
 from remit.agents.loop.terms import Terms
+from remit.agents.questions import Question, tokens_in
 from remit.schemas.hashing import digest
 from remit.streams.run import Run
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from pydantic_ai import ModelMessage, ModelRequest, ToolCallPart
 
-from remit.agents.asking import BYTES_PER_TOKEN, size_of, tokens_in
+from remit.agents.asking import size_of
 from remit.agents.calls import Told, as_text
 from remit.agents.loop.thinking import Thinker
+from remit.agents.questions import BYTES_PER_TOKEN, tokens_in
 from remit.schemas.errors import RemitError
 from remit.streams.run import Run
 
