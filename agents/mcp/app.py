@@ -48,7 +48,7 @@ def _forwarding(name: str, entry: Entry, upstream: Upstream) -> Tool[..., Any]:
         if applied.name not in offered or pinned(offered[applied.name]) != entry.upstream:
             raise Refused(
                 f"It is held, since {entry.server} has changed it. Nothing was sent. "
-                "A human must run `remit mcp draft` and apply the result."
+                "A human must run `remit mcp draft`, apply the result and restart the worker."
             )
         try:
             result = await upstream.call(client, applied.name, args)

@@ -65,7 +65,7 @@ class Calls:
         if isinstance(outcome, Failed | Ambiguous):  # the reason may quote the upstream server
             await self._keep("upstream error", None, untrusted=True)
         with suppress(Stopped):  # then its turn just lasts longer
-            if is_open or (isinstance(outcome, Done) and outcome.skipped):
+            if is_open or not is_read:
                 await self._keep(f"call {outcome.key[:ID_CHARS]}", list(call))
             if not (is_open or is_read):
                 await self._keep(f"answered {call.step}", self._stands_until_ms(outcome))

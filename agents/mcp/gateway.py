@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ from remit.streams.stopped import Stopped
 
 TASK = "mcp"
 _MOST_TAKEOVERS = 10
+_PAUSE_S = 0.25
+_AFRESH = "To go on, a human must start the gateway with another --session."
 
 Context = ServerRequestContext[Any, Any]
 
@@ -58,16 +61,19 @@ class Gateway:
         try:
             return await self._call_in_turn(name, args)
         except Stopped as stop:
+            if stop.cause in ("cancelled", "taken_over"):
+                return replies.error(f"A human has ended the session {self._session}. {_AFRESH}")
             return replies.error(f"A human must let this task go on. {stop}")
         except Unanswered:
             return replies.error("Remit does not answer. It is safe to make the same call again.")
         except RemitError as error:
-            return replies.error(str(error))
+            is_full = isinstance(error, RefusalError) and error.code == Refusal.SESSION_FULL
+            return replies.error(f"{error}. {_AFRESH}" if is_full else str(error))
 
     async def _call_in_turn(self, name: str, args: dict[str, Any]) -> types.CallToolResult:
         """Two gateways of one agent fence each other, and each takes the task back when needed."""
         call = None
-        for _ in range(_MOST_TAKEOVERS):
+        for takeovers in range(_MOST_TAKEOVERS):
             calls = await self.start()
             try:
                 call = call or await self._meant(calls, name, args)
@@ -77,6 +83,8 @@ class Gateway:
                     raise
                 if self._calls is calls:
                     self._calls = None
+            # In step with each other, neither would ever keep the task long enough to answer.
+            await asyncio.sleep(random.uniform(0, _PAUSE_S * takeovers))
         raise RemitError("Another gateway keeps taking this session. Make the same call again.")
 
     async def _meant(self, calls: Calls, name: str, args: dict[str, Any]) -> Call:

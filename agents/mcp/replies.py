@@ -43,8 +43,9 @@ def reply(outcome: Outcome[Any], *, is_upstream: bool, is_retry: bool) -> types.
             result = _result(outcome.result, is_upstream)
             result.content += [types.TextContent(text=it) for it in _notes(outcome, is_retry)]
         case Pending():
-            whom = f"approval by: {', '.join(outcome.roles)}" if outcome.roles else "its turn"
-            result = error(f"Pending: it waits for {whom}. {outcome.reason} {ask}")
+            whom = f"approval by: {', '.join(outcome.roles)}" if outcome.roles else "a worker"
+            wait = f"Pending: it waits for {whom}. {outcome.reason}".rstrip()
+            result = error(f"{wait} {ask}")
         case Ambiguous():
             doubt = "It may have happened, so do not try it again. A human will check."
             result = error(f"Unknown: {outcome.reason.rstrip('.')}. {doubt} {ask}")

@@ -35,7 +35,7 @@ class Server(BaseModel):
     @property
     def secrets(self) -> list[str]:
         named = (self.env | self.headers).items()
-        values = [value for name, value in named if _SECRET_NAME.search(name)]
+        values = [value.strip() for name, value in named if _SECRET_NAME.search(name)]
         tokens = [value.rpartition(" ")[2] for value in values]  # as in "Bearer TOKEN"
         return [each for each in {*values, *tokens} if len(each) >= _LEAST_SECRET_CHARS]
 
@@ -50,7 +50,9 @@ def listed_in(path: Path) -> dict[str, dict[str, Any]]:
             for name, entry in listed.items():
                 if not isinstance(entry, dict):
                     raise RemitError(f"{path}: {name} must be an object with a command or a url.")
-            return {name: it for name, it in listed.items() if it.get("disabled") is not True}
+            if enabled := {k: it for k, it in listed.items() if it.get("disabled") is not True}:
+                return enabled
+            raise RemitError(f"Every server in {path} is disabled.")
     example = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
     raise RemitError(f"{path} lists no servers. It should look like: {example}")
 
@@ -64,12 +66,18 @@ def server_in(path: Path, name: str) -> Server:
     server = validated(Server, _filled(entry, variables, where), where)
     if bool(server.command) == bool(server.url):
         raise RemitError(f"{where} must have either a command or a url.")
+    server.headers = {name: value.strip() for name, value in server.headers.items()}
+    for header, value in server.headers.items():
+        if not (value.isascii() and value.isprintable()):  # the HTTP client would quote it
+            raise RemitError(f"{where}: the header {header} is not plain ASCII. Type it again.")
     if server.env_file:
         if not (env_file := folder / server.env_file).is_file():
             raise RemitError(f"{where}: there is no file {env_file}.")
         saved = dotenv_values(env_file, encoding="utf-8-sig")
         server.env = {key: value or "" for key, value in saved.items()} | server.env
     server.cwd = str(folder / Path(server.cwd).expanduser())
+    if not Path(server.cwd).is_dir():
+        raise RemitError(f"{where}: there is no folder {server.cwd}.")
     return server
 
 

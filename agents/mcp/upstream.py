@@ -1,8 +1,9 @@
 """A connection to one upstream server, opened when first needed and again after it breaks."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,13 @@ MAX_PAGES = 100
 
 
 @asynccontextmanager
-async def connected(server: Server) -> AsyncIterator[Client]:
+async def connected(
+    server: Server, on_status: Callable[[int], None] = lambda _: None
+) -> AsyncIterator[Client]:
+    async def hear(response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            on_status(response.status_code)
+
     async with AsyncExitStack() as stack:
         transport: Any
         if server.command:
@@ -30,7 +37,9 @@ async def connected(server: Server) -> AsyncIterator[Client]:
         elif server.type == "sse":
             transport = sse_client(server.url, server.headers)
         else:  # each call has a deadline of its own
-            http = httpx2.AsyncClient(headers=server.headers, timeout=None)
+            http = httpx2.AsyncClient(
+                headers=server.headers, timeout=None, event_hooks={"response": [hear]}
+            )
             await stack.enter_async_context(http)
             transport = streamable_http_client(server.url, http_client=http)
         # A result that misses its schema still says that the write happened.
@@ -56,6 +65,7 @@ class Upstream:
         self._keeper: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Client] | None = None
         self._calls = 0
+        self._status = 0  # of the latest HTTP answer, which the MCP client's errors leave out
 
     async def look(self, within_s: float) -> tuple[Client, dict[str, types.Tool]]:
         """The tools as they are now. Nothing has been called, whatever this raises."""
@@ -63,7 +73,7 @@ class Upstream:
             self._server = server_in(self._path, self.name)
             self._client = asyncio.get_running_loop().create_future()
             self._keeper = asyncio.create_task(self._keep(self._client))
-        opening, keeper = self._client, self._keeper
+        opening, keeper, self._status = self._client, self._keeper, 0
         try:
             async with asyncio.timeout(within_s):
                 client = await asyncio.shield(opening)
@@ -73,7 +83,8 @@ class Upstream:
             is_busy = self._calls or (isinstance(error, TimeoutError) and not opening.done())
             if keeper is self._keeper and not is_busy:
                 await self.close()
-            raise RemitError(f"The server {self.name} does not answer: {self.why(error)}") from None
+            why = f"its URL gives HTTP {self._status}" if self._status >= 300 else self.why(error)
+            raise RemitError(f"The server {self.name} does not answer: {why}") from None
 
     async def call(self, client: Client, tool: str, args: Json) -> Json:
         """One request. `client.call_tool` may send several, so its session is used instead."""
@@ -89,6 +100,10 @@ class Upstream:
     def why(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error, FileNotFoundError) and (command := self._server.command.split()):
+            if len(command) > 1:  # not quoted, since an argument may be a secret
+                return "its command is not found. Give only the program, and the rest in args."
+            return f"its command {command[0]} is not found."
         known = [*self._server.secrets, *filter(None, [self._server.url])]
         return str(redact(str(error) or type(error).__name__, known=known)[0])
 
@@ -101,7 +116,7 @@ class Upstream:
     async def _keep(self, opening: "asyncio.Future[Client]") -> None:
         """A client has to be closed by the task that opened it, so it gets a task of its own."""
         try:
-            async with connected(self._server) as client:
+            async with connected(self._server, partial(setattr, self, "_status")) as client:
                 opening.set_result(client)
                 await asyncio.Event().wait()
         except Exception as error:  # a later break is met by the calls in flight, and by `look`

@@ -39,7 +39,9 @@ async def draft(servers: Path, out: Path, trust_hints: bool, as_json: bool) -> N
     table((it.change, it.tool, it.safety, "claims to read" * it.claims_to_read) for it in drafted)
     click.echo()
     say(f"Read {out} and its policy. A tool is an external write until you set its safety there.")
-    say(f"Then run it with `remit dev {out}`, or put it in force with `remit apply {out}`.")
+    say("Then put it in force, and restart any worker that is running:")
+    click.echo()
+    table([(f"remit dev {out}", "on this machine"), (f"remit apply {out}", "on a cluster")])
 
 
 @command.command()

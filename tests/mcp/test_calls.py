@@ -109,6 +109,39 @@ async def test_a_write_that_is_meant_twice_is_judged_twice_and_sent_twice(runtim
     assert project.paid == [5, 5]
 
 
+async def test_the_id_on_a_writes_first_answer_can_be_asked_about(runtime, project):
+    async with assistant(runtime) as client:
+        done = await client.call_tool("till_pay", {"cents": 5})
+        assert text(await client.call_tool("remit_status", operation(done))) == "paid 5"
+    assert project.paid == [5]
+
+
+async def test_asking_after_a_slow_approval_is_no_loop(runtime, project):
+    async with assistant(runtime, **SOON) as client:
+        pending = await held(client, 500)
+        for _ in range(30):
+            assert outcome(await client.call_tool("remit_status", operation(pending))) == "pending"
+    assert len(runtime.inbox()) == 1
+
+
+async def test_a_client_in_a_loop_is_stopped_and_a_cancelled_session_says_how_to_go_on(runtime):
+    async with assistant(runtime) as client:
+        answers = [await client.call_tool("till_look", {}) for _ in range(26)]
+        assert [it.is_error for it in answers] == [False] * 25 + [True]
+        assert "--extend" in text(answers[-1])
+        await runtime.client.human().cancel("mcp-assistant", "mcp", agent="assistant")
+        assert "another --session" in text(await client.call_tool("till_look", {}))
+    async with assistant(runtime, session="new") as client:
+        assert outcome(await client.call_tool("till_look", {})) == "done"
+
+
+async def test_a_full_session_says_how_to_go_on(runtime, monkeypatch):
+    monkeypatch.setattr("remit.kernel.rules.proposals.MAX_OPERATIONS", 1)
+    async with assistant(runtime) as client:
+        await client.call_tool("till_look", {})
+        assert "another --session" in text(await client.call_tool("till_look", {}))
+
+
 async def test_a_rejected_write_does_not_come_straight_back_to_the_human(runtime, project):
     async with assistant(runtime, **SOON) as client:
         await held(client, 500)

@@ -39,7 +39,7 @@ async def test_a_new_draft_keeps_a_humans_choices_except_for_a_changed_tool(proj
 async def test_a_server_that_does_not_start_is_named_and_the_manifest_is_kept(project):
     await project.draft(till=TILL)
     before = project.manifest.read_text()
-    with pytest.raises(RemitError, match=r"The server gone does not answer.*No such file"):
+    with pytest.raises(RemitError, match=r"The server gone does not answer: its command .*missing"):
         await project.draft(till=TILL, gone={"command": str(project.folder / "missing")})
     assert project.manifest.read_text() == before
 
@@ -78,6 +78,20 @@ def test_the_servers_file_is_read_as_editors_and_other_clients_save_it(project, 
     assert (server.command, server.args) == ("run", ["é"])
 
 
+async def test_a_command_typed_with_its_arguments_is_told_where_they_go(project):
+    with pytest.raises(RemitError, match="the rest in args") as error:
+        await project.draft(till={"command": f"till --token {TOKEN}"})
+    assert TOKEN not in str(error.value)
+
+
+def test_a_token_saved_with_its_line_end_is_still_sent_and_still_secret(project, monkeypatch):
+    monkeypatch.setenv("SAVED", f"{TOKEN}\r\n")
+    entry = {"url": "x", "headers": {"Authorization": "Bearer ${SAVED}"}}
+    project.servers.write_text(json.dumps({"mcpServers": {"a": entry}}))
+    server = server_in(project.servers, "a")
+    assert server.headers == {"Authorization": f"Bearer {TOKEN}"} and TOKEN in server.secrets
+
+
 def test_variables_come_from_the_environment_and_the_env_file(project, monkeypatch):
     monkeypatch.setenv("ONE", "1")
     (project.folder / ".env").write_bytes(b"\xef\xbb\xbfD=4\r\n\r\nA=0\r\n")
@@ -95,6 +109,9 @@ def test_variables_come_from_the_environment_and_the_env_file(project, monkeypat
         (b'{"mcpServers":\n{"a": secret-text}}', "Look at line 2.$"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
         (b"[" * 10_000, "nests more than 64"),
+        (b'{"mcpServers": {"a": {"command": "x", "disabled": true}}}', "Every server .* disabled"),
+        (b'{"mcpServers": {"a": {"command": "x", "cwd": "gone"}}}', "no folder .*gone"),
+        (b'{"mcpServers": {"a": {"url": "x", "headers": {"K": "a\\nb"}}}}', "K is not plain ASCII"),
         (b"{}", "lists no servers"),
         (b'{"mcpServers": {"a": "run"}}', "must be an object"),
         (b'{"mcpServers": {"a": {}}}', "either a command or a url"),

@@ -47,6 +47,12 @@ async def test_only_a_live_agents_key_is_let_in(runtime, project, door):
     assert project.paid == [5]
 
 
+async def test_an_upstream_server_that_refuses_the_key_is_reported_with_its_status(project, door):
+    async with door as url:
+        with pytest.raises(remit.RemitError, match="far does not answer: its URL gives HTTP 401"):
+            await project.draft(far={"url": url})
+
+
 async def test_an_upstream_server_may_be_reached_over_http(tmp_path):
     """The upstream server here is a second gateway, in front of an app written in Python."""
     project, bank = Project(tmp_path), Bank()
