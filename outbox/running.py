@@ -30,6 +30,9 @@ class Ended(NamedTuple):
     after_s: float = 0
 
 
+_TOO_LATE = Ended("unsent", "The order came too late to start.")
+
+
 def _allowed_ms(order: Order) -> int:
     """The time-out that is applied, which during a deployment is not the one in this code."""
     return order.deadline_ms - order.issued_ms - DELIVERY_MS
@@ -40,9 +43,12 @@ class Runner:
         self.tool, self.spec = tool, tool.spec()
         self._vault, self._clock, self._secrecy = vault, clock, Secrecy(tool, vault)
 
+    def spare_ms(self, order: Order) -> float:
+        """How long it can wait. Work that starts with under half its time left ends in doubt."""
+        return order.deadline_ms - self._clock() - _allowed_ms(order) / 2
+
     def is_too_late(self, order: Order) -> bool:
-        """Work that starts with under half its time left would only end in doubt."""
-        return 2 * (order.deadline_ms - self._clock()) < _allowed_ms(order)
+        return self.spare_ms(order) < 0
 
     async def attempt(self, order: Order) -> Report:
         began_ms = self._clock() if meter.installed else 0
@@ -53,6 +59,9 @@ class Runner:
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
         value, notes = await self._sealed(ended, order)
         return Report(order.key, order.attempt, ended.outcome, value, notes, after_ms)
+
+    async def hand_back(self, order: Order) -> Report:
+        return Report(order.key, order.attempt, "unsent", *await self._sealed(_TOO_LATE, order))
 
     async def probe(self, order: Order) -> ReportProbe:
         assert self.tool.prober
@@ -100,7 +109,7 @@ class Runner:
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
         if self.is_too_late(order):
-            return Ended("unsent", "The order came too late to start.")
+            return _TOO_LATE
         timeout_ms = min(_allowed_ms(order), order.deadline_ms - self._clock())
         try:
             async with asyncio.timeout(timeout_ms / 1000) as limit:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
 from typing import Any
 
 from remit.kernel.app import App
@@ -16,7 +17,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
-from remit.schemas.intents import Claim, ReportFacts, ReportProbe
+from remit.schemas.intents import Claim, Report, ReportFacts, ReportProbe
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
@@ -141,7 +142,8 @@ class Worker:
         try:
             async with self._gate(order).turn(order.session) as give_back:
                 self._queued.discard(task)
-                if not (report := await self._work(waiting.pop(place), partition)):
+                report = await self._work(waiting.pop(place), partition)
+                if not report or report.outcome == "unsent":
                     give_back()
         finally:
             if task in self._queued:
@@ -150,7 +152,9 @@ class Worker:
         if report:
             await self._send(order.session, report, order.correlation)
 
-    async def _work(self, order: Order, partition: int) -> Intent | None:
+    async def _work(
+        self, order: Order, partition: int
+    ) -> Report | ReportFacts | ReportProbe | None:
         runner = self._runners[order.tool_version]
         if not self._is_ours(order, partition):
             return None
@@ -189,11 +193,20 @@ class Worker:
         return answer.result() if answer.result().kind == "grant" else None
 
     async def _take_grant(self, grant: Order) -> None:
-        async with self.gates[grant.tool_version].turn(grant.session):
-            report = await self._attempt(grant)
+        """Its deadline is running, so it waits at the gate only while it could still start."""
+        runner, gate = self._runners[grant.tool_version], self.gates[grant.tool_version]
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(runner.spare_ms(grant) / 1000):
+                    give_back = await turn.enter_async_context(gate.turn(grant.session))
+            except TimeoutError:
+                report = await runner.hand_back(grant)
+            else:
+                if (report := await self._attempt(grant)).outcome == "unsent":
+                    give_back()
         await self._send(grant.session, report, grant.correlation)
 
-    async def _attempt(self, order: Order) -> Intent:
+    async def _attempt(self, order: Order) -> Report:
         report = await self._runners[order.tool_version].attempt(order)
         if report.outcome != "unsent":
             self._note(order, "call", answered=report.outcome in ("done", "refused"))

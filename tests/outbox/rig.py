@@ -35,7 +35,9 @@ def in_virtual_time(test):
 
 def open_app(folder):
     (policy := folder / "policy.cedar").write_text(ALLOW_ALL)
-    return remit.App("test", policy=policy)
+    app = remit.App("test", policy=policy)
+    app.cap(remit.Budget(repeats=1_000))  # these tests make one call many times
+    return app
 
 
 class Rig:

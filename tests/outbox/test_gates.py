@@ -5,6 +5,9 @@ import pytest
 
 import remit
 from remit.outbox.gates import LONGEST_REST_S, TRIP_AFTER
+from remit.outbox.worker import CLAIM_WAIT_S
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Order
 from remit.schemas.intents import Withdraw
 from tests.kernel.scene import key
 from tests.outbox.rig import Rig, in_virtual_time, open_app
@@ -86,6 +89,57 @@ async def test_stale_orders_use_up_no_trial_of_the_breaker(app):
     receiver.error = None
     rig.propose("send")
     assert (await rig.ending(within_s=LONGEST_REST_S)).status == "executed"
+
+
+async def tripped(app):
+    """Its breaker is open, nothing waits at it, and the receiver is well again."""
+    receiver = Receiver(app, attempts=1, timeout=4)
+    receiver.error = remit.Retry("down")
+    (rig := Rig(app)).propose("send", *range(100, 100 + TRIP_AFTER))
+    await asyncio.sleep(0.1)
+    receiver.error = None
+    return rig, receiver
+
+
+@pytest.mark.parametrize("late_s", [4.5, 5.5], ids=["while it is awaited", "after that"])
+@in_virtual_time
+async def test_a_grant_that_comes_too_late_uses_up_no_trial_of_the_breaker(app, late_s):
+    rig, receiver = await tripped(app)
+    receive, loop = rig.worker.receive, asyncio.get_running_loop()
+
+    def slowly(record):
+        is_grant = decode(record.value, Order).kind == "grant"
+        loop.call_later(late_s * is_grant, receive, record)
+
+    rig.worker.receive = slowly
+    rig.propose("send", *range(20))
+    await asyncio.sleep(120)
+    assert len(receiver.starts_s) == TRIP_AFTER
+    rig.worker.receive = receive
+    for step in range(20):
+        assert (await rig.ending(step, within_s=20)).status == "executed"
+
+
+@in_virtual_time
+async def test_grants_that_meet_an_open_breaker_are_handed_back_and_leave_no_doubt(app):
+    receiver = Receiver(app, timeout=4)
+    rig, held = Rig(app), []
+    receive = rig.worker.receive
+
+    def hold_grants(record):
+        (held.append if decode(record.value, Order).kind == "grant" else receive)(record)
+
+    rig.worker.receive = hold_grants
+    rig.propose("send", *range(50))
+    await asyncio.sleep(CLAIM_WAIT_S + 0.1)
+    rig.worker.receive = receive
+    for _ in range(TRIP_AFTER):
+        next(iter(rig.worker.gates.values())).note(answered=False)
+    for record in held:
+        receive(record)
+    await asyncio.sleep(30)
+    assert {rig.scene.op(str(step)).status for step in range(50)} == {"executed"}
+    assert len(receiver.starts_s) == 50
 
 
 @in_virtual_time
