@@ -16,6 +16,8 @@ def log_to_stderr(settings: Settings) -> None:
     """Other libraries stay at warnings: below that, they print the records that they carry."""
     handler = logging.StreamHandler()
     handler.setFormatter(Lines(settings))
+    # aiokafka warns of each rebalance, which is how a restart should go.
+    handler.addFilter(lambda record: "because it is rebalancing" not in str(record.msg))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("remit").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)

@@ -1,9 +1,11 @@
 import asyncio
+import re
 import sys
 
 from remit.infra.process import Child
 from remit.projections.queries import Views
 from remit.schemas.operations import AttemptGranted, BecameAmbiguous, Executed
+from remit.streams import clients
 from tests.cluster import ROOT, environment, eventually, start_ready
 from tests.streams import till
 from tests.streams.support import events, load
@@ -13,6 +15,17 @@ async def terminate(child):
     process = child._process
     await asyncio.to_thread(child.stop)
     assert process.returncode == 0, child.output()
+    assert not re.search("Traceback|Event loop is closed| ERROR ", child.output()), child.output()
+
+
+def is_shared_out(settings):
+    """Each role's group has two members, with a partition each."""
+    admin = clients.admin(settings)
+    groups = (each.group_id for each in admin.list_consumer_groups().result().valid)
+    own = [group for group in groups if group.startswith(f"{settings.namespace}.")]
+    members = (each.result().members for each in admin.describe_consumer_groups(own).values())
+    shares = [[len(m.assignment.topic_partitions) for m in each] for each in members if each]
+    return shares == [[1, 1]] * 3
 
 
 async def more_are_paid():
@@ -45,11 +58,13 @@ async def test_two_of_each_role_share_the_partitions_through_a_rolling_restart(
     everyone = processes(*["decider", "outbox", "projector"] * 2)
     await start_ready(*everyone)
     async with load(client, wait_s=0.1) as begun:
+        await eventually(lambda: asyncio.to_thread(is_shared_out, settings))
         for child in everyone:
             await more_are_paid()
             await terminate(child)
             await more_are_paid()
             await start_ready(child)
+        await eventually(lambda: asyncio.to_thread(is_shared_out, settings))
         await more_are_paid()
     assert till.paid() == begun
     assert events(settings, BecameAmbiguous) == []
