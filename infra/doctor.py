@@ -26,7 +26,7 @@ _NAMED = 3
 _STUCK: dict[Kind, tuple[int, str, str]] = {
     "ambiguous": (10 * _MINUTE_MS, "Of unknown fate", "Check the receiver, then: remit resolve"),
     "escalated": (0, "Given up on", "Start a worker, or retry the undo. See which: remit inbox"),
-    "duplicate": (0, "Landed twice", "Reverse the extra effect. Begin with: remit show"),
+    "duplicate": (0, "Landed twice", "Reverse the extra effect, then: remit resolve --dismiss"),
     "pending": (1440 * _MINUTE_MS, "Unapproved for over a day", "Decide them: remit inbox"),
     "stopped": (1440 * _MINUTE_MS, "Stopped for over a day", "Extend or end them: remit resolve"),
 }
@@ -45,7 +45,7 @@ async def examine(settings: Settings) -> list[Finding]:
         return [Finding("kafka", "fail", what, "Give this Kafka user an operator's ACLs.")]
     try:
         findings.append(await asyncio.to_thread(_redis, settings))
-        findings += await _views(settings)
+        findings += await asyncio.to_thread(_outlived, settings) or await _views(settings)
     except (RemitError, RedisError) as error:
         findings.append(Finding("redis", "fail", str(error)))
     return findings
@@ -75,6 +75,16 @@ def _redis(settings: Settings) -> Finding:
             return eviction(builds.redis.info("memory"))  # hosted servers often forbid CONFIG
         except ResponseError:
             return Finding("eviction", "skip", "This Redis user may not run INFO.")
+
+
+def _outlived(settings: Settings) -> list[Finding]:
+    """Views of a topic that was deleted look live until a projector drops them."""
+    with open_builds(settings) as builds:
+        logs = {build.log for slots in builds.all().values() for build in slots.values()}
+        if logs <= {builds.log}:
+            return []
+    what = "Redis holds views of an earlier events topic."
+    return [Finding("views", "fail", what, "Start a projector, or run: remit rebuild --app APP")]
 
 
 def eviction(memory: dict[str, Any]) -> Finding:

@@ -12,6 +12,7 @@ from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.restoring import restore
 from remit.insight.audit.sources import Cluster
 from remit.kernel.ports import wall_clock
+from remit.projections.rebuild import rebuild
 from remit.streams import clients, pinning, topics
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, running
@@ -60,6 +61,7 @@ async def test_an_export_and_a_restore_undo_the_growth_and_repeat_no_write(setti
     app = bank_app(bank := Bank())
     async with running(app, settings) as client:
         await refund_each(client)
+    await asyncio.to_thread(rebuild, settings)
     await grow(settings, *SHARED)
     write_archive(Cluster(settings), tmp_path / "export", wall_clock(), with_keys=True)
     admin, names = clients.admin(settings), {settings.topic(topic) for topic in topics.CONFIG}
@@ -69,6 +71,9 @@ async def test_an_export_and_a_restore_undo_the_growth_and_repeat_no_write(setti
 
     await restore(Archive(tmp_path / "export"), settings, "admin")
     assert pinning.pinned(settings) == 2
+    assert ("views", "fail") in [finding[:2] for finding in await examine(settings)]
+    await asyncio.to_thread(rebuild, settings)
+    assert ("views", "ok") in [finding[:2] for finding in await examine(settings)]
     async with running(app, settings) as client:
         await client.human("admin").resume()
         await refund_each(client)

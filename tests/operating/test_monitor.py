@@ -112,6 +112,9 @@ async def test_a_handler_that_never_returns_is_ended_and_its_partition_goes_on(s
             with pytest.raises(remit.RefusalError, match=r"spin raised TookTooLong at watched\.py"):
                 await run.step("spin").call("spin")
         await deposit(client, "w", 5)
+        await client.human("lead").halt(tool="spin")
+        async with client.task("again", agent="a") as run:
+            assert isinstance(await run.step("spin").submit("spin"), remit.Pending)
 
 
 async def test_a_handler_that_cannot_be_ended_fails_the_health_check(settings, monitor, tmp_path):
