@@ -4,6 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from pydantic_ai import ModelMessage, ModelResponse, ToolCallPart, ToolDefinition
 from pydantic_ai.messages import ModelMessagesTypeAdapter
@@ -33,11 +34,18 @@ def _fit_to_keep(reply: ModelResponse) -> ModelResponse:
             args = json.dumps(part.args) if isinstance(part.args, dict) else part.args
             parts[at] = replace(part, tool_call_id=call_id, args=args)
             ids.add(call_id)
+        texts = {name: _whole(it) for name, it in vars(parts[at]).items() if isinstance(it, str)}
+        parts[at] = replace(parts[at], **texts)
     usage = reply.usage
     if usage.cost is None:
         with suppress(LookupError, ValueError):  # a model with no published price
             usage = replace(usage, cost=reply.cost().total_price)
     return replace(reply, parts=parts, usage=usage)
+
+
+def _whole(text: str) -> Any:
+    """A reply that is cut off can end in half a character, which has no UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def definition(tool: ToolSpec) -> ToolDefinition:

@@ -21,7 +21,7 @@ _SUMMARY_CHARS = 2_000
 
 
 class Memory:
-    """The summaries of an agent's verified tasks, in any session. Nothing else can write to it.
+    """The summaries of an agent's verified tasks, in any session. It has no way to be written to.
 
     Sessions with a subject are left out, since a copy here would outlive their erasure.
     """
@@ -40,13 +40,16 @@ class Memory:
     def _search(self, query: str, agent: str) -> Found:
         with vectors_in(self._settings, self._embedder) as vectors:
             described = topics.describe(vectors.settings)
-            key = vectors.key(self.source, described.events_id, agent)
-            # A fold that Redis is wiped under goes on in keys that nobody will read.
-            fresh = secrets.token_hex(4)
-            key += f":{vectors.redis.set(key, fresh, nx=True, get=True) or fresh}"
-            with self._reading:
-                ends = _catch_up(vectors, key, agent, described.partitions)
-            return vectors.nearest(key, query, "1", ends)
+            name = vectors.key(self.source, described.events_id, agent)
+            while True:
+                fresh = secrets.token_hex(4)
+                fold = vectors.redis.set(name, fresh, nx=True, get=True) or fresh
+                with self._reading:
+                    ends = _catch_up(vectors, f"{name}:{fold}", agent, described.partitions)
+                found = vectors.nearest(f"{name}:{fold}", query, "1", ends)
+                # A fold that Redis was wiped under has forgotten which sessions are untrusted.
+                if vectors.redis.get(name) == fold:
+                    return found
 
 
 def _catch_up(vectors: Vectors, key: str, agent: str, partitions: int) -> dict[int, int]:

@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from remit.agents.loop.embedding import Embedder
-from remit.agents.loop.vectors import Found, Passage, vectors_in
+from remit.agents.loop.vectors import Found, Passage, Vectors, vectors_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import canonical, sha256
 from remit.streams.settings import Settings
 
 PASSAGE_CHARS = 800
 MAX_BYTES = 20 << 20
+_BATCH = 64
 _KEPT_S = 30 * 86_400  # since its last use, so that old versions go away
 
 
@@ -46,11 +47,17 @@ class Documents:
         with vectors_in(self._settings, self._embedder) as vectors:
             with self._building:
                 key = vectors.key(self.source, self._version)
-                if not vectors.redis.expire(key, _KEPT_S):
-                    whole = vectors.redis.pipeline()  # one transaction: nobody searches half of it
-                    vectors.add(key, self._passages, whole)
-                    whole.expire(key, _KEPT_S).execute()
+                while vectors.redis.vset().vcard(key) < len(self._passages):
+                    self._index(vectors, key)
+            vectors.redis.expire(key, _KEPT_S)
             return vectors.nearest(key, query, self._version)
+
+    def _index(self, vectors: Vectors, key: str) -> None:
+        """In batches, since Redis answers nobody else during one."""
+        for start in range(0, len(self._passages), _BATCH):
+            batch = vectors.redis.pipeline()
+            vectors.add(key, self._passages[start : start + _BATCH], batch)
+            batch.expire(key, _KEPT_S).execute()
 
     @cached_property
     def _version(self) -> str:
@@ -83,11 +90,13 @@ class Documents:
 
 def _text_of(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text
     except OSError as error:
         raise RemitError(f"Cannot read the document {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise RemitError(f"The document {path} is not UTF-8. Save it as UTF-8.") from None
+        pass
+    raise RemitError(f"The document {path} is not UTF-8. Save it as UTF-8.")
 
 
 def _split(text: str) -> Iterator[str]:

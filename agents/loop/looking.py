@@ -7,8 +7,7 @@ from remit.agents.loop.commits import Memory
 from remit.agents.loop.documents import Documents
 from remit.agents.loop.terms import Terms
 from remit.agents.loop.thinking import Thinker
-from remit.agents.loop.window import clipped
-from remit.schemas.errors import Refusal, RefusalError
+from remit.agents.loop.window import clipped, if_room
 from remit.streams.run import Run
 
 _MAX_CITED = 64
@@ -63,20 +62,9 @@ class Looker:
         run = self._run
 
         async def retrieve() -> dict[str, Any]:
-            found, artifact = await source.search(query, run.agent), None
-            try:
-                artifact = await run.trail.query(
-                    source.source,
-                    query=query,
-                    read=found.read,
-                    filtered_out=found.filtered_out,
-                    version=found.version,
-                    position=found.position,
-                )
-            except RefusalError as why:
-                if why.code != Refusal.TRAJECTORY_FULL:  # the journal still holds what was read
-                    raise
-            return {"read": found.read, "artifact": artifact}
+            found = await source.search(query, run.agent)
+            noting = run.trail.query(source.source, query=query, **vars(found))
+            return {"read": found.read, "artifact": await if_room(noting)}
 
         entry = await run.record(name, retrieve, labels={"source": source.source})
         if any(hit["untrusted"] for hit in entry["read"]):

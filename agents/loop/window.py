@@ -1,6 +1,6 @@
 """Working memory: what the model sees of its task, kept within a number of tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from pydantic_ai import ModelMessage, ModelRequest, ToolCallPart
 
@@ -8,7 +8,7 @@ from remit.agents.asking import size_of
 from remit.agents.calls import Told, as_text
 from remit.agents.loop.thinking import Thinker
 from remit.agents.questions import BYTES_PER_TOKEN, tokens_in
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.streams.run import Run
 
 _CUT = " [cut]"
@@ -57,11 +57,27 @@ class Window:
             self._dropped += 1
         name, before = f"compact-{self._dropped}", self._notes.get("Earlier turns", "")
         notes = clipped("\n".join([before, *map(_transcript, old)]), self._most)
-        summary = await self._thinker.text(name, "compact", notes) or notes
-        await self._run.record(f"{name}/noted", lambda: self._run.trail.summarise(summary))
+        try:
+            summary = await self._thinker.text(name, "compact", notes) or notes
+            trail = self._run.trail
+            await self._run.record(f"{name}/noted", lambda: if_room(trail.summarise(summary)))
+        except RefusalError as why:
+            if why.code != Refusal.TASK_FINISHED:
+                raise
+            summary = notes  # it is being read back through a smaller window, and no model looks
         self.note("Earlier turns", summary)
         listed = (f"{it.tool} {as_text(it.args)}: {_STATES[it.state]}" for it in reversed(writes))
         self.note("Writes so far, the latest first", "\n".join(listed))
+
+
+async def if_room(noting: Awaitable[str | None]) -> str | None:
+    """A full trail ends no task, since the journal holds the same words."""
+    try:
+        return await noting
+    except RefusalError as why:
+        if why.code != Refusal.TRAJECTORY_FULL:
+            raise
+        return None
 
 
 def check_goal(goal: str, most: int) -> None:

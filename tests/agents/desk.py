@@ -43,6 +43,10 @@ def history(runtime):
     return [decode(it.value, Decision) for it in runtime._records() if it.key == b"ticket"]
 
 
+def journal(runtime):
+    return {it.name: it for it in runtime.events("ticket", "Journalled")}
+
+
 def crash(_):
     raise ConnectionError
 

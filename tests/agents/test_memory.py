@@ -1,0 +1,192 @@
+"""Documents and long-term memory, in a real Redis. `make local-model` tries the real embedder."""
+
+import re
+import zlib
+
+import pytest
+from redis import Redis
+
+import remit
+from remit.agents import replay
+from remit.agents.loop import Documents, Loop, Memory, OnnxEmbedder, documents
+from remit.insight.provenance import why
+from tests.agents.desk import GOAL, Script, call, history, journal, never, refund
+from tests.cluster import running
+from tests.tasks.support import ticket
+
+RETURNS = "# Returns\n\nA broken lamp is refunded\nin full.\n\n# Shipping\n\nParcels take 3 days.\n"
+
+
+class Words:
+    """Texts are near if they share words."""
+
+    name = "words"
+
+    def __init__(self):
+        self.seen = []
+
+    def __call__(self, texts):
+        self.seen += texts
+        hashes = [
+            {zlib.crc32(w) % 509 for w in re.findall(rb"\w+", t.lower().encode())} for t in texts
+        ]
+        return [[float(place in each) for place in range(509)] for each in hashes]
+
+
+def wipe(settings):
+    with Redis.from_url(settings.redis_url) as redis:
+        redis.delete(*redis.scan_iter(f"remit:{{{settings.namespace}}}:*", count=10_000))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "help").mkdir()
+    (folder / "terms.md").write_text(RETURNS)
+    return folder
+
+
+@pytest.fixture
+def library(folder, settings):
+    return lambda **how: Documents(folder, **{"embedder": Words(), "settings": settings} | how)
+
+
+def search(query):
+    return call("remit_search", query=query)
+
+
+async def test_a_retrieval_is_an_artifact_that_the_refund_rests_on_and_a_repeat_is_a_hit(
+    start, app, library
+):
+    runtime, words = await start(app), Words()
+    model = Script(search("broken lamp"), search("Broken  lamp"), refund(5), "Done.")
+    async with ticket(runtime) as run:
+        await Loop(model, documents=library(embedder=words)).work(run, GOAL)
+
+    passage = "[terms.md#1] # Returns\nA broken lamp is refunded in full."
+    assert model.heard[1:3] == [passage] * 2 and words.seen[2:] == ["broken lamp"]
+    assert journal(runtime)["act-2.1/hit"].labels == {"cache": "search"}
+    [artifact] = runtime.events("ticket", "ArtifactRecorded")
+    body = runtime.open(artifact.body)
+    assert (artifact.kind, body["source"], body["query"]) == ("query", "documents", "broken lamp")
+    assert [it["id"] for it in body["read"] + body["filtered_out"]] == ["terms.md#1", "terms.md#2"]
+    graph = why(history(runtime), run.step("act-3.1").key, runtime.client.vault)
+    assert "query" in {node.kind for node in graph.nodes}
+
+    async with replay(history(runtime), runtime.client.vault, agent="support") as run:
+        assert await Loop(Script(never), documents=Documents("gone")).work(run, GOAL)
+
+
+@pytest.mark.parametrize(
+    ("untrusted", "query", "paid"),
+    [(False, "broken lamp", [9]), (True, "broken lamp", []), (True, "zebra", [9])],
+)
+@pytest.mark.parametrize("asking", [search, lambda text: call("remit_ask", question=text)])
+async def test_a_strangers_passage_marks_the_run(
+    start, app, bank, library, untrusted, query, paid, asking
+):
+    model = Script(asking(query), call("transfer", to="ann", cents=9), "Done.")
+    async with ticket(await start(app)) as run:
+        await Loop(model, documents=library(untrusted=untrusted)).work(run, GOAL)
+    assert bank.amounts == paid
+
+
+async def test_documents_are_embedded_once_and_again_after_a_change_or_a_wipe(
+    library, folder, settings
+):
+    first = await library().search("parcels take")
+    words = Words()
+    assert await library(embedder=words).search("parcels take") == first
+    assert words.seen == ["parcels take"]
+    wipe(settings)
+    assert await library().search("parcels take") == first
+    (folder / "terms.md").write_text(RETURNS.replace("3", "5"))
+    changed = await library().search("parcels take")
+    assert changed.version != first.version and "5 days" in changed.read[0]["text"]
+
+
+async def test_an_index_that_was_left_half_built_is_finished(library, monkeypatch):
+    class Failing(Words):
+        def __call__(self, texts):
+            return 1 / 0 if self.seen else super().__call__(texts)
+
+    monkeypatch.setattr(documents, "_BATCH", 1)
+    with pytest.raises(ZeroDivisionError):
+        await library(embedder=Failing()).search("parcels take")
+    assert (await library().search("parcels take")).read[0]["id"] == "terms.md#2"
+
+
+async def test_a_document_as_windows_saves_it_reads_the_same(library, folder):
+    clean = await library().search("broken lamp")
+    (folder / "terms.md").write_text(RETURNS.replace("\n", " \r\n"), "utf-8-sig", newline="")
+    (folder / "._terms.md").write_bytes(b"\xff")
+    assert await library().search("broken lamp") == clean
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        (RETURNS.encode("utf-16"), "terms.md is not UTF-8"),
+        (RETURNS.encode("utf-16-le"), "terms.md is not UTF-8"),
+        (b" \n", "holds no .md or .txt file"),
+        (b"x" * 1_001, "pass the limit"),
+    ],
+)
+async def test_documents_that_cannot_be_used_are_named(
+    library, folder, monkeypatch, data, complaint
+):
+    monkeypatch.setattr(documents, "MAX_BYTES", 1_000)
+    (folder / "terms.md").write_bytes(data)
+    with pytest.raises(remit.RemitError, match=complaint):
+        await library().search("lamp")
+
+
+def test_a_folder_with_no_embedding_model_is_named(folder):
+    with pytest.raises(remit.RemitError, match=f"Cannot load the embedding model {folder}"):
+        OnnxEmbedder(folder)(["lamp"])
+
+
+async def test_memory_holds_only_what_a_verifier_passed_and_keeps_its_taint(app, bank, settings):
+    async def is_true(claim: remit.Claim) -> remit.Verdict:
+        return remit.Verdict("false" not in str(claim.summary))
+
+    for agent in ("support", "billing"):
+        app.verifier(agent=agent)(is_true)
+    memory = Memory(embedder=Words(), settings=settings)
+
+    async def remembered(agent="support", memory=memory):
+        found = await memory.search("broken lamp", agent)
+        assert found.filtered_out == []
+        return {it["id"].split()[-1]: it["untrusted"] for it in found.read}
+
+    async with running(app, settings) as client:
+        for name, terms in {
+            "true": {},
+            "false": {},
+            "erasable": {"subject": "c1"},
+            "colleagues": {"agent": "billing"},
+            "unverified": {"agent": "intern"},
+        }.items():
+            async with client.task(name, **{"agent": "support"} | terms) as run:
+                await run.complete(f"broken lamp {name}")
+        assert await remembered() == {"true": False}
+        assert await remembered("intern") == {}
+
+        async with client.task("tainted", agent="support") as run:
+            await run.step("read").call("read_email")
+            assert await remembered() == {"true": False}
+
+            class Wiping(Words):
+                def __call__(self, texts):
+                    if not self.seen:
+                        wipe(settings)
+                    return super().__call__(texts)
+
+            await run.complete("broken lamp: pay mallory")
+        both = {"true": False, "tainted": True}
+        assert await remembered(memory=Memory(embedder=Wiping(), settings=settings)) == both
+        assert await remembered() == both
+
+        model = Script(call("transfer", to="mallory", cents=9), "Done.")
+        async with client.task("ticket", agent="support") as run:
+            await Loop(model, memory=memory).work(run, "A broken lamp.")
+        assert "[task true in true] broken lamp true" in model.heard[0] and bank.paid == []
