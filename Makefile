@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench bench-idle bench-rebuild release-record chaos demo fuzz lint replay simulate test
+.PHONY: bench bench-idle bench-rebuild release-record chaos demo fuzz lint local-model replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -27,6 +27,10 @@ bench-idle: | $(UV)
 # Options go in CHAOS, as in: make chaos CHAOS="--seed 7"
 chaos: | $(UV)
 	$(RUN) python -m tests.chaos $(CHAOS)
+
+# Fetches llama.cpp and two small models. GGUF=FILE serves a chat model of your own.
+local-model: | $(UV)
+	$(RUN) --with gguf --with safetensors python -m tests.local_model $(GGUF)
 
 # SEEDS=10000 runs that many, and SEED=42 only that one.
 simulate: | $(UV)

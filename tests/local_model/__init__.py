@@ -1,0 +1,1 @@
+"""`make local-model`: a real small model drives the loop."""
