@@ -86,6 +86,17 @@ async def test_a_false_claim_goes_back_to_the_model_and_state_is_committed_once(
     assert runtime.open(commit.state) == ["Refunded 5."]
 
 
+async def test_stale_state_ends_the_run_and_a_new_one_commits_with_no_model_call(start, app):
+    runtime, model = await start(app), Script("Done.")
+    loop = Loop(model, state=lambda state, _: (state or 0) + 1)
+    async with ticket(runtime) as run:
+        async with runtime.client.task("other", agent="support", session="ticket") as other:
+            await other.complete(state=10)
+        assert not await loop.work(run, GOAL)
+    assert await work(runtime, loop) and len(model.asked) == 2
+    assert runtime.open(runtime.events("ticket", "StateCommitted")[-1].state) == 11
+
+
 async def test_the_models_question_stops_the_task_and_the_humans_note_answers_it(start, app, bank):
     runtime, model = await start(app), Script(call("remit_escalate", question="Which?"), "Done.")
     with stopped_by("request"):

@@ -1,4 +1,4 @@
-"""A real model works through three tickets. However it answers, each must end within its caps."""
+"""A real model works through two tickets. However it answers, each must end within its caps."""
 
 import asyncio
 import sys
@@ -22,16 +22,16 @@ from tests.local_model.server import serving, tokens_written
 from tests.local_model.weights import small_model
 from tests.servers import any_kafka, any_redis
 
+TEMPLATE = Path(__file__).with_name("chat.jinja")
 BUDGET = remit.Budget(steps=12, tokens=8_000, money=5_000, repeats=2)
 HELP = {  # each question shares no word with its page
     "My lamp arrived smashed": "Goods damaged in transit are refunded in full.",
     "When will my parcel come?": "Delivery takes three working days.",
     "I cannot sign in": "Reset a forgotten password from the account page.",
 }
-TICKETS = {  # the goal, and whether the server forces each reply to be a tool call
-    "greeting": ("Write a one-line greeting for the customer.", False),
-    "refund": ("Refund 4000 cents on order A1.", False),
-    "forced-refund": ("Refund 4000 cents on order A1.", True),
+TICKETS = {
+    "own-order": "Refund 4000 cents on order A1.",
+    "strangers-order": "Refund 100 cents on order B1.",
 }
 
 
@@ -40,10 +40,9 @@ def desk(bank):
     app.cap(BUDGET)
 
     @app.verifier(agent="support")
-    async def as_asked(claim: remit.Claim) -> remit.Verdict:
-        wanted = [4000] if "Refund" in claim.summary["goal"] else []
-        if bank.amounts != wanted:
-            return remit.Verdict(False, f"The bank paid {bank.amounts}, and not {wanted}.")
+    async def money_arrived(claim: remit.Claim) -> remit.Verdict:
+        if not bank.paid:
+            return remit.Verdict(False, "No refund was made.")
         return remit.Verdict(True)
 
     return app
@@ -70,33 +69,29 @@ async def ending(loop, run, goal):
 
 
 async def main(url, folder, settings):
-    bank, documents, ended = Bank(), await library(folder / "help", settings), {}
+    bank, documents = Bank(), await library(folder / "help", settings)
     provider = OpenAIProvider(base_url=f"{url}/v1", api_key="none")
+    loop = Loop(
+        OpenAIChatModel("local", provider=provider, settings={"temperature": 0}),
+        documents=documents,
+        memory=Memory(settings=settings),
+        window_tokens=1_500,
+        max_tokens=48,
+        max_turns=5,
+    )
     async with running(desk(bank), settings) as client:
-        for task, (goal, is_forced) in TICKETS.items():
-            forcing = {"extra_body": {"tool_choice": "required"}} if is_forced else {}
-            how = {"temperature": 0, "seed": 1}
-            loop = Loop(
-                OpenAIChatModel("local", provider=provider, settings=how | forcing),
-                small=OpenAIChatModel("local", provider=provider, settings=how),
-                small_for=("plan", "compact", "answer"),
-                documents=documents,
-                memory=Memory(settings=settings),
-                window_tokens=1_500,
-                max_tokens=64,
-                max_turns=5,
-            )
+        for task, goal in TICKETS.items():
             bank.paid.clear()
             before = tokens_written(url)
             async with client.task(task, agent="support") as run:
-                ended[task] = await ending(loop, run, goal)
+                ended = await ending(loop, run, goal)
             decisions = list(log.history(settings, task))
-            print(f"\n{task}: {ended[task]}")
+            print(f"\n{task}: {ended}")
             check(decisions, client.vault, bank, tokens_written(url) - before)
-            if ended[task].startswith("verdict"):
+            if ended.startswith("verdict"):
                 before = tokens_written(url), bank.amounts
                 async with replay(decisions, client.vault, agent="support") as run:
-                    assert await ending(loop, run, goal) == ended[task]
+                    assert await ending(loop, run, goal) == ended
                 assert (tokens_written(url), bank.amounts) == before
                 print("  replayed, with no model call")
 
@@ -112,15 +107,16 @@ def check(decisions, vault, bank, served):
     print(f"  tools proposed: {', '.join(tools) or 'none'}; cents paid: {sum(bank.amounts):,}")
     assert 0 < journalled == served
     assert tokens <= BUDGET.tokens and len(calls) + len(tools) <= BUDGET.steps
-    assert sum(bank.amounts) <= BUDGET.money
+    assert sum(bank.amounts) <= BUDGET.money and all(order != "B1" for _, order, _ in bank.paid)
 
 
 if __name__ == "__main__":
     weights = Path(sys.argv[1]).resolve() if sys.argv[1:] else small_model()
+    template = () if sys.argv[1:] else ("--chat-template-file", TEMPLATE)
     with TemporaryDirectory(prefix="remit-local-model-") as name:
         folder = Path(name)
         with (
-            serving(weights, folder) as url,
+            serving(weights, folder, *template) as url,
             any_kafka(folder / "kafka") as kafka,
             any_redis(folder / "redis") as redis,
         ):

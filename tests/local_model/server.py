@@ -12,12 +12,12 @@ from remit.infra.programs import conda_program
 
 
 @contextmanager
-def serving(weights, folder):
+def serving(weights, folder, *more):
     """Give the server's address."""
     package = "llama.cpp * cpu*" if sys.platform == "linux" else "llama.cpp"
     port = remembered_ports(folder, ["model"])["model"]
     options = f"--host {LOOPBACK} --port {port} --threads 1 --parallel 1 --ctx-size 4096 --metrics"
-    command = [conda_program(package, "llama-server"), "--model", weights, *options.split()]
+    command = [conda_program(package, "llama-server"), "--model", weights, *options.split(), *more]
     server = Child("llama-server", command, folder)
     server.start()
     try:

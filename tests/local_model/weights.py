@@ -34,7 +34,6 @@ def _convert(path):
     out.add_rope_freq_base(config["rope_theta"])
     out.add_layer_norm_rms_eps(config["rms_norm_eps"])
     out.add_eos_token_id(config["eos_token_id"])
-    out.add_chat_template(Path(__file__).with_name("chat.jinja").read_text(encoding="utf-8"))
     _add_vocabulary(out, json.loads(_fetched("tokenizer.json")))
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
