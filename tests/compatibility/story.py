@@ -5,8 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import remit
+from remit.insight.runs import Run, Step
 from remit.schemas.erasure import Erase
+from remit.schemas.intents import Report
+from remit.schemas.payloads import wrap
+from remit.schemas.rollout import IMPORT, ImportRun
 from remit.schemas.vault import key_name
+from remit.streams.journalling import journalled
 from tests.bank import Order, bank_app
 from tests.domain.wallet import add_wallet, deposit
 
@@ -38,7 +43,8 @@ def story_app(bank):
 
 
 async def tell(runtime, bank):
-    for chapter in (_plain_work, _supervision, _doubts, _stops, _duties, _erasure, _left_open):
+    chapters = _plain_work, _supervision, _doubts, _stops, _duties, _learning, _erasure, _left_open
+    for chapter in chapters:
         await chapter(runtime, runtime.client, runtime.client.human("sam"), bank)
         await runtime.advance(1)
 
@@ -86,13 +92,18 @@ async def _supervision(runtime, client, sam, bank):
 async def _doubts(runtime, client, sam, bank):
     async with client.task("doubts", agent="support") as run:
         faults = [remit.Retry("busy"), ("after", OSError()), OSError(), remit.Refused("closed")]
+        outcomes = []
         for number, fault in enumerate(faults):
             bank.faults.append(fault)
             call = asyncio.create_task(_refund(run, f"s{number}", 100 + number))
             for _ in range(10):
                 await runtime.advance(10)
                 await asyncio.sleep(0)
-            await call
+            outcomes.append(await call)
+        worker = await client.identity.key("system", "worker")
+        resent = outcomes[2].key  # its first attempt was taken for lost, and now lands after all
+        await client.link.ask(worker, "doubts", Report(resent, 1, "done", wrap(b'"late"')))
+        await sam.dismiss("doubts", resent, note="Taken back by hand.")
         bank.faults.append(("after", OSError()))
         doubt = await run.step("wire").submit("wire", cents=7)
         await sam.resolve("doubts", doubt.key, doubt.attempt, happened=True, result="seen")
@@ -117,6 +128,19 @@ async def _duties(runtime, client, sam, bank):
             await sam.approve("duty", item.key, item.operation.binding)
     await runtime.advance(60)
     await sam.unassign("duty", agent="nightly")
+
+
+async def _learning(runtime, client, sam, bank):
+    await sam.stage('@id("nothing") forbid (principal, action, resource);')
+    async with client.task("shadowed", agent="support") as run:
+        await _refund(run, "small", 41)
+        with suppress(remit.RefusalError):
+            await run.step("unfit").submit("refund", order_id="A2", cents="many")
+        snapshot = client.vault.blobs.put(b"{}")
+        await journalled(run, "files", lambda: snapshot, {}, snapshot_of=str)
+    await sam.roll_back()
+    imported = await sam._seal("shadowed", Run("elsewhere", steps=(Step("refund"),)))
+    await sam._ask(IMPORT + "elsewhere", ImportRun(imported))
 
 
 async def _erasure(runtime, client, sam, bank):
