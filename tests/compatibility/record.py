@@ -1,4 +1,4 @@
-"""`make release-record`: add this version's schemas, golden log and public surface, for good."""
+"""`make release-record`: add this version's schemas, golden log, evidence and surface, for good."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.streams.subscriptions import OWN_TYPES
 from tests.bank import Bank
-from tests.compatibility import golden, schema_rules, story, surface
+from tests.compatibility import evidence, golden, schema_rules, story, surface
 
 RELEASES = Path(__file__).with_name("releases")
 
@@ -25,10 +25,10 @@ async def record(folder):
     async with remit.testing.runtime(story.story_app(bank := Bank())) as runtime:
         await story.tell(runtime, bank)
         stored = golden.stored_form(runtime)
+        evidence.keep(runtime, folder)
         decisions = [decode(r.value, Decision) for each in runtime._log.events for r in each]
     with tempfile.TemporaryDirectory() as blobs:
         digests = golden.digests(await golden.observations(stored, blobs))
-    folder.mkdir(parents=True)
     for name, value in {
         "schemas": schema_rules.present(),
         "log": stored,

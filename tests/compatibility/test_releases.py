@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from remit.kernel import evolve
 from remit.schemas.operations import Executed
-from tests.compatibility import golden, schema_rules
+from tests.compatibility import evidence, golden, schema_rules
 from tests.compatibility.record import RELEASES, read, record
 
 released = pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda it: it.name)
@@ -23,6 +23,12 @@ def test_the_schemas_are_fully_compatible_with_each_release(release):
 @released
 async def test_each_releases_log_replays_to_the_same_digests(release, tmp_path):
     assert await changed_by_replay(release, tmp_path) == []
+
+
+@released
+def test_each_releases_export_and_bundle_still_verify(release):
+    for report in evidence.reports(release, read(release, "log")["throwaway_root_secret"]):
+        assert report.faults == [] and report.effects > 0
 
 
 async def test_a_recording_is_never_replaced_and_notices_a_changed_fold(tmp_path, monkeypatch):
