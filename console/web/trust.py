@@ -30,7 +30,8 @@ class Span(NamedTuple):
     period_ms: int
 
 
-_SPANS = {
+SpanName = Literal["hour", "day", "month", "half"]
+_SPANS: dict[SpanName, Span] = {
     "hour": Span("1 hour", 30, 120_000),
     "day": Span("24 hours", 24, DAY_MS // 24),
     "month": Span("30 days", 30, DAY_MS),
@@ -57,25 +58,22 @@ def _page(request: Request, template: str, problem: str = "", **context: Any) ->
 
 @router.get("/trust")
 async def standings(
-    request: Request,
-    backend: Shared,
-    trust: History,
-    span: Literal["hour", "day", "month", "half"] | None = None,
+    request: Request, backend: Shared, trust: History, span: SpanName | None = None
 ) -> Response:
     now_ms = backend.client.link.clock()
-    chosen = span or await asyncio.to_thread(_fitting_span, trust, now_ms)
+    chosen: SpanName = span or await asyncio.to_thread(_fitting_span, trust, now_ms)
     agents = await asyncio.to_thread(_agents, trust, _SPANS[chosen], now_ms)
     return _page(request, "standings.html", agents=agents, span=chosen, spans=_SPANS)
 
 
-def _fitting_span(trust: Trust, now_ms: int) -> str:
+def _fitting_span(trust: Trust, now_ms: int) -> SpanName:
     """A history of an hour would be one bar in a month's chart."""
     with trust.store() as store:
         age_ms = now_ms - (listing.first_run_ms(store) or now_ms)
-    fitting = (
-        it for it in ("hour", "day") if age_ms < (_SPANS[it].periods - 1) * _SPANS[it].period_ms
-    )
-    return next(fitting, "month")
+    for name in ("hour", "day"):
+        if age_ms < (_SPANS[name].periods - 1) * _SPANS[name].period_ms:
+            return name
+    return "month"
 
 
 def _agents(trust: Trust, span: Span, now_ms: int) -> list[tuple[Standing, list[Standing | None]]]:
