@@ -21,9 +21,7 @@ from remit.streams.settings import Settings
 START_MS = 1_800_000_000_000
 
 
-def story(
-    session: str, writes: int, *, held: bool = False, version: str = "3f2a9c1d77b0e845"
-) -> Iterator[list[Event]]:
+def story(session: str, writes: int, *, held: bool = False) -> Iterator[list[Event]]:
     """The events of each of a session's decisions: three, and four for each write."""
     yield [SessionOpened("agent:support", None), RunStarted("support", session, 1, None, None)]
     for number in range(writes):
@@ -32,7 +30,7 @@ def story(
         args = wrap(canonical({"order_id": session, "cents": 100 * (number + 1)}))
         proposed = e.Proposed(
             key=key, agent="support", task=session, run=1, name=name, tool="refund",
-            tool_version=version, safety="external", args=args,
+            tool_version="3f2a9c1d77b0e845", safety="external", args=args,
             fingerprint=args.digest, proposer="agent:support", grant="agent:support/1",
         )  # fmt: skip
         if held and number == writes - 1:

@@ -1,0 +1,136 @@
+import asyncio
+
+from playwright.async_api import expect
+
+from remit.schemas.intents import Report
+from tests.cluster import eventually
+from tests.web.support import one_loop, open_card, press, says
+
+pytestmark = one_loop
+
+
+async def test_a_card_arrives_by_itself_and_is_approved_from_the_keyboard(office):
+    page = await office.human()
+    item = await office.refund()
+    await page.locator(f"#row-{item.key}").press("Enter")
+    await page.wait_for_url(f"**/inbox?key={item.key}")
+    for told in ("90.00", "needs a supervisor", "large-refund", "no undo", "get_order", "Steps"):
+        await expect(page.get_by_role("article")).to_contain_text(told)
+    await page.keyboard.press("a")
+    assert office.paid(item) == []
+    await page.keyboard.press("Enter")
+    await says(page, "Approved: refund")
+    assert (await office.ended(item, "executed")).approvals[0].by == "human:sam"
+    assert office.paid(item) == [9_000]
+
+    await open_card(page, await office.refund())
+    await expect(page.get_by_role("group", name="Precedents")).to_contain_text(item.session)
+
+
+async def test_an_edit_pays_what_was_typed_and_a_bad_one_is_kept_for_mending(office):
+    item, page = await office.refund(), await office.human()
+    await open_card(page, item, "Edit")
+    await page.get_by_label("cents").fill("sixty")
+    await press(page, "Approve as edited")
+    await says(page, "Nothing was done. Invalid arguments")
+    await expect(page.get_by_label("cents")).to_have_value("sixty")
+    await page.get_by_label("cents").fill("6000")
+    await press(page, "Approve as edited")
+    assert (await office.ended(item, "executed")).edited_by == "human:sam"
+    assert office.paid(item) == [6_000]
+
+
+async def test_a_rejection_gives_the_agent_its_reason(office):
+    item, page = await office.refund(), await office.human()
+    await open_card(page, item, "Reject")
+    await page.get_by_label("Reason").fill("Already refunded.")
+    await page.keyboard.press("Enter")
+    op = await office.ended(item, "rejected")
+    assert (await office.ask("open", op.reason), office.paid(item)) == ("Already refunded.", [])
+
+
+async def test_several_are_approved_at_once_but_only_those_ticked(office):
+    *ticked, other = await asyncio.gather(*(office.refund(cents) for cents in (6001, 6002, 6003)))
+    page = await office.human()
+    for item in ticked:
+        await page.get_by_label(f"Tick refund in {item.session}").check()
+    await page.locator(f"#row-{(await office.refund()).key}").wait_for()  # ticks outlive a redraw
+    await press(page, "Review ticked")
+    await press(page, "Approve ticked")
+    await says(page, "Approved: 2 of 2")
+    for item in ticked:
+        await office.ended(item, "executed")
+    assert [office.paid(item) for item in (*ticked, other)] == [[6001], [6002], []]
+
+
+async def deaf(office, name, item):
+    """A human at a card, whose browser has yet to hear of any change to it."""
+    page = await office.human(name)
+    await page.route("**/inbox/change?*", lambda route: route.fulfill(body=""))
+    await open_card(page, item)
+    return page
+
+
+async def test_of_two_supervisors_racing_on_one_card_one_wins(office):
+    item = await office.refund()
+    pages = [await deaf(office, name, item) for name in ("sam", "kim")]
+    await asyncio.gather(*(press(page, "Approve") for page in pages))
+    told = sorted([await page.locator(".notice:is(.good, .bad)").inner_text() for page in pages])
+    assert told[0].startswith("Approved") and told[1].startswith("Nothing was done")
+    assert len((await office.ended(item, "executed")).approvals) == 1
+    assert office.paid(item) == [9_000]
+
+
+async def test_a_card_that_changed_since_it_was_shown_cannot_be_approved(office):
+    item = await office.refund()
+    late, watching = await deaf(office, "sam", item), await office.human("kim")
+    await open_card(watching, item)
+    # Facts are fetched again after an approval, and other facts void it.
+    office.bank.orders[item.session].cents = 10
+    await office.client.human("lead").approve(item.session, item.key, item.operation.binding)
+
+    async def held_anew():
+        return (await office.waiting(item.key)).operation.binding != item.operation.binding
+
+    await eventually(held_anew)
+    await expect(watching.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
+    await press(late, "Approve")
+    await says(late, "It has changed since it was shown")
+    assert office.paid(item) == []
+
+
+async def test_a_human_resolves_a_write_whose_reply_was_lost(office):
+    office.bank.faults.append(("after", ConnectionResetError()))
+    item, page = await office.refund(100), await office.human()
+    await open_card(page, item, "It happened")
+    await press(page, "Record as done")
+    op = await office.ended(item, "executed")
+    assert (op.evidence, op.settled_by, office.paid(item)) == ("human", "human:sam", [100])
+
+
+async def test_a_wrong_resolution_raises_a_duplicate_which_can_be_dismissed(office):
+    office.bank.faults.append(("after", ConnectionResetError()))
+    item, page, client = await office.refund(100), await office.human(), office.client
+    await eventually(lambda: client.link.clock() > item.operation.attempts[0].deadline_ms)
+    await open_card(page, item, "It did not happen")
+    await press(page, "Send it again")
+    await office.ended(item, "executed")
+    late = Report(item.key, 1, "done", await client.vault.aseal("paid 100", None))
+    await client.link.ask(await client.identity.key("system", "worker"), item.session, late)
+
+    await open_card(page, await office.waiting(item.key), "Dismiss")
+    await says(page, "It took effect more than once")
+    await page.get_by_label("What was done about it").fill("Charged back.")
+    await press(page, "Dismiss")
+    await says(page, "Dismissed: refund")
+    assert (await office.ask("waiting", item.key), office.paid(item)) == (None, [100, 100])
+
+
+async def test_an_agents_question_gets_the_humans_answer(office):
+    item, page = await office.question("May I?", "asking"), await office.human()
+    await open_card(page, item, "Let it go on")
+    await page.get_by_label("Your answer").fill("You may.")
+    await press(page, "Extend")
+    await says(page, "Extended")
+    async with office.client.task("asking", agent="support") as run:
+        assert await run.escalate("May I?") == "You may."
