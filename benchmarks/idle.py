@@ -11,7 +11,6 @@ from timeit import repeat
 import click
 import psutil
 
-from benchmarks.peers.meter import family
 from benchmarks.peers.own import ROOT
 from benchmarks.peers.report import spread, table
 
@@ -37,11 +36,11 @@ def name_of(process):
     words = process.cmdline()
     if "--role" in words:
         return words[-1]
-    return "remit dev" if _REMIT in words else process.name()
+    return "remit dev" if _REMIT in words else {"java": "kafka"}.get(process.name(), "redis")
 
 
 def standing_by(home, seconds):
-    """Every process that `remit dev` starts, with its share of a core and its resident memory."""
+    """`remit dev` and each server and role, with its share of a core and its resident memory."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
     env["REMIT_HOME"] = home
     command, began = [_REMIT, "dev", "benchmarks.peers.app:app"], time.monotonic()
@@ -51,7 +50,7 @@ def standing_by(home, seconds):
                 raise click.ClickException("`remit dev` did not start.")
             print(f"\n`remit dev` was ready after {time.monotonic() - began:.1f} s.\n")
             time.sleep(_SETTLE_S)
-            processes = family(dev.pid)
+            processes = [dev, *dev.children()]
             for each in processes:
                 each.cpu_percent()
             time.sleep(seconds)

@@ -75,6 +75,7 @@ async def measure(both, sessions, table):
     await asyncio.sleep(IDLE_S)  # the last seals and snapshots are work, not idling
     idle = await asyncio.gather(*(each.cost_of(asyncio.sleep(IDLE_S)) for each in both))
     table.under("Idle decider, % of a core", [100 * it["decider"] / IDLE_S for it in idle], 5)
+    table.row("Decider's files, MB", [f"{each.files_mb():.0f}" for each in both])
 
     for disk, is_empty in (("the same", False), ("an empty", True)):
         times_s = [await each.takeover_s(LOAD_S, empty_disk=is_empty) for each in both]

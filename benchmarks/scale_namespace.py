@@ -93,6 +93,9 @@ class Namespace:
         await load
         return took_s
 
+    def files_mb(self):
+        return sum(each.stat().st_size for each in self._settings.home.glob("decider/*.db")) / 1e6
+
     async def watch_memory(self):
         while True:
             for name, process in self._processes():

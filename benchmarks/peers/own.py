@@ -7,6 +7,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from redis import Redis
+
+from benchmarks.peers.agent import WRITES
 from benchmarks.peers.app import app
 from benchmarks.peers.meter import measured
 from remit.infra.dev import Dev
@@ -32,10 +35,26 @@ class Remit:
         dev = self._dev
         servers = {role: child.pid for role, child in dev.crew.roles.items()}
         servers |= {"kafka": dev.kafka.brokers[0].pid, "redis": dev.redis.pid}
+        asyncio.run(caught_up(dev.settings))
+        before = self._stored()
         row = self._drive(seconds, f"--lanes={LANES}", servers)
         ended = time.monotonic()
         asyncio.run(caught_up(dev.settings))
-        return row | {"views_level_after_s": round(time.monotonic() - ended, 2)}
+        row["views_level_after_s"] = round(time.monotonic() - ended, 2)
+        writes = WRITES * (row["sessions"] + LANES)  # each lane first warms up with a session
+        grown = {place: size - before[place] for place, size in self._stored().items()}
+        return row | {"bytes_per_write": {place: size // writes for place, size in grown.items()}}
+
+    def _stored(self):
+        """Bytes in each topic, and in Redis."""
+        dev = self._dev
+        files = {
+            topic: dev.kafka.folder.glob(f"*/data/{dev.settings.topic(topic)}-*/*.log")
+            for topic in ("commands", "events", "outbox")
+        }
+        sizes = {place: sum(each.stat().st_size for each in some) for place, some in files.items()}
+        with Redis.from_url(dev.redis.url) as redis:
+            return sizes | {"redis": redis.info()["used_memory"]}
 
     def latency(self, seconds):
         return self._drive(seconds, "--lanes=1")

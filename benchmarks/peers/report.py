@@ -21,6 +21,7 @@ def tables(results):
     ]
     cost = [["", "CPU ms a write", "Memory, MB", "Of which (CPU ms, MB)"], *map(_cost, systems)]
     lines = [*table(speed), "", *table(cost), "", *_ratios(systems), *_half_load(systems)]
+    lines.append(_storage(systems[0]))
     return "\n".join(lines) + "\n"
 
 
@@ -78,6 +79,12 @@ def _half_load(systems):
                 if part in ROLES
             )
             yield f"  At its peak, largest role {largest} MB; views level {level} s after the end."
+
+
+def _storage(system):
+    rounds = _figures(system, "peak", "bytes_per_write")
+    sizes = (f"{place} {median(each[place] for each in rounds):,.0f}" for place in rounds[0])
+    return f"- Bytes that {system['name']} stores for a write: {'; '.join(sizes)}."
 
 
 def table(rows):
