@@ -64,7 +64,7 @@ def test_the_commands_rebuild_list_check_and_compare(settings, views, log):
     log.session(0, "ticket")
     assert "start a projector or run: remit rebuild" in remit("views")
     built = json.loads(remit("rebuild", "--json", *mine))
-    assert [(view["state"], view["active"]["decisions"]) for view in built] == [("live", 6)] * 4
+    assert [(view["state"], view["active"]["decisions"]) for view in built] == [("live", 6)] * 5
     log.session(1, "later", writes=0)
     assert "No projector feeds version 2 of paid." in remit("views")
     assert "Version 2 of paid is deterministic." in remit("views", "--check", *mine)

@@ -58,7 +58,7 @@ async def test_a_rebuild_under_load_across_aborted_and_open_transactions_equals_
     assert await digests(views) == switched_to
     await asyncio.to_thread(rebuild.rebuild, settings, app)
     assert await digests(views) == await digests(views, "previous") == switched_to
-    assert len(set(switched_to.values())) == 4
+    assert len(set(switched_to.values())) == 5
 
 
 async def has_read(views, decisions):

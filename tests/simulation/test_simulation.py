@@ -21,6 +21,7 @@ MUST_HAPPEN = {
 }
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_every_invariant_holds_whatever_fails(first):
     seen = sum((simulate(seed).seen for seed in range(first, first + BATCH)), Counter())
