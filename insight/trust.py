@@ -92,8 +92,10 @@ class Trust:
         return self.predict_for(run, proposed)
 
     def predict_for(self, run: Run, proposed: Step | None = None) -> Prediction:
-        with self.store(), self.history.index() as index:
-            return predict(index, run, proposed)
+        tools = self.control().manifest.tools
+        reads = {name for name, tool in tools.items() if tool.spec.safety == "read"}
+        with self.history.index() as index:
+            return predict(index, run, proposed, reads=reads)
 
     def standings(self, *, period_days: int = 7, since_ms: int = 0) -> list[Standing]:
         """By agent, then by period. Periods are in UTC, and weeks start on Monday."""

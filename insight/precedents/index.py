@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -79,7 +79,7 @@ class Index:
                 row = self._db.execute(
                     "INSERT INTO runs VALUES (?, ?, ?)", (row, run.id, msgspec.msgpack.encode(new))
                 ).lastrowid
-                postings = [(key, row) for key in _keys(new)]
+                postings = [(key, row) for key in _keys(new) | _name_keys(new)]
                 self._db.executemany("INSERT INTO postings VALUES (?, ?)", postings)
                 self._count(new, 1)
         return added
@@ -89,8 +89,18 @@ class Index:
             self._db.execute("BEGIN IMMEDIATE")
             self._drop(*self._find(run_id))
 
-    def near(self, run: Sketch, tool: str | None) -> list[Sketch]:
-        """Other runs that share the rarest keys with this one; given a tool, only its callers."""
+    def namesakes(self, run: Sketch) -> list[Sketch]:
+        """Runs with this one's name, author and goal."""
+        query = (
+            "SELECT sketch FROM postings JOIN runs USING (run) WHERE key = ? "
+            "ORDER BY run DESC LIMIT ?"
+        )
+        rows = (self._db.execute(query, (key, _RUNS_PER_KEY)) for key in _name_keys(run))
+        found = (_decode(blob) for each in rows for (blob,) in each)
+        return [it for it in found if it.name == run.name]
+
+    def near(self, run: Sketch, tool: str | None, *, without: Collection[str]) -> list[Sketch]:
+        """Runs that share the rarest keys with this one; given a tool, only its callers."""
         scores: defaultdict[int, float] = defaultdict(float)
         for key in sorted(_keys(run) | ({_tool_key(tool)} if tool else set())):
             rows = self._db.execute(
@@ -100,7 +110,8 @@ class Index:
             rarity = 1 / math.sqrt(len(rows) + 8)
             for (row,) in rows:
                 scores[row] += rarity
-        scores.pop(self._find(run.id)[0] or 0, None)
+        for run_id in without:
+            scores.pop(self._find(run_id)[0] or 0, None)
         found: Iterable[int] = scores
         if tool:
             callers = (
@@ -113,10 +124,12 @@ class Index:
         sketches = "SELECT sketch FROM runs WHERE run IN (SELECT value FROM json_each(?))"
         return [_decode(blob) for (blob,) in self._db.execute(sketches, (json.dumps(best),))]
 
-    def tallies(self, traits: Iterable[str], *, without: str) -> dict[str, tuple[int, int]]:
-        """Successes and runs of known outcome for each trait, leaving one run out."""
-        own = self._find(without)[1]
-        own_successes, own_runs = _contribution(own) if own else (Counter(), Counter())
+    def tallies(
+        self, traits: Iterable[str], *, without: Collection[str]
+    ) -> dict[str, tuple[int, int]]:
+        """Successes and runs of known outcome for each trait, leaving some runs out."""
+        own = [_contribution(run) for run_id in without if (run := self._find(run_id)[1])]
+        own_successes, own_runs = (sum((it[n] for it in own), Counter[str]()) for n in (0, 1))
         select = "SELECT successes, runs FROM tallies WHERE trait = ?"
         tallies = {}
         for trait in traits:
@@ -130,7 +143,7 @@ class Index:
 
     def _drop(self, row: int | None, run: Sketch | None) -> None:
         if run is not None:
-            postings = [(key, row) for key in _keys(run)]
+            postings = [(key, row) for key in _keys(run) | _name_keys(run)]
             self._db.executemany("DELETE FROM postings WHERE key = ? AND run = ?", postings)
             self._db.execute("DELETE FROM runs WHERE run = ?", (row,))
             self._count(run, -1)
@@ -151,6 +164,10 @@ def _contribution(run: Sketch) -> tuple[Counter[str], Counter[str]]:
 
 def _tool_key(tool: str) -> int:
     return hashed(f"tool {tool}")
+
+
+def _name_keys(run: Sketch) -> set[int]:
+    return {hashed(f"name {[run.name, run.author, run.goal]}")} if run.name else set()
 
 
 def _keys(run: Sketch) -> set[int]:

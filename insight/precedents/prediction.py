@@ -1,13 +1,13 @@
 """Nearest precedents, likely next steps and outcomes, and the blast radius."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from remit.insight.precedents.chance import base_rate, chance_of_success
 from remit.insight.precedents.index import EVERY_RUN, Index
 from remit.insight.precedents.matching import Match, nearest, similarity
-from remit.insight.precedents.sketch import Call, conduct, sketch
+from remit.insight.precedents.sketch import Call, Sketch, conduct, sketch
 from remit.insight.runs import EVIDENCE_NOT_CAUSE, Outcome, Run, Step
 
 ALGORITHM = "precedents/1"
@@ -68,18 +68,27 @@ Weighted = list[tuple[Match, float]]
 
 
 def predict(
-    index: Index, run: Run, proposed: Step | None = None, *, now_ms: int | None = None
+    index: Index,
+    run: Run,
+    proposed: Step | None = None,
+    *,
+    now_ms: int | None = None,
+    reads: Collection[str] = (),
 ) -> Prediction:
-    """Judge a run, or the action that it proposes next. The run is never its own precedent."""
+    """Judge a run, or the action that it proposes next. The run is never its own precedent.
+
+    `reads` are tools known not to write, for precedents that do not say.
+    """
     run = replace(run, outcome="unknown")
+    itself = {run.id, *(_copies(index, sketch(run)) if run.imported else ())}
     if proposed:
         run = replace(run.so_far(len(run.steps)), steps=(*run.steps, proposed))
     ours, cut = sketch(run), None if run.finished else len(run.steps)
     judged = Match(ours, cut, conduct(ours, cut), set(ours.goal))
-    candidates = index.near(ours, proposed.tool if proposed else None)
+    candidates = index.near(ours, proposed.tool if proposed else None, without=itself)
     matches = nearest(judged, candidates, run.time_ms if now_ms is None else now_ms)
     traits = {EVERY_RUN, *(trait for match in (judged, *matches) for trait in match.run.traits)}
-    tallies = index.tallies(traits, without=run.id)
+    tallies = index.tallies(traits, without=itself)
     base = round(base_rate(tallies), 4) if tallies[EVERY_RUN][1] else None
     if not matches:
         return Prediction("No precedents: no recorded run is like this one.", base)
@@ -101,8 +110,17 @@ def predict(
         ),
         _shares(weighted, lambda match: [match.run.outcome]),
         () if run.finished else _shares(weighted, _next_step),
-        _blast_radius(weighted, with_latest=proposed is not None),
+        _blast_radius(weighted, reads, with_latest=proposed is not None),
     )
+
+
+def _copies(index: Index, run: Sketch) -> list[str]:
+    """A trace's id is a digest, so with its verdict or its end cut off it has another."""
+
+    def begun(it: Sketch) -> list[tuple[str, list[int]]]:
+        return [(call.tool, call.arguments) for call in it.calls[: len(run.calls)]]
+
+    return [it.id for it in index.namesakes(run) if begun(it) == begun(run)]
 
 
 def _summary(count: int, success: float | None, confidence: Confidence) -> str:
@@ -143,10 +161,13 @@ def _next_step(match: Match) -> list[str]:
     return following[:1] or [END] * match.run.finished
 
 
-def _blast_radius(weighted: Weighted, *, with_latest: bool) -> BlastRadius:
+def _blast_radius(weighted: Weighted, reads: Collection[str], *, with_latest: bool) -> BlastRadius:
+    def may_write(call: Call) -> bool:
+        return call.tool not in reads if call.writes is None else call.writes
+
     def effects(match: Match, back: int = 0) -> list[Call]:
         calls = match.run.calls[max((match.cut or 0) - back, 0) :]
-        return [c for c in calls if c.writes is not False and c.status in ("ok", "unanswered")]
+        return [c for c in calls if may_write(c) and c.status in ("ok", "unanswered")]
 
     def entities(match: Match) -> set[str]:
         touched = effects(match, back=with_latest)

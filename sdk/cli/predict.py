@@ -77,7 +77,7 @@ def _print(it: Prediction) -> None:
     rows = {
         "outcomes": _shares(it.outcomes),
         "next steps": _shares(it.next_steps),
-        "later effects": _shares(radius.later_effects),
+        "later effects" if it.next_steps else "effects": _shares(radius.later_effects),
         "entities": radius.entities
         and f"{_shares(radius.entities)}; at most {radius.most_entities} in one run",
         "confidence": sure.sample_size

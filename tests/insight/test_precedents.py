@@ -124,3 +124,26 @@ def test_another_order_is_not_faulted_for_needing_other_arguments():
         index.add(runs("r", 9, LOOK, REFUND, EMAIL, goal=wordy, outcome="success"))
         prediction = predict(index, Run("new", goal=wordy.replace("A1", "B2"), steps=tuple(steps)))
     assert prediction.success >= prediction.base_rate
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_a_trace_is_not_judged_by_a_copy_of_itself_that_has_a_verdict(index, steps):
+    blind = replace(NEW, name="trace-7", imported=True)
+    asks = [(blind, None), (blind.so_far(steps), None), (blind.so_far(steps), EMAIL)]
+    expected = [predict(index, *ask) for ask in asks]
+    index.add([replace(blind, id="with its verdict", outcome="failure")])
+    assert [predict(index, *ask) for ask in asks] == expected
+
+
+def test_another_try_under_the_same_name_is_a_precedent():
+    with Index() as index:
+        index.add([replace(HASTY[0], name="kettle", imported=True)])
+        again = replace(NEW, name="kettle", imported=True)
+        assert [it.run for it in predict(index, again).precedents] == ["hasty0"]
+
+
+def test_a_tool_known_to_read_is_no_effect_even_where_a_trace_does_not_say():
+    with Index() as index:
+        index.add(runs("r", 2, Step("get_order"), Step("refund")))
+        radius = predict(index, NEW.so_far(0), reads={"get_order"}).blast_radius
+    assert [share.value for share in radius.later_effects] == ["refund"]
