@@ -1,5 +1,6 @@
 """Test whether two cohorts of runs differ by more than chance."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Iterable
@@ -49,6 +50,10 @@ class CohortDrift:
     level: float
     seed: int
     same_goals: bool
+    left_out: int
+    """Runs on a goal that the other cohort lacks, or past the limit."""
+    too_few: bool
+    """So few runs were compared that no difference, however stark, could be significant."""
     algorithm: str = ALGORITHM
     caveat: str = EVIDENCE_NOT_CAUSE
 
@@ -68,6 +73,7 @@ def compare_cohorts(
     if not 0 < level < 1:
         raise ValueError(f"the level is {level}; give a share between 0 and 1, such as 0.05")
     ours, theirs = list(a), list(b)
+    given = len(ours) + len(theirs)
     shared = {run.goal for run in ours} & {run.goal for run in theirs} - {""}
     if same_goals is None:
         same_goals = all(
@@ -89,8 +95,9 @@ def compare_cohorts(
         for name, test in tests.items()
         if test
     )
+    drifted = any(finding.significant for finding in findings)
     return CohortDrift(
-        any(finding.significant for finding in findings),
+        drifted,
         findings,
         tuple(name for name, test in tests.items() if not test),
         tuple(run.id for run in ours),
@@ -98,7 +105,16 @@ def compare_cohorts(
         level,
         seed,
         same_goals,
+        given - len(ours) - len(theirs),
+        not drifted and _least_p(ours, theirs, same_goals) * max(len(findings), 1) > level,
     )
+
+
+def _least_p(a: list[Run], b: list[Run], same_goals: bool) -> float:
+    """One in all the ways to deal the runs; two, if swapping the cohorts is among those."""
+    ours, theirs = (Counter(run.goal * same_goals for run in side) for side in (a, b))
+    deals = math.prod(math.comb(count + theirs[goal], count) for goal, count in ours.items())
+    return (1 + (ours == theirs)) / deals
 
 
 def _sample(runs: list[Run], seed: int) -> list[Run]:

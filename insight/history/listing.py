@@ -34,6 +34,11 @@ class Cohort:
             name, equals, value = term.partition("=")
             if not (equals and name.strip()):
                 raise RemitError(f"{term!r} is not NAME=VALUE, as in model=gpt-4o,agent=support.")
+            if name.strip() in terms:
+                raise RemitError(
+                    f"{name.strip()} is given twice, and a run must meet every term. "
+                    "For several values, use *, as in model=gpt-*."
+                )
             terms[name.strip()] = value.strip()
         since, until = (_time_ms(terms.pop(name, None)) for name in ("since", "until"))
         return cls(terms, since, until)
@@ -43,7 +48,7 @@ class Cohort:
         for name, value in self.terms.items():
             pattern = value.replace("[", "[[]").replace("?", "[?]")
             if name == "imported":
-                tests.append("imported" if value.lower() in ("true", "yes") else "NOT imported")
+                tests.append("imported" if _is_yes(value) else "NOT imported")
             elif name in _COLUMNS:
                 tests.append(f"{_COLUMNS[name]} GLOB ?")
                 values.append(pattern)
@@ -57,6 +62,12 @@ class Cohort:
                 tests.append(test)
                 values.append(bound)
         return f"WHERE {' AND '.join(tests)} ORDER BY time_ms DESC", values
+
+
+def _is_yes(text: str) -> bool:
+    if text.lower() not in ("yes", "true", "1", "no", "false", "0"):
+        raise RemitError(f"imported={text} is neither yes nor no. Write imported=yes.")
+    return text.lower() in ("yes", "true", "1")
 
 
 def _time_ms(text: str | None) -> int | None:

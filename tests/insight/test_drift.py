@@ -116,3 +116,17 @@ def test_two_recorded_models_are_told_apart_without_their_outcomes():
         for model in ("gpt-3.5-turbo", "claude-3-7-sonnet")
     )
     assert significant(compare_cohorts(a, b)) == ["evidence", "actions"]
+
+
+@pytest.mark.parametrize(
+    ("count", "drifted", "too_few"), [(1, False, True), (3, False, True), (4, True, False)]
+)
+def test_cohorts_too_small_for_any_difference_to_show_are_said_to_be(count, drifted, too_few):
+    drift = compare_cohorts(runs("a", count, REFUND), runs("b", count, EMAIL))
+    assert (drift.drifted, drift.too_few) == (drifted, too_few)
+
+
+def test_runs_on_a_goal_that_the_other_cohort_lacks_are_counted():
+    stray = Run("stray", goal="Something else")
+    drift = compare_cohorts([*runs("a", 9, LOOK), stray], runs("b", 9, LOOK))
+    assert (len(drift.a), drift.left_out, drift.too_few) == (9, 1, False)

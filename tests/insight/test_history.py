@@ -71,6 +71,14 @@ async def test_runs_are_chosen_by_label_and_compared(it):
         it.trust.run("t9")
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"), [("imported=maybe", "neither yes nor no"), ("model=a,model=b", "twice")]
+)
+async def test_a_cohort_that_could_be_misread_is_refused(it, words, cause):
+    with pytest.raises(remit.RemitError, match=cause):
+        it.trust.runs(Cohort.parse(words))
+
+
 async def test_the_index_never_holds_a_subjects_data_and_an_erasure_needs_no_purge(it, tmp_path):
     it.bank.orders["ORDER-OF-ADA-77"] = it.bank.orders["A2"]
     await it.refund("t1", 6_000, "approve", order="ORDER-OF-ADA-77", subject="ada")
