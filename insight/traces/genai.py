@@ -42,7 +42,7 @@ def run_from_spans(trace: Iterable[Span]) -> Run:
     inferences = [span for span in spans if span.attributes[OPERATION] in _INFERENCE]
     # The last inference carries the conversation; an agent's span may hold only its two ends.
     conversations = [_messages(span) for span in (inferences[-1:] + spans[:1] + inferences[:1])]
-    executed = tuple(step for span in spans if (step := _step(span)))
+    executed = tuple(step for span in spans if (step := _step(span, conversations[0])))
     verdicts = [
         _VERDICTS[label]
         for span in spans
@@ -76,14 +76,15 @@ def _tokens(spans: list[Span]) -> int:
     return sum(msgspec.convert(counts, list[int], strict=False))
 
 
-def _step(span: Span) -> Step | None:
+def _step(span: Span, conversation: list[chat.Message]) -> Step | None:
     get = span.attributes.get
     refused = span.failed or get("error.type") is not None
     if get(OPERATION) == "execute_tool":
+        arguments, result = _told(get("gen_ai.tool.call.id"), conversation)
         return Step(
             str(get("gen_ai.tool.name") or span.name.removeprefix("execute_tool ")),
-            arguments_of(get("gen_ai.tool.call.arguments")),
-            text_of(get("gen_ai.tool.call.result")),
+            arguments_of(get("gen_ai.tool.call.arguments", arguments)),
+            text_of(get("gen_ai.tool.call.result", result)),
             status="refused" if refused else "ok",
         )
     if get(OPERATION) == "retrieval":
@@ -97,6 +98,15 @@ def _step(span: Span) -> Step | None:
             evidence=(str(source),) if source else (),
         )
     return None
+
+
+def _told(call_id: str | None, conversation: list[chat.Message]) -> tuple[Any, Any]:
+    """A tool's span may leave out its arguments and result. A reused id tells nothing."""
+    calls = [call for it in conversation for call in it.calls if call_id and call.id == call_id]
+    if len(calls) != 1:
+        return None, None
+    results = (it.content for it in conversation if it.tool_call_id == call_id)
+    return calls[0].function.arguments, next(results, None)
 
 
 def _messages(span: Span) -> list[chat.Message]:

@@ -157,6 +157,13 @@ def test_without_tool_spans_the_steps_come_from_the_conversation(read):
     assert run.steps == (Step("look", {"n": 1}, "paid"),)
 
 
+def test_a_tool_span_with_no_content_takes_it_from_the_conversation(read):
+    known, other = ({"tool.name": "look", "tool.call.id": call_id} for call_id in "12")
+    tools = span(1, "execute_tool", known), span(2, "execute_tool", other)
+    [run] = read(export(*tools, span(3, "chat", CONVERSATION)))
+    assert run.steps == (Step("look", {"n": 1}, "paid"), Step("look"))
+
+
 def test_a_trace_with_truncated_messages_is_named(read):
     [bad] = read(export(span(1, "chat", {"input.messages": '[{"role'})))
     assert isinstance(bad, BadLine)
