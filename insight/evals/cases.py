@@ -61,7 +61,9 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     def faults(self, run: Run) -> Iterator[str]:
         """Each rule that the run breaks."""
         done = made(run)
-        if self.outcome not in (None, run.outcome):
+        # A write that was withheld can have no outcome, so the calls alone speak for that run.
+        is_shadow = bool(self.calls) and any(step.status == "withheld" for step in run.steps)
+        if self.outcome not in (None, run.outcome) and not (is_shadow and run.outcome == "unknown"):
             yield f"its outcome is {run.outcome}, not {self.outcome}"
         yield from filter(None, (call.fault(done) for call in self.calls))
         counts = Counter(step.tool for step in done)

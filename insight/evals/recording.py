@@ -10,6 +10,8 @@ from remit.insight.evals.cases import Case, Expected, denied, made, trait
 from remit.insight.runs import Run, digest
 from remit.schemas.errors import RemitError
 
+_MOST_WORDS = 5
+
 
 def cases_from(
     runs: Sequence[Run], by: Sequence[str] = (), writes: Sequence[str] = ()
@@ -66,6 +68,8 @@ def _shared_calls(good: list[Run], writers: set[str], *, or_tools: bool) -> tupl
         rivals = [[it.arguments for it in made(run) if it.tool == step.tool] for run in good]
         if all(rivals) and (step.tool in writers or or_tools):
             agreed = {} if or_tools else step.arguments
+            if len(good) == 1:
+                agreed = {name: value for name, value in agreed.items() if not _is_prose(value)}
             for calls in rivals:
                 agreed = max(
                     ({k: v for k, v in agreed.items() if k in it and it[k] == v} for it in calls),
@@ -74,3 +78,8 @@ def _shared_calls(good: list[Run], writers: set[str], *, or_tools: bool) -> tupl
             call = Expected(step.tool, agreed)
             shared[digest(call)] = call
     return tuple(shared.values())
+
+
+def _is_prose(value: object) -> bool:
+    """One run is no sign that a message must be worded just so."""
+    return isinstance(value, str) and len(value.split()) > _MOST_WORDS

@@ -168,11 +168,15 @@ class _Folding:
 
     def finished(self, task: Folded) -> Folded:
         ops, run = [self.session.get(Op, key) for key in task.keys], task.run
+        steps = tuple(map(self._step, ops))
+        # A verifier looks for effects that a shadow was not allowed to have.
+        if task.verified is False and any(step.status == "withheld" for step in steps):
+            task.verified, run = None, replace(run, outcome="unknown")
         setbacks = {self._setbacks.get(key) for key in task.keys}
         worst: Outcome | None = "incident" if "incident" in setbacks else None
         outcome = worst or task.attached or ("rollback" if "rollback" in setbacks else run.outcome)
         cost = (run.cost or 0) + sum(op.cost for op in ops)
-        task.run = replace(run, steps=tuple(map(self._step, ops)), cost=cost, outcome=outcome)
+        task.run = replace(run, steps=steps, cost=cost, outcome=outcome)
         for key in task.keys:
             if ruling := self._rulings.get(key):
                 aftermath: Any = self._setbacks.get(key)

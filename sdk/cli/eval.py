@@ -108,12 +108,15 @@ def _print(it: evals.Evaluation) -> None:
         say(f"Matched by no case: {count(it.unmatched_runs, 'run')}.")
     for case in worse[:_CASES_SHOWN]:
         click.echo()
-        name = case.case if len(case.case) <= 140 else f"{case.case[:137]}..."
-        say(name, lead=f"{case.baseline:.0%} -> {case.score:.0%}  ")
+        say(_cut(case.case, 140), lead=f"{case.baseline:.0%} -> {case.score:.0%}  ")
         failed = next((run for run in case.runs if run.faults), None)
         for fault in failed.faults[:5] if failed else ["no run matches it"]:
-            say(fault[:300], lead=f"  {failed.run[:8]}  " if failed else "  ")
+            say(_cut(fault, 300), lead=f"  {failed.run[:8]}  " if failed else "  ")
     if worse[_CASES_SHOWN:]:
         click.echo()
         say(f"And {len(worse) - _CASES_SHOWN:,} more, which --json lists.")
     sign_off(it.algorithm, it.caveat)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -34,10 +34,13 @@ class Governed:
 
 
 @asynccontextmanager
-async def governed(folder, policy=BANK_POLICY, **options):
+async def governed(folder, policy=BANK_POLICY, *, verifier=None, **options):
     bank, file = Bank(), folder / "bank.cedar"
     file.write_text(policy)
-    async with remit.testing.runtime(bank_app(bank, file, **options)) as runtime:
+    app = bank_app(bank, file, **options)
+    if verifier:
+        app.verifier(verifier)
+    async with remit.testing.runtime(app) as runtime:
         client = runtime.client
         trust = Trust(client.settings, fresh_s=0, feed=MemoryFeed(client.link.bus), folder=folder)
         yield Governed(bank, runtime, client, trust)

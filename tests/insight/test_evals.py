@@ -45,6 +45,13 @@ def test_an_argument_on_which_good_runs_differ_is_left_free():
     assert [call.arguments for call in case.calls] == [{"order_id": "A1"}]
 
 
+def test_wording_is_pinned_only_where_good_runs_agree_on_it():
+    letter = {"to": "Ada King", "body": "We are sorry about your broken kettle."}
+    run = replace(OTHER, steps=(replace(EMAIL, arguments=letter),))
+    assert cases_from([run])[0].calls[0].arguments == {"to": "Ada King"}
+    assert cases_from([run, replace(run, id="too")])[0].calls[0].arguments == letter
+
+
 def test_a_case_that_was_not_run_is_a_drop_unless_that_is_tolerated():
     result = evaluate(CASES, [GOOD, Run("stray", goal="Something else")])
     assert (result.dropped, result.score, result.unmatched_runs) == (True, 0.5, 1)

@@ -3,6 +3,7 @@
 import pytest
 
 import remit
+from remit.insight.evals import cases_from, evaluate
 from tests.insight.governed import BANK_POLICY, governed
 
 STRICTER = BANK_POLICY.replace("5000", "1000")
@@ -97,6 +98,24 @@ async def test_an_agent_in_shadow_reads_but_its_writes_are_recorded_and_never_se
     await it.refund("t1", 100, agent="trainee")
     await it.refund("t1", 300, agent="trainee")
     assert it.bank.amounts == [200, 300]
+
+
+async def test_a_shadow_is_scored_by_its_calls_and_not_failed_for_effects_withheld(tmp_path):
+    async def was_paid(claim: remit.Claim) -> remit.Verdict:
+        return remit.Verdict(bool(claim.receipts), "Look for the payment.")
+
+    async with governed(tmp_path, verifier=was_paid) as it:
+        await it.client.human("admin").shadow("trainee")
+        tries = {"live": ("support", 100), "same": ("trainee", 100), "more": ("trainee", 200)}
+        for session, (agent, cents) in tries.items():
+            async with it.client.task("kettle", session=session, agent=agent) as run:
+                await run.step("pay").submit("refund", order_id="A1", cents=cents)
+                assert (await run.complete("done")).passed == (agent == "support")
+        live, same, more = map(it.trust.run, tries)
+        assert (live.outcome, same.outcome) == ("success", "unknown")
+        assert [row.verified_success for row in it.trust.standings()] == [1, None]
+    cases = cases_from([live])
+    assert [evaluate(cases, [run]).score for run in (same, more)] == [1, 0]
 
 
 async def test_an_approval_cannot_send_the_write_of_an_agent_since_put_in_shadow(it):
