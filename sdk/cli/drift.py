@@ -82,7 +82,13 @@ def _how(step: AlignedStep) -> str:
 
 
 def _turn(change: Change, most: int = _MOST) -> str:
-    return f"{literal(change.a, most)} -> {literal(change.b, most)}"
+    """Long texts are shown from just before where they part, or both would read the same."""
+    a, b = change.a, change.b
+    if isinstance(a, str) and isinstance(b, str):
+        same = next((n for n, char in enumerate(a) if char != b[n : n + 1]), len(a))
+        if same > most / 2:
+            a, b = (f"...{text[same - most // 3 :]}" for text in (a, b))
+    return f"{literal(a, most)} -> {literal(b, most)}"
 
 
 def _print_cohorts(drift: CohortDrift) -> None:

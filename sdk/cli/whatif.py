@@ -71,7 +71,7 @@ def print_whatif(it: WhatIf) -> None:
     )
     say(f"Approvals asked for: {it.approvals_before:,} -> {it.approvals_after:,}")
     notes = {
-        "Calls judged by an earlier policy, which may differ for that": it.under_other_policies,
+        "Calls judged by another policy, which may differ for that": it.under_other_policies,
         "Sessions left out as erased or unreadable": it.unreadable_sessions,
         "Older sessions left out (see remit whatif --sessions)": it.older_sessions,
         "Imported runs left out, as no policy judged them": it.imported_runs,

@@ -89,6 +89,8 @@ async def test_an_import_names_a_bad_line_fires_no_effect_and_adds_nothing_twice
     found = await office.remit("predict", new, "--steps", 0, "--json")
     assert {it["name"] for it in found["precedents"]} == {"r1", "r2"}
     assert found["next_steps"][0]["value"] == "refund"
+    blind = await office.remit("predict", saved(new, trace("r1", success=None)), "--json")
+    assert [it["name"] for it in blind["precedents"]] == ["r2"]
     proposed = await office.remit("predict", "--tool", "refund", "--args", '{"order_id": "A1"}')
     assert "entities order_id=A1 100%" in proposed
     assert (await office.remit("predict", "--tool", "launch")).startswith("No precedents")
@@ -210,3 +212,12 @@ async def test_files_are_compared_and_scored_with_no_cluster_and_an_exit_code_fo
     assert "refund with cents 999, not 100" in await run("eval", "score", cases, bad, code=3)
     assert "No such file" in await run("eval", "score", cases, tmp_path / "gone.jsonl", code=1)
     assert ":3: " in await run("drift", good, saved(bad, trace("b"), "{oops"), code=1)
+
+
+async def test_long_results_are_shown_where_they_differ(tmp_path):
+    a, b = (
+        saved(tmp_path / f"{end}.jsonl", trace("r").replace("paid", f"{'x' * 200} {end}"))
+        for end in ("pending", "shipped")
+    )
+    told = await run("drift", a, b, code=3)
+    assert 'result "...xxxxxxxxxxxx pending" -> "...xxxxxxxxxxxx shipped"' in told
