@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 from remit.insight.provenance import Edge, Graph, Node
 from remit.schemas.provenance import Basis
 
-WIDTH, HEIGHT = 224, 46
-_COLUMN, _ROW, _MARGIN = WIDTH + 56, HEIGHT + 14, 10
+WIDTH, HEIGHT = 248, 46
+_COLUMN, _ROW, _MARGIN = WIDTH + 52, HEIGHT + 14, 10
 
 
 @dataclass(frozen=True, slots=True)

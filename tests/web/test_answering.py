@@ -24,7 +24,9 @@ async def test_a_card_arrives_by_itself_and_is_approved_from_the_keyboard(office
     assert office.paid(item) == [9_000]
 
     await open_card(page, await office.refund())
-    await expect(page.get_by_role("group", name="Precedents")).to_contain_text(item.session)
+    await page.set_viewport_size({"width": 390, "height": 2_000})
+    precedent = page.get_by_role("group", name="Precedents").locator("tr", has_text=item.session)
+    await expect(precedent.get_by_text("Approved")).to_be_in_viewport(ratio=1)
 
 
 async def test_an_edit_pays_what_was_typed_and_a_bad_one_is_kept_for_mending(office):

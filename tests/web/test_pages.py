@@ -96,6 +96,8 @@ async def test_trust_shows_drift_and_what_a_draft_policy_would_change(office):
     page = await office.human()
     await once_indexed(page, "trust/drift?a=drift-a&b=drift-b", "arguments.cents: 4002")
     await says(page, "They part here")
+    await page.set_viewport_size({"width": 390, "height": 800})
+    await expect(page.locator("mark", has_text="4002").first).to_be_in_viewport(ratio=1)
     await page.goto("trust")
     await expect(page.locator("section", has_text="clerk")).to_contain_text("Unattended share100%")
 
@@ -171,3 +173,9 @@ async def test_markup_from_an_agent_stays_text_and_no_page_has_a_serious_axe_fin
         assert await page.locator("main img, #pwned").count() == 0, path
         findings += await serious_findings(page)
     assert findings == []
+
+    await page.goto("trust/policy")
+    await page.get_by_label("Draft policy").fill('@id("no") forbid (principal, action, resource);')
+    await press(page, "What if?")
+    await says(page, MARKUP)
+    assert await page.locator("main img, #pwned").count() == 0

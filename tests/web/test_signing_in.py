@@ -8,6 +8,8 @@ from tests.web.support import one_loop, open_card, press, says, sign_in
 
 pytestmark = one_loop
 
+WAYS_IN = {"/sign-in", "/sign-in/link", "/sign-in/oidc", "/sign-in/oidc/back"}
+
 
 async def through_the_provider(office, account, path="inbox"):
     page = await office.stranger()
@@ -70,7 +72,7 @@ async def test_no_route_but_the_ways_in_is_open_and_no_form_works_from_elsewhere
     routes = [(verb, it.path) for each in ROUTERS for it in each.routes for verb in it.methods]
     assert len(routes) > 20
     for verb, path in routes:
-        if not path.startswith("/sign-in"):
+        if path not in WAYS_IN:
             answer = await stranger.request(verb, path, data={"csrf": token})
             assert (answer.status_code, answer.headers["location"]) == (303, "/console/sign-in")
             assert "default-src 'none'" in answer.headers["content-security-policy"]
