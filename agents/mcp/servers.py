@@ -1,5 +1,6 @@
 """The `mcpServers` file. It holds the upstream secrets, so only drafting and workers read it."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from remit.agents.mcp.files import read_json, validated
+from remit.agents.mcp.files import read_json, text_of, validated
 from remit.schemas.errors import RemitError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 _SECRET_NAME = re.compile("key|token|secret|passw|auth|credential|cookie|dsn", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _LEAST_SECRET_CHARS = 8  # striking out "true" or "1" would only garble results
 
 
@@ -37,7 +39,8 @@ class Server(BaseModel):
         named = (self.env | self.headers).items()
         values = [value.strip() for name, value in named if _SECRET_NAME.search(name)]
         tokens = [value.rpartition(" ")[2] for value in values]  # as in "Bearer TOKEN"
-        return [each for each in {*values, *tokens} if len(each) >= _LEAST_SECRET_CHARS]
+        passwords = _URL_PASSWORD.findall(" ".join([self.url, *self.args, *self.env.values()]))
+        return [each for each in {*values, *tokens, *passwords} if len(each) >= _LEAST_SECRET_CHARS]
 
 
 def listed_in(path: Path) -> dict[str, dict[str, Any]]:
@@ -50,7 +53,9 @@ def listed_in(path: Path) -> dict[str, dict[str, Any]]:
             for name, entry in listed.items():
                 if not isinstance(entry, dict):
                     raise RemitError(f"{path}: {name} must be an object with a command or a url.")
-            if enabled := {k: it for k, it in listed.items() if it.get("disabled") is not True}:
+                if not isinstance(entry.get("disabled"), bool | None):
+                    raise RemitError(f"{path}: {name}: disabled is true or false, with no quotes.")
+            if enabled := {k: it for k, it in listed.items() if not it.get("disabled")}:
                 return enabled
             raise RemitError(f"Every server in {path} is disabled.")
     example = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
@@ -71,9 +76,7 @@ def server_in(path: Path, name: str) -> Server:
         if not (value.isascii() and value.isprintable()):  # the HTTP client would quote it
             raise RemitError(f"{where}: the header {header} is not plain ASCII. Type it again.")
     if server.env_file:
-        if not (env_file := folder / server.env_file).is_file():
-            raise RemitError(f"{where}: there is no file {env_file}.")
-        saved = dotenv_values(env_file, encoding="utf-8-sig")
+        saved = dotenv_values(stream=io.StringIO(text_of(folder / server.env_file)))
         server.env = {key: value or "" for key, value in saved.items()} | server.env
     server.cwd = str(folder / Path(server.cwd).expanduser())
     if not Path(server.cwd).is_dir():

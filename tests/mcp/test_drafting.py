@@ -8,6 +8,7 @@ from remit.agents.mcp.servers import server_in
 from tests.mcp.support import TILL, TOKEN
 
 CLEAN = json.dumps({"mcpServers": {"a": {"command": "run", "args": ["é"]}}}, indent=2)
+DATABASE = f"postgresql://shop:{TOKEN}@localhost:5432/shop"
 
 
 async def test_a_draft_classes_nothing_and_holds_no_secret(project):
@@ -69,6 +70,7 @@ async def test_a_mistake_in_the_manifest_is_named(project, fields, cause):
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
         "// mine\n" + CLEAN.replace("]", "],"),
         CLEAN.replace("mcpServers", "servers"),
+        CLEAN.replace('"args"', r"""/* "args": } */ 'x': ["\"args\": } //", {args: 1}], args"""),
         CLEAN.replace('"args"', '"autoApprove": ["x"], "env": null, "args"'),
     ],
 )
@@ -100,6 +102,23 @@ def test_variables_come_from_the_environment_and_the_env_file(project, monkeypat
     project.servers.write_text(json.dumps({"mcpServers": {"a": entry}}))
     expected = {"A": "1", "B": "1", "C": "3", "D": "4", "E": "true", "F": "6"}
     assert server_in(project.servers, "a").env == expected
+    (project.folder / ".env").write_text("D=4", "utf-16")
+    with pytest.raises(RemitError, match=r"\.env is not UTF-8"):
+        server_in(project.servers, "a")
+
+
+@pytest.mark.parametrize("place", [{"args": [DATABASE]}, {"env": {"DATABASE_URL": DATABASE}}])
+def test_a_password_inside_a_url_is_a_secret(project, place):
+    project.servers.write_text(json.dumps({"mcpServers": {"a": {"command": "run"} | place}}))
+    assert server_in(project.servers, "a").secrets == [TOKEN]
+
+
+async def test_an_option_typed_above_the_drafted_empty_ones_is_not_lost_in_silence(project):
+    await project.draft(till=TILL)
+    typed = '"till_pay": {"options": {"once_per": "cents"},'
+    project.manifest.write_text(project.manifest.read_text().replace('"till_pay": {', typed))
+    with pytest.raises(RemitError, match="has 'options' a second time"):
+        project.app()
 
 
 @pytest.mark.parametrize(
@@ -112,6 +131,9 @@ def test_variables_come_from_the_environment_and_the_env_file(project, monkeypat
         (b'{"mcpServers": {"a": {"command": "x", "disabled": true}}}', "Every server .* disabled"),
         (b'{"mcpServers": {"a": {"command": "x", "cwd": "gone"}}}', "no folder .*gone"),
         (b'{"mcpServers": {"a": {"url": "x", "headers": {"K": "a\\nb"}}}}', "K is not plain ASCII"),
+        (b'{"mcpServers": {"a": {"command": "x", "disabled": "true"}}}', "with no quotes"),
+        (b'{"mcpServers": {"a": {"url": "x"},\n a /* : */ : {}}}', "'a' a second time, at line 2"),
+        (b'{"mcpServers": {"a": {"command": "x", "envFile": "gone"}}}', "Cannot read .*gone"),
         (b"{}", "lists no servers"),
         (b'{"mcpServers": {"a": "run"}}', "must be an object"),
         (b'{"mcpServers": {"a": {}}}', "either a command or a url"),
