@@ -17,6 +17,7 @@ from remit.streams.settings import Settings
 PASSAGE_CHARS = 800
 MAX_BYTES = 20 << 20
 _BATCH = 64
+_HEADING = "#{1,6} .*"
 _KEPT_S = 30 * 86_400  # since its last use, so that old versions go away
 
 
@@ -66,6 +67,8 @@ class Documents:
     @cached_property
     def _passages(self) -> list[Passage]:
         folder = self._folder
+        if not folder.is_dir():
+            raise RemitError(f"There is no folder {folder.resolve()} to read documents from.")
         paths = sorted(
             path
             for path in folder.rglob("*")
@@ -102,11 +105,24 @@ def _text_of(path: Path) -> str:
 def _split(text: str) -> Iterator[str]:
     """Whole paragraphs while they fit. A Markdown heading begins a new passage."""
     passage = ""
-    for paragraph in re.split(r"\n\s*\n", text):
-        for piece in textwrap.wrap(" ".join(paragraph.split()), PASSAGE_CHARS):
+    for paragraph in _paragraphs(text):
+        for piece in textwrap.wrap(paragraph, PASSAGE_CHARS, replace_whitespace=False):
             if passage and (piece.startswith("#") or len(passage) + len(piece) >= PASSAGE_CHARS):
                 yield passage
                 passage = ""
             passage = f"{passage}\n{piece}" if passage else piece
     if passage:
         yield passage
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    """Each under its headings, since a heading alone would be found and would tell nothing."""
+    lines = []
+    for block in re.split(rf"\n\s*\n|\n(?={_HEADING})", text):
+        if words := block.split():
+            lines.append(" ".join(words))
+            if not re.fullmatch(_HEADING, block.strip()):
+                yield "\n".join(lines)
+                lines = []
+    if lines:
+        yield "\n".join(lines)

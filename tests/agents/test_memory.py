@@ -140,6 +140,24 @@ async def test_documents_that_cannot_be_used_are_named(
         await library().search("lamp")
 
 
+def test_a_mistyped_folder_is_named(folder):
+    with pytest.raises(remit.RemitError, match=r"There is no folder .*gone"):
+        assert Documents(folder / "gone")._passages
+
+
+@pytest.mark.parametrize(
+    ("text", "passages"),
+    [
+        ("# A\none\n# B\ntwo", ["# A one", "# B two"]),
+        ("# A\n\n## B\n\none\n\ntwo\n\n# C", ["# A\n## B\none\ntwo", "# C"]),
+        ("# A\n\n" + "word " * 160, ["# A\n" + "word " * 158 + "word", "word"]),
+    ],
+    ids=["no blank lines", "two headings", "a long paragraph"],
+)
+def test_a_heading_begins_a_passage_and_stays_with_its_text(text, passages):
+    assert list(documents._split(text)) == passages
+
+
 def test_a_folder_with_no_embedding_model_is_named(folder):
     with pytest.raises(remit.RemitError, match=f"Cannot load the embedding model {folder}"):
         OnnxEmbedder(folder)(["lamp"])
