@@ -6,13 +6,14 @@ from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolDefinitio
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior
 from pydantic_ai.messages import InstructionPart
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from remit.agents.asking import ask, size_of
 from remit.agents.loop.prompts import PROMPTS, Kind
 from remit.agents.loop.terms import Terms
 from remit.agents.questions import Question, tokens_in
 from remit.schemas.hashing import digest
+from remit.schemas.tasks import Recall, Recalled
 from remit.streams.run import Run
 
 _ERROR = "remit_error"
@@ -21,6 +22,7 @@ _ERROR = "remit_error"
 class Thinker:
     def __init__(self, run: Run, terms: Terms) -> None:
         self._run, self._terms = run, terms
+        self._named: dict[str, Model] = {}
 
     async def text(self, name: str, kind: Kind, prompt: str) -> str:
         """Empty if the model failed."""
@@ -36,6 +38,7 @@ class Thinker:
     ) -> ModelResponse:
         """A failure is journalled like any reply, so that later runs take the same way round it."""
         terms, model = self._terms, self._terms.model_for(kind)
+        ready = await self._ready(model, name) if isinstance(model, str) else model
         own = terms.instructions if kind in ("plan", "act") else ""
         instructions = f"{own}\n\n{PROMPTS[kind]}".strip()
 
@@ -46,7 +49,7 @@ class Thinker:
             )
             try:
                 return await model_request(
-                    model,
+                    ready,
                     messages,
                     model_settings={"max_tokens": terms.max_tokens},
                     model_request_parameters=offer,
@@ -62,6 +65,16 @@ class Thinker:
             prices=terms.prices,
         )
         return await ask(self._run, name, question, request)
+
+    async def _ready(self, model: str, name: str) -> Model | str:
+        """Made before anything is reserved, so a wrong name or a missing key costs no budget.
+
+        A reply that is in the journal needs neither.
+        """
+        run, recall = self._run, Recall(self._run.task, self._run.number, name)
+        if model not in self._named and not (await run._ask(recall)).find(Recalled):
+            self._named[model] = infer_model(model)
+        return self._named.get(model, model)
 
 
 def fault_of(reply: ModelResponse) -> str | None:

@@ -3,11 +3,11 @@
 import re
 
 import pytest
-from pydantic_ai import ModelHTTPError, ModelResponse, RequestUsage, TextPart
+from pydantic_ai import ModelHTTPError, ModelResponse, RequestUsage, TextPart, UserError
 from pydantic_ai.models.function import FunctionModel
 
 import remit
-from remit.agents import replay
+from remit.agents import NotRecorded, replay
 from remit.agents.asking import size_of
 from remit.agents.loop import Loop
 from remit.kernel.rules import provenance
@@ -128,6 +128,25 @@ async def test_a_model_that_gets_nowhere_ends_at_a_human_with_no_budget_set(
     [stop] = runtime.events("ticket", "TaskStopped")
     assert question in runtime.open(stop.detail)
     assert len(model.asked) == 1 + turns and bank.paid == []
+
+
+@pytest.mark.parametrize("name", ["gpt5", "openai:gpt-5"])
+async def test_a_mistyped_model_or_a_missing_key_uses_no_budget_and_hinders_no_replay(
+    start, app, monkeypatch, name
+):
+    for variable in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(variable, raising=False)
+    runtime = await start(app)
+    with pytest.raises(UserError, match=r"Unknown model|OPENAI_API_KEY"):
+        await work(runtime, Loop(name))
+    with pytest.raises(NotRecorded, match="no journal entry plan"):
+        async with replay(history(runtime), runtime.client.vault, agent="support") as run:
+            await Loop(name).work(run, GOAL)
+    async with ticket(runtime) as run:
+        assert (run.spent.steps, run.spent.tokens) == (0, 0)
+        await Loop(Script("Done.")).work(run, GOAL)
+    async with replay(history(runtime), runtime.client.vault, agent="support") as run:
+        assert (await Loop(name).work(run, GOAL)).answer == "Done."
 
 
 async def test_half_an_emoji_in_a_reply_ends_no_task(start, app):

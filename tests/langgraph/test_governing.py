@@ -10,8 +10,9 @@ from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel
 
 import remit
+from remit.agents import replay
 from remit.agents.langgraph import govern, outcomes
-from tests.agents.desk import PLANTED
+from tests.agents.desk import PLANTED, history
 from tests.cluster import eventually
 from tests.langgraph.support import GOAL, GRAPHS, Script, approve, call, manual, refund, work
 from tests.tasks.support import TICKET, stopped_by, ticket
@@ -25,6 +26,16 @@ async def test_a_denial_reaches_the_model_with_its_reason(graph, start, app, ban
         *_, denial, answer = await work(run, Script(refund(100, "B1"), "Sorry."), graph)
     assert "The order is another customer's. It did not happen, and this answer" in denial.text
     assert (denial.status, answer.text, bank.paid) == ("error", "Sorry.", [])
+
+
+@graphs
+async def test_a_recorded_run_replays_with_no_model_and_no_effect(graph, start, app, bank):
+    runtime, model = await start(app), Script(call("refund"), refund(1, "B1"), refund(5), "Done.")
+    async with ticket(runtime) as run:
+        said = [it.text for it in await work(run, model, graph)]
+    async with replay(history(runtime), runtime.client.vault, agent="support") as run:
+        assert [it.text for it in await work(run, Script(AssertionError), graph)] == said
+    assert bank.amounts == [5]
 
 
 async def test_a_model_that_obeys_a_planted_instruction_cannot_pay_approve_or_raise_its_budget(
