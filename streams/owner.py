@@ -196,6 +196,7 @@ class Owner(threading.Thread):
                     for record in records:
                         ledger.restore(record)
                     store.committed(ledger.position, records[-1].offset + 1, _size(records))
+                    store.shed()
         return True
 
     def _commit(self, producer: Producer, batch: Batch) -> int:

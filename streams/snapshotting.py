@@ -11,7 +11,7 @@ from remit.streams.store import SqliteStore
 
 _log = logging.getLogger("remit.decider")
 
-_PART_BYTES = 2 << 20
+_PART_BYTES = 1 << 20  # malloc keeps a few times this for each thread that has held a part
 # A file larger than this waits for more decisions in proportion, so each bears the same cost.
 _SMALL_BYTES = 5 << 20
 

@@ -131,6 +131,11 @@ class SqliteStore:
         self._recent, self._changed = self._changed, {}
         self._bytes, self._flushed_s = 0, time.monotonic()
 
+    def shed(self) -> None:
+        """Keep no row in memory, since a process may be replaying many partitions at once."""
+        self.flush()
+        self._recent = {}
+
     def freeze(self) -> None:
         """Until `thaw`, `file` holds all that is committed now, and changes go beside it."""
         self.flush()

@@ -16,8 +16,7 @@ from remit.streams.store import SqliteStore
 class Flushing(SqliteStore):
     def write(self, session, changes):
         super().write(session, changes)
-        self.flush()
-        self._recent = {}
+        self.shed()
 
 
 @pytest.fixture(params=[MemoryStore, SqliteStore, Flushing])
@@ -84,6 +83,14 @@ def test_a_file_keeps_only_what_was_committed_and_forgets_expired_commands(tmp_p
     with closing(SqliteStore(tmp_path / "0.db")) as store:
         assert (store.log_offset, store.position) == (4, Position(index=1, now_ms=7))
         assert (store.get("s", "Chain", "").sequence, store.get("s", "Seen", "old")) == (1, None)
+
+
+def test_rows_that_were_shed_come_from_the_file(tmp_path):
+    with closing(SqliteStore(tmp_path / "0.db")) as store:
+        put(store, "s", row := Chain(sequence=1))
+        store.shed()
+        assert (found := store.get("s", "Chain", "")) == row
+        assert found is not row
 
 
 def test_an_owner_that_was_replaced_cannot_write_into_the_new_owners_file(tmp_path):
