@@ -49,6 +49,7 @@ class Child:
         self._env = env
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
+        self._is_stopping = False
 
     @property
     def pid(self) -> int:
@@ -65,6 +66,7 @@ class Child:
         if self.running:
             return
         self.kill()
+        self._is_stopping = False
         self.log.parent.mkdir(parents=True, exist_ok=True)
         _end_recorded(self._record)
         with self.log.open("ab") as log:
@@ -91,7 +93,7 @@ class Child:
 
     def check(self) -> None:
         """Raise, with the log's tail, if the program has ended without being told to."""
-        if self._process is not None and self._process.poll() is not None:
+        if self._process is not None and self._process.poll() is not None and not self._is_stopping:
             raise self._failure(f"exited with status {self._process.returncode}")
 
     def finish(self) -> None:
@@ -132,7 +134,8 @@ def stop_all(children: Iterable[Child], grace_s: float = 30) -> None:
     started = {child: child._process for child in children if child._process is not None}
     deadline = time.monotonic() + grace_s
     try:
-        for process in started.values():
+        for child, process in started.items():
+            child._is_stopping = True
             process.terminate()
         for process in started.values():
             with suppress(subprocess.TimeoutExpired):

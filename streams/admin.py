@@ -2,16 +2,21 @@
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 
 from remit.schemas.errors import RemitError
 from remit.streams import clients
 from remit.streams.settings import Settings
 
+Request = Callable[[AdminClient, float], Any]  # a future, which fails after that many seconds
+
 TIMEOUT_S = 15
+_TRY_S = 3
 _PULSE_WAIT_S = 2
 _PULSE_KEPT_S = 1
 
@@ -34,23 +39,39 @@ class Admin:
         self._settings, self._errors = settings, list[KafkaError]()
         self.client = clients.admin(settings, error_cb=self._errors.append)
 
-    def answer(self, asked: "Future[Any]") -> Any:
+    def ask(self, request: Request, within_s: float = TIMEOUT_S) -> Any:
+        """librdkafka puts a request to one broker only, which may be one that has just died."""
+        give_up_s = time.monotonic() + within_s
+        while (left_s := give_up_s - time.monotonic()) > 0:
+            try:
+                return self._answer(request(self.client, min(left_s, _TRY_S)))
+            except KafkaException as error:
+                if error.args[0].code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                    raise
+            self.client = clients.admin(self._settings, error_cb=self._errors.append)
+        raise Unreachable(self._settings)
+
+    def brokers(self, within_s: float = TIMEOUT_S) -> int:
+        cluster = self.ask(lambda it, wait_s: it.describe_cluster(request_timeout=wait_s), within_s)
+        return len(cluster.nodes)
+
+    def shape(self, topic: str) -> Any:
+        named = TopicCollection([topic])
+        return self.ask(lambda it, wait_s: it.describe_topics(named, request_timeout=wait_s)[topic])
+
+    def config(self, topic: str) -> dict[str, str]:
+        own = ConfigResource("topic", topic)
+        found = self.ask(lambda it, wait_s: it.describe_configs([own], request_timeout=wait_s)[own])
+        return {name: entry.value for name, entry in found.items()}
+
+    def _answer(self, asked: "Future[Any]") -> Any:
         self._errors.clear()
         while not wait([asked], 0.05).done:
             self.client.poll(0)
             for error in self._errors:
                 if refusal := _turned_away(self._settings, error):
                     raise refusal
-        try:
-            return asked.result()
-        except KafkaException as error:
-            if error.args[0].code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
-                raise Unreachable(self._settings) from None
-            raise
-
-    def brokers(self, timeout_s: float = TIMEOUT_S) -> int:
-        asked: Any = self.client.describe_cluster(request_timeout=timeout_s)
-        return len(self.answer(asked).nodes)
+        return asked.result()
 
 
 def _turned_away(settings: Settings, error: KafkaError) -> TurnedAway | None:
@@ -72,7 +93,7 @@ def why_unreachable(settings: Settings) -> RemitError:
     """For aiokafka, which reports a wrong password and a dead broker in the same words."""
     if settings.kafka_protocol != "PLAINTEXT":
         try:
-            Admin(settings).brokers(timeout_s=5)
+            Admin(settings).brokers(within_s=5)
         except RemitError as why:
             return why
     return Unreachable(settings)

@@ -4,12 +4,11 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from confluent_kafka import KafkaException, TopicCollection
-from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]
+from confluent_kafka import KafkaException
 
 from remit.schemas.errors import RemitError
 from remit.streams import topics
-from remit.streams.admin import TIMEOUT_S, Admin
+from remit.streams.admin import Admin
 from remit.streams.findings import Finding, Level, or_else
 from remit.streams.settings import Settings, Topic
 
@@ -57,15 +56,12 @@ def survey(settings: Settings) -> Survey:
 
 
 def _stored(admin: Admin, name: str) -> Stored:
-    resource = ConfigResource("topic", name)
-    shape = admin.client.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT_S)
-    config = admin.client.describe_configs([resource], request_timeout=TIMEOUT_S)
-    partitions = admin.answer(shape[name]).partitions
+    partitions = admin.shape(name).partitions
     return Stored(
         name,
         min(len(each.replicas) for each in partitions),
         min(len(each.isr) for each in partitions),
-        {key: entry.value for key, entry in admin.answer(config[resource]).items()},
+        admin.config(name),
     )
 
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
 
 from remit.schemas.errors import RemitError
@@ -108,10 +108,8 @@ def partitions_in_use(settings: Settings) -> int:
 
 
 def _found(settings: Settings, admin: Admin) -> dict[Topic, Any]:
-    names = TopicCollection([settings.topic(name) for name in CONFIG])
-    asked = admin.client.describe_topics(names, request_timeout=TIMEOUT_S)
     try:
-        return {name: admin.answer(asked[settings.topic(name)]) for name in CONFIG}
+        return {name: admin.shape(settings.topic(name)) for name in CONFIG}
     except KafkaException as error:
         if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise NotApplied(settings) from None

@@ -1,4 +1,5 @@
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -6,6 +7,8 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from remit.infra.errors import InfraError
 from remit.infra.kafka import LocalKafka
+from remit.streams import safeguards, topics
+from tests.cluster import fresh_settings
 from tests.infra.support import commit, create_topic, eventually, is_gone, read
 
 
@@ -58,8 +61,12 @@ def test_three_brokers_lose_one_and_take_it_back(tmp_path):
             assert topic_settings(kafka, topic)["min.insync.replicas"] == "2"
         create_topic(client(kafka), "ledger")
         commit(client(kafka), "ledger", b"before")
+        topics.create(settings := fresh_settings(kafka.bootstrap, "redis://unused", tmp_path))
 
         kafka.brokers[0].kill()
+        with ThreadPoolExecutor(12) as starting_roles:  # each asks a broker of its own choosing
+            surveys = starting_roles.map(safeguards.survey, [settings] * 12)
+            assert {survey.partitions for survey in surveys} == {settings.partitions}
         commit(client(kafka), "ledger", b"during")
         assert in_sync_replicas(kafka, "ledger") == 2
 
