@@ -2,6 +2,7 @@ import asyncio
 
 from playwright.async_api import expect
 
+from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.intents import Report
 from tests.cluster import eventually
 from tests.web.support import one_loop, open_card, press, says
@@ -113,7 +114,9 @@ async def test_a_human_resolves_a_write_whose_reply_was_lost(office):
 async def test_a_wrong_resolution_raises_a_duplicate_which_can_be_dismissed(office):
     office.bank.faults.append(("after", ConnectionResetError()))
     item, page, client = await office.refund(100), await office.human(), office.client
-    await eventually(lambda: client.link.clock() > item.operation.attempts[0].deadline_ms)
+    spec = (await client.governor.control()).manifest.tools["refund"].spec
+    settled_ms = item.operation.attempts[0].deadline_ms + spec.settle_ms + CLOCK_SKEW_MS
+    await eventually(lambda: client.link.clock() > settled_ms)
     await open_card(page, item, "It did not happen")
     await press(page, "Send it again")
     await office.ended(item, "executed")
