@@ -47,6 +47,10 @@ def app_of(bank):
     limits = [Limit("daily-refunds", 10**9, sum="cents", per="day")]
     app = bank_app(bank, probe=False, timeout=3, limits=limits)
 
+    @app.tools["refund"].undo
+    async def take_back(op: remit.Operation, /, order_id: str, cents: int) -> None:
+        await bank.pay(op.key, order_id, -cents)
+
     @app.read(untrusted=True)
     async def echo(text: str) -> dict[str, str]:
         return {text: text}

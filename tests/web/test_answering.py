@@ -1,7 +1,9 @@
 import asyncio
 
+import pytest
 from playwright.async_api import expect
 
+import remit
 from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.intents import Report
 from tests.cluster import eventually
@@ -15,7 +17,7 @@ async def test_a_card_arrives_by_itself_and_is_approved_from_the_keyboard(office
     item = await office.refund()
     await page.locator(f"#row-{item.key}").press("Enter")
     await page.wait_for_url(f"**/inbox?key={item.key}")
-    for told in ("90.00", "needs a supervisor", "large-refund", "no undo", "get_order", "Steps"):
+    for told in ("90.00", "needs a supervisor", "large-refund", "an undo", "get_order", "Steps"):
         await expect(page.get_by_role("article")).to_contain_text(told)
     await page.keyboard.press("a")
     assert office.paid(item) == []
@@ -139,3 +141,35 @@ async def test_an_agents_question_gets_the_humans_answer(office):
     await says(page, "Extended")
     async with office.client.task("asking", agent="support") as run:
         assert await run.escalate("May I?") == "You may."
+
+
+@pytest.mark.parametrize(
+    ("answer", "button", "told"),
+    [("Take over", "Take it over", "Taken over"), ("Cancel the task", "Cancel it", "Cancelled")],
+)
+async def test_a_stopped_task_can_be_ended_for_good(office, answer, button, told):
+    item, page = await office.question("May I?", told.replace(" ", "-")), await office.human()
+    await open_card(page, item, answer)
+    await press(page, button)
+    await says(page, told)
+    with pytest.raises(remit.RemitError):
+        async with office.client.task(item.session, agent="support") as run:
+            await run.step("pay").call("refund", order_id="A1", cents=1)
+    assert await office.ask("waiting", item.key) is None
+
+
+async def test_a_failed_undo_is_tried_again_from_its_card(office):
+    item, page = await office.refund(), await office.human()
+    lead = office.client.human("lead")
+    await lead.approve(item.session, item.key, item.operation.binding)
+    await office.ended(item, "executed")
+    office.bank.faults.append(remit.Refused("The bank is closed."))
+    await open_card(page, await office.waiting(await lead.undo(item.session, item.key)))
+    await says(page, "The undo failed, so the first effect stands.")
+    await press(page, "Try the undo again")
+    await says(page, "Undo requested")
+
+    def books():
+        return [cents for _, order, cents in office.bank.paid if order == item.session]
+
+    await eventually(lambda: books() == [9_000, -9_000])

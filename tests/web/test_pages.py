@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 import remit
 from remit.console.web.chain import first_break
+from remit.schemas.partitions import PARTITION, ReportBreaker
 from tests.bank import Order
 from tests.cluster import eventually
 from tests.web.support import one_loop, open_card, press, says
@@ -179,3 +180,20 @@ async def test_markup_from_an_agent_stays_text_and_no_page_has_a_serious_axe_fin
     await press(page, "What if?")
     await says(page, MARKUP)
     assert await page.locator("main img, #pwned").count() == 0
+
+
+async def test_markup_in_a_precedent_stays_text(office):
+    past, page = await office.refund(7_777, name=f"past{MARKUP}"), await office.human()
+    await office.client.human("lead").reject(past.session, past.key, MARKUP)
+    await open_card(page, await office.refund(7_777))
+    await expect(page.get_by_role("group", name="Precedents")).to_contain_text(MARKUP)
+    assert await page.locator("main img, #pwned").count() == 0
+
+
+async def test_a_breaker_is_shown_as_it_trips_and_recovers(office):
+    page, worker = await office.human(), await office.client.identity.key("system", "worker")
+    await page.goto("operations")
+    for tripped, told in (True, "Tripped refund"), (False, "Recovered refund"):
+        report = ReportBreaker("refund", "call", tripped)
+        await office.client.link.ask(worker, f"{PARTITION}0", report)
+        await says(page, told)
