@@ -20,6 +20,7 @@ from remit.kernel.views import Fold, View
 from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
 from remit.schemas.errors import RemitError
+from remit.schemas.files import read_text
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 
@@ -178,9 +179,4 @@ def beside_caller(path: str | Path) -> Path:
 
 
 def read_policy(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise RemitError(f"Cannot read the policy {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise RemitError(f"The policy {path} is not UTF-8. Save it as UTF-8.") from None
+    return read_text(path, "policy")

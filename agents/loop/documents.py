@@ -11,6 +11,7 @@ from pathlib import Path
 from remit.agents.loop.embedding import Embedder
 from remit.agents.loop.vectors import Found, Passage, Vectors, vectors_in
 from remit.schemas.errors import RemitError
+from remit.schemas.files import not_utf8, read_text
 from remit.schemas.hashing import canonical, sha256
 from remit.streams.settings import Settings
 
@@ -92,14 +93,9 @@ class Documents:
 
 
 def _text_of(path: Path) -> str:
-    try:
-        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
-            return text
-    except OSError as error:
-        raise RemitError(f"Cannot read the document {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        pass
-    raise RemitError(f"The document {path} is not UTF-8. Save it as UTF-8.")
+    if "\0" in (text := read_text(path, "document")):  # UTF-16 with no byte-order mark
+        raise not_utf8(path, "document")
+    return text
 
 
 def _split(text: str) -> Iterator[str]:

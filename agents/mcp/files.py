@@ -8,6 +8,7 @@ import pydantic
 import pyjson5
 
 from remit.schemas.errors import RemitError
+from remit.schemas.files import read_text
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
@@ -19,17 +20,8 @@ _TOKEN = re.compile(
 )
 
 
-def text_of(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise RemitError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-
-
 def read_json(path: Path) -> Any:
-    text = text_of(path)
+    text = read_text(path)
     try:
         value = pyjson5.decode(text, maxdepth=MAX_DEPTH)
     except pyjson5.Json5NestingTooDeep:

@@ -9,8 +9,9 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from remit.agents.mcp.files import read_json, text_of, validated
+from remit.agents.mcp.files import read_json, validated
 from remit.schemas.errors import RemitError
+from remit.schemas.files import read_text
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 _SECRET_NAME = re.compile("key|token|secret|passw|auth|credential|cookie|dsn", re.IGNORECASE)
@@ -76,7 +77,7 @@ def server_in(path: Path, name: str) -> Server:
         if not (value.isascii() and value.isprintable()):  # the HTTP client would quote it
             raise RemitError(f"{where}: the header {header} is not plain ASCII. Type it again.")
     if server.env_file:
-        saved = dotenv_values(stream=io.StringIO(text_of(folder / server.env_file)))
+        saved = dotenv_values(stream=io.StringIO(read_text(folder / server.env_file)))
         server.env = {key: value or "" for key, value in saved.items()} | server.env
     server.cwd = str(folder / Path(server.cwd).expanduser())
     if not Path(server.cwd).is_dir():

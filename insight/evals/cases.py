@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ import msgspec
 from remit.insight.runs import Outcome, Run, Step
 from remit.insight.traces.values import parse
 from remit.schemas.errors import RemitError
+from remit.schemas.files import read_text
 
 MAX_BYTES = 64 * 2**20
 
@@ -107,14 +109,10 @@ def _json(value: object) -> str:
 
 def read_cases(path: Path) -> list[Case]:
     """Any bad line is an error: a set that lost a case would pass what it should fail."""
-    try:
+    with suppress(OSError):  # reading it will say why
         if path.stat().st_size > MAX_BYTES:
             raise RemitError(f"The set {path} is over {MAX_BYTES >> 20} MiB. Split it.")
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise RemitError(f"Cannot read the set {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise RemitError(f"The set {path} is not UTF-8. Save it as UTF-8.") from None
+    lines = read_text(path, "set").split("\n")
     cases = []
     for number, line in enumerate(lines, 1):
         try:
