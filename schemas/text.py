@@ -11,10 +11,14 @@ def printable(text: str, *, lines: bool = False) -> str:
     return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
 
 
+def cut(text: str, most: int | None) -> str:
+    """To at most that many characters, which then end in three dots."""
+    return text if most is None or len(text) <= most else text[: most - 3] + "..."
+
+
 def literal(value: object, most: int | None = None) -> str:
     """As JSON, so that 50 and "50" differ. With `most`, cut to that many characters."""
-    text = json.dumps(value, ensure_ascii=False)
-    return text if most is None or len(text) <= most else text[: most - 3] + "..."
+    return cut(json.dumps(value, ensure_ascii=False), most)
 
 
 def pairs(value: object, most: int | None = None) -> str:

@@ -9,6 +9,7 @@ from remit.cli.common import printable
 from remit.cli.layout import moment, pairs, say, table
 from remit.insight.provenance import Edge, Graph, Node, Trajectory
 from remit.schemas.hashing import Json
+from remit.schemas.text import cut
 
 _VALUE_CHARS = 70
 _TEXT_CHARS = 280
@@ -113,7 +114,7 @@ def _has_content(value: Json) -> bool:
 
 def _shown(value: Json) -> str:
     text = value if isinstance(value, str) else pairs(value, _VALUE_CHARS)
-    return text if len(text) <= _TEXT_CHARS else text[: _TEXT_CHARS - 3] + "..."
+    return cut(text, _TEXT_CHARS)
 
 
 def print_trajectory(run: Trajectory) -> None:

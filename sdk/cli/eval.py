@@ -10,6 +10,7 @@ from remit.cli.learning import FILE, FOUND_A_CHANGE, Sources, count, print_resul
 from remit.insight import evals
 from remit.insight.runs import Run
 from remit.schemas.errors import RemitError
+from remit.schemas.text import cut
 
 _CASES_SHOWN = 10
 
@@ -108,15 +109,11 @@ def _print(it: evals.Evaluation) -> None:
         say(f"Matched by no case: {count(it.unmatched_runs, 'run')}.")
     for case in worse[:_CASES_SHOWN]:
         click.echo()
-        say(_cut(case.case, 140), lead=f"{case.baseline:.0%} -> {case.score:.0%}  ")
+        say(cut(case.case, 140), lead=f"{case.baseline:.0%} -> {case.score:.0%}  ")
         failed = next((run for run in case.runs if run.faults), None)
         for fault in failed.faults[:5] if failed else ["no run matches it"]:
-            say(_cut(fault, 300), lead=f"  {failed.run[:8]}  " if failed else "  ")
+            say(cut(fault, 300), lead=f"  {failed.run[:8]}  " if failed else "  ")
     if worse[_CASES_SHOWN:]:
         click.echo()
         say(f"And {len(worse) - _CASES_SHOWN:,} more, which --json lists.")
     sign_off(it.algorithm, it.caveat)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."
