@@ -59,10 +59,15 @@ async def journalled(
     return _returned_by(make).validate_json(await run._vault.aopen_bytes((found or entry).value))
 
 
+async def look_up(run: "Run", name: str) -> Recalled | None:
+    """The entry, unopened. It reserves nothing."""
+    return (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
+
+
 async def recalled(run: "Run", name: str) -> Json:
     """The entry if there is one, and otherwise None, even in a task that takes no new step."""
     try:
-        found = (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
+        found = await look_up(run, name)
     except RefusalError as why:
         if why.code in (Refusal.TASK_FINISHED, Refusal.TASK_STOPPED, Refusal.AWAITING_VERDICT):
             return None

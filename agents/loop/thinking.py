@@ -13,7 +13,7 @@ from remit.agents.loop.prompts import PROMPTS, Kind
 from remit.agents.loop.terms import Terms
 from remit.agents.questions import Question, tokens_in
 from remit.schemas.hashing import digest
-from remit.schemas.tasks import Recall, Recalled
+from remit.streams.journalling import look_up
 from remit.streams.run import Run
 
 _ERROR = "remit_error"
@@ -71,8 +71,7 @@ class Thinker:
 
         A reply that is in the journal needs neither.
         """
-        run, recall = self._run, Recall(self._run.task, self._run.number, name)
-        if model not in self._named and not (await run._ask(recall)).find(Recalled):
+        if model not in self._named and not await look_up(self._run, name):
             self._named[model] = infer_model(model)
         return self._named.get(model, model)
 

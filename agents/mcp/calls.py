@@ -11,7 +11,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from remit.schemas.hashing import Json, canonical, digest
-from remit.schemas.tasks import Journal, Recall, Recalled
+from remit.schemas.tasks import Journal
+from remit.streams.journalling import look_up
 from remit.streams.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
 from remit.streams.run import Run
 from remit.streams.secrecy import plain_arguments
@@ -91,9 +92,8 @@ class Calls:
     # Not `run.record`, which cannot look without writing, and redacts what it keeps.
 
     async def _recall(self, name: str) -> Json:
-        run = self.run
-        found = (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
-        return await run._vault.aopen(found.value) if found else None
+        found = await look_up(self.run, name)
+        return await self.run._vault.aopen(found.value) if found else None
 
     async def _keep(self, name: str, value: Json, *, untrusted: bool = False) -> None:
         run = self.run
