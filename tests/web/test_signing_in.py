@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 from playwright.async_api import expect
@@ -57,11 +58,18 @@ async def test_a_link_signs_in_once(office):
     assert [(await it.get("/inbox")).status_code for it in (first, second)] == [200, 303]
 
 
-async def test_revoking_a_key_ends_its_visit(office):
-    http, _ = await office.http(key := await office.key("leaver"))
+async def test_a_revoked_key_approves_nothing_and_its_visit_ends_within_a_second(office):
+    item = await office.refund()
+    http, token = await office.http(key := await office.key("leaver"))
     assert (await http.get("/sessions")).status_code == 200
     await office.client.human("admin").revoke(key.id)
+    form = {"csrf": token, "answer": "approve", "item": f"{item.key}:{item.operation.binding}"}
+    await http.post("/inbox/answer", data=form)
+    await asyncio.sleep(1)  # the service may hear of the revocation later than this client did
     assert (await http.get("/sessions")).headers["location"] == "/console/sign-in"
+
+    await office.client.human("lead").reject(item.session, item.key, "Too much.")
+    assert ((await office.ended(item, "rejected")).approvals, office.paid(item)) == ((), [])
 
 
 async def test_no_route_but_the_ways_in_is_open_and_no_form_works_from_elsewhere(office):
