@@ -3,31 +3,31 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate, combinations
-from typing import Literal, NamedTuple
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import cedarpy
 import msgspec
 
+from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule, Verdict
 from remit.policy.contracts import Contract
 from remit.policy.manifest import Manifest
+from remit.policy.roles import Roles
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, digest
 
-DEFAULT_DENY = "default-deny"
-EVALUATION_ERROR = "evaluation-error"
+__all__ = ["EVALUATION_ERROR", "SUPERVISOR", "Policy", "Question", "Verdict", "normalised"]
+
 SUPERVISOR = "supervisor"
 
 MAX_BYTES = 256 * 1024
 MAX_NESTING = 64
 MAX_OPERATORS = 200
-MAX_ROLES = 8  # finding the roles that a call needs tries their subsets
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*', re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
 _CONTEXT = {"Var": "context"}
-_APPROVALS = {".": {"left": _CONTEXT, "attr": "approvals"}}
 
 
 class Question(NamedTuple):
@@ -38,20 +38,6 @@ class Question(NamedTuple):
     session: str
     context: dict[str, Json]
     approvals: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    effect: Literal["go", "hold", "deny"]
-    rule: str
-    reason: str = ""
-    roles: tuple[str, ...] = ()
-
-
-class _Rule(NamedTuple):
-    name: str
-    reason: str = ""
-    unattended: bool = False
 
 
 def normalised(source: str) -> str:
@@ -66,8 +52,8 @@ class Policy:
         self.version = digest("remit.policy", self.source)[:8].hex()
         statements = _parse(self.source)
         self._rules = {number: _rule(number, body) for number, body in statements.items()}
-        self.roles = tuple(sorted(set(_roles_in(statements))))
-        require(len(self.roles) <= MAX_ROLES, Refusal.INVALID_POLICY, f"over {MAX_ROLES} roles")
+        self._roles = Roles(statements)
+        self.roles = self._roles.names
         self._reads = set(_context_in(statements))
         self._set = cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
@@ -76,35 +62,20 @@ class Policy:
         require(not found, Refusal.INVALID_POLICY, "; ".join(found[:5]))
 
     def judge(self, question: Question) -> Verdict:
-        allowed, rules = self._ask(question, question.approvals)
-        if not allowed:
-            return self._hold_or_deny(question, rules[0])
+        answer = self._ask(question, question.approvals)
+        if not answer.allowed:
+            ask = partial(self._ask, question)
+            return self._roles.hold_or_deny(ask, question.approvals, answer)
+        rules, work = answer.rules, self._roles.work(answer)
         if question.approvals or not question.tool.needs_a_human:
-            return Verdict("go", rules[0].name)
+            return Verdict("go", rules[0].name, work=work)
         for rule in rules:
             if rule.unattended:
-                return Verdict("go", rule.name)
+                return Verdict("go", rule.name, work=work)
         reason = "It cannot be undone, and the rule that permits it is not marked @unattended."
-        return Verdict("hold", rules[0].name, reason, (SUPERVISOR,))
+        return Verdict("hold", rules[0].name, reason, (SUPERVISOR,), work)
 
-    def _hold_or_deny(self, question: Question, barrier: _Rule) -> Verdict:
-        """Look for the smallest sets of further approvals that would permit the call."""
-        missing = [role for role in self.roles if role not in question.approvals]
-        for size in range(1, len(missing) + 1):
-            enough = [
-                (extra, answer[1][0])
-                for extra in combinations(missing, size)
-                if (answer := self._ask(question, question.approvals + extra))[0]
-            ]
-            if enough:
-                rule = enough[0][1] if barrier.name == DEFAULT_DENY else barrier
-                roles = tuple(sorted({role for extra, _ in enough for role in extra}))
-                return Verdict("hold", rule.name, rule.reason, roles)
-        if missing:  # name the rule that no approval would lift
-            barrier = self._ask(question, (*question.approvals, *missing))[1][0]
-        return Verdict("deny", barrier.name, barrier.reason)
-
-    def _ask(self, question: Question, approvals: tuple[str, ...]) -> tuple[bool, list[_Rule]]:
+    def _ask(self, question: Question, approvals: tuple[str, ...]) -> Answer:
         kind, _, name = question.actor.partition(":")
         context = question.context | {"approvals": approvals}
         if None not in self._reads:  # loading the context is half of what Cedar takes
@@ -113,18 +84,19 @@ class Policy:
                 for field, value in context.items()
                 if field in self._reads or (value and isinstance(value, dict))  # it may not load
             }
+        given = msgspec.json.encode(context).decode()
         request = {
             "principal": {"type": kind.title(), "id": name},
             "action": {"type": "Action", "id": question.tool.spec.name},
             "resource": {"type": "Session", "id": question.session},
-            "context": msgspec.json.encode(context).decode(),
+            "context": given,
         }
         answer = cedarpy.is_authorized(request, self._set, self._entities)
         if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
-            return False, [_Rule(EVALUATION_ERROR, self._named(min(errors)))]
+            return Answer(False, [Rule(EVALUATION_ERROR, self._named(min(errors)))], given)
         numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
         rules = [self._rules[number] for number in numbers]
-        return answer.allowed, rules or [_Rule(DEFAULT_DENY, "No rule permits it.")]
+        return Answer(answer.allowed, rules or [Rule(DEFAULT_DENY, "No rule permits it.")], given)
 
     def _describe(self, error: cedarpy.ValidationError) -> str:
         return self._named(error.error or str(error))
@@ -175,9 +147,9 @@ def _require_shallow(rule: str) -> None:
     )
 
 
-def _rule(number: str, body: Json) -> _Rule:
+def _rule(number: str, body: Json) -> Rule:
     notes = body.get("annotations", {})
-    return _Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
+    return Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
 
 
 def _context_in(node: Json) -> Iterator[str | None]:
@@ -190,15 +162,3 @@ def _context_in(node: Json) -> Iterator[str | None]:
         case dict() | list():
             for child in node.values() if isinstance(node, dict) else node:
                 yield from _context_in(child)
-
-
-def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:
-    """The strings that the policy looks for in `context.approvals`."""
-    if isinstance(node, dict):
-        if inside and isinstance(node.get("Value"), str):
-            yield node["Value"]
-        inside = inside or _APPROVALS in (node.get("left"), node.get("right"))
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from _roles_in(child, inside)

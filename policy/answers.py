@@ -1,0 +1,31 @@
+"""What a policy answers: to one request, and in the end about a call."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+DEFAULT_DENY = "default-deny"
+EVALUATION_ERROR = "evaluation-error"
+
+
+class Rule(NamedTuple):
+    name: str
+    reason: str = ""
+    unattended: bool = False
+
+
+class Answer(NamedTuple):
+    """Cedar's answer for one set of approvals. `context` is the JSON that it was given."""
+
+    allowed: bool
+    rules: list[Rule]
+    context: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    effect: Literal["go", "hold", "deny"]
+    rule: str
+    reason: str = ""
+    roles: tuple[str, ...] = ()
+    work: int = field(default=0, compare=False)
+    """What it took to reach, as `policy.roles` counts it."""
