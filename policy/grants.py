@@ -6,11 +6,15 @@ from fnmatch import fnmatchcase
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import DECIDER, KEY_ID, ROOT, actor_of
+from remit.schemas.partitions import RESERVED
 
 ADMIN = "admin"  # applies policy; grants and revokes keys
 OPERATOR = "operator"  # resolves, undoes, halts and erases
 WORKER_ROLE = "worker"
 EVERY_ROLE = "*"
+EVERY_SESSION = "*"
+
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 class Grant:
@@ -25,6 +29,8 @@ class Grant:
         self.is_agent = self.kind == "agent"
         self.is_worker = self.kind == "system" and WORKER_ROLE in terms.roles
         self.is_decider = self.actor == DECIDER
+        # It names only some sessions, and so may change nothing beyond them.
+        self.is_confined = bool(terms.sessions) and EVERY_SESSION not in terms.sessions
 
     def has_role(self, role: str) -> bool:
         return self.is_human and (role in self.terms.roles or EVERY_ROLE in self.terms.roles)
@@ -33,13 +39,49 @@ class Grant:
         return any(fnmatchcase(tool, pattern) for pattern in self.terms.tools)
 
     def names_session(self, session: str) -> bool:
-        return any(fnmatchcase(session, pattern) for pattern in self.terms.sessions)
+        """Remit's own sessions serve everyone's, so `*-eu` does not name `_limit/refunds-eu`."""
+        return any(fnmatchcase(session, pattern) for pattern in self._patterns_for(session))
+
+    def supervises(self, session: str) -> bool:
+        return self.is_human and (not self.is_confined or self.names_session(session))
+
+    def encloses(self, other: "Grant") -> bool:
+        """Whether the other key can act only in sessions that this one names. In doubt, no."""
+        return (
+            other.kind != "system"
+            and other.is_confined
+            and all(map(self._encloses_pattern, other.terms.sessions))
+        )
 
     def has_expired(self, now_ms: int) -> bool:
         return self.terms.expires_ms is not None and now_ms >= self.terms.expires_ms
 
+    def _patterns_for(self, session: str) -> tuple[str, ...]:
+        patterns = self.terms.sessions
+        if self.is_confined and session.startswith(RESERVED):
+            return tuple(pattern for pattern in patterns if pattern.startswith(RESERVED))
+        return patterns
+
+    def _encloses_pattern(self, pattern: str) -> bool:
+        stem = _WILDCARD.split(pattern)[0]  # each session that it matches begins so
+        if stem == pattern:
+            return self.names_session(pattern)
+        return any(
+            own == pattern or (own.endswith("*") and fnmatchcase(stem, own))
+            for own in self._patterns_for(stem)
+        )
+
 
 BUILT_IN = {f"{actor}:1": Grant(Granted(key_id=f"{actor}:1")) for actor in (ROOT, DECIDER)}
+
+
+def require_unconfined(by: Grant) -> None:
+    """For a change that reaches every session."""
+    require(
+        not by.is_confined,
+        Refusal.SESSION_NOT_GRANTED,
+        f"this reaches every session, and {by.key_id} names only some",
+    )
 
 
 def check_key_id(key_id: str) -> None:

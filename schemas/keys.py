@@ -43,6 +43,11 @@ def name_of(actor: str) -> str:
     return actor.partition(":")[2]
 
 
+def is_same_actor(one: str | None, other: str | None) -> bool:
+    """Blind to case. Use it where being the same restricts someone, never where it permits."""
+    return one is not None and other is not None and one.lower() == other.lower()
+
+
 def checked_actor(actor: str) -> str:
     if not re.fullmatch(ACTOR, actor):
         raise RemitError(

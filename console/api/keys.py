@@ -35,8 +35,7 @@ class Caller:
 
     @property
     def sees_all(self) -> bool:
-        patterns = self.grant.terms.sessions
-        return self.grant.is_human and (not patterns or "*" in patterns)
+        return self.grant.is_human and not self.grant.is_confined
 
     def may_see(self, session: str, owner: str) -> bool:
         """The sessions that a key may read are those that it may act in."""

@@ -15,6 +15,7 @@ from remit.projections.queries import InboxItem
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json
+from remit.schemas.keys import is_same_actor
 from remit.schemas.vault import Vault
 
 _SEEN = ("operation", "query", "derived", "remark")
@@ -58,9 +59,9 @@ class Card:
             return "" if me.has_role(OPERATOR) else "Only an operator can answer this."
         if not self.roles_of(me):
             return f"It needs the role {' or '.join(op.roles)}, which you do not hold."
-        if me.actor in (op.proposer, op.on_behalf_of):
+        if any(is_same_actor(me.actor, each) for each in (op.proposer, op.on_behalf_of)):
             return "It was proposed by you or for you, so someone else must approve it."
-        if any(approval.by == me.actor for approval in op.approvals):
+        if any(is_same_actor(approval.by, me.actor) for approval in op.approvals):
             return "You have approved it. One human fills one role, so it needs someone else."
         is_readable = isinstance(self.op["args"], dict)
         return "" if is_readable else "Its arguments cannot be read, so it cannot be approved here."

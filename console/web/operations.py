@@ -8,12 +8,13 @@ from typing import Annotated, Any
 from fastapi import Form, Request, Response
 
 from remit.console.api.errors import HttpError
+from remit.console.api.keys import Caller
 from remit.console.api.routing import Backend, Calling, Shared
 from remit.console.web.answers import explained
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
 from remit.kernel.rules.reservations import period_at
-from remit.policy.grants import OPERATOR
+from remit.policy.grants import OPERATOR, require_unconfined
 from remit.projections import rebuild
 from remit.projections.gauges import Breaker, LimitUsage
 from remit.projections.layout import RedisUnreachable
@@ -39,7 +40,7 @@ class Drawn:
     scopes: list[LimitUsage]
 
 
-async def _gauges(backend: Backend) -> dict[str, Any]:
+async def _gauges(backend: Backend, caller: Caller) -> dict[str, Any]:
     """The halt switch is on this page, so the page must not need Redis."""
     tools, now_ms = (await backend.keys.control()).manifest.tools, backend.client.link.clock()
     limits = {limit.name: limit for tool in tools.values() for limit in tool.spec.limits}
@@ -48,7 +49,8 @@ async def _gauges(backend: Backend) -> dict[str, Any]:
         gauges["views"] = await backend.views.status()
         for name, limit in sorted(limits.items()):
             period, page = period_at(limit, now_ms), await backend.views.usage(name)
-            scopes = [usage for usage in page.items if usage.period == period]
+            seen = (usage for usage in page.items if caller.may_see(usage.session, ""))
+            scopes = [usage for usage in seen if usage.period == period]
             gauges["limits"].append(Drawn(limit, period, scopes[:_SCOPES_SHOWN]))
         gauges["breakers"] = _by_circuit((await backend.views.breakers()).items)
     except (ViewBehind, RedisUnreachable) as why:
@@ -64,14 +66,16 @@ def _by_circuit(breakers: list[Breaker]) -> list[list[Breaker]]:
 
 
 @router.get("/operations")
-async def operations(request: Request, backend: Shared) -> Response:
+async def operations(request: Request, backend: Shared, caller: Calling) -> Response:
     agents = {grant.name for grant in request.state.control.grants.values() if grant.is_agent}
-    return render(request, "operations.html", agents=sorted(agents), **await _gauges(backend))
+    return render(
+        request, "operations.html", agents=sorted(agents), **await _gauges(backend, caller)
+    )
 
 
 @router.get("/operations/gauges")
-async def gauges(request: Request, backend: Shared) -> Response:
-    return render(request, "_gauges.html", **await _gauges(backend))
+async def gauges(request: Request, backend: Shared, caller: Calling) -> Response:
+    return render(request, "_gauges.html", **await _gauges(backend, caller))
 
 
 @router.post("/operations/rebuild")
@@ -81,6 +85,7 @@ async def begin_rebuild(
     """Views are no part of the ledger, so this is no command, and no decider checks the role."""
     if not caller.grant.has_role(OPERATOR):
         raise HttpError(403, "role_not_granted", "Only an operator can rebuild a view.")
+    require_unconfined(caller.grant)
     await asyncio.to_thread(rebuild.begin, backend.client.settings, view)
     _log.info("%s began a rebuild of the view %r", caller.grant.actor, view)
     return go(

@@ -26,7 +26,7 @@ def require_human(draft: Draft, refusal: Refusal = Refusal.ONLY_HUMANS_SUPERVISE
     by = draft.by
     require(by.is_human, refusal)
     require(
-        not by.terms.sessions or by.names_session(draft.session.name),
+        by.supervises(draft.session.name),
         Refusal.SESSION_NOT_GRANTED,
         f"{by.actor} may not act in this session",
     )

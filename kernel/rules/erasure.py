@@ -4,6 +4,7 @@ from remit.kernel.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state import Row, Session
+from remit.policy.grants import require_unconfined
 from remit.schemas.assignments import Assign
 from remit.schemas.erasure import ERASURE, Erase, Erased, ErasureBegan
 from remit.schemas.errors import Refusal, require
@@ -46,6 +47,7 @@ def guard(draft: Draft, intent: Intent) -> None:
 @answers(Erase)
 def erase(draft: Draft, command: Erase) -> None:
     require_operator(draft)
+    require_unconfined(draft.by)  # the subject's key serves sessions that this one cannot see
     session, key_id = draft.session, command.key_id
     require(
         key_id == session.head.key_id or session.name == ERASURE + key_id, Refusal.WRONG_SUBJECT

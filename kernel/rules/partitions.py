@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.folds.breakers import breakers
-from remit.kernel.rules.access import require_agent, require_worker
+from remit.kernel.rules.access import require_agent, require_human, require_worker
 from remit.schemas import partitions as m
 from remit.schemas.errors import Refusal, require
 
@@ -48,4 +48,6 @@ def offer(draft: Draft, command: m.Offer) -> None:
 def describe(draft: Draft, _: m.Describe) -> None:
     if draft.by.is_agent:
         require_agent(draft)
+    elif draft.by.is_human:
+        require_human(draft)
     draft.emit(m.Described(draft.session.head.key_id))
