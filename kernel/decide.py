@@ -12,7 +12,7 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Claim, Propose
 from remit.schemas.partitions import Snoozed, Wake
 
-KERNEL_VERSION = 1
+KERNEL_VERSION = 2
 
 
 def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Draft:

@@ -7,7 +7,7 @@ from remit.kernel.domains import Handler
 from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
 from remit.kernel.rows import Op, Task
-from remit.kernel.state import R, Row, Session
+from remit.kernel.state import R, Row, Session, Stamp
 from remit.kernel.task_rows import Summons, Verifying
 from remit.policy.contracts import Contract
 from remit.policy.control import Control
@@ -55,6 +55,7 @@ class Draft:
         self.session = session
         self.command, self.by = request.command, request.by
         self.now_ms = now_ms
+        session.stamp = Stamp(now_ms, self.command.source_ms, self.by.key_id, rules.control.offset)
         self.rules, self.control, self.opened = rules, rules.control, rules.opened
         self.events: list[Event] = []
         self.orders: list[Order] = []
@@ -63,10 +64,12 @@ class Draft:
         self.is_timer = isinstance(request.intent, Wake)
 
     def emit(self, event: Event) -> None:
+        self.control.require_readable(event)
         self.events.append(event)
         evolve(self.session, event)
 
     def send(self, session: str, intent: Intent) -> None:
+        self.control.require_readable(intent)
         self.outgoing.append((session, intent))
 
     def reissue_at(self, work: Op | Summons | Verifying, due_ms: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from remit.kernel.rows import row_key
-from remit.kernel.state import Chain, Seen, Session
+from remit.kernel.state import Chain, Seen, Session, Stamp
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.model import Event
@@ -43,7 +43,12 @@ def link(session: Session, decision: Decision, stored: bytes) -> None:
         )
 
 
+def stamp_of(decision: Decision) -> Stamp:
+    return Stamp(decision.now_ms, decision.source_ms, decision.grant, decision.control_offset)
+
+
 def replay(session: Session, decision: Decision, stored: bytes, events: Iterable[Event]) -> None:
+    session.stamp = stamp_of(decision)
     for event in events:
         evolve(session, event)
     link(session, decision, stored)

@@ -11,6 +11,7 @@ from remit.policy.control import Control
 from remit.schemas.codec import decode, encode, pack, unpack
 from remit.schemas.envelopes import Command, Decision, Outgoing, Record
 from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.formats import FORMAT, PartitionSwitched
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.merkle import grown, leaf_hash
@@ -115,6 +116,8 @@ class Ledger:
             raise self._broken(record, f"it is signed by {signer}, who is no decider")
         if (decision.partition, decision.index) != (self.number, self.position.index):
             raise self._broken(record, f"decision {self.position.index} should come next")
+        if any(type(it) is PartitionSwitched and it.format > FORMAT for it in events):
+            raise self._broken(record, "a later release has switched it to a newer format")
         if decision.previous_hash != session.chain.hash:
             raise self._broken(record, f"it does not follow the last one of {session.name}")
         replay(session, decision, record.value, events)

@@ -12,6 +12,7 @@ from remit.kernel import intake
 from remit.kernel.decide import decide, refused
 from remit.kernel.domains import Handlers
 from remit.kernel.draft import Draft, Request, Rules
+from remit.kernel.folds.formats import format_of
 from remit.kernel.ledger import Answer, Ledger
 from remit.kernel.offers import Offers
 from remit.kernel.opened import Opened, Unopened
@@ -23,9 +24,10 @@ from remit.policy.grants import Grant
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Command, Order, Record
 from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.formats import FollowSwitch
 from remit.schemas.keys import DECIDER, Key, Purpose
 from remit.schemas.model import Intent
-from remit.schemas.partitions import REJECTS, Greet, Offer, Sync, Wake
+from remit.schemas.partitions import PARTITION, REJECTS, Greet, Offer, Sync, Wake
 from remit.schemas.sending import command_for, signed
 from remit.schemas.vault import Vault
 
@@ -97,6 +99,13 @@ class Partition:
             self._control = control
             workers = (grant for grant in control.live_grants(self._now_ms) if grant.is_worker)
             self._workers = [self._keyring.key(grant.key_id) for grant in workers]
+            self._follow_switch()
+
+    def _follow_switch(self) -> None:
+        """Record the switch before any decision under it, so that no older decider comes after."""
+        session = self._ledger.session(f"{PARTITION}{self._ledger.number}")
+        if format_of(session) < self._control.format:
+            self._ask_self(session, FollowSwitch())
 
     def _catch_up(self) -> bool:
         """A command may be newer than the control records read so far. Once a turn is enough."""
@@ -117,17 +126,13 @@ class Partition:
         session = self._ledger.session(address.session)
         row = session.row(address.kind, address.key)
         if row and row.due_ms is not None and (row.due_ms <= self._now_ms or row.awaits_worker):
-            intent, number = Wake(address.kind, address.key), self._ledger.position.index
-            command = command_for(
-                session.name,
-                intent,
-                id=f"timer-{number}",
-                actor=DECIDER,
-                now_ms=self._now_ms,
-                life_ms=0,
-            )
-            by = self._control.grants[self._keyring.decider.id]
-            self._rule(session, Request(command, intent, by), None)
+            self._ask_self(session, Wake(address.kind, address.key))
+
+    def _ask_self(self, session: Session, intent: Intent) -> None:
+        id, now_ms = f"timer-{self._ledger.position.index}", self._now_ms
+        command = command_for(session.name, intent, id=id, actor=DECIDER, now_ms=now_ms, life_ms=0)
+        by = self._control.grants[self._keyring.decider.id]
+        self._rule(session, Request(command, intent, by), None)
 
     def _authenticate(self, record: Record) -> tuple[Command, Grant]:
         return intake.authenticate(

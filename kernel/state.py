@@ -4,7 +4,7 @@ No command reads more than a few rows, so it costs the same however long the ses
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
@@ -70,17 +70,27 @@ class Repeats(Row, frozen=True, kw_only=True):
     count: int
 
 
-_NEW_CHAIN, _NEW_HEAD = Chain(), Head()
+class Stamp(NamedTuple):
+    """What a fold may know of the decision that its event is in."""
+
+    now_ms: int = 0
+    source_ms: int = 0  # when the command was sent, by its sender's clock
+    grant: str = ""  # the id of the key that signed the command
+    control_offset: int = -1
+
+
+_NEW_CHAIN, _NEW_HEAD, _NO_STAMP = Chain(), Head(), Stamp()
 
 
 class Session:
     """Stored rows, under the changes made since. Dropping it drops the changes."""
 
-    __slots__ = ("_stored", "changes", "name")
+    __slots__ = ("_stored", "changes", "name", "stamp")
 
     def __init__(self, name: str, stored: Lookup = lambda *_: None) -> None:
         self.name = name
         self.changes: Changes = {}
+        self.stamp = _NO_STAMP
         self._stored = stored
 
     def fork(self) -> "Session":

@@ -11,12 +11,14 @@ from remit.policy.contracts import Contract
 from remit.policy.grants import Grant
 from remit.policy.manifest import Manifest
 from remit.policy.rollout import Rollout
+from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Applied, Granted, Halted, Resumed, Revoked
 from remit.schemas.envelopes import ControlRecord, Record
 from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import ROOT, Keyring, Purpose, read_signature
-from remit.schemas.model import Change
+from remit.schemas.model import Change, Model
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 
 _VOIDS_KEPT = 256
@@ -27,6 +29,8 @@ _NO_TOOLS = Manifest()
 class Control:
     offset: int = -1  # the last record read
     changed_at: int = -1  # the last that took effect
+    resumed_at: int = -1  # the last that lifted a halt
+    format: int = 1
     applied: Applied | None = None
     manifest: Manifest = _NO_TOOLS
     policy: Policy = field(default_factory=lambda: Policy("", _NO_TOOLS))
@@ -39,6 +43,19 @@ class Control:
     revoked: frozenset[str] = frozenset()
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     voids: Mapping[int, RefusalError] = field(default_factory=dict)
+
+    @property
+    def has_switched(self) -> bool:
+        return self.format > 1
+
+    def require_readable(self, record: Model) -> None:
+        """Until the switch, write nothing that a decider of the last release could not read."""
+        if self.format < FORMAT and type(record) in VERSIONS:
+            require(
+                schema_for(record).format <= self.format,
+                Refusal.NOT_UPGRADED,
+                "this needs the newer format; once every role is new, run: remit upgrade",
+            )
 
     def policy_for(self, session: str) -> Policy:
         rollout = self.rollout
@@ -82,9 +99,17 @@ class Control:
         except RefusalError as refusal:
             recent = dict(list(self.voids.items())[1 - _VOIDS_KEPT :])
             return replace(self, offset=record.offset, voids=recent | {record.offset: refusal})
+        if changed.halts.keys() < self.halts.keys():
+            changed = replace(changed, resumed_at=record.offset)
         return replace(changed, offset=record.offset, changed_at=record.offset)
 
     def changed(self, change: Change, by: Grant) -> "Control":
+        if isinstance(change, Switched):
+            if by.actor != ROOT:
+                _require_role(by, grants.ADMIN)
+            require(change.format <= FORMAT, Refusal.UNKNOWN_COMMAND, "that format is newer")
+            return replace(self, format=max(self.format, change.format))
+        self.require_readable(change)
         match change:
             case Applied():
                 _require_role(by, grants.ADMIN)

@@ -6,9 +6,10 @@ import msgspec
 
 from remit.schemas.budgets import Budget
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Count, Event, Intent, Model, Name
+from remit.schemas.model import Count, Event, Intent, Model, Name, schema
 
 
+@schema(427)
 class Assign(Intent, frozen=True, kw_only=True):
     """A human gives an agent a duty: once, or on a cron `schedule` in UTC, from `start_ms`."""
 
@@ -21,6 +22,7 @@ class Assign(Intent, frozen=True, kw_only=True):
     key_id: Name | None = None
 
 
+@schema(428)
 class Unassign(Intent, frozen=True):
     """A human ends a duty. A task that it has begun goes on."""
 
@@ -28,6 +30,7 @@ class Unassign(Intent, frozen=True):
     name: Name
 
 
+@schema(429)
 class Suspend(Intent, frozen=True):
     """A run leaves its task to the handler. `awaited` are operations that it last saw open."""
 
@@ -36,6 +39,7 @@ class Suspend(Intent, frozen=True):
     awaited: Annotated[tuple[Name, ...], msgspec.Meta(max_length=64)] = ()
 
 
+@schema(430)
 class ReportHandlerError(Intent, frozen=True):
     """A handler raised or timed out. With no `error`, its worker is only shutting down."""
 
@@ -45,6 +49,7 @@ class ReportHandlerError(Intent, frozen=True):
     error: Payload | None
 
 
+@schema(451)
 class HandlerCall(Model, frozen=True):
     """The brief of a `handle` order. Only the first run to name its `round` is started."""
 
@@ -52,6 +57,7 @@ class HandlerCall(Model, frozen=True):
     round: int
 
 
+@schema(431)
 class Assigned(Event, frozen=True, kw_only=True):
     """A duty, in place of any earlier one of that name. `budget` overrides the app's."""
 
@@ -64,6 +70,7 @@ class Assigned(Event, frozen=True, kw_only=True):
     due_ms: int
 
 
+@schema(432)
 class Unassigned(Event, frozen=True):
     """A duty has ended."""
 
@@ -72,6 +79,7 @@ class Unassigned(Event, frozen=True):
     by: str
 
 
+@schema(433)
 class AssignmentDue(Event, frozen=True, kw_only=True):
     """A duty opens `task`, unless that is `skipped`. It is next due at `due_ms`, if ever."""
 
@@ -82,6 +90,7 @@ class AssignmentDue(Event, frozen=True, kw_only=True):
     due_ms: int | None
 
 
+@schema(434)
 class TaskSuspended(Event, frozen=True):
     """No process has the task. Its handler is run at once, or when what it waits for ends."""
 
@@ -90,6 +99,7 @@ class TaskSuspended(Event, frozen=True):
     at_once: bool
 
 
+@schema(435)
 class HandlerOrdered(Event, frozen=True):
     """A worker is asked to run the handler."""
 
@@ -98,6 +108,7 @@ class HandlerOrdered(Event, frozen=True):
     due_ms: int
 
 
+@schema(436)
 class HandlerStarted(Event, frozen=True):
     """The run that has just begun is the handler's, until `due_ms` at the latest."""
 
@@ -106,6 +117,7 @@ class HandlerStarted(Event, frozen=True):
     due_ms: int
 
 
+@schema(437)
 class HandlerFailed(Event, frozen=True):
     """The handler's run came to nothing, and another follows. Only an `error` counts."""
 
@@ -115,6 +127,7 @@ class HandlerFailed(Event, frozen=True):
     due_ms: int
 
 
+@schema(438)
 class HandlerDismissed(Event, frozen=True):
     """Some other process has started a run, so the handler is no longer called for."""
 

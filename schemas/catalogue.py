@@ -1,70 +1,60 @@
-"""Every Avro schema, by the id that is written in front of its records.
+"""Every version of every framed record, by the schema id that is written in front of it."""
 
-The `.avsc` files are the source of truth. Each holds a list of records; one that is ever framed
-has an `id`, fixed for good, and a `version`.
-"""
-
-import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module, resources
 from typing import Any
 
 import fastavro
 
+from remit.schemas.avro_schemas import avro_record, format_needed, formats_of
 from remit.schemas.hashing import Json
-from remit.schemas.model import MODELS, Model
+from remit.schemas.model import FRAMED, Model
+
+IDS_PER_VERSION = 1000  # version 2 of the record with id 17 has the id 1017
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Schema:
     id: int
     model: type[Model]
     type: str
     version: int
-    avro: Json
-    parsed: Any
+    format: int  # the first that has this version
+
+    @cached_property
+    def avro(self) -> Json:
+        record = avro_record(self.model, self.format, written=set())
+        return {"id": self.id, "version": self.version} | record
+
+    @cached_property
+    def parsed(self) -> Any:
+        return fastavro.parse_schema(self.avro)
 
 
-def _records() -> list[Json]:
-    records = []
-    for file in sorted((resources.files("remit.schemas") / "avro").iterdir(), key=str):
-        import_module(f"remit.schemas.{file.name.removesuffix('.avsc')}")
-        records += json.loads(file.read_bytes())
-    return records
+def _versions(model: type[Model]) -> Iterator[Schema]:
+    """A record gets a version for each format that added a field to it."""
+    first_id, since = FRAMED[model]
+    formats = sorted({since, *(each for each in formats_of(model) if each > since)})
+    for earlier, format in enumerate(formats):
+        id = first_id + earlier * IDS_PER_VERSION
+        yield Schema(id, model, f"remit.{model.__name__}", earlier + 1, format)
 
 
-def _standalone(node: Json, named: dict[str, Json], seen: set[str]) -> Json:
-    """The schema with each record that it names written out where it first appears."""
-    match node:
-        case str() if node in named and node not in seen:
-            return _standalone(named[node], named, seen)
-        case list():
-            return [_standalone(branch, named, seen) for branch in node]
-        case {"type": "array", "items": items}:
-            return node | {"items": _standalone(items, named, seen)}
-        case {"type": "record", "name": name, "fields": fields}:
-            seen.add(name)
-            fields = [f | {"type": _standalone(f["type"], named, seen)} for f in fields]
-            return node | {"namespace": "remit", "fields": fields}
-        case _:
-            return node
+for _file in sorted((resources.files("remit.schemas") / "avro").iterdir(), key=str):
+    import_module(f"remit.schemas.{_file.name.removesuffix('.avsc')}")
 
-
-def _load() -> dict[int, Schema]:
-    records = sorted(_records(), key=lambda record: record.get("version", 0))
-    named = {record["name"]: record for record in records}
-    schemas: dict[int, Schema] = {}
-    for record in records:
-        if "id" in record:
-            number, name, avro = record["id"], record["name"], _standalone(record, named, set())
-            assert number not in schemas, f"schema id {number} is used twice"
-            parsed = fastavro.parse_schema(avro)
-            schemas[number] = Schema(
-                number, MODELS[name], f"remit.{name}", record["version"], avro, parsed
-            )
-    return schemas
-
-
-BY_ID = _load()
+VERSIONS = {model: list(_versions(model)) for model in FRAMED}
+BY_ID = {schema.id: schema for versions in VERSIONS.values() for schema in versions}
 BY_TYPE = {(schema.type, schema.version): schema for schema in BY_ID.values()}
-LATEST = {schema.model: schema for schema in BY_ID.values()}
+LATEST = {model: versions[-1] for model, versions in VERSIONS.items()}
+
+
+def schema_for(value: Model) -> Schema:
+    """The oldest version that holds the value, so that as many releases as possible can read it."""
+    versions = VERSIONS[type(value)]
+    if len(versions) == 1:
+        return versions[0]
+    needed = format_needed(value)
+    return next(schema for schema in versions if schema.format >= needed)

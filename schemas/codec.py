@@ -8,7 +8,7 @@ from typing import TypeVar
 import fastavro
 import msgspec
 
-from remit.schemas.catalogue import BY_ID, BY_TYPE, LATEST, Schema
+from remit.schemas.catalogue import BY_ID, BY_TYPE, Schema, schema_for
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.model import Event, Model
@@ -24,7 +24,10 @@ _writer = cache(lambda number: writer(BY_ID[number]))
 
 
 def encode(model: Model) -> bytes:
-    schema = LATEST[type(model)]
+    return _encoded(model, schema_for(model))
+
+
+def _encoded(model: Model, schema: Schema) -> bytes:
     try:
         return _writer(schema.id)(model)
     except (AttributeError, TypeError, ValueError, OverflowError, struct.error):
@@ -73,8 +76,8 @@ def _read_slowly(data: bytes, schema: Schema) -> object:
 
 
 def pack(model: Model) -> Message:
-    schema = LATEST[type(model)]
-    return Message(schema.type, schema.version, encode(model))
+    schema = schema_for(model)
+    return Message(schema.type, schema.version, _encoded(model, schema))
 
 
 def is_known(message: Message) -> bool:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from remit.schemas.budgets import AgentSpec
-from remit.schemas.model import Change, Count, Model, Name
+from remit.schemas.model import Change, Count, Model, Name, schema
 
 Safety = Literal["read", "internal", "external"]
 Surface = Literal["kernel", "world", "external"]
@@ -53,6 +53,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     domain: str | None = None  # set for a handler, which the decider runs itself
 
 
+@schema(10)
 class Applied(Change, frozen=True, kw_only=True):
     """A human put this manifest and policy in force."""
 
@@ -64,6 +65,7 @@ class Applied(Change, frozen=True, kw_only=True):
     agents: tuple[AgentSpec, ...] = ()
 
 
+@schema(11)
 class Granted(Change, frozen=True, kw_only=True):
     """What one key may do. `tools` and `sessions` hold shell-style patterns.
 
@@ -80,12 +82,14 @@ class Granted(Change, frozen=True, kw_only=True):
     account: str = ""
 
 
+@schema(12)
 class Revoked(Change, frozen=True):
     """The key is void for good."""
 
     key_id: Name
 
 
+@schema(13)
 class Halted(Change, frozen=True):
     """No new attempt is granted within this scope."""
 
@@ -94,6 +98,7 @@ class Halted(Change, frozen=True):
     reason: str = ""
 
 
+@schema(14)
 class Resumed(Change, frozen=True):
     """A halt is lifted."""
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from remit.schemas.model import Model, Name
+from remit.schemas.model import Model, Name, schema
 
 JSON = "application/json"
 
@@ -18,6 +18,7 @@ class Record(NamedTuple):
     appended_ms: int = 0
 
 
+@schema(1)
 class Payload(Model, frozen=True):
     """Arguments, a result or free text. `digest` and `size` describe the stored bytes.
 
@@ -49,6 +50,7 @@ class Outgoing(Model, frozen=True):
     message: Message
 
 
+@schema(2)
 class Command(Model, frozen=True, kw_only=True):
     """An intent from an actor, on the commands topic."""
 
@@ -65,6 +67,7 @@ class Command(Model, frozen=True, kw_only=True):
     body: bytes
 
 
+@schema(3)
 class Decision(Model, frozen=True, kw_only=True):
     """The one record that answers a command, on the events topic.
 
@@ -101,6 +104,7 @@ class Decision(Model, frozen=True, kw_only=True):
     outgoing: tuple[Outgoing, ...]
 
 
+@schema(4)
 class Order(Model, frozen=True, kw_only=True):
     """Work for a worker, on the outbox topic. Only a `grant` lets it write.
 
@@ -129,6 +133,7 @@ class Order(Model, frozen=True, kw_only=True):
     brief: Message | None = None  # for work on a whole task: `verify` and `handle`
 
 
+@schema(5)
 class ControlRecord(Model, frozen=True, kw_only=True):
     """A change of policy, grants or halts, on the control topic.
 

@@ -32,6 +32,7 @@ class Refusal(StrEnum):
     PAYLOAD_MISSING = auto()
     PAYLOAD_ERASED = auto()
     INTERNAL_ERROR = auto()
+    NOT_UPGRADED = auto()
 
     # Who may send what.
     ONLY_AGENTS_ACT = auto()

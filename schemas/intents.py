@@ -4,9 +4,10 @@ from typing import ClassVar, Literal
 
 from remit.schemas.budgets import Confidence
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Count, Intent, Name
+from remit.schemas.model import Count, Intent, Name, schema
 
 
+@schema(100)
 class Propose(Intent, frozen=True):
     """An agent asks for one tool call, under a name that is its own within the task."""
 
@@ -19,12 +20,14 @@ class Propose(Intent, frozen=True):
     confidence: Confidence | None = None
 
 
+@schema(101)
 class Withdraw(Intent, frozen=True):
     """Take back an operation of which nothing has been sent."""
 
     key: Name
 
 
+@schema(102)
 class Approve(Intent, frozen=True):
     """A human says yes to what `binding` stood for, or to it with other arguments."""
 
@@ -34,6 +37,7 @@ class Approve(Intent, frozen=True):
     args: Payload | None = None
 
 
+@schema(103)
 class Reject(Intent, frozen=True):
     """A human says no."""
 
@@ -41,6 +45,7 @@ class Reject(Intent, frozen=True):
     reason: Payload
 
 
+@schema(104)
 class Resolve(Intent, frozen=True):
     """A human settles an attempt of unknown fate."""
 
@@ -51,6 +56,7 @@ class Resolve(Intent, frozen=True):
     result: Payload | None = None
 
 
+@schema(105)
 class Undo(Intent, frozen=True):
     """A human asks to reverse one operation, or with `whole_task` every write of its task."""
 
@@ -58,6 +64,7 @@ class Undo(Intent, frozen=True):
     whole_task: bool = False
 
 
+@schema(110)
 class Dismiss(Intent, frozen=True):
     """A human has dealt with a duplicate outside Remit."""
 
@@ -65,6 +72,7 @@ class Dismiss(Intent, frozen=True):
     note: Payload | None = None
 
 
+@schema(106)
 class Claim(Intent, frozen=True):
     """A worker asks to make the next attempt. `claim` is random, and lives only in its memory."""
 
@@ -73,6 +81,7 @@ class Claim(Intent, frozen=True):
     claim: Name
 
 
+@schema(107)
 class Report(Intent, frozen=True):
     """How an attempt ended. `refused`, `retry` and `unsent` all mean that it did not happen.
 
@@ -89,6 +98,7 @@ class Report(Intent, frozen=True):
     retry_after_ms: Count = 0
 
 
+@schema(108)
 class ReportProbe(Intent, frozen=True):
     """What a probe saw. `issued_ms` is copied from its order."""
 
@@ -102,6 +112,7 @@ class ReportProbe(Intent, frozen=True):
     notes: Payload | None = None
 
 
+@schema(109)
 class ReportFacts(Intent, frozen=True):
     """The facts for an operation, or why there are none. `round` is its order's `attempt`."""
 

@@ -1,6 +1,6 @@
 """The conversation between an operation's session and the session of a limit."""
 
-from remit.schemas.model import Count, Event, Intent, Model
+from remit.schemas.model import Count, Event, Intent, Model, schema
 
 
 class Hold(Model, frozen=True):
@@ -13,6 +13,7 @@ class Hold(Model, frozen=True):
     maximum: Count
 
 
+@schema(300)
 class Reserve(Intent, frozen=True):
     """To the limit: set this share aside."""
 
@@ -22,6 +23,7 @@ class Reserve(Intent, frozen=True):
     hold: Hold
 
 
+@schema(301)
 class Release(Intent, frozen=True):
     """To the limit: the effect certainly did not happen."""
 
@@ -30,6 +32,7 @@ class Release(Intent, frozen=True):
     reply_to: str
 
 
+@schema(302)
 class AnswerReserve(Intent, frozen=True):
     """To the operation: whether there was room."""
 
@@ -39,6 +42,7 @@ class AnswerReserve(Intent, frozen=True):
     granted: bool
 
 
+@schema(303)
 class AnswerRelease(Intent, frozen=True):
     """To the operation: the release is recorded."""
 
@@ -47,6 +51,7 @@ class AnswerRelease(Intent, frozen=True):
     session: str
 
 
+@schema(304)
 class ReservationRequested(Event, frozen=True):
     """The operation waits for these holds."""
 
@@ -56,6 +61,7 @@ class ReservationRequested(Event, frozen=True):
     due_ms: int
 
 
+@schema(305)
 class ReservationConfirmed(Event, frozen=True):
     """The limit in `session` has set the operation's share aside."""
 
@@ -63,6 +69,7 @@ class ReservationConfirmed(Event, frozen=True):
     session: str
 
 
+@schema(306)
 class ReleaseRequested(Event, frozen=True):
     """The operation gives up its holds, and waits for these limits to say so."""
 
@@ -72,6 +79,7 @@ class ReleaseRequested(Event, frozen=True):
     due_ms: int
 
 
+@schema(307)
 class ReleaseConfirmed(Event, frozen=True):
     """The limit in `session` has recorded the release."""
 
@@ -80,6 +88,7 @@ class ReleaseConfirmed(Event, frozen=True):
     session: str
 
 
+@schema(308)
 class LimitReserved(Event, frozen=True):
     """In the limit's session: the answer to a reservation, and the period's total after it."""
 
@@ -90,6 +99,7 @@ class LimitReserved(Event, frozen=True):
     used: int
 
 
+@schema(309)
 class LimitReleased(Event, frozen=True):
     """In the limit's session: a reservation is void, even if it has yet to arrive."""
 

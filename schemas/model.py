@@ -1,7 +1,8 @@
 """The bases of everything that has an Avro schema. A class and its schema share a name."""
 
 import re
-from typing import Annotated, ClassVar
+from collections.abc import Callable
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,6 +23,27 @@ class Model(msgspec.Struct, frozen=True, gc=False):
         if cls.__module__.startswith("remit.schemas.") and cls.__module__ != __name__:
             assert cls.__name__ not in MODELS, f"two models are named {cls.__name__}"
             MODELS[cls.__name__] = cls
+
+
+M = TypeVar("M", bound=Model)
+FRAMED: dict[type[Model], tuple[int, int]] = {}  # each one's first schema id, and first format
+
+
+class Since(NamedTuple):
+    """Marks a field that a later format added: `name: Annotated[str, Since(2)] = ""`."""
+
+    format: int
+
+
+def schema(id: int, *, since: int = 1) -> Callable[[type[M]], type[M]]:
+    """Give a record that is stored by itself its schema id, which is fixed for good."""
+
+    def register(model: type[M]) -> type[M]:
+        assert all(id != taken for taken, _ in FRAMED.values()), f"schema id {id} is used twice"
+        FRAMED[model] = id, since
+        return model
+
+    return register
 
 
 class Intent(Model, frozen=True):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Event
+from remit.schemas.model import Event, schema
 
 Status = Literal[
     "proposed",
@@ -23,6 +23,7 @@ Status = Literal[
 ]
 
 
+@schema(200)
 class Proposed(Event, frozen=True, kw_only=True):
     """An operation exists. An undo names the operation that it `undoes`."""
 
@@ -44,6 +45,7 @@ class Proposed(Event, frozen=True, kw_only=True):
     confidence: float | None = None
 
 
+@schema(201)
 class Skipped(Event, frozen=True, kw_only=True):
     """An operation was proposed again. Nothing is done again; this is how it stands."""
 
@@ -60,6 +62,7 @@ class Skipped(Event, frozen=True, kw_only=True):
     attempt: int
 
 
+@schema(202)
 class FactsOrdered(Event, frozen=True):
     """A worker is asked for the facts. Only an answer to this `round` counts."""
 
@@ -68,6 +71,7 @@ class FactsOrdered(Event, frozen=True):
     due_ms: int
 
 
+@schema(203)
 class FactsFetched(Event, frozen=True):
     """The facts that policy and approvers see."""
 
@@ -76,6 +80,7 @@ class FactsFetched(Event, frozen=True):
     fingerprint: bytes
 
 
+@schema(204)
 class Held(Event, frozen=True, kw_only=True):
     """Policy wants a human in one of `roles`. `binding` stands for all that they must see."""
 
@@ -88,6 +93,7 @@ class Held(Event, frozen=True, kw_only=True):
     due_ms: int
 
 
+@schema(205)
 class Approved(Event, frozen=True):
     """A human approved, in one role."""
 
@@ -96,6 +102,7 @@ class Approved(Event, frozen=True):
     by: str
 
 
+@schema(206)
 class Edited(Event, frozen=True):
     """A human changed the arguments. Earlier approvals lapse."""
 
@@ -105,12 +112,14 @@ class Edited(Event, frozen=True):
     by: str
 
 
+@schema(207)
 class ApprovalsVoided(Event, frozen=True):
     """The facts are no longer those that were approved."""
 
     key: str
 
 
+@schema(208)
 class Authorised(Event, frozen=True):
     """Policy permits the operation under `rule`, and its cost counts as spent."""
 
@@ -119,6 +128,7 @@ class Authorised(Event, frozen=True):
     cost: int
 
 
+@schema(209)
 class Dispatched(Event, frozen=True):
     """The operation waits for a worker, or with `halted` for a human to resume."""
 
@@ -127,6 +137,7 @@ class Dispatched(Event, frozen=True):
     halted: bool = False
 
 
+@schema(210)
 class AttemptGranted(Event, frozen=True, kw_only=True):
     """One worker may send the write once, before the deadline."""
 
@@ -139,6 +150,7 @@ class AttemptGranted(Event, frozen=True, kw_only=True):
     due_ms: int
 
 
+@schema(211)
 class AttemptFailed(Event, frozen=True):
     """An attempt certainly did not happen, and another follows. An unsent one is not `counted`."""
 
@@ -149,6 +161,7 @@ class AttemptFailed(Event, frozen=True):
     counted: bool = True
 
 
+@schema(212)
 class BecameAmbiguous(Event, frozen=True):
     """Nobody knows whether an attempt happened."""
 
@@ -158,6 +171,7 @@ class BecameAmbiguous(Event, frozen=True):
     due_ms: int
 
 
+@schema(213)
 class ProbeOrdered(Event, frozen=True):
     """A worker is asked to look at the receiver. Only a `conclusive` probe can prove absence."""
 
@@ -167,6 +181,7 @@ class ProbeOrdered(Event, frozen=True):
     due_ms: int
 
 
+@schema(214)
 class ProbeAnswered(Event, frozen=True):
     """A probe settled nothing."""
 
@@ -176,6 +191,7 @@ class ProbeAnswered(Event, frozen=True):
     reason: Payload
 
 
+@schema(215)
 class Resolved(Event, frozen=True):
     """A human settled an ambiguous attempt."""
 
@@ -185,6 +201,7 @@ class Resolved(Event, frozen=True):
     by: str
 
 
+@schema(216)
 class Executed(Event, frozen=True, kw_only=True):
     """The receipt: the operation happened, and this is how Remit knows."""
 
@@ -197,6 +214,7 @@ class Executed(Event, frozen=True, kw_only=True):
     untrusted: bool = False
 
 
+@schema(217)
 class Failed(Event, frozen=True):
     """The operation certainly did not happen, and will not be tried again."""
 
@@ -204,6 +222,7 @@ class Failed(Event, frozen=True):
     reason: Payload
 
 
+@schema(218)
 class Denied(Event, frozen=True):
     """Policy, a grant or a limit said no."""
 
@@ -212,6 +231,7 @@ class Denied(Event, frozen=True):
     reason: Payload | None = None
 
 
+@schema(219)
 class Rejected(Event, frozen=True):
     """A human said no."""
 
@@ -220,12 +240,14 @@ class Rejected(Event, frozen=True):
     by: str
 
 
+@schema(220)
 class Expired(Event, frozen=True):
     """Nobody answered in time."""
 
     key: str
 
 
+@schema(221)
 class Withdrawn(Event, frozen=True):
     """The proposal was taken back."""
 
@@ -233,6 +255,7 @@ class Withdrawn(Event, frozen=True):
     by: str
 
 
+@schema(222)
 class Escalated(Event, frozen=True):
     """Remit cannot move the operation on without a human."""
 
@@ -242,6 +265,7 @@ class Escalated(Event, frozen=True):
     due_ms: int | None
 
 
+@schema(223)
 class Reminded(Event, frozen=True):
     """A human is still needed."""
 
@@ -249,6 +273,7 @@ class Reminded(Event, frozen=True):
     due_ms: int
 
 
+@schema(224)
 class DuplicateDetected(Event, frozen=True):
     """An incident: `attempt` landed although another attempt had been taken for the effect."""
 
@@ -256,6 +281,7 @@ class DuplicateDetected(Event, frozen=True):
     attempt: int
 
 
+@schema(227)
 class DuplicateDismissed(Event, frozen=True):
     """A human closed the incident. What landed stays on the record."""
 
@@ -264,12 +290,14 @@ class DuplicateDismissed(Event, frozen=True):
     note: Payload | None
 
 
+@schema(225)
 class Noted(Event, frozen=True):
     """The session's notes, whole, after a receipt changed them."""
 
     notes: Payload
 
 
+@schema(226)
 class UndoRequested(Event, frozen=True):
     """A human asked to reverse `key`, and with `whole_task` every earlier write of its task."""
 

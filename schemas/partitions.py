@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from aiokafka.partitioner import murmur2
 
-from remit.schemas.model import Count, Event, Intent, Name
+from remit.schemas.model import Count, Event, Intent, Name, schema
 
 RESERVED = "_"
 PARTITION = "_partition/"
@@ -24,16 +24,19 @@ def partition_of(session: str, partitions: int) -> int:
     return int((murmur2(session.encode()) & 0x7FFFFFFF) % partitions)
 
 
+@schema(50)
 class Sync(Intent, frozen=True):
     """Ask a partition to answer once it obeys the control record at this offset."""
 
     control_offset: int
 
 
+@schema(51)
 class Greet(Intent, frozen=True):
     """A worker now serves this partition, so work that waits for one is ordered again."""
 
 
+@schema(52)
 class Offer(Intent, frozen=True):
     """Claims made ahead, so that a proposal and its grant share one decision.
 
@@ -47,6 +50,7 @@ class Offer(Intent, frozen=True):
     until_ms: int
 
 
+@schema(58)
 class ReportBreaker(Intent, frozen=True):
     """The worker that serves this partition says how one of its circuit breakers stands."""
 
@@ -55,10 +59,12 @@ class ReportBreaker(Intent, frozen=True):
     tripped: bool
 
 
+@schema(53)
 class Describe(Intent, frozen=True):
     """Ask which key a session's payloads must be encrypted under."""
 
 
+@schema(54)
 class Wake(Intent, frozen=True):
     """From the decider: the timer of this row is due, or its work should be ordered again."""
 
@@ -68,6 +74,7 @@ class Wake(Intent, frozen=True):
     key: str
 
 
+@schema(55)
 class Synced(Event, frozen=True):
     """The partition has read the control record, which is void if there is a `refusal`."""
 
@@ -76,12 +83,14 @@ class Synced(Event, frozen=True):
     detail: str | None
 
 
+@schema(56)
 class Described(Event, frozen=True):
     """The answer to `Describe`."""
 
     key_id: str | None
 
 
+@schema(57)
 class Snoozed(Event, frozen=True):
     """A timer could not be served, and is put off so that it cannot spin."""
 
@@ -91,6 +100,7 @@ class Snoozed(Event, frozen=True):
     due_ms: int
 
 
+@schema(59)
 class BreakerMoved(Event, frozen=True):
     """A breaker tripped or recovered. It is only news: the worker's own memory does the braking."""
 

@@ -6,7 +6,7 @@ import msgspec
 
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import digest
-from remit.schemas.model import Event, Intent, Name
+from remit.schemas.model import Event, Intent, Name, schema
 
 ArtifactKind = Literal["query", "derived"]
 Basis = Literal["observed", "inferred", "asserted"]
@@ -19,6 +19,7 @@ def artifact_id(kind: ArtifactKind, body: Payload, inputs: tuple[str, ...]) -> s
     return digest("remit.artifact", kind, body.digest, *inputs)[:16].hex()
 
 
+@schema(500)
 class RecordArtifact(Intent, frozen=True):
     """Keep what was read or decided. `inputs` are artifact ids and operation keys."""
 
@@ -29,6 +30,7 @@ class RecordArtifact(Intent, frozen=True):
     inputs: tuple[Name, ...] = ()
 
 
+@schema(501)
 class Remark(Intent, frozen=True, kw_only=True):
     """An agent adds a step of its own to its run's trajectory."""
 
@@ -41,6 +43,7 @@ class Remark(Intent, frozen=True, kw_only=True):
     rests_on: tuple[Name, ...] = ()
 
 
+@schema(502)
 class AttachOutcome(Intent, frozen=True):
     """Someone other than the agent says how a task, or its operation `key`, turned out."""
 
@@ -51,6 +54,7 @@ class AttachOutcome(Intent, frozen=True):
     key: Name | None = None
 
 
+@schema(503)
 class Rehearse(Intent, frozen=True):
     """Ask what a list of calls would meet. Nothing is proposed, reserved or sent."""
 
@@ -59,12 +63,14 @@ class Rehearse(Intent, frozen=True):
     calls: Payload
 
 
+@schema(504)
 class ReadLimit(Intent, frozen=True):
     """To a limit's session: how much of this period is used?"""
 
     period: Name
 
 
+@schema(505)
 class ArtifactRecorded(Event, frozen=True, kw_only=True):
     """A new artifact in the session."""
 
@@ -77,6 +83,7 @@ class ArtifactRecorded(Event, frozen=True, kw_only=True):
     inputs: tuple[str, ...]
 
 
+@schema(506)
 class Cited(Event, frozen=True):
     """The artifacts and operations that a proposal says it rests on."""
 
@@ -84,6 +91,7 @@ class Cited(Event, frozen=True):
     rests_on: tuple[str, ...]
 
 
+@schema(507)
 class Remarked(Event, frozen=True, kw_only=True):
     """A step that the agent vouches for, and Remit does not."""
 
@@ -97,6 +105,7 @@ class Remarked(Event, frozen=True, kw_only=True):
     rests_on: tuple[str, ...]
 
 
+@schema(508)
 class OutcomeAttached(Event, frozen=True, kw_only=True):
     """How a task turned out. With an `operation`, that is the one which it concerns."""
 
@@ -109,6 +118,7 @@ class OutcomeAttached(Event, frozen=True, kw_only=True):
     by: str
 
 
+@schema(509)
 class Rehearsed(Event, frozen=True):
     """The answer to `Rehearse`."""
 
@@ -118,6 +128,7 @@ class Rehearsed(Event, frozen=True):
     forecasts: Payload
 
 
+@schema(510)
 class LimitRead(Event, frozen=True):
     """The answer to `ReadLimit`."""
 

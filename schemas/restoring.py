@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from remit.schemas.model import Event, Intent, Name
+from remit.schemas.model import Event, Intent, Name, schema
 
 
+@schema(660)
 class Suspect(Intent, frozen=True):
     """From a restore: an unsent write may have been sent elsewhere, since this time."""
 
@@ -14,6 +15,7 @@ class Suspect(Intent, frozen=True):
     since_ms: int
 
 
+@schema(661)
 class Suspected(Event, frozen=True):
     """The operation's next attempt stands for the one made elsewhere, and goes to no worker."""
 

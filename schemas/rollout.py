@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Change, Event, Intent, Name
+from remit.schemas.model import Change, Event, Intent, Name, schema
 
 IMPORT = "_import/"  # and a run's id: the session that holds it
 SHADOW = "shadow"  # the rule that ends a write of an agent in shadow
@@ -13,6 +13,7 @@ SHADOW = "shadow"  # the rule that ends a write of an agent in shadow
 Effect = Literal["go", "hold", "deny"]
 
 
+@schema(700)
 class PolicyStaged(Change, frozen=True):
     """A candidate governs this share of sessions, and runs in shadow on the rest."""
 
@@ -20,16 +21,19 @@ class PolicyStaged(Change, frozen=True):
     percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
 
 
+@schema(701)
 class PolicyPromoted(Change, frozen=True):
     """The candidate with this version becomes the policy in force."""
 
     version: Name
 
 
+@schema(702)
 class PolicyRolledBack(Change, frozen=True):
     """The candidate is dropped. If it was promoted, the policy that it replaced returns."""
 
 
+@schema(703)
 class AgentShadowed(Change, frozen=True):
     """While an agent is in shadow, its external writes are recorded and never sent."""
 
@@ -37,6 +41,7 @@ class AgentShadowed(Change, frozen=True):
     shadowed: bool = True
 
 
+@schema(704)
 class ShadowJudged(Event, frozen=True, kw_only=True):
     """What a candidate would have said, beside what was `enforced`. It changes nothing."""
 
@@ -47,12 +52,14 @@ class ShadowJudged(Event, frozen=True, kw_only=True):
     enforced: Effect
 
 
+@schema(705)
 class ImportRun(Intent, frozen=True):
     """A human keeps a run that was recorded elsewhere. The kernel never opens it."""
 
     run: Payload
 
 
+@schema(706)
 class RunImported(Event, frozen=True):
     """Someone's account of a run. Remit governed none of it, and sends none of it."""
 

@@ -5,7 +5,7 @@ from typing import Literal
 from remit.schemas.budgets import Budget, Seconds, Spend
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.model import Event, Intent, Name
+from remit.schemas.model import Event, Intent, Name, schema
 
 Cause = Literal[
     "steps", "money", "tokens", "time", "loop", "confidence", "request", "verifier", "handler"
@@ -13,6 +13,7 @@ Cause = Literal[
 Ending = Literal["taken_over", "cancelled"]
 
 
+@schema(409)
 class AskHuman(Intent, frozen=True):
     """The agent stops its own task, with a question."""
 
@@ -21,6 +22,7 @@ class AskHuman(Intent, frozen=True):
     question: Payload
 
 
+@schema(410)
 class ExtendTask(Intent, frozen=True):
     """A human lets a stopped task go on. With `stop`, only if that is still why it is stopped."""
 
@@ -32,6 +34,7 @@ class ExtendTask(Intent, frozen=True):
     stop: Name | None = None
 
 
+@schema(411)
 class EndTask(Intent, frozen=True):
     """A human takes a task from its agent for good, to finish it by hand or to drop it."""
 
@@ -42,6 +45,7 @@ class EndTask(Intent, frozen=True):
     stop: Name | None = None
 
 
+@schema(412)
 class TaskStopped(Event, frozen=True, kw_only=True):
     """The task takes no new step until a human answers. `stop` is this escalation's id.
 
@@ -64,6 +68,7 @@ class TaskStopped(Event, frozen=True, kw_only=True):
     due_ms: int
 
 
+@schema(413)
 class StopReminded(Event, frozen=True):
     """A stopped task still needs a human."""
 
@@ -73,6 +78,7 @@ class StopReminded(Event, frozen=True):
     due_ms: int
 
 
+@schema(439)
 class Rebuffed(Event, frozen=True):
     """A proposal was refused before it became an operation, and counts towards a loop."""
 
@@ -81,6 +87,7 @@ class Rebuffed(Event, frozen=True):
     call: str
 
 
+@schema(414)
 class Parked(Event, frozen=True):
     """An operation costs more than `task` has left. It is judged again after an extension."""
 
@@ -90,6 +97,7 @@ class Parked(Event, frozen=True):
     reason: str
 
 
+@schema(415)
 class TaskExtended(Event, frozen=True, kw_only=True):
     """A human let the task go on, under this budget."""
 
@@ -102,6 +110,7 @@ class TaskExtended(Event, frozen=True, kw_only=True):
     note: Payload | None
 
 
+@schema(416)
 class TaskEnded(Event, frozen=True, kw_only=True):
     """A human ended the task. Nothing is committed, and what was done stays done."""
 
@@ -113,6 +122,7 @@ class TaskEnded(Event, frozen=True, kw_only=True):
     note: Payload | None
 
 
+@schema(417)
 class HumanAnswered(Event, frozen=True):
     """A resumed run asked a question that a human has already answered."""
 

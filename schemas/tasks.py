@@ -4,9 +4,10 @@ from msgspec import field
 
 from remit.schemas.budgets import Budget, Labels, Spend
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Event, Intent, Name
+from remit.schemas.model import Event, Intent, Name, schema
 
 
+@schema(400)
 class StartRun(Intent, frozen=True):
     """Begin or resume a task. With `key_id`, a new session keeps its payloads encrypted.
 
@@ -23,6 +24,7 @@ class StartRun(Intent, frozen=True):
     round: int = 0
 
 
+@schema(401)
 class Recall(Intent, frozen=True):
     """Ask whether the task's journal has an entry, and if not, `reserve` what making it may use."""
 
@@ -32,6 +34,7 @@ class Recall(Intent, frozen=True):
     reserve: Spend | None = None
 
 
+@schema(402)
 class Journal(Intent, frozen=True):
     """Keep a value that cannot be made again. The first one under a name stands."""
 
@@ -45,6 +48,7 @@ class Journal(Intent, frozen=True):
     snapshot: Name | None = None
 
 
+@schema(403)
 class Complete(Intent, frozen=True):
     """The agent claims that the task is done, and proposes its own new `state`."""
 
@@ -54,6 +58,7 @@ class Complete(Intent, frozen=True):
     state: Payload | None = None
 
 
+@schema(404)
 class SessionOpened(Event, frozen=True):
     """The first agent in a session owns it."""
 
@@ -61,6 +66,7 @@ class SessionOpened(Event, frozen=True):
     key_id: str | None
 
 
+@schema(405)
 class RunStarted(Event, frozen=True):
     """A new try at a task. Commands from earlier runs are refused from here on.
 
@@ -85,6 +91,7 @@ class RunStarted(Event, frozen=True):
     input: Payload | None = None
 
 
+@schema(425)
 class Earmarked(Event, frozen=True):
     """This much of the budget counts as spent, until the journal entry says what was."""
 
@@ -94,6 +101,7 @@ class Earmarked(Event, frozen=True):
     amount: Spend
 
 
+@schema(406)
 class Journalled(Event, frozen=True):
     """A new entry in the task's journal. What it `used` takes the place of what was `reserved`."""
 
@@ -107,6 +115,7 @@ class Journalled(Event, frozen=True):
     untrusted: bool = False
 
 
+@schema(426)
 class Checkpointed(Event, frozen=True):
     """The workspace's files after the step `name`, when `committed` operations had receipts."""
 
@@ -117,6 +126,7 @@ class Checkpointed(Event, frozen=True):
     snapshot: str
 
 
+@schema(407)
 class Recalled(Event, frozen=True):
     """A resumed run was given an entry from the journal."""
 
@@ -126,6 +136,7 @@ class Recalled(Event, frozen=True):
     value: Payload
 
 
+@schema(408)
 class TaskCompleted(Event, frozen=True):
     """The task is done, and takes no new operations. Its verdict may overtake a `stop`."""
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Event, Intent, Model, Name
+from remit.schemas.model import Event, Intent, Model, Name, schema
 
 BUILT_IN = "remit.built-in"
 
@@ -21,6 +21,7 @@ class ReceiptCopy(Model, frozen=True, kw_only=True):
     undone: bool
 
 
+@schema(450)
 class Dossier(Model, frozen=True, kw_only=True):
     """The brief of a `verify` order: the claim, and one page of receipts, the newest first.
 
@@ -38,6 +39,7 @@ class Dossier(Model, frozen=True, kw_only=True):
     rest: str | None
 
 
+@schema(418)
 class TurnPage(Intent, frozen=True):
     """A worker asks for the next page of a dossier."""
 
@@ -47,6 +49,7 @@ class TurnPage(Intent, frozen=True):
     start: Name
 
 
+@schema(419)
 class ReportVerdict(Intent, frozen=True):
     """What a verifier found. If that is `unknown`, `reasons` holds its error."""
 
@@ -58,6 +61,7 @@ class ReportVerdict(Intent, frozen=True):
     evidence: Payload | None
 
 
+@schema(420)
 class CompletionClaimed(Event, frozen=True, kw_only=True):
     """The agent says that the task is done, and proposes its own new `state`."""
 
@@ -70,6 +74,7 @@ class CompletionClaimed(Event, frozen=True, kw_only=True):
     state: Payload | None
 
 
+@schema(421)
 class VerdictAwaited(Event, frozen=True):
     """A claim waits for its verifier, which has been `ordered` once more, or has `erred`."""
 
@@ -80,6 +85,7 @@ class VerdictAwaited(Event, frozen=True):
     erred: Payload | None = None
 
 
+@schema(422)
 class VerdictGiven(Event, frozen=True, kw_only=True):
     """The verdict on a claim. `verifier` is `remit.built-in` if Remit's own checks gave it."""
 
@@ -92,6 +98,7 @@ class VerdictGiven(Event, frozen=True, kw_only=True):
     evidence: Payload | None
 
 
+@schema(423)
 class VerdictRecalled(Event, frozen=True):
     """A finished task was claimed again. This is the verdict that it passed with."""
 
@@ -101,6 +108,7 @@ class VerdictRecalled(Event, frozen=True):
     evidence: Payload | None
 
 
+@schema(424)
 class StateCommitted(Event, frozen=True):
     """The agent's new state in this session. Only a passed verdict makes one."""
 

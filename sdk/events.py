@@ -1,173 +1,27 @@
 """Every event that Remit itself records, for subscribers and views to match on."""
 
-from remit.schemas.assignments import (
-    Assigned,
-    AssignmentDue,
-    HandlerDismissed,
-    HandlerFailed,
-    HandlerOrdered,
-    HandlerStarted,
-    TaskSuspended,
-    Unassigned,
-)
-from remit.schemas.domains import DomainAdvanced
-from remit.schemas.envelopes import Decision, Payload
-from remit.schemas.erasure import Erased, ErasureBegan
-from remit.schemas.limits import (
-    LimitReleased,
-    LimitReserved,
-    ReleaseConfirmed,
-    ReleaseRequested,
-    ReservationConfirmed,
-    ReservationRequested,
-)
-from remit.schemas.model import Event
-from remit.schemas.operations import (
-    ApprovalsVoided,
-    Approved,
-    AttemptFailed,
-    AttemptGranted,
-    Authorised,
-    BecameAmbiguous,
-    Denied,
-    Dispatched,
-    DuplicateDetected,
-    DuplicateDismissed,
-    Edited,
-    Escalated,
-    Executed,
-    Expired,
-    FactsFetched,
-    FactsOrdered,
-    Failed,
-    Held,
-    Noted,
-    ProbeAnswered,
-    ProbeOrdered,
-    Proposed,
-    Rejected,
-    Reminded,
-    Resolved,
-    Skipped,
-    UndoRequested,
-    Withdrawn,
-)
-from remit.schemas.partitions import BreakerMoved, Described, Snoozed, Synced
-from remit.schemas.provenance import (
-    ArtifactRecorded,
-    Cited,
-    LimitRead,
-    OutcomeAttached,
-    Rehearsed,
-    Remarked,
-)
-from remit.schemas.restoring import Suspected
-from remit.schemas.rollout import RunImported, ShadowJudged
-from remit.schemas.stops import (
-    HumanAnswered,
-    Parked,
-    Rebuffed,
-    StopReminded,
-    TaskEnded,
-    TaskExtended,
-    TaskStopped,
-)
-from remit.schemas.tasks import (
-    Checkpointed,
-    Earmarked,
-    Journalled,
-    Recalled,
-    RunStarted,
-    SessionOpened,
-    TaskCompleted,
-)
-from remit.schemas.verdicts import (
-    CompletionClaimed,
-    StateCommitted,
-    VerdictAwaited,
-    VerdictGiven,
-    VerdictRecalled,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ApprovalsVoided",
-    "Approved",
-    "ArtifactRecorded",
-    "Assigned",
-    "AssignmentDue",
-    "AttemptFailed",
-    "AttemptGranted",
-    "Authorised",
-    "BecameAmbiguous",
-    "BreakerMoved",
-    "Checkpointed",
-    "Cited",
-    "CompletionClaimed",
-    "Decision",
-    "Denied",
-    "Described",
-    "Dispatched",
-    "DomainAdvanced",
-    "DuplicateDetected",
-    "DuplicateDismissed",
-    "Earmarked",
-    "Edited",
-    "Erased",
-    "ErasureBegan",
-    "Escalated",
-    "Event",
-    "Executed",
-    "Expired",
-    "FactsFetched",
-    "FactsOrdered",
-    "Failed",
-    "HandlerDismissed",
-    "HandlerFailed",
-    "HandlerOrdered",
-    "HandlerStarted",
-    "Held",
-    "HumanAnswered",
-    "Journalled",
-    "LimitRead",
-    "LimitReleased",
-    "LimitReserved",
-    "Noted",
-    "OutcomeAttached",
-    "Parked",
-    "Payload",
-    "ProbeAnswered",
-    "ProbeOrdered",
-    "Proposed",
-    "Rebuffed",
-    "Recalled",
-    "Rehearsed",
-    "Rejected",
-    "ReleaseConfirmed",
-    "ReleaseRequested",
-    "Remarked",
-    "Reminded",
-    "ReservationConfirmed",
-    "ReservationRequested",
-    "Resolved",
-    "RunImported",
-    "RunStarted",
-    "SessionOpened",
-    "ShadowJudged",
-    "Skipped",
-    "Snoozed",
-    "StateCommitted",
-    "StopReminded",
-    "Suspected",
-    "Synced",
-    "TaskCompleted",
-    "TaskEnded",
-    "TaskExtended",
-    "TaskStopped",
-    "TaskSuspended",
-    "Unassigned",
-    "UndoRequested",
-    "VerdictAwaited",
-    "VerdictGiven",
-    "VerdictRecalled",
-    "Withdrawn",
-]
+from remit.schemas.catalogue import LATEST
+from remit.schemas.envelopes import Decision as Decision
+from remit.schemas.envelopes import Payload as Payload
+from remit.schemas.model import Event as Event
+
+if TYPE_CHECKING:  # type checkers cannot follow the catalogue
+    from remit.schemas.assignments import *  # noqa: F403
+    from remit.schemas.domains import *  # noqa: F403
+    from remit.schemas.erasure import *  # noqa: F403
+    from remit.schemas.formats import *  # noqa: F403
+    from remit.schemas.limits import *  # noqa: F403
+    from remit.schemas.operations import *  # noqa: F403
+    from remit.schemas.partitions import *  # noqa: F403
+    from remit.schemas.provenance import *  # noqa: F403
+    from remit.schemas.restoring import *  # noqa: F403
+    from remit.schemas.rollout import *  # noqa: F403
+    from remit.schemas.stops import *  # noqa: F403
+    from remit.schemas.tasks import *  # noqa: F403
+    from remit.schemas.verdicts import *  # noqa: F403
+else:
+    _events = {model.__name__: model for model in LATEST if issubclass(model, Event)}
+    globals().update(_events)
+    __all__ = sorted([*_events, "Decision", "Event", "Payload"])

@@ -7,6 +7,7 @@ from remit.policy.control import Control
 from remit.policy.grants import EVERY_ROLE, WORKER_ROLE
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import Key, Keyring, actor_of, checked_actor
 from remit.schemas.model import Change
 from remit.schemas.partitions import PARTITION, Sync, Synced
@@ -33,6 +34,8 @@ class Governor:
 
     async def change(self, change: Change, by: Key, *, wait: bool = True) -> Control:
         """With `wait`, return only when every partition has acknowledged the change."""
+        if self.keyring and self._control.changed_at < 0 and not isinstance(change, Switched):
+            await self._switch_if_new(self.keyring.root)
         async with self._writing:
             for _ in range(_TRIES):
                 before, now_ms = await self.control(), self._link.clock()
@@ -48,6 +51,11 @@ class Governor:
                     break
             assert void
             raise void
+
+    async def _switch_if_new(self, root: Key) -> None:
+        """A namespace's first change needs the root secret, and no older decider has served it."""
+        if (await self.control()).changed_at < 0:
+            await self.change(Switched(FORMAT), root, wait=False)
 
     async def sync(self, offset: int, by: Key) -> RefusalError | None:
         """Wait for every partition to read a control record. Return why it is void, if it is."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import remit.kernel.decide  # noqa: F401  (importing it fills the table of folds)
-from remit.kernel.evolve import evolve
+from remit.kernel.evolve import evolve, stamp_of
 from remit.kernel.opened import Opened
 from remit.kernel.state import Session
 from remit.policy.control import Control
@@ -29,6 +29,7 @@ def moments(
     """While the caller looks at an event, `session` stands as it did just before it."""
     for decision in decisions:
         control = controls[min(decision.control_offset + 1, len(controls) - 1)]
+        session.stamp = stamp_of(decision)
         for event in events_of(decision):
             yield Moment(event, decision, control)
             evolve(session, event)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import remit.kernel.folds  # noqa: F401  (importing them fills the table)
 from remit.insight.provenance.moments import Moment, moments
-from remit.kernel.evolve import evolve
+from remit.kernel.evolve import evolve, stamp_of
 from remit.kernel.rows import Op
 from remit.kernel.state import Session
 from remit.schemas import operations as e
@@ -38,7 +38,7 @@ class Story:
 def story_of(decisions: Iterable[Decision]) -> Story:
     story, receipt = Story(), ""
     for moment in moments(decisions):
-        story.session.name = moment.decision.session
+        story.session.name, story.session.stamp = moment.decision.session, stamp_of(moment.decision)
         evolve(story.session, event := moment.event)
         match event:
             case e.Proposed(key=key):

@@ -21,6 +21,7 @@ from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import Applied, Granted, ToolSpec
 from remit.schemas.envelopes import Command, Decision, Order
+from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.hashing import canonical, operation_key
 from remit.schemas.intents import Propose
 from remit.schemas.keys import WORKER, Keyring, name_of
@@ -114,7 +115,7 @@ class Then:
 class Scene:
     """Give it tool specs and Cedar text, or an `app`. Every actor of ROLES has a key."""
 
-    def __init__(self, *tools, policy=ALLOW_ALL, app=None, **applied):
+    def __init__(self, *tools, policy=ALLOW_ALL, app=None, switched=True, **applied):
         self.now_ms = START_MS
         self.keyring = Keyring("0" * 64, NAMESPACE)
         self.vault = Vault(Blobs(f"memory://scene-{next(_stores)}"))
@@ -122,6 +123,8 @@ class Scene:
         self.log = []  # every decision, as stored
         self.mail = []  # commands to other sessions, until they are delivered
         self._offsets = itertools.count()
+        if switched:
+            self.switch()
         for actor, roles in ROLES.items():
             self.grant(actor, roles=roles)
         usual = Applied(app="test", policy=policy, tools=tools or (tool(),), **applied)
@@ -136,6 +139,9 @@ class Scene:
             ledger.restore(record)
         self._partition = Partition(ledger, 1, self.vault, lambda: self.control)
         return self.after(0)
+
+    def switch(self):
+        return self.change(Switched(FORMAT), by="system:root")
 
     def key_of(self, actor):
         return self.keyring.key(f"{actor}:1")

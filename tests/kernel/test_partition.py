@@ -122,12 +122,13 @@ def signed_by_the_agent(scene, record):
         lambda scene, first, second: [first, first],
         lambda scene, first, second: [first, second._replace(value=second.value[:-1] + b"\1")],
         lambda scene, first, second: [first, signed_by_the_agent(scene, second)],
-        lambda scene, first, second: [Scene().given(StartRun("other")).log[0], second],
+        lambda scene, first, second: [Scene().given(StartRun("other")).log[1], second],
     ],
     ids=["dropped", "repeated", "altered", "forged", "spliced"],
 )
 def test_a_broken_chain_stops_the_partition(damage):
     scene = proposed()
-    scene.log = damage(scene, *scene.log)
+    switch, *rest = scene.log
+    scene.log = [switch, *damage(scene, *rest)]
     with pytest.raises(BrokenLedger, match="remit verify"):
         scene.restart()

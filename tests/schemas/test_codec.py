@@ -7,6 +7,7 @@ import pytest
 from msgspec import inspect
 
 from remit.schemas import operations
+from remit.schemas.__main__ import FOLDER, avsc_files
 from remit.schemas.catalogue import BY_ID, LATEST
 from remit.schemas.codec import decode, encode, events_of, pack, unpack
 from remit.schemas.envelopes import Decision, Message
@@ -87,6 +88,13 @@ def sample(kind, dice):
 @each_schema
 def test_an_avro_schema_has_the_fields_of_its_model(schema):
     assert outline_of_avro(schema.avro, {}) == outline_of_model(inspect.type_info(schema.model))
+
+
+def test_the_avsc_files_are_those_that_the_models_give():
+    """If this fails, run: python -m remit.schemas"""
+    assert {
+        file.name: file.read_text(encoding="utf-8") for file in FOLDER.iterdir()
+    } == avsc_files()
 
 
 def test_every_command_event_and_change_has_a_schema():

@@ -70,7 +70,7 @@ def test_whatever_damaged_bytes_a_compiled_reader_accepts_fastavro_reads_alike()
     accepted = 0
     for schema in LATEST.values():
         read, chance = plain_reader(schema), random.Random(schema.id)
-        for stored in map(encode, samples(schema, chance) * 10):
+        for stored in map(writer(schema), samples(schema, chance) * 10):
             at = chance.randint(5, min(len(stored), 300))
             byte = chance.choice([0, 1, 2, 3, 4, 127, 128, 255, chance.randrange(256)])
             damaged = stored[:at] + bytes([byte]) + stored[at + chance.randrange(2) :]
