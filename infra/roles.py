@@ -96,15 +96,17 @@ async def run_roles(
             from remit.infra.monitor import monitoring
 
             await stack.enter_async_context(monitoring(settings, vitals))
-        await asyncio.to_thread(_require_safety, settings)
+        await asyncio.to_thread(_require_safety, settings, roles)
         if not stop.is_set():
             await _run_together(app, settings, vitals)
 
 
-def _require_safety(settings: Settings) -> None:
+def _require_safety(settings: Settings, roles: Sequence[str]) -> None:
+    from remit.infra.proofs import require_proofs
     from remit.streams import safeguards
 
     safeguards.refuse(safeguards.judge(safeguards.survey(settings), settings), settings)
+    require_proofs(settings, roles)
 
 
 async def _run_together(app: App, settings: Settings, vitals: Vitals) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
 
+from remit.schemas.envelopes import Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import keyed, signed_with
 
@@ -123,3 +124,11 @@ class Keyring:
             "the key is not from this namespace and root secret, or the bytes were changed",
         )
         return key_id
+
+    def has_signed(self, purpose: Purpose, record: Record, by: Key | None = None) -> bool:
+        """Whether this key signed the record, or else any key of this namespace and secret."""
+        try:
+            key_id = self.signer(purpose, record.value, record.signature)
+        except RefusalError:
+            return False
+        return by is None or key_id == by.id

@@ -14,6 +14,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.streams import clients, pinning
 from remit.streams.admin import why_unreachable
+from remit.streams.root_secret import casts_doubt, prove_root_secret
 from remit.streams.settings import Settings
 from remit.streams.topics import NotApplied
 
@@ -114,6 +115,7 @@ class KafkaBus(KafkaPublisher):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._listeners: list[Callable[[Record], None]] = []
+        self._is_secret_proven = False
 
     async def _open(self, stack: AsyncExitStack) -> None:
         await super()._open(stack)
@@ -138,7 +140,15 @@ class KafkaBus(KafkaPublisher):
             end = (await reader.end_offsets([where]))[where]
             while await reader.position(where) < end:
                 records += map(record_of, (await reader.getmany(timeout_ms=200)).get(where, ()))
+        await self._require_own_secret(records)
         return records
+
+    async def _require_own_secret(self, records: list[Record]) -> None:
+        """Under a wrong root secret the namespace would look new, and be given keys afresh."""
+        if self._settings.root_secret and not self._is_secret_proven:
+            keyring = self._settings.keyring()
+            if any(casts_doubt(record, keyring) for record in records):
+                self._is_secret_proven = await asyncio.to_thread(prove_root_secret, self._settings)
 
     async def publish_control(self, record: Record) -> int:
         pin = pinning.header(self.partitions)

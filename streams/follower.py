@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from remit.policy.control import Control
 from remit.streams import clients, log
+from remit.streams.root_secret import casts_doubt, prove_root_secret
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
@@ -18,6 +19,7 @@ FRESH_FOR_S = 5.0
 
 class ControlFollower:
     def __init__(self, settings: Settings) -> None:
+        self._settings, self._is_secret_proven = settings, False
         self._keyring, self._topic = settings.keyring(), settings.topic("control")
         self._consumer = clients.consumer(settings, enable_partition_eof=True)
         self._position: int | None = None  # unknown after an error, which may have lost records
@@ -44,6 +46,9 @@ class ControlFollower:
             self._consumer.assign([where])
         self._position = None
         for record in log.take(self._consumer, 0.1):
+            # A decider may start before the namespace has a secret, and so have the wrong one.
+            if not self._is_secret_proven and casts_doubt(record, self._keyring):
+                self._is_secret_proven = prove_root_secret(self._settings)
             self._control = self._control.after(record, self._keyring)
             if void := self._control.voids.get(record.offset):
                 _log.warning("Control record %d is void: %s", record.offset, void)
@@ -60,7 +65,8 @@ class ControlFollower:
     def fresh(self) -> Control:
         """The rules in force. A decider that cannot confirm them raises, and so decides nothing."""
         is_fresh = time.monotonic() < self._confirmed_s + FRESH_FOR_S
-        return self._control if is_fresh else self.refresh()
+        has_a_secret = self._control.changed_at >= 0  # if not, the next record may refute this one
+        return self._control if is_fresh and has_a_secret else self.refresh()
 
     def close(self) -> None:
         self._consumer.close()

@@ -11,11 +11,12 @@ from remit.kernel.ports import wall_clock
 from remit.policy.control import Control
 from remit.policy.grants import BUILT_IN, Grant
 from remit.schemas.control import Revoked
-from remit.schemas.errors import Refusal, RemitError
+from remit.schemas.errors import RemitError
 from remit.schemas.keys import checked_actor
 from remit.schemas.model import checked_name
 from remit.streams import topics
 from remit.streams.client import connect
+from remit.streams.root_secret import prove_root_secret
 from remit.streams.settings import Settings
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -75,12 +76,14 @@ async def make(
     sessions, settings = tuple(checked_name(s, "session") for s in sessions), Settings.load()
     settings.keyring()  # before any topic is made
     await asyncio.to_thread(topics.create, settings)
+    is_begun = await asyncio.to_thread(prove_root_secret, settings)
     async with connect(settings) as client:
-        _require_the_right_secret(await client.governor.control(), settings)
         key = await client.governor.issue(
             actor, roles=roles, tools=tools, sessions=sessions, org=org, expires_ms=expires_ms
         )
         grant = (await client.governor.control()).grants[key.id]
+    if not is_begun:  # or REMIT_NAMESPACE is mistyped
+        say(f"This is the first key of {settings.namespace}, which is a new namespace.", err=True)
     if as_json:
         print_json({"token": key.token, **msgspec.to_builtins(grant.terms)})
         return
@@ -142,15 +145,6 @@ def _duration_ms(text: str) -> int:
     if not (found := re.fullmatch(r"([1-9][0-9]{0,5}) ?([smhd])", text.strip().lower())):
         raise RemitError(f"--expires takes a duration such as 45m, 12h or 30d, not {text!r}.")
     return int(found[1]) * _UNITS_MS[found[2]]
-
-
-def _require_the_right_secret(control: Control, settings: Settings) -> None:
-    codes = {void.code for void in control.voids.values()}
-    if control.changed_at < 0 and Refusal.BAD_SIGNATURE in codes:
-        raise RemitError(
-            f"The namespace {settings.namespace} was begun with another REMIT_ROOT_SECRET, "
-            "so its deciders would refuse this key."
-        )
 
 
 def _status(control: Control, grant: Grant) -> str:

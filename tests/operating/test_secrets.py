@@ -1,0 +1,97 @@
+"""Mistyped secrets and keys, on real Kafka: nothing serves or writes under one."""
+
+import asyncio
+
+import pytest
+from pydantic import SecretStr
+
+import remit
+from remit.infra import proofs
+from remit.infra.roles import ROLES
+from remit.kernel.ports import wall_clock
+from remit.schemas.control import Granted
+from remit.schemas.envelopes import Record
+from remit.schemas.sending import signed_change
+from remit.streams import log, topics
+from remit.streams.bus import KafkaBus
+from tests.audit.verbs import cli
+from tests.bank import Bank, bank_app
+from tests.cluster import apply, running, serving
+
+TYPO = "a mistyped root secret, long enough to pass"
+WRONG = "begun with another REMIT_ROOT_SECRET"
+
+
+def mistyped(settings):
+    return settings.model_copy(update={"root_secret": SecretStr(TYPO)})
+
+
+def written(settings):
+    return [list(log.everything(settings, topic)) for topic in ("control", "commands")]
+
+
+async def refund(client, session="ticket"):
+    async with client.task(session, agent="support") as run:
+        await run.step("refund").call("refund", order_id="A2", cents=5)
+
+
+async def start(app, settings, *roles):
+    async with serving(app, settings, *roles):
+        pass
+
+
+async def publish_control(settings, *records):
+    async with KafkaBus(settings) as bus:
+        for record in records:
+            await bus.publish_control(record)
+
+
+def grant_under_the_typo(settings):
+    """As `remit dev` of the first release wrote one, and as any writer to the topic can."""
+    root = mistyped(settings).keyring().root
+    grant = Granted(key_id="human:admin:1", roles=("*",))
+    return signed_change(grant, -1, root, settings.namespace, wall_clock())
+
+
+async def test_nothing_serves_or_writes_under_a_mistyped_root_secret(settings, tmp_path):
+    app = bank_app(Bank())
+    async with running(app, settings) as client:
+        await refund(client)
+    await publish_control(settings, grant_under_the_typo(settings))
+    before, wrong = written(settings), mistyped(settings)
+
+    for role in ROLES:
+        with pytest.raises(remit.RemitError, match=WRONG):
+            await start(app, wrong, role)
+    with pytest.raises(remit.RemitError, match=WRONG):
+        await start(app, wrong.model_copy(update={"home": tmp_path / "empty"}), "decider")
+    with pytest.raises(remit.RemitError, match=WRONG):
+        await apply(app, wrong)
+    for verb in (["key", "agent:x"], ["key", "list"], ["halt"]):
+        assert WRONG in " ".join((await cli(wrong, *verb, code=1)).split())
+    assert [each.level for each in proofs.prove(wrong)] == ["fail"]
+    assert written(settings) == before
+
+
+async def test_junk_on_the_control_topic_does_not_lock_the_real_secret_out(settings):
+    app, forged = bank_app(bank := Bank()), grant_under_the_typo(settings)
+    await asyncio.to_thread(topics.create, settings)
+    await publish_control(
+        settings, Record(0, b"", b"junk", None), forged._replace(value=b"signed junk")
+    )
+    await cli(settings, "key", "agent:first")
+    await publish_control(settings, *[forged] * 300)
+    async with running(app, settings) as client:
+        await refund(client)
+    await start(app, settings, "decider")
+    assert bank.amounts == [5]
+
+
+async def test_a_decider_that_started_before_the_first_key_stops_if_its_secret_is_wrong(settings):
+    app = bank_app(Bank())
+    await asyncio.to_thread(topics.create, settings)
+    with pytest.raises(remit.RemitError, match=WRONG):
+        async with serving(app, mistyped(settings), "decider"):
+            await apply(app, settings)
+            await asyncio.sleep(2)  # it confirms the control topic each second
+    assert not list(log.everything(settings))
