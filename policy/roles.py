@@ -1,15 +1,29 @@
-"""Which approvals would get a call past a policy that does not permit it yet."""
+"""Which approvals would get a call past a policy that does not permit it yet.
 
+Only Cedar can say whether a set of roles is enough, and eight roles make 255 sets. Most policies
+never punish an approval, and for those a few questions rule most of the sets out.
+"""
+
+import json
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from remit.policy.answers import DEFAULT_DENY, Answer, Verdict
+from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Verdict
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 
-MAX_ROLES = 8  # finding the roles that a call needs tries their subsets
+MAX_ROLES = 8
+MAX_SEARCH_WORK = 2_000_000
 
-_APPROVALS = {".": {"left": {"Var": "context"}, "attr": "approvals"}}
+_CONTEXT = {"Var": "context"}
+_APPROVALS = {".": {"left": _CONTEXT, "attr": "approvals"}}
+_TOO_COSTLY = "What the policy reads of it is too large to work out who may approve it."
+
+Ask = Callable[[tuple[str, ...]], Answer]
+
+
+class _TooCostly(Exception):
+    pass
 
 
 class Roles:
@@ -18,29 +32,95 @@ class Roles:
     def __init__(self, statements: dict[str, Json]) -> None:
         self.names = tuple(sorted(set(_roles_in(statements))))
         require(len(self.names) <= MAX_ROLES, Refusal.INVALID_POLICY, f"over {MAX_ROLES} roles")
+        self._approvals_only_help = all(map(_welcomes_approvals, statements.values()))
+        self._rules_work = 80 + len(json.dumps(statements)) // 150
 
     def work(self, answer: Answer) -> int:
-        return len(answer.context)
+        """Roughly the microseconds that Cedar took, most of them to load values and records."""
+        text = answer.context
+        return self._rules_work + len(text) // 50 + 2 * text.count(",") + 10 * text.count("{")
 
-    def hold_or_deny(
-        self, ask: Callable[[tuple[str, ...]], Answer], given: tuple[str, ...], refusal: Answer
-    ) -> Verdict:
-        """Look for the smallest sets of further approvals that would permit the call."""
-        barrier = refusal.rules[0]
-        missing = [role for role in self.names if role not in given]
+    def hold_or_deny(self, ask: Ask, given: tuple[str, ...], refusal: Answer) -> Verdict:
+        """Hold the call for the roles in the smallest sets of approvals that would permit it."""
+        answers: dict[tuple[str, ...], Answer] = {(): refusal}
+        each = self.work(refusal)
+
+        def with_more(extra: tuple[str, ...]) -> Answer:
+            if extra not in answers:
+                if len(answers) > 1 and len(answers) * each > MAX_SEARCH_WORK:
+                    raise _TooCostly
+                answers[extra] = ask(given + extra)
+            return answers[extra]
+
+        missing = tuple(role for role in self.names if role not in given)
+        try:
+            enough = self._smallest_sets(with_more, missing)
+            if not enough:
+                rule = with_more(missing).rules[0]  # the one that no approval would lift
+            elif (rule := refusal.rules[0]).name == DEFAULT_DENY:
+                rule = with_more(enough[0]).rules[0]
+        except _TooCostly:
+            return Verdict("deny", EVALUATION_ERROR, _TOO_COSTLY, work=len(answers) * each)
+        roles = tuple(sorted({role for extra in enough for role in extra}))
+        work = len(answers) * each
+        return Verdict("hold" if enough else "deny", rule.name, rule.reason, roles, work)
+
+    def _smallest_sets(self, ask: Ask, missing: tuple[str, ...]) -> list[tuple[str, ...]]:
+        def is_hopeless(extra: tuple[str, ...]) -> bool:
+            """Whether no part of this set can be enough. An error says nothing of its parts."""
+            if not self._approvals_only_help:
+                return False
+            answer = ask(extra)
+            return not answer.allowed and answer.rules[0].name != EVALUATION_ERROR
+
+        if is_hopeless(missing):
+            return []
+        needed: set[str] = set()
         for size in range(1, len(missing) + 1):
-            enough = [
-                (extra, answer.rules[0])
-                for extra in combinations(missing, size)
-                if (answer := ask(given + extra)).allowed
-            ]
-            if enough:
-                rule = enough[0][1] if barrier.name == DEFAULT_DENY else barrier
-                roles = tuple(sorted({role for extra, _ in enough for role in extra}))
-                return Verdict("hold", rule.name, rule.reason, roles)
-        if missing:  # name the rule that no approval would lift
-            barrier = ask((*given, *missing)).rules[0]
-        return Verdict("deny", barrier.name, barrier.reason)
+            if size == 2:  # one approval is the usual case, and it was not enough
+                needed = {role for role in missing if is_hopeless(_without(missing, role))}
+            sets = (extra for extra in combinations(missing, size) if needed.issubset(extra))
+            if enough := [extra for extra in sets if ask(extra).allowed]:
+                return enough
+        return []
+
+
+def _without(roles: tuple[str, ...], role: str) -> tuple[str, ...]:
+    return tuple(other for other in roles if other != role)
+
+
+def _welcomes_approvals(rule: Json) -> bool:
+    """Whether one more approval can never turn this rule against a call."""
+    return all(
+        _moves_only(each["body"], (rule["effect"] == "permit") == (each["kind"] == "when"))
+        for each in rule["conditions"]
+    )
+
+
+def _moves_only(node: Json, towards: bool) -> bool:
+    """Whether one more approval can change this condition only to `towards`."""
+    match node:
+        case {"&&": both} | {"||": both}:
+            return _moves_only(both["left"], towards) and _moves_only(both["right"], towards)
+        case {"!": {"arg": inner}}:
+            return _moves_only(inner, not towards)
+        case {"if-then-else": choice} if not _sees_approvals(choice["if"]):
+            return _moves_only(choice["then"], towards) and _moves_only(choice["else"], towards)
+        case {"contains": test} | {"containsAll": test} | {"containsAny": test}:
+            if test["left"] == _APPROVALS and not _sees_approvals(test["right"]):
+                return towards
+        case {"isEmpty": {"arg": inner}} if inner == _APPROVALS:
+            return not towards
+    return not _sees_approvals(node)
+
+
+def _sees_approvals(node: Json) -> bool:
+    match node:
+        case {"left": left, "attr": str(field)} if left == _CONTEXT:
+            return field == "approvals"
+        case dict():
+            return node == _CONTEXT or any(map(_sees_approvals, node.values()))
+    return isinstance(node, list) and any(map(_sees_approvals, node))
 
 
 def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:
