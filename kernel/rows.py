@@ -30,6 +30,7 @@ class Op(Row, frozen=True, kw_only=True):
     safety: Safety
     proposer: str
     on_behalf_of: str | None = None
+    verified_by: str | None = None  # the key that vouched for that, when policy was last asked
     grant: str = ""
     correlation: str | None = None
     status: Status = "proposed"

@@ -107,9 +107,12 @@ class Control:
         if isinstance(change, Switched):
             if by.actor != ROOT:
                 _require_role(by, grants.ADMIN)
+                grants.require_unconfined(by)
             require(change.format <= FORMAT, Refusal.UNKNOWN_COMMAND, "that format is newer")
             return replace(self, format=max(self.format, change.format))
         self.require_readable(change)
+        if by.is_human and by.is_confined and self.has_switched:  # an older halt must not vanish
+            self._require_within_sessions(change, by)
         match change:
             case Applied():
                 _require_role(by, grants.ADMIN)
@@ -132,12 +135,37 @@ class Control:
                 return replace(self, revoked=self.revoked | {key_id})
             case Halted(scope=scope, name=name):
                 _require_role(by, grants.OPERATOR)
+                if change.locked:
+                    _require_role(by, grants.ADMIN)
+                elif self._is_locked(scope, name):  # halting never fails, and never unlocks
+                    return self
                 return replace(self, halts={**self.halts, (scope, name): change})
             case Resumed(scope=scope, name=name):
                 _require_role(by, grants.OPERATOR)
+                require(
+                    by.has_role(grants.ADMIN) or not self._is_locked(scope, name),
+                    Refusal.ROLE_NOT_GRANTED,
+                    "the halt is locked, so only an admin can lift it",
+                )
                 others = {k: halt for k, halt in self.halts.items() if k != (scope, name)}
                 return replace(self, halts=others)
         raise RefusalError(Refusal.UNKNOWN_COMMAND, type(change).__name__)
+
+    def _is_locked(self, scope: str, name: str) -> bool:
+        return (scope, name) in self.halts and self.halts[scope, name].locked
+
+    def _require_within_sessions(self, change: Change, by: Grant) -> None:
+        """A key that names only some sessions may change keys that act only there. Nothing else."""
+        if isinstance(change, Granted | Revoked):
+            touched = [self.grants[change.key_id]] if change.key_id in self.grants else []
+            touched += [Grant(change)] if isinstance(change, Granted) else []
+            require(
+                all(map(by.encloses, touched)),
+                Refusal.SESSION_NOT_GRANTED,
+                f"{change.key_id} would reach sessions that {by.key_id} does not name",
+            )
+        else:
+            grants.require_unconfined(by)
 
     def _rolled(self, change: PolicyStaged | PolicyPromoted | PolicyRolledBack) -> "Control":
         applied, rollout = self.applied, self.rollout

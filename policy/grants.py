@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, require
-from remit.schemas.keys import DECIDER, KEY_ID, ROOT, actor_of
+from remit.schemas.keys import DECIDER, KEY_ID, ROOT, actor_of, is_same_actor, name_of
 from remit.schemas.partitions import RESERVED
 
 ADMIN = "admin"  # applies policy; grants and revokes keys
@@ -14,6 +14,7 @@ WORKER_ROLE = "worker"
 EVERY_ROLE = "*"
 EVERY_SESSION = "*"
 
+_NAME_PATTERN = re.compile(r"[A-Za-z0-9._@+*?!\[\]-]+")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -38,6 +39,17 @@ class Grant:
     def may_call(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.terms.tools)
 
+    def may_act_for(self, human: str | None) -> bool:
+        """A grant that lists no names refuses none, and verifies none."""
+        patterns = self.terms.acts_for
+        return not (human and patterns) or any(fnmatchcase(name_of(human), p) for p in patterns)
+
+    def spelling_of(self, human: str) -> str:
+        """As the grant lists the name, so that a change of case cannot dodge a rule about it."""
+        listed = [f"human:{name}" for name in self.terms.acts_for]
+        alike = (each for each in listed if is_same_actor(each, human))
+        return human if human in listed else next(alike, human)
+
     def names_session(self, session: str) -> bool:
         """Remit's own sessions serve everyone's, so `*-eu` does not name `_limit/refunds-eu`."""
         return any(fnmatchcase(session, pattern) for pattern in self._patterns_for(session))
@@ -49,6 +61,7 @@ class Grant:
         """Whether the other key can act only in sessions that this one names. In doubt, no."""
         return (
             other.kind != "system"
+            and not other.terms.account  # it would decide whom a sign-in makes, in every session
             and other.is_confined
             and all(map(self._encloses_pattern, other.terms.sessions))
         )
@@ -93,4 +106,12 @@ def checked(terms: Granted) -> Grant:
     check_key_id(terms.key_id)
     grant = Grant(terms)
     require(not (grant.is_agent and terms.roles), Refusal.INVALID_GRANT, "agents hold no roles")
+    require(
+        grant.is_agent or not terms.acts_for, Refusal.INVALID_GRANT, "only agents act for humans"
+    )
+    require(
+        all(map(_NAME_PATTERN.fullmatch, terms.acts_for)),
+        Refusal.INVALID_GRANT,
+        "an agent acts for a human's name, such as mia, or a pattern, such as *@example.com",
+    )
     return grant

@@ -1,9 +1,9 @@
 """What the control topic says: the app's manifest and policy, grants and halts."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from remit.schemas.budgets import AgentSpec
-from remit.schemas.model import Change, Count, Model, Name, schema
+from remit.schemas.model import Change, Count, Model, Name, Since, schema
 
 Safety = Literal["read", "internal", "external"]
 Surface = Literal["kernel", "world", "external"]
@@ -67,10 +67,11 @@ class Applied(Change, frozen=True, kw_only=True):
 
 @schema(11)
 class Granted(Change, frozen=True, kw_only=True):
-    """What one key may do. `tools` and `sessions` hold shell-style patterns.
+    """What one key may do. `tools`, `sessions` and `acts_for` hold shell-style patterns.
 
     An agent with no `sessions` acts only in sessions that it opened. `account` is a digest of
-    the identity provider's account that signed in, if one did.
+    the identity provider's account that signed in, if one did. `acts_for` names the humans for
+    whom an agent may act. With none it may name anyone, but only on its own word.
     """
 
     key_id: Name
@@ -80,6 +81,7 @@ class Granted(Change, frozen=True, kw_only=True):
     org: str = ""
     expires_ms: int | None = None
     account: str = ""
+    acts_for: Annotated[tuple[Name, ...], Since(2)] = ()
 
 
 @schema(12)
@@ -91,11 +93,12 @@ class Revoked(Change, frozen=True):
 
 @schema(13)
 class Halted(Change, frozen=True):
-    """No new attempt is granted within this scope."""
+    """No new attempt is granted within this scope. Only an admin lifts one that is `locked`."""
 
     scope: Scope
     name: str = ""
     reason: str = ""
+    locked: Annotated[bool, Since(2)] = False
 
 
 @schema(14)

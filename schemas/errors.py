@@ -42,6 +42,7 @@ class Refusal(StrEnum):
     ONLY_THE_DECIDER = auto()
     ROLE_NOT_GRANTED = auto()
     SESSION_NOT_GRANTED = auto()
+    USER_NOT_GRANTED = auto()
 
     # Tasks and runs.
     UNKNOWN_TASK = auto()
@@ -58,6 +59,8 @@ class Refusal(StrEnum):
     NO_HANDLER = auto()
     INVALID_SCHEDULE = auto()
     UNKNOWN_ASSIGNMENT = auto()
+    ACTS_FOR_ANOTHER = auto()
+    NOT_DELEGATED = auto()
 
     # Proposals.
     UNKNOWN_TOOL = auto()

@@ -9,6 +9,7 @@ from remit.schemas.model import Event as Event
 
 if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.assignments import *  # noqa: F403
+    from remit.schemas.delegation import *  # noqa: F403
     from remit.schemas.domains import *  # noqa: F403
     from remit.schemas.erasure import *  # noqa: F403
     from remit.schemas.formats import *  # noqa: F403

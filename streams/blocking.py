@@ -100,6 +100,7 @@ class BlockingSupervisor(Twin, of=Supervisor):
     assign = waits(Supervisor.assign)
     attach_outcome = waits(Supervisor.attach_outcome)
     cancel = waits(Supervisor.cancel)
+    delegate = waits(Supervisor.delegate)
     extend = waits(Supervisor.extend)
     halt = waits(Supervisor.halt)
     promote = waits(Supervisor.promote)
@@ -112,6 +113,7 @@ class BlockingSupervisor(Twin, of=Supervisor):
     stage = waits(Supervisor.stage)
     take_over = waits(Supervisor.take_over)
     unassign = waits(Supervisor.unassign)
+    undelegate = waits(Supervisor.undelegate)
     undo = waits(Supervisor.undo)
     withdraw = waits(Supervisor.withdraw)
 

@@ -75,9 +75,15 @@ class Governor:
         org: str = "",
         expires_ms: int | None = None,
         account: str = "",
+        acts_for: Sequence[str] = (),
     ) -> Key:
         """Make the actor a new key. A decider that meets it catches up, so there is no wait."""
         keyring = self._root()
+        if any(
+            isinstance(each, str) and len(each) > 1 for each in (roles, tools, sessions, acts_for)
+        ):
+            # Each of its characters would be a pattern, and a * among them would grant everything.
+            raise RemitError('Give roles, tools, sessions and acts_for as lists, as in ["eu-*"].')
         if checked_actor(actor).startswith("system:"):
             roles = (WORKER_ROLE,)
         async with self._issuing:
@@ -91,6 +97,7 @@ class Governor:
                 org=org,
                 expires_ms=expires_ms,
                 account=account,
+                acts_for=tuple(name.removeprefix("human:") for name in acts_for),
             )
             await self.change(terms, keyring.root, wait=False)
         return keyring.key(terms.key_id)

@@ -9,6 +9,7 @@ from remit.schemas import intents
 from remit.schemas.assignments import Assign, Assigned, Unassign
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
+from remit.schemas.delegation import Delegate, Undelegate
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
@@ -158,6 +159,14 @@ class Supervisor:
     async def unassign(self, name: str, *, agent: str, session: str | None = None) -> None:
         await self._ask(session or name, checked(Unassign(agent, name)))
 
+    async def delegate(self, task: str, *, agent: str, session: str | None = None) -> None:
+        """Let the agent act for you in this task and its children, while your key is live."""
+        await self._ask(session or task, checked(Delegate(agent.removeprefix("agent:"), task)))
+
+    async def undelegate(self, task: str, *, agent: str, session: str | None = None) -> None:
+        """Take a delegation back. The task goes on under the same name, which is unverified."""
+        await self._ask(session or task, checked(Undelegate(agent.removeprefix("agent:"), task)))
+
     async def apply(self, app: App, *, wait: bool = True) -> None:
         """Put an app's tools and policy in force, unless they already are."""
         manifest, governor = app.manifest(), self._governor
@@ -187,10 +196,14 @@ class Supervisor:
         agent: str | None = None,
         tool: str | None = None,
         reason: str = "",
+        locked: bool = False,
         wait: bool = True,
     ) -> None:
-        """Return when no partition will grant another attempt. Granted ones may still land."""
-        await self._change(Halted(*_scope(agent, tool), reason), wait=wait)
+        """Return when no partition will grant another attempt. Granted ones may still land.
+
+        Only an admin can make a `locked` halt, or lift one.
+        """
+        await self._change(Halted(*_scope(agent, tool), reason, locked), wait=wait)
 
     async def resume(
         self, *, agent: str | None = None, tool: str | None = None, wait: bool = True

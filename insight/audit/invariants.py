@@ -7,6 +7,7 @@ from remit.policy.control import Control
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision
+from remit.schemas.keys import is_same_actor
 from remit.schemas.model import Event
 
 ENDINGS = (e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn)
@@ -44,7 +45,10 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
         case e.Approved(by=by):
             is_human = by.startswith("human:") and by == decision.actor
             expect(is_human, Flaw.NO_AUTHORITY, "no human sent the approval")
-            expect(by not in life.proposers, Flaw.NO_AUTHORITY, f"{by} approved their own call")
+            is_own = by in life.proposers
+            if control and control.has_switched:  # until then, Mia and mia were two people
+                is_own = any(is_same_actor(by, each) for each in life.proposers)
+            expect(not is_own, Flaw.NO_AUTHORITY, f"{by} approved their own call")
         case e.Authorised():
             life.is_authorised = True
         case e.Held() | e.Edited():

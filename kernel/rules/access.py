@@ -4,7 +4,7 @@ from remit.kernel.draft import Draft
 from remit.kernel.rows import Task, row_key
 from remit.policy.grants import OPERATOR
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.partitions import RESERVED
+from remit.schemas.partitions import LIMIT, RESERVED
 
 
 def require_agent(draft: Draft) -> None:
@@ -38,6 +38,22 @@ def require_operator(draft: Draft) -> None:
         draft.by.has_role(OPERATOR),
         Refusal.ROLE_NOT_GRANTED,
         f"{draft.by.actor} is not an {OPERATOR}",
+    )
+
+
+def require_limit_reader(draft: Draft) -> None:
+    """In a limit's session: an agent that could draw on the limit, or a human who may see it."""
+    by, session = draft.by, draft.session.name
+    if not by.is_agent:
+        require_human(draft)
+        return
+    tools = (tool for name, tool in draft.control.manifest.tools.items() if by.may_call(name))
+    limits = (limit for tool in tools if not tool.is_undo for limit in tool.spec.limits)
+    unscoped = session.rpartition("/")[0]  # with `by`, each value has a session of its own
+    require(
+        any(LIMIT + limit.name == (unscoped if limit.by else session) for limit in limits),
+        Refusal.SESSION_NOT_GRANTED,
+        f"no tool of {by.key_id} draws on this limit",
     )
 
 

@@ -8,18 +8,20 @@ from remit.kernel.rules.endings import end
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Approve, Reject
+from remit.schemas.keys import is_same_actor
 from remit.schemas.operations import Approved, Edited, Rejected
 
 
 @answers(Approve)
 def approve(draft: Draft, command: Approve) -> None:
     op, human = _pending(draft, command.key), draft.by.actor
-    require(human not in (op.proposer, op.on_behalf_of), Refusal.OWN_PROPOSAL)
+    is_own = is_same_actor(human, op.proposer) or is_same_actor(human, op.on_behalf_of)
+    require(not is_own, Refusal.OWN_PROPOSAL)
     require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
     role = _role(draft, op, command.role)
     if command.args:
         op = _edit(draft, op, command.args)
-    require(all(by != human for _, by in op.approvals), Refusal.ALREADY_APPROVED)
+    require(not any(is_same_actor(by, human) for _, by in op.approvals), Refusal.ALREADY_APPROVED)
     draft.emit(Approved(op.key, role, human))
     judging.consider(draft, draft.op(op.key))
 

@@ -2,7 +2,15 @@
 
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
-from remit.kernel.rules import brakes, dispatch, endings, notices, questions, reservations
+from remit.kernel.rules import (
+    brakes,
+    delegation,
+    dispatch,
+    endings,
+    notices,
+    questions,
+    reservations,
+)
 from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
@@ -20,13 +28,14 @@ def consider(draft: Draft, op: Op) -> None:
 
 
 def verdict_on(draft: Draft, op: Op) -> Verdict:
+    op = delegation.check_user(draft, op)
     return questions.verdict_on(draft.session, op, draft.control, draft.opened)
 
 
 def judge(draft: Draft, op: Op) -> None:
     verdict = verdict_on(draft, op)
     if draft.control.rollout and not op.approvals and verdict.rule != SHADOW:
-        _shadow(draft, op, verdict)
+        _shadow(draft, draft.op(op.key), verdict)
     if verdict.effect != "go":
         stop(draft, op, verdict)
         return

@@ -94,5 +94,9 @@ def withdraw(draft: Draft, command: Withdraw) -> None:
     op = draft.op(command.key)
     if draft.by.actor not in (op.proposer, op.on_behalf_of):
         access.require_operator(draft)
+    elif draft.by.is_human:
+        access.require_human(draft)
+    else:
+        access.require_agent(draft)
     require(op.status in UNSENT, Refusal.NOT_WITHDRAWABLE, f"it is {op.status}")
     end(draft, op, Withdrawn(op.key, draft.by.actor))

@@ -10,7 +10,7 @@ from remit.policy.control import Control
 from remit.policy.shapes import Misfit
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import MAX_INTEGER
-from remit.schemas.keys import name_of
+from remit.schemas.keys import actor_of, name_of
 from remit.schemas.rollout import SHADOW
 
 
@@ -40,10 +40,17 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "untrusted": head.untrusted,
         "edited": op.first_fingerprint is not None,
         "org": control.grants[op.grant].terms.org,
-        "user": name_of(op.on_behalf_of or ""),
+        "user": _user(op),
+        "user_verified": op.verified_by is not None,
     }
     approvals = tuple(role for role, _ in op.approvals)
     return Question(op.proposer, tool, session.name, context, approvals)
+
+
+def _user(op: Op) -> str:
+    """A human who delegated is named as their key has it, however the agent spelt that."""
+    voucher = actor_of(op.verified_by or "")
+    return name_of(voucher if voucher.startswith("human:") else op.on_behalf_of or "")
 
 
 def barred(op: Op, control: Control) -> Verdict | None:
@@ -57,6 +64,8 @@ def barred(op: Op, control: Control) -> Verdict | None:
         return Verdict("deny", "key-revoked", "The key that proposed it has been revoked.")
     if not control.grants[op.grant].may_call(op.tool):
         return Verdict("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
+    if not control.grants[op.grant].may_act_for(op.on_behalf_of):
+        return Verdict("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
     return None
 
 

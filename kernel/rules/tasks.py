@@ -1,29 +1,21 @@
 """Starting a run. A task's first run fixes its budget, and no later one can change that."""
 
-import re
-
 from msgspec.structs import replace
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Task, row_key
-from remit.kernel.rules import handlers, stops
+from remit.kernel.rules import delegation, handlers, stops
 from remit.kernel.rules.access import require_agent, running_task
 from remit.kernel.task_rows import lineage, state_of
 from remit.policy import budgets
 from remit.schemas import tasks as m
 from remit.schemas.errors import Refusal, require
-from remit.schemas.keys import ACTOR
 
 
 @answers(m.StartRun)
 def start_run(draft: Draft, command: m.StartRun) -> None:
     require_agent(draft)
-    session, agent, human = draft.session, draft.by.name, draft.command.on_behalf_of
-    require(
-        human is None or (human.startswith("human:") and re.fullmatch(ACTOR, human)),
-        Refusal.MALFORMED_COMMAND,
-        "on_behalf_of is human:NAME",
-    )
+    session, agent = draft.session, draft.by.name
     if not session.head.owner:
         draft.emit(m.SessionOpened(agent, command.key_id))
     parent = running_task(draft, command.parent, command.parent_run) if command.parent else None
@@ -37,7 +29,7 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
             agent,
             task.name,
             task.run + 1,
-            task.on_behalf_of or human,  # no run can shed the human whose approval would not count
+            delegation.user_of_run(draft, task),
             session.head.key_id,
             labels=command.labels,
             parent=task.parent,
