@@ -56,6 +56,7 @@ class Client:
         """Start a run of the task, which fences any earlier one. Leaving does not end the task.
 
         `on_behalf_of` names the human for whom the agent acts, who then cannot approve its calls.
+        It is verified only if the key's grant lists it, or that human has delegated to the task.
         `subject` names the person whose data the session holds, so that it can be erased.
         `budget` tightens the app's caps, on the first run. `labels`, such as the model, are public.
         """

@@ -19,6 +19,7 @@ class Me(BaseModel):
     tools: tuple[str, ...]
     sessions: tuple[str, ...]
     expires_ms: int | None
+    acts_for: tuple[str, ...]
 
 
 class ToolShown(BaseModel):
@@ -50,6 +51,7 @@ async def me(caller: Calling) -> Me:
         tools=terms.tools,
         sessions=terms.sessions,
         expires_ms=terms.expires_ms,
+        acts_for=terms.acts_for,
     )
 
 

@@ -35,7 +35,7 @@ class Child(Body):
 
 class Start(Child):
     session: Name | None = Field(None, description="The default is the task's name.")
-    on_behalf_of: Name | None = None
+    on_behalf_of: Name | None = Field(None, description="The human for whom the agent acts.")
     subject: Name | None = Field(None, description="Whose data the session holds, for erasure.")
 
 

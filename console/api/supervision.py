@@ -51,6 +51,12 @@ class Extension(OfTask):
     seconds: Number = 0
 
 
+class Delegation(Body):
+    task: Name
+    agent: Name
+    session: Name | None = Field(None, description="The default is the task's name.")
+
+
 class Scope(Body):
     """An agent, a tool, or with neither, everything."""
 
@@ -60,6 +66,7 @@ class Scope(Body):
 
 class Halt(Scope):
     reason: Text = ""
+    locked: bool = Field(False, description="Only an admin makes such a halt, or lifts it.")
 
 
 @router.post("/operations/{key}/approve", status_code=204)
@@ -105,6 +112,18 @@ async def take_over(caller: Calling, task: OfTask) -> None:
 async def cancel(caller: Calling, task: OfTask) -> None:
     """End a task and its children. Calls not yet sent never will be; nothing is undone."""
     await caller.client.human().cancel(**dict(task))
+
+
+@router.post("/tasks/delegate", status_code=204)
+async def delegate(caller: Calling, delegation: Delegation) -> None:
+    """Let the agent act for you in this task and its children, while your key is live."""
+    await caller.client.human().delegate(**dict(delegation))
+
+
+@router.post("/tasks/undelegate", status_code=204)
+async def undelegate(caller: Calling, delegation: Delegation) -> None:
+    """Take a delegation back. Someone else's takes the operator role."""
+    await caller.client.human().undelegate(**dict(delegation))
 
 
 @router.post("/halt", status_code=204)

@@ -96,7 +96,9 @@ class _Walk:
         story, op = self._story, self._op
         proposed = moment.event
         assert isinstance(proposed, e.Proposed)
-        proposal = self._attach(self._key, "proposed by", "proposal", op.proposer, moment)
+        checked = {"user_verified": op.verified_by is not None, "verified_by": op.verified_by}
+        user = checked if op.on_behalf_of else None  # as policy was last told
+        proposal = self._attach(self._key, "proposed by", "proposal", op.proposer, moment, user)
         if began := story.runs.get(run := (op.agent, op.task, proposed.run)):
             self._attach(proposal, "in", "run", f"run {proposed.run} of {op.task}", began)
         if cited := self._cited(self._key):

@@ -29,6 +29,8 @@ VERBS = {
         "undo": "Reverse an operation or a task.",
         "assign": "Give an agent a duty, once or on a schedule.",
         "unassign": "End an agent's duty.",
+        "delegate": "Let an agent act for you in a task.",
+        "undelegate": "Take a delegation back.",
         "halt": "Stop granting attempts.",
         "resume": "Lift a halt.",
     },

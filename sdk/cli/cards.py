@@ -20,6 +20,7 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "task": op["task"] if op["task"] != op["session"] else "",
         "step": op["name"],
         "proposed": f"{moment(op['proposed_ms'])} by {op['proposer']}{human}",
+        "user": op["on_behalf_of"] and _verification(op.get("verified_by")),
         "args": pairs(op["args"]),
         "edited": op["edited_by"] and f"by {op['edited_by']} from {pairs(op['proposed_args'])}",
         "facts": op["facts"] and pairs(op["facts"]),
@@ -35,6 +36,10 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "next": with_next_step and next_step(op),
     }
     table(((name, text) for name, text in rows.items() if text), indent=2)
+
+
+def _verification(key_id: str | None) -> str:
+    return f"verified by the key {key_id}" if key_id else "UNVERIFIED: only the agent's word"
 
 
 def _precedents(found: Json) -> str:

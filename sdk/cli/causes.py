@@ -23,7 +23,7 @@ _SHOWN = {
     "attempt": ("reason",),
     "human": ("args", "reason", "happened"),
     "rule": ("reason",),
-    "proposal": ("on_behalf_of", "confidence"),
+    "proposal": ("on_behalf_of", "user_verified", "verified_by", "confidence"),
     "run": ("labels",),
     "facts": (),
     "notes": (),

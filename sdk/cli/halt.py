@@ -4,6 +4,7 @@ from remit.cli.changing import acknowledged, standing
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say, table
 from remit.policy.control import Control
+from remit.schemas.control import Halted
 from remit.schemas.errors import RemitError
 from remit.streams.client import connect
 
@@ -15,32 +16,39 @@ tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")
 @agent_option
 @tool_option
 @click.option("--reason", default="", help="Kept in the log, in the clear.")
+@click.option("--lock", "locked", is_flag=True, help="Only an admin can lift it. Takes that role.")
 @as_option
 @json_option
 @asynchronous
 async def command(
-    agent: str | None, tool: str | None, reason: str, human: str | None, as_json: bool
+    agent: str | None, tool: str | None, reason: str, locked: bool, human: str | None, as_json: bool
 ) -> None:
     """Stop granting attempts: for everything, one agent or one tool.
 
     It returns when every partition has acknowledged. Attempts already granted may still land.
-    Operations wait, and go on after `remit resume`. It takes the operator role.
+    Operations wait, and go on after `remit resume`. It takes the operator role, on a key that
+    reaches every session.
     """
     async with connect() as client:
         _require_known(await client.governor.control(), agent, tool)
         operator = client.human(human)
         heard = await acknowledged(
             client.settings,
-            lambda wait: operator.halt(agent=agent, tool=tool, reason=reason, wait=wait),
+            lambda wait: operator.halt(
+                agent=agent, tool=tool, reason=reason, locked=locked, wait=wait
+            ),
         )
         report(await client.governor.control(), "Halted.", heard, as_json)
 
 
+def known_agents(control: Control) -> set[str]:
+    return {grant.name for grant in control.grants.values() if grant.is_agent}
+
+
 def _require_known(control: Control, agent: str | None, tool: str | None) -> None:
     """A misspelt name would halt nothing, and look as if it had."""
-    agents = {grant.name for grant in control.grants.values() if grant.is_agent}
     asked = [
-        ("agent", agent and agent.removeprefix("agent:"), agents),
+        ("agent", agent and agent.removeprefix("agent:"), known_agents(control)),
         ("tool", tool, set(control.manifest.tools)),
     ]
     for kind, name, known in asked:
@@ -52,9 +60,18 @@ def _require_known(control: Control, agent: str | None, tool: str | None) -> Non
 def report(control: Control, headline: str, is_acknowledged: bool, as_json: bool) -> None:
     halts = control.halts.values()
     if as_json:
-        listed = [{"scope": h.scope, "name": h.name, "reason": h.reason} for h in halts]
+        listed = [
+            {"scope": h.scope, "name": h.name, "reason": h.reason}
+            | ({"locked": True} if h.locked else {})
+            for h in halts
+        ]
         print_json({"acknowledged": is_acknowledged, "halts": listed})
         return
     say(f"{headline} {standing(is_acknowledged)}")
     say("Halts in force:" if halts else "No halt is in force.")
-    table(((f"{h.scope} {h.name}" if h.name else "everything", h.reason) for h in halts), indent=2)
+    table(((_what(halt), halt.reason) for halt in halts), indent=2)
+
+
+def _what(halt: Halted) -> str:
+    what = f"{halt.scope} {halt.name}" if halt.name else "everything"
+    return f"{what} (locked)" if halt.locked else what

@@ -35,6 +35,7 @@ def command() -> None:
     \b
     remit key human:ada --role admin --role operator --role supervisor
     remit key agent:support --tool 'get_*' --tool refund --expires 30d
+    remit key agent:assistant --acts-for mia
     remit key system:worker
     """
 
@@ -50,6 +51,12 @@ def command() -> None:
     metavar="PATTERN",
     help="Default: any for a human; for an agent, those that it opened.",
 )
+@click.option(
+    "--acts-for",
+    multiple=True,
+    metavar="PATTERN",
+    help="The humans whom an agent may act for. Default: anyone, unverified.",
+)
 @click.option("--org", default="", help="Policy reads it as context.org.")
 @click.option("--expires", metavar="DURATION", help="Such as 45m, 12h or 30d. Default: never.")
 @json_option
@@ -59,6 +66,7 @@ async def make(
     roles: tuple[str, ...],
     tools: tuple[str, ...],
     sessions: tuple[str, ...],
+    acts_for: tuple[str, ...],
     org: str,
     expires: str | None,
     as_json: bool,
@@ -71,6 +79,8 @@ async def make(
     checked_actor(actor)
     if roles and not actor.startswith("human:"):
         raise RemitError("Only humans hold roles.")
+    if acts_for and not actor.startswith("agent:"):
+        raise RemitError("Only agents act for humans.")
     expires_ms = None if expires is None else wall_clock() + _duration_ms(expires)
     roles, tools = _names(roles, "role"), _names(tools, "tool") or ("*",)
     sessions, settings = tuple(checked_name(s, "session") for s in sessions), Settings.load()
@@ -79,7 +89,13 @@ async def make(
     is_begun = await asyncio.to_thread(prove_root_secret, settings)
     async with connect(settings) as client:
         key = await client.governor.issue(
-            actor, roles=roles, tools=tools, sessions=sessions, org=org, expires_ms=expires_ms
+            actor,
+            roles=roles,
+            tools=tools,
+            sessions=sessions,
+            org=org,
+            expires_ms=expires_ms,
+            acts_for=_names(acts_for, "human"),
         )
         grant = (await client.governor.control()).grants[key.id]
     if not is_begun:  # or REMIT_NAMESPACE is mistyped
@@ -159,6 +175,7 @@ def _terms(grant: Grant) -> str:
         "roles": "" if grant.is_agent else ", ".join(terms.roles) or "none",
         "tools": ", ".join(terms.tools) if grant.is_agent else "",
         "sessions": ", ".join(terms.sessions),
+        "acts for": ", ".join(terms.acts_for),
         "org": terms.org,
         "until": moment(terms.expires_ms) if terms.expires_ms else "",
     }

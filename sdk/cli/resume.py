@@ -13,7 +13,10 @@ from remit.streams.client import connect
 @json_option
 @asynchronous
 async def command(agent: str | None, tool: str | None, human: str | None, as_json: bool) -> None:
-    """Lift the halt that was made with the same options. Other halts stay, and are listed."""
+    """Lift the halt that was made with the same options. Other halts stay, and are listed.
+
+    It takes the operator role, and for a locked halt the admin role too.
+    """
     async with connect() as client:
         before, operator = await client.governor.control(), client.human(human)
         heard = await acknowledged(

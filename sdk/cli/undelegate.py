@@ -1,0 +1,26 @@
+import click
+
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.delegate import agent_option, session_option
+from remit.cli.layout import say
+from remit.streams.client import connect
+
+
+@click.command("undelegate")
+@click.argument("task")
+@agent_option
+@session_option
+@as_option
+@json_option
+@asynchronous
+async def command(
+    task: str, agent: str, session: str | None, human: str | None, as_json: bool
+) -> None:
+    """Take back the delegation to TASK. Someone else's takes the operator role."""
+    agent = agent.removeprefix("agent:")
+    async with connect() as client:
+        await client.human(human).undelegate(task, agent=agent, session=session)
+    if as_json:
+        print_json({"session": session or task, "agent": agent, "task": task})
+    else:
+        say(f"Took back the delegation to task {task}. Attempts already granted may still land.")
