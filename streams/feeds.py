@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 
 from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
-from remit.streams import clients
+from remit.streams import clients, groups
 from remit.streams.bus import record_of
 from remit.streams.log import LostRecords
 from remit.streams.settings import Settings
@@ -46,7 +46,7 @@ async def kafka_feed(
     """`on_jump` is told whenever the next records may not follow on from the last."""
     topic = settings.topic("events")
     config = {
-        "group_id": group and f"{settings.namespace}.subscribers.{group}",
+        "group_id": group and groups.group_id(settings, group),
         "session_timeout_ms": clients.SESSION_TIMEOUT_MS,
         "heartbeat_interval_ms": clients.HEARTBEAT_MS,
     }
@@ -58,9 +58,11 @@ async def kafka_feed(
         for where, offset in offsets.items():
             reader.seek(where, offset)
         if group is not None:
-            await _found_group(reader, offsets)
+            groups.keep_commits(reader)
+            await groups.begin(settings, group, reader, offsets)
             await stack.aclose()  # aiokafka can hang on closing a reader that has changed its mode
             reader = await stack.enter_async_context(clients.async_consumer(settings, **config))
+            groups.keep_commits(reader)
         member = _Member(reader, on_jump, commits=group is not None)
         stack.push_async_callback(member.commit)
         if group is not None:
@@ -81,24 +83,18 @@ async def _locate(
     return offsets
 
 
-async def _found_group(reader: AIOKafkaConsumer, offsets: Mapping[TopicPartition, int]) -> None:
-    """Save a new group's start at once, or a crash before its first commit would move it."""
-    new = {at: offset for at, offset in offsets.items() if await reader.committed(at) is None}
-    if new:
-        with suppress(KafkaError):  # refused when the group has a member, who has done this
-            await reader.commit(new)
-
-
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
         self, reader: AIOKafkaConsumer, on_jump: Callable[[], None], *, commits: bool
     ) -> None:
         self._reader, self._on_jump, self._commits = reader, on_jump, commits
         self._handled: dict[TopicPartition, int] = {}
+        self._taken_over: list[TopicPartition] = []
         self._generation, self._committed_s = 0, time.monotonic()
 
     async def records(self) -> AsyncIterator[Record | None]:
         while True:
+            await self._renew_places()
             fetched, generation = await self._fetch(), self._generation
             for where, message in ((at, each) for at in fetched for each in fetched[at]):
                 yield record_of(message)
@@ -111,6 +107,14 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if not fetched:
                 await self.commit()
                 yield None
+
+    async def _renew_places(self) -> None:
+        """Another client may have saved a place that expires, and an idle one is never moved."""
+        while self._taken_over:
+            where, generation = self._taken_over.pop(), self._generation
+            offset = await self._reader.committed(where)
+            if offset is not None and generation == self._generation:
+                self._handled.setdefault(where, offset)
 
     async def _fetch(self) -> dict[TopicPartition, list]:  # type: ignore[type-arg]
         try:
@@ -131,10 +135,12 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, _: Iterable[TopicPartition]) -> None:
         self._generation += 1
+        self._taken_over = []
         await self.commit()
 
-    async def on_partitions_assigned(self, _: Iterable[TopicPartition]) -> None:
+    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._generation += 1
+        self._taken_over = list(assigned)
         self._on_jump()
 
 
