@@ -1,6 +1,6 @@
 """The rows that operations, tasks and limits leave in a session."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from remit.kernel.state import Row
 from remit.policy.budgets import DEFAULT
@@ -17,6 +17,12 @@ from remit.schemas.stops import Ending, TaskStopped
 FINAL = frozenset({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
 UNSENT = frozenset({"proposed", "fetching", "pending", "reserving", "approved"})
 _NOTHING = Spend()
+
+
+class Approval(NamedTuple):
+    role: str
+    by: str
+    key_id: str
 
 
 class Op(Row, frozen=True, kw_only=True):
@@ -42,12 +48,14 @@ class Op(Row, frozen=True, kw_only=True):
     facts: Payload | None = None
     facts_fingerprint: bytes = b""
     facts_round: int = 0
+    facts_ms: int = 0  # when they were fetched, or 0 once an attempt has used them
+    facts_control_offset: int = -1
 
     rule: str = ""
     roles: tuple[str, ...] = ()
     binding: str = ""
     expires_ms: int = 0
-    approvals: tuple[tuple[str, str], ...] = ()  # role, human
+    approvals: tuple[Approval, ...] = ()
 
     cost: int = 0
     generation: int = 0
@@ -68,6 +76,7 @@ class Op(Row, frozen=True, kw_only=True):
     result: Payload | None = None
     reason: Payload | None = None
     landed: tuple[int, ...] = ()  # attempts known to have had the effect
+    is_reported: bool = False  # its receipt came from the tool itself, with its notes
     has_incident: bool = False  # a duplicate that no human has dismissed
 
     previous: str | None = None  # in the task, by order of proposal

@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     idempotent: bool | float
     attempts: int
     approval_wait: float
+    facts_max_age: float
     cost: str
     limits: Sequence[Limit]
     once_per: str
@@ -42,6 +43,7 @@ class Options(TypedDict, total=False):
 
 _INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
 _LEAST = {"timeout": 0.001, "approval_wait": 0.001, "rate": 1e-6, "attempts": 1, "concurrency": 1}
+_LEAST["facts_max_age"] = 2  # clocks may differ by a second
 _MOST = 10**9
 
 
@@ -137,6 +139,7 @@ class Tool(Generic[P, R]):
             cost=options.get("cost"),
             limits=tuple(limits),
             untrusted=options.get("untrusted", False),
+            facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
             undoable=self.undoer is not None,
         )
 

@@ -98,7 +98,7 @@ class Worker:
             order = decode(record.value, Order)
         except RefusalError:
             return  # from a later release; a worker of that release will take it
-        if order.kind in ("grant", "declined"):
+        if order.claim:
             self._take_answer(order, record.partition)
         elif order.brief and self._is_ours(order, record.partition):
             if self._duties_open < MAX_WAITING:
@@ -162,8 +162,14 @@ class Worker:
         match order.kind:
             case "hint":
                 self._offer(order, partition)
-                grant = await self._claim(order, partition)
-                return await self._attempt(grant) if grant else None
+                answer = await self._claim(order, partition)
+                if answer and answer.kind == "facts":
+                    # Done in this turn, or they could go stale again while it queued for the next.
+                    if facts := await self._work(answer, partition):
+                        await self._send(order.session, facts, order.correlation)
+                    is_fresh = facts and facts.outcome == "done"
+                    answer = await self._claim(order, partition) if is_fresh else None
+                return await self._attempt(answer) if answer and answer.kind == "grant" else None
             case _ if runner.is_too_late(order):  # its timer orders it again, and nothing is lost
                 return None
             case "read":
@@ -188,9 +194,8 @@ class Worker:
                 await asyncio.shield(answer)
         except Exception as error:  # the claim may have been published all the same
             log.info("No answer yet to the claim on %s: %r", hint.key[:8], error)
-        if answer.cancel():  # a grant that still comes is served like an offered one
-            return None
-        return answer.result() if answer.result().kind == "grant" else None
+        # A grant that still comes is served like an offered one.
+        return None if answer.cancel() else answer.result()
 
     async def _take_grant(self, grant: Order) -> None:
         """Its deadline is running, so it waits at the gate only while it could still start."""

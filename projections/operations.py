@@ -125,6 +125,10 @@ def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:
     op.approvals = ()
 
 
+def _lapsed(op: OperationRecord, event: e.ApprovalLapsed, _: Outline) -> None:
+    op.approvals = tuple(each for each in op.approvals if each.by != event.by)
+
+
 def _authorised(op: OperationRecord, event: e.Authorised, decision: Outline) -> None:
     _move(op, "approved")
     op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
@@ -200,6 +204,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.Approved: _approved,
     e.Edited: _edited,
     e.ApprovalsVoided: _voided,
+    e.ApprovalLapsed: _lapsed,
     ReservationRequested: lambda op, *_: _move(op, "reserving"),
     Parked: lambda op, *_: _move(op, "proposed"),
     e.Authorised: _authorised,

@@ -19,7 +19,8 @@ SHORT_KEY = 8
 
 # What to say of an event, from its fields. A type that is not here is shown with all of them.
 _PHRASES = {
-    "ApprovalsVoided": ("voided", "the facts changed, so its approvals lapse"),
+    "ApprovalLapsed": ("lapsed", "the approval by {by}: {why}"),
+    "ApprovalsVoided": ("voided", "its approvals lapse: the facts or an approver's key changed"),
     "Approved": ("approved", "by {by} as {role}"),
     "ArtifactRecorded": ("artifact", "{id:.8}, {kind}: {body}"),
     "Assigned": ("assigned", "{name} to agent:{agent} by {by} {schedule}"),
@@ -39,6 +40,7 @@ _PHRASES = {
     "Escalated": ("escalated", "{reason}"),
     "Executed": ("executed", "{result} {evidence}"),
     "FactsFetched": ("facts", "{facts}"),
+    "FactsRechecked": ("rechecked", "the facts {changed}"),
     "Failed": ("failed", "{reason}"),
     "HandlerFailed": ("retrying", "the handler of task {task} {error}"),
     "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
@@ -64,6 +66,7 @@ _PHRASES = {
     "TaskStopped": ("stopped", "task {task}: {reason} {detail}"),
     "TaskSuspended": ("suspended", "task {task} is left to its handler"),
     "UndoRequested": ("undo", "requested"),
+    "UntrustedErrorSeen": ("untrusted", "its error may hold an outsider's words"),
     "VerdictGiven": ("verdict", "{passed} by {verifier} {reasons}"),
 }
 _BOOKKEEPING = {
@@ -86,6 +89,7 @@ _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "su
 _OPENED |= {"body", "error", "schedule", "state"}
 _CHOICES: dict[str, dict[object, str]] = {
     "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
+    "changed": {True: "have changed", False: "still hold"},
     "how": {"taken_over": "taken over", "cancelled": "cancelled"},
     "passed": {True: "passed", False: "failed"},
     "happened": {True: "happened", False: "did not happen"},

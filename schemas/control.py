@@ -51,6 +51,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     untrusted: bool = False
     undoable: bool = False
     domain: str | None = None  # set for a handler, which the decider runs itself
+    facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
 
 
 @schema(10)

@@ -1,10 +1,10 @@
 """Commands about operations: what agents, humans and workers ask for."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from remit.schemas.budgets import Confidence
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Count, Intent, Name, schema
+from remit.schemas.model import Count, Intent, Name, Since, schema
 
 
 @schema(100)
@@ -22,9 +22,10 @@ class Propose(Intent, frozen=True):
 
 @schema(101)
 class Withdraw(Intent, frozen=True):
-    """Take back an operation of which nothing has been sent."""
+    """Take back an operation of which nothing has been sent. An agent names its `run`."""
 
     key: Name
+    run: Annotated[int, Since(2)] = 1
 
 
 @schema(102)

@@ -304,3 +304,28 @@ class UndoRequested(Event, frozen=True):
     key: str
     undo_key: str
     whole_task: bool
+
+
+@schema(803, since=2)
+class FactsRechecked(Event, frozen=True):
+    """The facts were fetched again before an attempt. If they `changed`, the new ones follow."""
+
+    key: str
+    round: int
+    changed: bool
+
+
+@schema(804, since=2)
+class ApprovalLapsed(Event, frozen=True):
+    """One human's approval no longer counts, since their key could not give it now."""
+
+    key: str
+    by: str
+    why: str
+
+
+@schema(805, since=2)
+class UntrustedErrorSeen(Event, frozen=True):
+    """An untrusted tool failed with text of its own, so the session counts as untrusted."""
+
+    key: str

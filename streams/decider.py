@@ -15,7 +15,7 @@ from remit.schemas.errors import RemitError
 from remit.streams import clients, topics
 from remit.streams.follower import ControlFollower
 from remit.streams.owner import Owner, Shared
-from remit.streams.presence import decider_group
+from remit.streams.presence import CLIENT_ID, decider_group
 from remit.streams.settings import Settings
 from remit.streams.watchdog import Watchdog
 
@@ -53,6 +53,7 @@ class Decider:
         member = clients.consumer(
             self._settings,
             group_id=decider_group(self._settings),
+            client_id=CLIENT_ID,
             partition_assignment_strategy="cooperative-sticky",
             session_timeout_ms=clients.SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=clients.HEARTBEAT_MS,

@@ -199,7 +199,7 @@ class Step:
         return await self._propose(tool, args, kwargs, lambda it: it.is_at_rest, SUBMIT_WAIT_S)
 
     async def withdraw(self) -> None:
-        await self._run._ask(Withdraw(self.key))
+        await self._run._ask(Withdraw(self.key, self._run.number))
 
     async def _propose(
         self,

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Request, Response
+from msgspec.structs import replace
 
 from remit.console.api.errors import HttpError
 from remit.console.api.routing import Shared
@@ -11,7 +12,6 @@ from remit.console.web import links
 from remit.console.web.oidc import Provider
 from remit.console.web.rendering import render
 from remit.console.web.visitors import begin_visit, go, require_own_form, visitor
-from remit.schemas.control import Revoked
 from remit.schemas.errors import Refusal, RefusalError
 
 router = APIRouter()
@@ -86,7 +86,9 @@ async def sign_out(request: Request, backend: Shared) -> Response:
     """A grant that was made for this visit ends with it, so a copy of the cookie is worthless."""
     caller, governor = await visitor(request), backend.client.governor
     if caller and caller.grant.terms.account and governor.keyring:
-        await governor.change(Revoked(caller.key.id), governor.keyring.root, wait=False)
+        # It expires. To revoke it would also take back the approvals that were given with it.
+        ended = replace(caller.grant.terms, expires_ms=1)
+        await governor.change(ended, governor.keyring.root, wait=False)
         await backend.keys.control(max_age_ms=0)
     request.session.clear()
     return go(request, "/sign-in", done="You are signed out.")

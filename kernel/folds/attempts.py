@@ -24,6 +24,7 @@ def _attempt_granted(session: Session, event: e.AttemptGranted) -> None:
         "executing",
         attempt=event.attempt,
         deadline_ms=event.deadline_ms,
+        facts_ms=0,  # the next attempt needs its own
         doubted_attempt=op.doubted_attempt if op.in_doubt else event.attempt,
         doubted_since_ms=op.doubted_since_ms if op.in_doubt else event.granted_ms,
         due_ms=event.due_ms,
@@ -39,6 +40,7 @@ def _attempt_failed(session: Session, event: e.AttemptFailed) -> None:
         "approved",
         failures=failures,
         in_doubt=False,
+        facts_ms=0,
         tries=0,
         reason=event.reason,
         due_ms=event.due_ms,
@@ -67,6 +69,7 @@ def _executed(session: Session, event: e.Executed) -> None:
         reason=None,
         in_doubt=False,
         landed=(event.attempt,),
+        is_reported=event.evidence == "report",
     )
     if event.untrusted:
         session.update(session.head, untrusted=True)
@@ -74,6 +77,11 @@ def _executed(session: Session, event: e.Executed) -> None:
         task = session.get(Task, row_key(op.agent, op.task))
         session.update(op, previous_write=task.last_write)
         session.update(task, last_write=op.key)
+
+
+@folds(e.UntrustedErrorSeen)
+def _untrusted_error_seen(session: Session, _: e.UntrustedErrorSeen) -> None:
+    session.update(session.head, untrusted=True)
 
 
 @folds(e.Failed)

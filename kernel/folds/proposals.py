@@ -3,7 +3,7 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds import tallies
 from remit.kernel.folds.moves import count_open, move, tries_after
-from remit.kernel.rows import Op, row_key
+from remit.kernel.rows import Approval, Op, row_key
 from remit.kernel.state import Repeats, Session
 from remit.schemas import operations as e
 
@@ -44,7 +44,20 @@ def _facts_ordered(session: Session, event: e.FactsOrdered) -> None:
 
 @folds(e.FactsFetched)
 def _facts_fetched(session: Session, event: e.FactsFetched) -> None:
-    move(session, event.key, "proposed", facts=event.facts, facts_fingerprint=event.fingerprint)
+    op = move(session, event.key, "proposed", facts=event.facts)
+    _date_facts(session, session.update(op, facts_fingerprint=event.fingerprint))
+
+
+@folds(e.FactsRechecked)
+def _facts_rechecked(session: Session, event: e.FactsRechecked) -> None:
+    _date_facts(session, session.update(session.get(Op, event.key), facts_round=event.round))
+
+
+def _date_facts(session: Session, op: Op) -> None:
+    """They date from when the worker sent them, however long the report then took."""
+    stamp = session.stamp
+    sent_ms = min(stamp.source_ms, stamp.now_ms)
+    session.update(op, facts_ms=sent_ms, facts_control_offset=stamp.control_offset)
 
 
 @folds(e.Held)
@@ -66,7 +79,14 @@ def _held(session: Session, event: e.Held) -> None:
 @folds(e.Approved)
 def _approved(session: Session, event: e.Approved) -> None:
     op = session.get(Op, event.key)
-    session.update(op, approvals=(*op.approvals, (event.role, event.by)))
+    approval = Approval(event.role, event.by, session.stamp.grant)
+    session.update(op, approvals=(*op.approvals, approval))
+
+
+@folds(e.ApprovalLapsed)
+def _approval_lapsed(session: Session, event: e.ApprovalLapsed) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, approvals=tuple(each for each in op.approvals if each.by != event.by))
 
 
 @folds(e.Edited)

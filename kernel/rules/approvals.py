@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import judging
+from remit.kernel.rules import authority, judging
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
 from remit.schemas.envelopes import Payload
@@ -19,9 +19,10 @@ def approve(draft: Draft, command: Approve) -> None:
     require(not is_own, Refusal.OWN_PROPOSAL)
     require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
     role = _role(draft, op, command.role)
+    op = authority.drop_lapsed_approvals(draft, op)
     if command.args:
         op = _edit(draft, op, command.args)
-    require(not any(is_same_actor(by, human) for _, by in op.approvals), Refusal.ALREADY_APPROVED)
+    require(not any(is_same_actor(it.by, human) for it in op.approvals), Refusal.ALREADY_APPROVED)
     draft.emit(Approved(op.key, role, human))
     judging.consider(draft, draft.op(op.key))
 

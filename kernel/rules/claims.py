@@ -3,6 +3,7 @@
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rules import dispatch, doubts, judging
 from remit.kernel.rules.access import require_worker
+from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Claim
 
@@ -18,6 +19,11 @@ def claim(draft: Draft, command: Claim) -> None:
     require(op.tries, Refusal.NOT_CLAIMABLE, "it is backing off")
     require(not dispatch.is_halted(draft, op), Refusal.HALTED)
 
+    if needs_fresh_facts(draft, op):
+        # The order names the claim, so that its worker fetches them and claims again in one turn.
+        dispatch.order_recheck(draft, op, claim=command.claim)
+        draft.decline(command.claim)
+        return
     verdict = None if op.is_notice else judging.verdict_on(draft, op)
     if verdict is None or verdict.effect == "go":
         dispatch.grant(draft, op, command.claim, draft.by.actor)

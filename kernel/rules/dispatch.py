@@ -4,6 +4,7 @@ from remit.kernel import timing
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
 from remit.kernel.rules import domains, judging, notices
+from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 
@@ -26,9 +27,17 @@ def order_facts(draft: Draft, op: Op, number: int) -> None:
     draft.order("facts", op, deadline(draft, op), attempt=number)
 
 
+def order_recheck(draft: Draft, op: Op, claim: str = "") -> None:
+    draft.order("facts", op, deadline(draft, op), attempt=op.facts_round + 1, claim=claim)
+
+
 def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
     if is_halted(draft, op):
         draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
+    elif (draft.tool(op).spec.domain or op.safety == "read") and needs_fresh_facts(draft, op):
+        # Neither is claimed, so this is the last moment to ask.
+        draft.emit(Dispatched(op.key, draft.reissue_at(op, _backed_off(draft, op.tries))))
+        order_recheck(draft, op)
     elif draft.tool(op).spec.domain:
         if just_judged or _still_permitted(draft, op):
             domains.handle(draft, op)
@@ -58,7 +67,7 @@ def _granted_ahead(draft: Draft, op: Op) -> bool:
     offer = draft.rules.offers.get(op.tool_version)
     if offer is None or offer.until_ms < draft.now_ms or draft.tool(op).spec.receiver == "none":
         return False
-    if any(order.claim == offer.claim for order in draft.orders):
+    if needs_fresh_facts(draft, op) or any(order.claim == offer.claim for order in draft.orders):
         return False
     grant(draft, op, offer.claim, offer.worker)
     return True
@@ -86,4 +95,6 @@ def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
 def complain_of_no_worker(draft: Draft, op: Op) -> None:
     if op.tries >= timing.MAX_ORDERS and not op.escalated and not is_halted(draft, op):
         reason = f"No worker with version {op.tool_version} of {op.tool} has taken it up."
+        if needs_fresh_facts(draft, op):
+            reason += " Its facts must be fetched again first, which may be what fails."
         notices.escalate(draft, op, "no_worker", reason, op.due_ms)

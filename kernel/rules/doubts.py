@@ -3,10 +3,10 @@
 from remit.kernel import timing
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import dispatch, endings, notices
+from remit.kernel.rules import dispatch, endings, notes, notices
 from remit.kernel.rules.access import require_operator, require_worker
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import Refusal, require
+from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import ReportProbe, Resolve
 from remit.schemas.operations import BecameAmbiguous, Failed, ProbeAnswered, ProbeOrdered, Resolved
 
@@ -91,7 +91,13 @@ def give_up(draft: Draft, op: Op, why: str) -> None:
 def report_probe(draft: Draft, report: ReportProbe) -> None:
     require_worker(draft)
     op = draft.op(report.key)
-    require(0 < report.attempt <= op.attempt and op.status != "executed", Refusal.STALE_REPORT)
+    require(0 < report.attempt <= op.attempt, Refusal.STALE_REPORT)
+    if op.status == "executed":  # a human may have been quicker, and a human leaves no notes
+        has_notes = report.outcome == "found" and not op.is_reported
+        if not (has_notes and report.notes):
+            raise RefusalError(Refusal.STALE_REPORT)
+        notes.take(draft, report.notes)
+        return
     if report.outcome == "found":
         # Whose write it saw is unknown. Taking the latest makes an earlier success an incident.
         endings.succeed(draft, op, op.attempt, report.value, report.notes, "probe")

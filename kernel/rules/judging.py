@@ -3,6 +3,7 @@
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
 from remit.kernel.rules import (
+    authority,
     brakes,
     delegation,
     dispatch,
@@ -28,8 +29,9 @@ def consider(draft: Draft, op: Op) -> None:
 
 
 def verdict_on(draft: Draft, op: Op) -> Verdict:
-    op = delegation.check_user(draft, op)
-    return questions.verdict_on(draft.session, op, draft.control, draft.opened)
+    op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
+    verdict = questions.verdict_on(draft.session, op, draft.control, draft.opened)
+    return authority.under_proposers_key(draft, op, verdict)
 
 
 def judge(draft: Draft, op: Op) -> None:

@@ -96,6 +96,8 @@ def withdraw(draft: Draft, command: Withdraw) -> None:
         access.require_operator(draft)
     elif draft.by.is_human:
         access.require_human(draft)
+    elif command.run > 1 or draft.control.has_switched:  # an older client always says run 1
+        access.running_task(draft, op.task, command.run)
     else:
         access.require_agent(draft)
     require(op.status in UNSENT, Refusal.NOT_WITHDRAWABLE, f"it is {op.status}")

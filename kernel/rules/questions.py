@@ -43,7 +43,7 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "user": _user(op),
         "user_verified": op.verified_by is not None,
     }
-    approvals = tuple(role for role, _ in op.approvals)
+    approvals = tuple(approval.role for approval in op.approvals)
     return Question(op.proposer, tool, session.name, context, approvals)
 
 
@@ -54,10 +54,7 @@ def _user(op: Op) -> str:
 
 
 def barred(op: Op, control: Control) -> Verdict | None:
-    """What stops an operation before policy is even asked.
-
-    A revoked key stops its operations. An expired one does not: an approval may take days.
-    """
+    """What stops an operation before policy is even asked."""
     if op.tool not in control.manifest.tools:
         return Verdict("deny", "tool-removed", "The tool is no longer applied.")
     if op.grant in control.revoked:

@@ -5,7 +5,7 @@ A success counts from any attempt, however late. A negative counts only for the 
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import doubts, endings, notices
+from remit.kernel.rules import doubts, endings, notes, notices, untrusted
 from remit.kernel.rules.access import require_operator, require_worker
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report
@@ -16,6 +16,8 @@ from remit.schemas.operations import DuplicateDetected, DuplicateDismissed, Fail
 def report(draft: Draft, command: Report) -> None:
     require_worker(draft)
     op = draft.op(command.key)
+    if command.outcome not in ("done", "unsent"):
+        untrusted.note_error_text(draft, op)
     if op.safety == "read":
         _read(draft, op, command)
         return
@@ -24,9 +26,18 @@ def report(draft: Draft, command: Report) -> None:
         _negative(draft, op, command)
     elif op.status != "executed":
         endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
-    elif command.attempt not in op.landed and draft.tool(op).spec.receiver != "idempotent":
+    else:
+        _late_success(draft, op, command)
+
+
+def _late_success(draft: Draft, op: Op, command: Report) -> None:
+    """It has its receipt. But if a human or a probe gave that, the tool's notes come only now."""
+    is_idempotent = draft.tool(op).spec.receiver == "idempotent"
+    if is_duplicate := command.attempt not in op.landed and not is_idempotent:
         draft.emit(DuplicateDetected(op.key, command.attempt))
         notices.notify(draft, op, "duplicate")
+    if command.notes and (is_duplicate or not op.is_reported):
+        notes.take(draft, command.notes)
 
 
 @answers(Dismiss)

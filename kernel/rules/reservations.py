@@ -42,7 +42,11 @@ def reserve(draft: Draft, op: Op) -> None:
         holds = tuple(hold_for(draft, op, limit) for limit in draft.tool(op).spec.limits)
     except Misfit as misfit:
         judging.deny(draft, op, Verdict("deny", "invalid-amount", str(misfit)))
+        return
+    if holds == op.holds:  # its facts have changed, but not its shares
+        dispatch.dispatch(draft, op, just_judged=True)
     else:
+        release(draft, op)
         request(draft, op, op.generation + 1, holds)
 
 

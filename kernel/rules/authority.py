@@ -1,0 +1,76 @@
+"""Whether the keys behind an operation still hold. It is asked again before every attempt."""
+
+from dataclasses import replace
+
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Approval, Op
+from remit.policy.answers import Verdict
+from remit.policy.cedar import SUPERVISOR
+from remit.policy.grants import Grant
+from remit.schemas.operations import ApprovalLapsed, ApprovalsVoided
+
+
+def drop_lapsed_approvals(draft: Draft, op: Op) -> Op:
+    """An approval counts only while the key that gave it could give it again."""
+    for approval in op.approvals:
+        if why := _why_lapsed(draft, approval):
+            if not draft.control.has_switched:  # the older format can only void them all
+                draft.emit(ApprovalsVoided(op.key))
+                break
+            draft.emit(ApprovalLapsed(op.key, approval.by, why))
+    return draft.op(op.key) if op.approvals else op
+
+
+def _why_lapsed(draft: Draft, approval: Approval) -> str | None:
+    if not approval.by:  # a dry run's stand-in for a human
+        return None
+    grant = draft.control.grants[approval.key_id]
+    if _is_revoked(draft, grant):
+        return "their key was revoked"
+    if _has_run_out(draft, grant):
+        return "their key has expired"
+    if not (grant.has_role(approval.role) and _covers_session(draft, grant)):
+        return "their key no longer allows it"
+    return None
+
+
+def _is_revoked(draft: Draft, grant: Grant) -> bool:
+    """Each sign-in makes a key, so revoking a person's newest also speaks for the earlier ones."""
+    if not grant.terms.account:
+        return grant.key_id in draft.control.revoked
+    revoked = (key_id.rpartition(":") for key_id in draft.control.revoked)
+    number = int(grant.key_id.rpartition(":")[2])
+    return any(actor == grant.actor and int(later) >= number for actor, _, later in revoked)
+
+
+def _has_run_out(draft: Draft, grant: Grant) -> bool:
+    """A sign-in key expires with the visit, which takes back nothing that was done in it."""
+    return grant.has_expired(draft.now_ms) and not grant.terms.account
+
+
+def _covers_session(draft: Draft, grant: Grant) -> bool:
+    return not grant.terms.sessions or grant.names_session(draft.session.name)
+
+
+def under_proposers_key(draft: Draft, op: Op, verdict: Verdict) -> Verdict:
+    """Policy's verdict, unless the proposer's key no longer bears it out.
+
+    An approval may take days, so a key that has expired does not end its operations. But then a
+    write needs someone who still has authority: the same actor with a newer key, or an approver.
+    """
+    if verdict.effect == "deny":
+        return verdict
+    grant = draft.control.grants[op.grant]
+    if not _covers_session(draft, grant):
+        reason = f"{op.proposer} may no longer act in this session."
+        return replace(verdict, effect="deny", rule="session-not-granted", reason=reason, roles=())
+    is_unattended_write = verdict.effect == "go" and not op.approvals and op.safety != "read"
+    if is_unattended_write and _has_run_out(draft, grant) and not _has_newer_key(draft, op):
+        reason, roles = "The key that proposed it has expired.", (SUPERVISOR,)
+        return replace(verdict, effect="hold", rule="key-expired", reason=reason, roles=roles)
+    return verdict
+
+
+def _has_newer_key(draft: Draft, op: Op) -> bool:
+    own = (it for it in draft.control.live_grants(draft.now_ms) if it.actor == op.proposer)
+    return any(grant.may_call(op.tool) and _covers_session(draft, grant) for grant in own)

@@ -1,0 +1,43 @@
+import asyncio
+
+import click
+
+from remit.cli.changing import acknowledged, standing
+from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.layout import say
+from remit.schemas.errors import RemitError
+from remit.schemas.formats import FORMAT, Switched
+from remit.streams.client import connect
+from remit.streams.presence import older_deciders
+
+
+@click.command("upgrade")
+@as_option
+@json_option
+@asynchronous
+async def command(human: str | None, as_json: bool) -> None:
+    """Switch the namespace to this release's format, which turns on its stricter checks.
+
+    Run it once every role runs this release. There is no way back: an older decider stops at the
+    switch. It takes the key of a human with the admin role, or else the root secret.
+    """
+    async with connect() as client:
+        governor, settings = client.governor, client.settings
+        before = (await governor.control()).format
+        if hosts := await asyncio.to_thread(older_deciders, settings):
+            raise RemitError(
+                f"Nothing was changed: an older decider still runs on {', '.join(hosts)}. "
+                "Upgrade or stop it, then run this again."
+            )
+        if governor.keyring and not (settings.key or settings.dev):
+            key = governor.keyring.root
+        else:
+            key = await client.identity.key("human", human)
+        heard = await acknowledged(
+            settings, lambda wait: governor.change(Switched(FORMAT), key, wait=wait)
+        )
+    if as_json:
+        print_json({"format": FORMAT, "changed": before < FORMAT, "acknowledged": heard})
+    else:
+        verb = "has switched to" if before < FORMAT else "was already in"
+        say(f"The namespace {settings.namespace} {verb} format {FORMAT}. {standing(heard)}")
