@@ -7,6 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 from redis import RedisError, ResponseError
 
+from remit.infra.control_checks import check_control
 from remit.infra.proofs import prove
 from remit.kernel.ports import wall_clock
 from remit.projections.builds import open_builds
@@ -67,7 +68,7 @@ def _kafka(settings: Settings) -> list[Finding]:
     if not has_deciders(settings):
         mend = "Start one: remit serve APP --role decider"
         findings.append(Finding("deciders", "warn", "No decider is running.", mend))
-    return findings + prove(settings)
+    return [*findings, *prove(settings), *check_control(settings)]
 
 
 def _redis(settings: Settings) -> Finding:

@@ -20,6 +20,7 @@ VERBS = {
         "plan": "Show what applying an app would change.",
         "apply": "Put an app's tools and policy in force.",
         "rollout": "Try a policy or an agent in shadow, then widen it.",
+        "upgrade": "Switch the namespace to this release's format.",
     },
     "Supervise": {
         "inbox": "List what waits for a human.",

@@ -1,0 +1,24 @@
+"""What the doctor finds in the rules in force."""
+
+from collections.abc import Iterator
+
+from remit.policy.control import Control
+from remit.schemas.formats import FORMAT
+from remit.streams import log
+from remit.streams.findings import Finding
+from remit.streams.settings import Settings
+
+
+def check_control(settings: Settings) -> Iterator[Finding]:
+    control, keyring = Control(), settings.keyring() if settings.root_secret else None
+    for record in log.everything(settings, "control"):
+        control = control.after(record, keyring)
+    if control.changed_at >= 0:
+        yield _format(control)
+
+
+def _format(control: Control) -> Finding:
+    if control.format == FORMAT:
+        return Finding("format", "ok", f"The namespace has switched to format {FORMAT}.")
+    what = f"The namespace is in format {control.format}, so the newer safety checks are off."
+    return Finding("format", "warn", what, "Once every role runs this release:", "remit upgrade")
