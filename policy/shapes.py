@@ -3,18 +3,28 @@
 The rule follows the JSON Schema, never the value, so a policy that validates cannot be surprised:
 
     string, boolean, integer   String, Bool, Long
-    number                     decimal, rounded to four places
+    number, Decimal            decimal, with all its digits (see decimals.py)
     array                      Set
     object with properties     Record; a null field is absent, a missing one takes its default
-    anything else              String, holding the canonical JSON
+    anything else              A record whose `json` is the canonical JSON. It cannot be compared
+                               with a string, which its quotes would never match.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from remit.policy.readings import Reading
+from remit.policy.values import digits, normal, number_in
 from remit.schemas.hashing import Json, canonical
 
-_MAX_DEPTH = 8  # also what ends a recursive schema
+Path = tuple[str, ...]
+
+STRING, LONG, BOOLEAN = {"type": "String"}, {"type": "Long"}, {"type": "Boolean"}
+DECIMAL = {"type": "Extension", "name": "decimal"}
+OPAQUE = {"type": "Record", "attributes": {"json": STRING}}
+
+MAX_DEPTH = 8  # also what ends a recursive schema
+_MAX_FIELDS = 20_000  # a schema that would unfold into more is followed less deep
 
 
 class Misfit(ValueError):
@@ -31,81 +41,101 @@ class Shape:
 
 def shape_of(schema: Json) -> Shape:
     """The record for an object schema. An empty schema gives an empty record."""
-    return _record(_resolve(schema, schema)[0], schema, _MAX_DEPTH)
+    reading = Reading(schema)
+    record = _record(reading, _depth_for(reading))
+    return Shape(record.type, lambda value: record.convert(normal(value, reading)))
 
 
-def _exactly(*kinds: type) -> Callable[[Json], Json]:
+def type_at(kind: Json, path: Path) -> Json:
+    """The type of a field, or None if it is not declared."""
+    for name in path:
+        if (kind := kind.get("attributes", {}).get(name)) is None:
+            return None
+    return {key: value for key, value in kind.items() if key != "required"}
+
+
+def decimal(text: str) -> Json:
+    return {"__extn": {"fn": "decimal", "arg": text}}
+
+
+def _exactly(kind: type) -> Callable[[Json], Json]:
     def convert(value: Json) -> Json:
-        if type(value) not in kinds:
-            raise Misfit(f"expected {kinds[0].__name__}")
+        if type(value) is not kind:
+            raise Misfit(f"expected {kind.__name__}")
         return value
 
     return convert
 
 
-_number, _list, _dict = _exactly(float, int), _exactly(list), _exactly(dict)
-
-_TEXT = Shape({"type": "String"}, lambda value: canonical(value).decode())
-_SCALARS = {
-    "string": Shape({"type": "String"}, _exactly(str)),
-    "boolean": Shape({"type": "Boolean"}, _exactly(bool)),
-    "integer": Shape({"type": "Long"}, _exactly(int)),
-    "number": Shape(
-        {"type": "Extension", "name": "decimal"},
-        lambda value: {"__extn": {"fn": "decimal", "arg": f"{_number(value):.4f}"}},
-    ),
-}
+_list, _dict, _int = _exactly(list), _exactly(dict), _exactly(int)
 
 
-def _resolve(node: Json, root: Json) -> tuple[Json, bool]:
-    """Follow references and peel off `| None`. Also says whether the value may be null."""
-    nullable = False
-    for _ in range(_MAX_DEPTH):
-        match node:
-            case {"$ref": str(reference)} if reference.startswith("#/$defs/"):
-                node = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
-            case {"anyOf": [other, {"type": "null"}] | [{"type": "null"}, other]}:
-                node, nullable = other, True
-            case {"type": [other, "null"] | ["null", other]}:
-                node, nullable = node | {"type": other}, True
-            case dict():
-                return node, nullable
-    return {}, nullable
+def _opaque(value: Json) -> Json:
+    return {"json": canonical(value).decode()}
 
 
-def _shape(node: Json, root: Json, depth: int) -> Shape:
-    match node:
-        case {"type": str(name)} if name in _SCALARS:
-            return _SCALARS[name]
-        case {"type": "array", "items": items} if depth and "prefixItems" not in node:
-            item = _shape(_resolve(items, root)[0], root, depth - 1)
+def _long(value: Json) -> Json:
+    """One that is too large equals no Long, and a rule that does sums with it fails."""
+    return _opaque(value) if type(value) is float and value.is_integer() else _int(value)
+
+
+def _decimal(value: Json) -> Json:
+    if (number := number_in(value)) is None:
+        raise Misfit("expected a number")
+    return decimal(digits(number, 4))
+
+
+def _float(value: Json) -> Json:
+    return _decimal(None if type(value) is str else value)
+
+
+def _shape(reading: Reading, depth: int) -> Shape:
+    match sorted(kinds := reading.kinds - {"null"}):
+        case ["string"]:
+            return Shape(STRING, _exactly(str))
+        case ["boolean"]:
+            return Shape(BOOLEAN, _exactly(bool))
+        case ["integer"]:
+            return Shape(LONG, _long)
+        case [_, *_] if kinds <= {"integer", "number", "decimal"}:
+            return Shape(DECIMAL, _decimal if "decimal" in kinds else _float)
+        case ["array"] if depth and not reading.places:
+            item = _shape(reading.items, depth - 1)
             return Shape(
                 {"type": "Set", "element": item.type},
                 lambda value: [item.convert(each) for each in _list(value) if each is not None],
             )
-        case {"type": "object", "properties": dict()} if depth:
-            return _record(node, root, depth - 1)
-        case _:
-            return _TEXT
+        case ["object"] if depth and reading.is_record:
+            return _record(reading, depth - 1)
+    return Shape(OPAQUE, _opaque)
 
 
-def _record(node: Json, root: Json, depth: int) -> Shape:
-    fields: list[tuple[str, Shape, Json]] = []
+def _record(reading: Reading, depth: int) -> Shape:
+    fields = {name: _shape(member, depth) for name, member in reading.members.items()}
     attributes = {}
-    for name, declared in node.get("properties", {}).items():
-        inner, nullable = _resolve(declared, root)
-        shape = _shape(inner, root, depth)
-        default = declared.get("default") if isinstance(declared, dict) else None
-        present = name in node.get("required", ()) or default is not None
-        attributes[name] = shape.type | {"required": present and not nullable}
-        fields.append((name, shape, default))
+    for name, shape in fields.items():
+        is_present = reading.requires(name) or reading.defaults.get(name) is not None
+        is_nullable = "null" in reading.members[name].kinds
+        attributes[name] = shape.type | {"required": is_present and not is_nullable}
 
     def convert(value: Json) -> Json:
         given = _dict(value)
         return {
             name: shape.convert(found)
-            for name, shape, default in fields
-            if (found := given.get(name, default)) is not None
+            for name, shape in fields.items()
+            if (found := given.get(name)) is not None
         }
 
     return Shape({"type": "Record", "attributes": attributes}, convert)
+
+
+def _depth_for(reading: Reading) -> int:
+    level, count = list(reading.members.values()), 0
+    for depth in range(MAX_DEPTH):
+        below: list[Reading] = []
+        for each in level:
+            below += [each.items] if "array" in each.kinds else each.members.values()
+            if count + len(below) > _MAX_FIELDS:
+                return depth
+        level, count = below, count + len(below)
+    return MAX_DEPTH
