@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,8 +11,12 @@ import msgspec
 
 from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule, Verdict
 from remit.policy.contracts import Contract
+from remit.policy.corrections import JSON_TEXT, Correction, Corrector
+from remit.policy.decimals import fitted
+from remit.policy.expressions import decimals_in, is_about, paths_in
 from remit.policy.manifest import Manifest
 from remit.policy.roles import Roles
+from remit.policy.unseen import Unseen
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, digest
 
@@ -25,19 +28,25 @@ MAX_BYTES = 256 * 1024
 MAX_NESTING = 64
 MAX_OPERATORS = 200
 
+_TYPED = ("args", "facts", "session")
+_OPAQUE_HINT = "Cedar has no type for that field: give it a plainer one, or test its `.json` text"
+
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*', re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
-_CONTEXT = {"Var": "context"}
 
 
 class Question(NamedTuple):
-    """`context` is already in Cedar's terms, and lacks only `approvals`."""
+    """`context` is already in Cedar's terms, and lacks only `approvals`.
+
+    `values` holds the JSON from which its `args`, `facts` and `session` were made.
+    """
 
     actor: str
     tool: Contract
     session: str
     context: dict[str, Json]
     approvals: tuple[str, ...] = ()
+    values: Json = None
 
 
 def normalised(source: str) -> str:
@@ -46,22 +55,68 @@ def normalised(source: str) -> str:
 
 
 class Policy:
-    def __init__(self, source: str, manifest: Manifest) -> None:
-        """Parse and validate, or refuse with `invalid_policy`."""
+    def __init__(self, source: str, manifest: Manifest, *, is_inherited: bool = False) -> None:
+        """Parse and validate, or refuse with `invalid_policy`.
+
+        One that `is_inherited` was applied before the switch. It is held to the types that its
+        author was given, and `corrections` lists the rules that now have to be read otherwise.
+        """
+        self.is_inherited = is_inherited
         self.source = normalised(source)
         self.version = digest("remit.policy", self.source)[:8].hex()
         statements = _parse(self.source)
         self._rules = {number: _rule(number, body) for number, body in statements.items()}
         self._roles = Roles(statements)
         self.roles = self._roles.names
-        self._reads = set(_context_in(statements))
+        self._reads = {path[0] if path else None for path in paths_in(statements)}
+        self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
         self._set = cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
-        errors = cedarpy.validate_policies(self.source, manifest.cedar_schema()).errors
-        found = sorted({self._describe(error) for error in errors})
-        require(not found, Refusal.INVALID_POLICY, "; ".join(found[:5]))
+        self._decimals = frozenset(decimals_in(statements))
+        self.corrections: list[Correction] = []
+        self._corrected: dict[str, cedarpy.PolicySet] = {}  # by tool
+        self._validate(manifest)
+        for tool in manifest.governed:
+            self._correct(statements, tool, manifest)
+
+    def _validate(self, manifest: Manifest) -> None:
+        if not self.is_inherited:
+            complaints = self._complaints(manifest.cedar_schema())
+        elif complaints := self._complaints(manifest.first_cedar_schema()):
+            complaints = self._complaints(manifest.cedar_schema())
+            why = "the policy needs the newer types; once every role is new, run: remit upgrade"
+            require(complaints, Refusal.NOT_UPGRADED, why)
+        require(not complaints, Refusal.INVALID_POLICY, complaints)
+
+    def _complaints(self, schema: Json) -> str:
+        errors = cedarpy.validate_policies(self.source, schema).errors
+        return "; ".join(sorted({self._describe(error) for error in errors})[:5])
+
+    def _correct(self, statements: dict[str, Json], tool: Contract, manifest: Manifest) -> None:
+        first, now = manifest.first_types_of(tool, JSON_TEXT), manifest.types_of(tool)
+        if all(first["attributes"][part] == now["attributes"][part] for part in _TYPED):
+            return
+        corrected = {}
+        for number, rule in statements.items():
+            name, corrector = self._rules[number].name, Corrector(first, now)
+            conditions = corrector.corrected(rule["conditions"]) if is_about(rule, tool) else None
+            if self.is_inherited and corrector.retyped:
+                corrected[number] = rule | {"conditions": conditions}
+                self.corrections += corrector.corrections(name, tool.spec.name)
+            why = f"{name} looks for quotes around a String, which has none; take them out"
+            require(self.is_inherited or not corrector.has_unquoted, Refusal.INVALID_POLICY, why)
+        if corrected:
+            whole = {"templates": {}, "staticPolicies": statements | corrected, "templateLinks": []}
+            self._corrected[tool.spec.name] = cedarpy.PolicySet.from_json_str(json.dumps(whole))
+            self._decimals |= set(decimals_in(corrected))
 
     def judge(self, question: Question) -> Verdict:
+        if denial := self._unseen.denial(question.tool, question.values):
+            return denial
+        context = question.context
+        if None not in self._reads:  # loading the context is half of what Cedar takes
+            context = {field: value for field, value in context.items() if field in self._reads}
+        question = question._replace(context=fitted(context, self._decimals))
         answer = self._ask(question, question.approvals)
         if not answer.allowed:
             ask = partial(self._ask, question)
@@ -77,21 +132,15 @@ class Policy:
 
     def _ask(self, question: Question, approvals: tuple[str, ...]) -> Answer:
         kind, _, name = question.actor.partition(":")
-        context = question.context | {"approvals": approvals}
-        if None not in self._reads:  # loading the context is half of what Cedar takes
-            context = {
-                field: value
-                for field, value in context.items()
-                if field in self._reads or (value and isinstance(value, dict))  # it may not load
-            }
-        given = msgspec.json.encode(context).decode()
+        given = msgspec.json.encode(question.context | {"approvals": approvals}).decode()
         request = {
             "principal": {"type": kind.title(), "id": name},
             "action": {"type": "Action", "id": question.tool.spec.name},
             "resource": {"type": "Session", "id": question.session},
             "context": given,
         }
-        answer = cedarpy.is_authorized(request, self._set, self._entities)
+        policies = self._corrected.get(question.tool.spec.name, self._set)
+        answer = cedarpy.is_authorized(request, policies, self._entities)
         if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
             return Answer(False, [Rule(EVALUATION_ERROR, self._named(min(errors)))], given)
         numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
@@ -99,7 +148,8 @@ class Policy:
         return Answer(answer.allowed, rules or [Rule(DEFAULT_DENY, "No rule permits it.")], given)
 
     def _describe(self, error: cedarpy.ValidationError) -> str:
-        return self._named(error.error or str(error))
+        text = self._named(error.error or str(error))
+        return f"{text} ({_OPAQUE_HINT})" if "{json: String" in text else text
 
     def _named(self, text: str) -> str:
         for number, rule in self._rules.items():
@@ -150,15 +200,3 @@ def _require_shallow(rule: str) -> None:
 def _rule(number: str, body: Json) -> Rule:
     notes = body.get("annotations", {})
     return Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
-
-
-def _context_in(node: Json) -> Iterator[str | None]:
-    """The fields of the context that the policy names, and None if it uses it in any other way."""
-    match node:
-        case {"left": left, "attr": str(field)} if left == _CONTEXT:
-            yield field
-        case dict() if node == _CONTEXT:
-            yield None
-        case dict() | list():
-            for child in node.values() if isinstance(node, dict) else node:
-                yield from _context_in(child)

@@ -4,7 +4,9 @@ import json
 
 import jsonschema_rs
 
+from remit.policy.readings import Reading
 from remit.policy.shapes import shape_of
+from remit.policy.values import completed, normal
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json
@@ -18,6 +20,7 @@ _GROUPS = {
     "external": ("writes", "external_writes"),
 }
 UNDOS = "undos"
+RESPELT = "x-remit-respelt"  # marks a schema that cannot tell all that the tool does to a value
 BUILT_IN_GROUPS = frozenset({UNDOS}.union(*_GROUPS.values()))
 
 
@@ -28,7 +31,10 @@ class Contract:
         self.groups = (UNDOS,) if self.is_undo else _GROUPS[spec.safety] + spec.groups
         self.schema: Json = json.loads(spec.args_schema)
         self.args = shape_of(self.schema)
-        self.facts = shape_of(json.loads(spec.facts_schema or "{}"))
+        self.facts_schema: Json = json.loads(spec.facts_schema or "{}")
+        self.facts = shape_of(self.facts_schema)
+        self._args, self._facts = Reading(self.schema), Reading(self.facts_schema)
+        self.is_respelt = self.schema.get(RESPELT) is True
         self._has_secrets = has_secrets(self.schema)
         self._validator = jsonschema_rs.validator_for(
             as_tokens(self.schema),
@@ -72,11 +78,25 @@ class Contract:
             why = f"it has a field that is not allowed{takes}"
         return f"{self.spec.name}{where}: {why}"
 
+    def normal(self, args: Json) -> Json:
+        """One value for every spelling of the arguments that the schema can tell of."""
+        return normal(args, self._args)
+
+    def completed(self, args: Json) -> Json:
+        """The arguments as a human should be shown them: with the defaults that the tool uses."""
+        return completed(args, self._args)
+
     def field(self, path: str, args: Json, facts: Json) -> Json:
         """An argument, or `facts.NAME`, as a limit or a cost names it."""
         if path.startswith("facts."):
+            return normal(facts, self._facts).get(path.removeprefix("facts."))
+        return self.normal(args).get(path)
+
+    def field_as_sent(self, path: str, args: Json, facts: Json) -> Json:
+        """Limits once told values apart by their spelling, and what they counted then counts."""
+        if path.startswith("facts."):
             return facts.get(path.removeprefix("facts."))
-        return args.get(path, self.schema.get("properties", {}).get(path, {}).get("default"))
+        return args.get(path, self._args.defaults.get(path))
 
 
 def _has_escape(value: Json) -> bool:

@@ -7,13 +7,14 @@ equals no decimal, and which makes a rule that asks which is larger fail.
 """
 
 from collections.abc import Iterator
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from remit.policy.shapes import decimal
 from remit.schemas.hashing import Json
 
 _STEP = Decimal("0.0001")
-_LEAST, _MOST = Decimal(-(2**63)) * _STEP, Decimal(2**63 - 1) * _STEP
+_LEAST, _MOST = Decimal(f"{-(2**63)}e-4"), Decimal(f"{2**63 - 1}e-4")
+_EXACT = Context(prec=28)  # whatever an app has made of the default context
 
 
 def fitted(context: Json, literals: frozenset[Decimal]) -> Json:
@@ -34,7 +35,9 @@ def fitted(context: Json, literals: frozenset[Decimal]) -> Json:
 
 def _neighbours(number: Decimal) -> list[Decimal]:
     within = max(_LEAST, min(number, _MOST))
-    return [within.quantize(_STEP, way) + 0 for way in (ROUND_FLOOR, ROUND_CEILING)]
+    return [
+        _EXACT.plus(within.quantize(_STEP, way, _EXACT)) for way in (ROUND_FLOOR, ROUND_CEILING)
+    ]
 
 
 def _numbers_in(value: Json) -> Iterator[Decimal]:

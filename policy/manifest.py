@@ -1,56 +1,67 @@
 """An app's tools and notes, and the Cedar schema and entities that follow from them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from remit.policy.contracts import BUILT_IN_GROUPS, UNDOS, Contract
-from remit.policy.shapes import Shape, shape_of
+from remit.policy.first_types import first_type_of
+from remit.policy.shapes import BOOLEAN, LONG, STRING, shape_of
 from remit.schemas.control import NOTIFY, ToolSpec
 from remit.schemas.hashing import Json
 
-_STRING, _LONG, _BOOLEAN = {"type": "String"}, {"type": "Long"}, {"type": "Boolean"}
-_NOTHING = shape_of({})
+_NOTHING = shape_of({}).type
 
 # The part of the context that is the same for every tool.
 _COMMON = {
-    "approvals": {"type": "Set", "element": _STRING},
-    "safety": _STRING,
-    "surface": _STRING,
-    "cost": _LONG,
-    "spent": _LONG,
-    "repeats": _LONG,
-    "untrusted": _BOOLEAN,
-    "edited": _BOOLEAN,
-    "org": _STRING,
-    "user": _STRING,
+    "approvals": {"type": "Set", "element": STRING},
+    "safety": STRING,
+    "surface": STRING,
+    "cost": LONG,
+    "spent": LONG,
+    "repeats": LONG,
+    "untrusted": BOOLEAN,
+    "edited": BOOLEAN,
+    "org": STRING,
+    "user": STRING,
 }
+_SINCE_THE_SWITCH = {"user_verified": BOOLEAN, "tool_version": STRING}
 
 
 class Manifest:
     def __init__(self, tools: Iterable[ToolSpec] = (), notes_schema: str = "{}") -> None:
         self.tools = {spec.name: Contract(spec) for spec in tools}
-        self.notes = shape_of(json.loads(notes_schema))
-        self._governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
+        self._notes_schema = json.loads(notes_schema)
+        self.notes = shape_of(self._notes_schema)
+        self.governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
+
+    def types_of(self, tool: Contract) -> Json:
+        """The Cedar type of a call's context."""
+        return _context(tool.args.type, tool.facts.type, self.notes.type, _SINCE_THE_SWITCH)
+
+    def first_types_of(self, tool: Contract, unknown: Json = STRING) -> Json:
+        """The same, as it was before the switch."""
+        schemas = (tool.schema, tool.facts_schema, self._notes_schema)
+        args, facts, notes = (first_type_of(schema, unknown) for schema in schemas)
+        return _context(args, facts, notes, {})
 
     def cedar_schema(self) -> Json:
-        used = {group for tool in self._governed for group in tool.groups}
+        return self._schema(self.types_of, self.notes.type, _SINCE_THE_SWITCH)
+
+    def first_cedar_schema(self) -> Json:
+        return self._schema(self.first_types_of, first_type_of(self._notes_schema), {})
+
+    def _schema(self, types_of: Callable[[Contract], Json], notes: Json, more: Json) -> Json:
+        used = {group for tool in self.governed for group in tool.groups}
         actions: dict[str, Json] = {group: {} for group in sorted(used)}
         for group in sorted(BUILT_IN_GROUPS - used):  # or a rule about it would not validate
-            actions[group] = {"appliesTo": self._applies_to(group == UNDOS, _NOTHING, _NOTHING)}
-        for tool in self._governed:
+            context = _context(_NOTHING, _NOTHING, notes, more)
+            actions[group] = {"appliesTo": _applies_to(group == UNDOS, context)}
+        for tool in self.governed:
             actions[tool.spec.name] = {
                 "memberOf": [{"id": group} for group in tool.groups],
-                "appliesTo": self._applies_to(tool.is_undo, tool.args, tool.facts),
+                "appliesTo": _applies_to(tool.is_undo, types_of(tool)),
             }
         return {"": {"entityTypes": {"Agent": {}, "Human": {}, "Session": {}}, "actions": actions}}
-
-    def _applies_to(self, is_undo: bool, args: Shape, facts: Shape) -> Json:
-        own = {"args": args.type, "facts": facts.type, "session": self.notes.type}
-        return {
-            "principalTypes": ["Human" if is_undo else "Agent"],
-            "resourceTypes": ["Session"],
-            "context": {"type": "Record", "attributes": _COMMON | own},
-        }
 
     def cedar_entities(self) -> Json:
         return [
@@ -59,5 +70,15 @@ class Manifest:
                 "attrs": {},
                 "parents": [{"type": "Action", "id": group} for group in tool.groups],
             }
-            for tool in self._governed
+            for tool in self.governed
         ]
+
+
+def _context(args: Json, facts: Json, notes: Json, more: Json) -> Json:
+    own = {"args": args, "facts": facts, "session": notes}
+    return {"type": "Record", "attributes": _COMMON | more | own}
+
+
+def _applies_to(is_undo: bool, context: Json) -> Json:
+    principal = "Human" if is_undo else "Agent"
+    return {"principalTypes": [principal], "resourceTypes": ["Session"], "context": context}

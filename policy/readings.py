@@ -23,7 +23,8 @@ _KINDS = {
     list: "array",
     dict: "object",
 }
-_DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # how pydantic's pattern for a Decimal begins
+_DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # how pydantic's pattern for a Decimal begins, if it has one
+_OF_TEXT = frozenset({"format", "pattern", "minLength", "maxLength", "enum", "const"})
 _ANYTHING: Branch = {"type": _ANY}
 
 
@@ -38,7 +39,13 @@ class Reading:
     @cached_property
     def kinds(self) -> frozenset[str]:
         """The JSON types that it may have, with `decimal` for a string that holds a number."""
-        return frozenset(kind for branch in self._branches for kind in _kinds_of(branch))
+        kinds = frozenset(kind for branch in self._branches for kind in _kinds_of(branch))
+        strings = (branch for branch in self._branches if "string" in branch["type"])
+        if kinds - {"null"} == {"integer", "number", "string"} and all(
+            map(_OF_TEXT.isdisjoint, strings)
+        ):
+            return kinds - {"string"} | {"decimal"}  # pydantic's Decimal: a number, or any string
+        return kinds
 
     @cached_property
     def default(self) -> tuple[Json, ...]:

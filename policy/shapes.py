@@ -67,7 +67,7 @@ def _exactly(kind: type) -> Callable[[Json], Json]:
     return convert
 
 
-_list, _dict, _int = _exactly(list), _exactly(dict), _exactly(int)
+_list, _dict, _int, _str = map(_exactly, (list, dict, int, str))
 
 
 def _opaque(value: Json) -> Json:
@@ -80,9 +80,9 @@ def _long(value: Json) -> Json:
 
 
 def _decimal(value: Json) -> Json:
-    if (number := number_in(value)) is None:
-        raise Misfit("expected a number")
-    return decimal(digits(number, 4))
+    """Text that is no number equals no decimal, and a rule that asks which is larger fails."""
+    number = number_in(value)
+    return _opaque(_str(value)) if number is None else decimal(digits(number, 4))
 
 
 def _float(value: Json) -> Json:
@@ -92,7 +92,7 @@ def _float(value: Json) -> Json:
 def _shape(reading: Reading, depth: int) -> Shape:
     match sorted(kinds := reading.kinds - {"null"}):
         case ["string"]:
-            return Shape(STRING, _exactly(str))
+            return Shape(STRING, _str)
         case ["boolean"]:
             return Shape(BOOLEAN, _exactly(bool))
         case ["integer"]:

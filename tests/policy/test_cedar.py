@@ -120,13 +120,13 @@ PARCEL = {"kg": 1.23456, "tags": ["a"], "to": {"country": "NZ"}, "note": None, "
 
 def test_json_reaches_cedar_by_its_schema():
     policy = f"""@id("fits") @unattended permit {REFUND} when {{
-        context.args.kg == decimal("1.2346") && context.args.tags.contains("a")
+        context.args.kg.lessThan(decimal("1.2346")) && context.args.tags.contains("a")
         && context.args.to.country == "NZ" && context.args.speed == "slow"
-        && !(context.args has note) && context.args.extras == "{{\\"b\\":1}}" }};"""
+        && !(context.args has note) && context.args.extras.json == "{{\\"b\\":1}}" }};"""
     scene = started(tool(args_schema=json.dumps(Parcel.model_json_schema())), policy=policy)
     assert scene.given(propose(**PARCEL)).op().rule == "fits"
     scene.given(propose(step="heavy", **PARCEL | {"kg": 1e300}))
-    assert scene.op("heavy").rule == "evaluation-error"
+    assert scene.op("heavy").rule == "default-deny"
 
 
 @pytest.mark.parametrize("wrong", [{"kg": "1"}, {"tags": "a"}, {"to": []}, {"speed": True}])

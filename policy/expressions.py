@@ -1,0 +1,48 @@
+"""What a parsed Cedar rule reads, and which tools it is about."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+from remit.policy.contracts import Contract
+from remit.policy.shapes import Path
+from remit.schemas.hashing import Json
+
+CONTEXT = {"Var": "context"}
+
+
+def path_of(node: Json) -> Path | None:
+    """`("args", "cents")` for `context.args.cents`, and None for any other kind of expression."""
+    match node:
+        case {".": {"left": left, "attr": str(name)}} if (above := path_of(left)) is not None:
+            return (*above, name)
+    return () if node == CONTEXT else None
+
+
+def paths_in(node: Json) -> Iterator[Path]:
+    """Each part of the context that is read, or tested for with `has`."""
+    match node:
+        case {"left": left, "attr": str(name)} if (above := path_of(left)) is not None:
+            yield (*above, name)
+        case dict() if node == CONTEXT:
+            yield ()
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from paths_in(child)
+
+
+def decimals_in(node: Json) -> Iterator[Decimal]:
+    match node:
+        case {"decimal": [{"Value": str(text)}]}:
+            with suppress(InvalidOperation):  # Cedar's validator complains of it
+                if (number := Decimal(text)).is_finite():
+                    yield number
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from decimals_in(child)
+
+
+def is_about(rule: Json, tool: Contract) -> bool:
+    scope = rule["action"]
+    named = {each["id"] for each in scope.get("entities", [scope.get("entity")]) if each}
+    return scope["op"] == "All" or not named.isdisjoint((tool.spec.name, *tool.groups))
