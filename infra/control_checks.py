@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from remit.policy import unverified
 from remit.policy.control import Control
 from remit.schemas.formats import FORMAT
 from remit.streams import log
@@ -15,6 +16,9 @@ def check_control(settings: Settings) -> Iterator[Finding]:
         control = control.after(record, keyring)
     if control.changed_at >= 0:
         yield _format(control)
+    policies = [control.policy, *([control.rollout.candidate] if control.rollout else [])]
+    for warning in dict.fromkeys(each for it in policies for each in unverified.warnings(it)):
+        yield Finding("policy", "warn", warning)
 
 
 def _format(control: Control) -> Finding:

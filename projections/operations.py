@@ -9,6 +9,7 @@ from remit.kernel.rows import FINAL
 from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY, Safety
+from remit.schemas.delegation import UserChecked
 from remit.schemas.envelopes import Payload
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
@@ -73,6 +74,7 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     settled_by: str | None = None  # who rejected, withdrew or resolved it
     escalated: str | None = None  # the cause
     undo: str | None = None
+    verified_by: str | None = None  # the key that vouched for `on_behalf_of` when last checked
 
     @property
     def attempt(self) -> int:
@@ -193,6 +195,10 @@ def _escalated(op: OperationRecord, event: e.Escalated, _: Outline) -> None:
     op.escalated, op.reason = event.cause, event.reason
 
 
+def _user_checked(op: OperationRecord, event: UserChecked, _: Outline) -> None:
+    op.verified_by = event.verified_by
+
+
 def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Outline) -> None:
     op.undo = event.undo_key
 
@@ -222,6 +228,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.Escalated: _escalated,
     e.DuplicateDetected: lambda op, event, _: _close(op, event.attempt, "duplicate"),
     e.UndoRequested: _undo_requested,
+    UserChecked: _user_checked,
 }
 
 
@@ -248,7 +255,7 @@ def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
 
 
 class Operations(Projection[OperationRecord]):
-    name, version, wants = "operations", 1, types([e.Proposed, *_FOLDS])
+    name, version, wants = "operations", 2, types([e.Proposed, *_FOLDS])
     load = staticmethod(msgspec.msgpack.Decoder(OperationRecord).decode)  # type: ignore[assignment]
     dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 

@@ -31,6 +31,7 @@ _PHRASES = {
     "BecameAmbiguous": ("ambiguous", "attempt {attempt}: {reason}"),
     "Checkpointed": ("saved", "a checkpoint after step {name}: files {snapshot:.8}"),
     "CompletionClaimed": ("claimed", "that task {task} is done"),
+    "Delegated": ("delegated", "task {task} of agent:{agent} acts for {by}"),
     "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
     "DuplicateDismissed": ("dismissed", "by {by} {note}"),
@@ -65,8 +66,10 @@ _PHRASES = {
     "TaskExtended": ("extended", "task {task} by {by} {note}"),
     "TaskStopped": ("stopped", "task {task}: {reason} {detail}"),
     "TaskSuspended": ("suspended", "task {task} is left to its handler"),
+    "Undelegated": ("taken back", "the delegation to task {task}, by {by}"),
     "UndoRequested": ("undo", "requested"),
     "UntrustedErrorSeen": ("untrusted", "its error may hold an outsider's words"),
+    "UserChecked": ("user", "{verified_by}"),
     "VerdictGiven": ("verdict", "{passed} by {verifier} {reasons}"),
 }
 _BOOKKEEPING = {
@@ -172,6 +175,8 @@ def _words(field: str, value: Json) -> str:
         return _CHOICES[field].get(value, "")
     if field == "committed":
         return f", from a checkpoint with {value:,} committed" if value else ""
+    if field == "verified_by":
+        return f"is verified by the key {value}" if value else "is no longer verified"
     if field == "skipped":
         return f"is skipped: {value}" if value else ""
     if field == "forecasts" and isinstance(value, list):  # once erased, it is text

@@ -2,11 +2,11 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import authority, judging
+from remit.kernel.rules import authority, delegation, judging
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import Refusal, require
+from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Approve, Reject
 from remit.schemas.keys import is_same_actor
 from remit.schemas.operations import Approved, Edited, Rejected
@@ -19,6 +19,11 @@ def approve(draft: Draft, command: Approve) -> None:
     require(not is_own, Refusal.OWN_PROPOSAL)
     require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
     role = _role(draft, op, command.role)
+    if op.verified_by and not delegation.check_user(draft, op).verified_by:
+        # Raising would discard the check, and the card would go on saying that it is verified.
+        lapsed = f"it is no longer verified that it is for {op.on_behalf_of}"
+        draft.refusal = RefusalError(Refusal.CHANGED_SINCE_SHOWN, lapsed)
+        return
     op = authority.drop_lapsed_approvals(draft, op)
     if command.args:
         op = _edit(draft, op, command.args)

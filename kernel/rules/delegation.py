@@ -78,9 +78,12 @@ def _voucher(draft: Draft, op: Op, user: str) -> str | None:
     for each in _delegations(draft.session, task_of(draft.session, op.agent, op.task)):
         if is_same_actor(each.human, user) and _stands(draft, each):
             return each.grant
-    grant = draft.control.grants[op.grant]
-    is_listed = grant.terms.acts_for and grant.may_act_for(user)
-    return op.grant if is_listed and op.grant not in draft.control.revoked else None
+    control = draft.control
+    keys = [] if op.grant in control.revoked else [control.grants[op.grant]]
+    if keys and keys[0].has_expired(draft.now_ms):  # an approval may outlast one key
+        keys = [each for each in control.live_grants(draft.now_ms) if each.actor == op.proposer]
+    listing = (each for each in keys if each.terms.acts_for and each.may_act_for(user))
+    return next((each.key_id for each in listing), None)
 
 
 def _delegations(session: Session, task: Task) -> Iterator[Delegation]:

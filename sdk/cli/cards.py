@@ -20,7 +20,7 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "task": op["task"] if op["task"] != op["session"] else "",
         "step": op["name"],
         "proposed": f"{moment(op['proposed_ms'])} by {op['proposer']}{human}",
-        "user": op["on_behalf_of"] and _verification(op.get("verified_by")),
+        "user": op["on_behalf_of"] and _verification(op["verified_by"]),
         "args": pairs(op["args"]),
         "edited": op["edited_by"] and f"by {op['edited_by']} from {pairs(op['proposed_args'])}",
         "facts": op["facts"] and pairs(op["facts"]),

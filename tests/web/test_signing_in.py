@@ -101,12 +101,17 @@ async def test_a_key_for_some_sessions_sees_no_others(office):
     for path in ("/session?name=south-1", f"/why?key={theirs.key}"):
         assert (await http.get(path)).status_code == 404
     assert (await http.get("/trust")).status_code == 403
+    page = (await http.get("/operations")).text
+    assert "its use is not shown" in page and "What to halt" not in page
+    rebuild = await http.post("/operations/rebuild", data={"csrf": token, "view": "inbox"})
+    assert rebuild.status_code == 403
     form = {"csrf": token, "answer": "approve", "item": f"{theirs.key}:{theirs.operation.binding}"}
     assert (await http.post("/inbox/answer", data=form)).status_code == 409
 
 
 async def test_nobody_is_offered_their_own_proposal(office):
-    item, page = await office.refund(on_behalf_of="kim"), await office.human("kim")
+    item, page = await office.refund(on_behalf_of="Kim"), await office.human("kim")
     await open_card(page, item)
     await says(page, "someone else must approve it")
+    await says(page, "for Kim Unverified")
     await expect(page.get_by_role("button", name="Approve")).to_have_count(0)
