@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from remit.kernel import bounds
 from remit.kernel.domains import Handler
 from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
@@ -46,6 +47,7 @@ class Rules(NamedTuple):
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
     handlers: Mapping[str, Handler[..., Any]] = {}  # likewise
+    must_defer: bool = False  # the decision was too large, and this is its second try
 
 
 class Draft:
@@ -62,14 +64,27 @@ class Draft:
         self.outgoing: list[tuple[str, Intent]] = []
         self.refusal: RefusalError | None = None
         self.is_timer = isinstance(request.intent, Wake)
+        self.size = 0  # of the events and outgoing commands, in bytes
+        self.work = 0  # in the units of `bounds`
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a rule with many things to do may do one more in this decision."""
+        if self.rules.must_defer:
+            return False
+        if not self.control.has_switched:  # there is no way yet to record what is left
+            return self.size <= bounds.MAX_DECISION_BYTES
+        return self.size < bounds.STEP_BYTES and self.work < bounds.STEP_WORK
 
     def emit(self, event: Event) -> None:
         self.control.require_readable(event)
+        self.size += bounds.size_of(event)
         self.events.append(event)
         evolve(self.session, event)
 
     def send(self, session: str, intent: Intent) -> None:
         self.control.require_readable(intent)
+        self.size += bounds.size_of((session, intent))
         self.outgoing.append((session, intent))
 
     def reissue_at(self, work: Op | Summons | Verifying, due_ms: int) -> int:
@@ -97,7 +112,8 @@ class Draft:
     def order(self, kind: str, op: Op, deadline_ms: int, **fields: Any) -> None:
         if kind != "hint":
             undone = self.op(op.undoes).result if op.undoes else None
-            fields |= {"args": op.args, "facts": op.facts, "undone_result": undone}
+            given = {"args": op.args, "facts": op.facts, "undone_result": undone}
+            fields |= {name: bounds.bare(payload) for name, payload in given.items() if payload}
         self.orders.append(
             Order(
                 kind=kind,

@@ -98,6 +98,11 @@ def lineage(session: Session, task: Task) -> Iterator[Task]:
         yield (task := task_of(session, task.agent, task.parent))
 
 
+def is_ended(session: Session, task: Task) -> bool:
+    """Whether a human has ended it or an ancestor. In a large tree its own end comes later."""
+    return any(each.ended for each in lineage(session, task))
+
+
 def state_of(session: Session, agent: str) -> AgentState:
     return session.find(AgentState, agent) or AgentState(key=agent)
 

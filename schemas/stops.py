@@ -11,6 +11,7 @@ Cause = Literal[
     "steps", "money", "tokens", "time", "loop", "confidence", "request", "verifier", "handler"
 ]
 Ending = Literal["taken_over", "cancelled"]
+Work = Literal["ending", "extending", "undoing"]
 
 
 @schema(409)
@@ -129,6 +130,23 @@ class HumanAnswered(Event, frozen=True):
     agent: str
     task: str
     note: Payload | None
+
+
+@schema(860, since=2)
+class WorkDeferred(Event, frozen=True):
+    """Work on a task goes on at `due_ms`, in a decision of its own. With no `due_ms` it is done.
+
+    `keys` are the operations to go on from. `by` asked for the work, with the key `grant`.
+    """
+
+    agent: str
+    task: str
+    work: Work
+    keys: tuple[str, ...] = ()
+    by: str = ""
+    grant: str = ""
+    note: Payload | None = None
+    due_ms: int | None = None
 
 
 def refusal_for(stopped: TaskStopped) -> RefusalError:

@@ -1,6 +1,7 @@
 """Ordering a verifier to run. Receipts go a page at a time, so no decision reads them all."""
 
 from remit.kernel import timing
+from remit.kernel.bounds import bare, size_of
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op, Task
 from remit.kernel.task_rows import Verifying, state_of
@@ -20,13 +21,14 @@ def verifier_of(draft: Draft, task: Task) -> AgentSpec:
 def send(draft: Draft, task: Task, claim: Verifying, start: str | None) -> int:
     """Return the order's deadline."""
     receipts, rest = _page(draft, start)
+    previous = state_of(draft.session, task.agent).value
     dossier = Dossier(
         verifier=claim.verifier,
         claim=claim.claim,
         parent=task.parent,
-        summary=claim.summary,
-        state=claim.state,
-        previous_state=state_of(draft.session, task.agent).value,
+        summary=bare(claim.summary),
+        state=claim.state and bare(claim.state),
+        previous_state=previous and bare(previous),
         start=None if start == task.last_op else start,
         receipts=receipts,
         rest=rest,
@@ -44,7 +46,7 @@ def _page(draft: Draft, key: str | None) -> tuple[tuple[ReceiptCopy, ...], str |
         op = draft.op(key)
         if op.result:
             receipts.append(_copy(draft, op))
-            size += len(op.args.inline or b"") + len(op.result.inline or b"")
+            size += size_of(receipts[-1])
         key = op.previous
     return tuple(receipts), key
 
@@ -56,7 +58,7 @@ def _copy(draft: Draft, op: Op) -> ReceiptCopy:
         step=op.name,
         tool=op.tool,
         safety=op.safety,
-        args=op.args,
-        result=op.result,
+        args=bare(op.args),
+        result=bare(op.result),
         undone=bool(op.undo and draft.op(op.undo).status == "executed"),
     )

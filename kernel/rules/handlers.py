@@ -1,6 +1,8 @@
 """Getting a task's handler run, and deciding what it means when the handler lets go."""
 
-from remit.kernel import timing
+from itertools import takewhile
+
+from remit.kernel import bounds, timing
 from remit.kernel.draft import Draft, answers, wakes
 from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules import stops
@@ -74,10 +76,13 @@ def suspend(draft: Draft, command: m.Suspend) -> None:
 
 
 def _is_waiting(draft: Draft, task: Task) -> bool:
+    """A tree too large to search counts as idle, since a task that waits has no timer."""
     if task.open or task.stopped or task.is_claimed:
         return True
+    draft.work += bounds.ROW_WORK
     children = (task_of(draft.session, task.agent, name) for name in task.open_children)
-    return any(_is_waiting(draft, child) for child in children)
+    searched = takewhile(lambda _: draft.work < bounds.STEP_WORK, children)
+    return any(_is_waiting(draft, child) for child in searched)
 
 
 @answers(m.ReportHandlerError)

@@ -1,14 +1,20 @@
 """A human extends a stopped task, takes a task over, or cancels it."""
 
+from msgspec.structs import replace
+
+from remit.kernel import bounds
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import UNSENT, Task, row_key
-from remit.kernel.rules import endings, judging
+from remit.kernel.rules import backlogs, endings, judging
 from remit.kernel.rules.access import require_operator
 from remit.kernel.task_rows import task_of
 from remit.policy import budgets
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.operations import Withdrawn
-from remit.schemas.stops import EndTask, ExtendTask, TaskEnded, TaskExtended
+from remit.schemas.stops import Ending, EndTask, ExtendTask, TaskEnded, TaskExtended, WorkDeferred
+
+_REPEATED_NOTE_BYTES = 1024  # a longer note is recorded once, and not for each descendant
 
 
 @answers(ExtendTask)
@@ -37,33 +43,66 @@ def extend(draft: Draft, command: ExtendTask) -> None:
             note=command.note,
         )
     )
-    for key in task.parked:
+    earlier = backlogs.find(draft.session, task.agent, task.name, "extending")
+    parked = (earlier.left.keys if earlier else ()) + task.parked
+    backlogs.advance(draft, WorkDeferred(task.agent, task.name, "extending", parked))
+
+
+@backlogs.steps("extending")
+def _judge_parked(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
+    for number, key in enumerate(work.keys):
         if (op := draft.op(key)).status == "proposed":
+            if not draft.has_room:
+                return replace(work, keys=work.keys[number:])
+            draft.work += bounds.ITEM_WORK + bounds.work_to_open(op.args, op.facts)
             judging.consider(draft, op)
+    return None
 
 
 @answers(EndTask)
 def end_task(draft: Draft, command: EndTask) -> None:
-    _end(draft, _unfinished(draft, command), command)
+    """The task ends now, which bars every unsent call beneath it. Tidying up may take longer."""
+    task, note = _unfinished(draft, command), command.note
+    repeated = note if bounds.size_of(note) <= _REPEATED_NOTE_BYTES else None
+    work = WorkDeferred(task.agent, task.name, "ending", task.parked, draft.by.actor, note=repeated)
+    is_clear = _clear(draft, task, task.parked, command.how, work)
+    _end(draft, task, command.how, work.by, note)
+    if not is_clear:
+        backlogs.defer(draft, work)
 
 
-def _end(draft: Draft, task: Task, command: EndTask) -> None:
-    """Calls that wait for a human are withdrawn. Others not yet sent are denied at their claim."""
+@backlogs.steps("ending")
+def _clear_ended(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
+    task = task_of(draft.session, work.agent, work.task)
+    assert task.ended
+    return None if _clear(draft, task, work.keys, task.ended, work) else work
+
+
+def _clear(
+    draft: Draft, task: Task, parked: tuple[str, ...], how: Ending, work: WorkDeferred
+) -> bool:
+    """End the task's descendants, the deepest first. Return whether there was room for all.
+
+    Calls that wait for a human are withdrawn. Others not yet sent are denied at their claim.
+    """
     for name in task.open_children:
-        _end(draft, task_of(draft.session, task.agent, name), command)
-    for key in (*task.held, *task.parked):
+        child = task_of(draft.session, task.agent, name)
+        if not (_clear(draft, child, child.parked, how, work) and draft.has_room):
+            return False
+        _end(draft, child, how, work.by, work.note)
+    for key in (*task.held, *parked):
         if (op := draft.op(key)).status in UNSENT:
-            endings.end(draft, op, Withdrawn(key, draft.by.actor))
-    draft.emit(
-        TaskEnded(
-            agent=task.agent,
-            task=task.name,
-            stop=task.stopped.stop if task.stopped else None,
-            how=command.how,
-            by=draft.by.actor,
-            note=command.note,
-        )
-    )
+            if not draft.has_room:
+                return False
+            draft.work += bounds.ITEM_WORK
+            endings.end(draft, op, Withdrawn(key, work.by))
+    return True
+
+
+def _end(draft: Draft, task: Task, how: Ending, by: str, note: Payload | None) -> None:
+    draft.work += bounds.ITEM_WORK + bounds.ROW_WORK * len(task.parked)
+    stop = task.stopped.stop if task.stopped else None
+    draft.emit(TaskEnded(agent=task.agent, task=task.name, stop=stop, how=how, by=by, note=note))
 
 
 def _unfinished(draft: Draft, command: ExtendTask | EndTask) -> Task:

@@ -6,6 +6,9 @@ from remit.kernel.rules.access import require_agent, require_human, require_work
 from remit.schemas import partitions as m
 from remit.schemas.errors import Refusal, require
 
+MAX_DETAIL_CHARS = 10_000
+MAX_TRIPPED = 256  # a trip is only news, so any more go unrecorded
+
 
 def _require_partition(draft: Draft) -> None:
     require(draft.session.name.startswith(m.PARTITION), Refusal.MALFORMED_COMMAND, "wrong session")
@@ -17,7 +20,11 @@ def sync(draft: Draft, command: m.Sync) -> None:
     offset = command.control_offset
     require(offset <= draft.control.offset, Refusal.STALE_CONTROL, "no such record has been read")
     void = draft.control.voids.get(offset)
-    draft.emit(m.Synced(offset, void.code if void else None, void.detail if void else None))
+    draft.emit(
+        m.Synced(
+            offset, void.code if void else None, void.detail[:MAX_DETAIL_CHARS] if void else None
+        )
+    )
 
 
 @answers(m.Greet)
@@ -32,7 +39,9 @@ def greet(draft: Draft, _: m.Greet) -> None:
 def report_breaker(draft: Draft, report: m.ReportBreaker) -> None:
     require_worker(draft)
     _require_partition(draft)
-    if report.tripped != ((report.tool, report.circuit) in breakers(draft.session).tripped):
+    tripped = breakers(draft.session).tripped
+    is_news = report.tripped != ((report.tool, report.circuit) in tripped)
+    if is_news and not (report.tripped and len(tripped) >= MAX_TRIPPED):
         draft.emit(m.BreakerMoved(report.tool, report.circuit, report.tripped))
 
 

@@ -3,11 +3,12 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
+from remit.kernel import bounds
 from remit.kernel.bodies import Forecast, Planned, Share, read_as
 from remit.kernel.draft import Draft, Request, answers
 from remit.kernel.rows import Op, Task, Usage
 from remit.kernel.rules import dispatch, judging, notes, proposals, provenance
-from remit.kernel.rules.access import running_task
+from remit.kernel.rules.access import require_limit_reader, running_task
 from remit.kernel.state import Session
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import operation_key
@@ -17,7 +18,9 @@ from remit.schemas.partitions import LIMIT
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
 
 MAX_CALLS = 50
+MAX_WORK = 500_000
 _MAX_REASON_CHARS = 300
+_UNTRIED = "The dry run has done all the work that one may. Try a shorter or smaller plan."
 
 
 @answers(Rehearse)
@@ -26,21 +29,21 @@ def rehearse(draft: Draft, command: Rehearse) -> None:
     provenance.require_room(draft, task)
     calls = read_as(list[Planned], draft.opened.value(command.calls), "a list of calls")
     require(len(calls) <= MAX_CALLS, Refusal.MALFORMED_COMMAND, f"over {MAX_CALLS} calls")
-    session, forecasts = draft.session, list[Forecast]()
+    session, forecasts = draft.session.fork(), list[Forecast]()
     carried: tuple[str, ...] = ()
     for number, call in enumerate(calls, 1):
         # No real step's name holds a control character.
-        forecast, session = _try(draft, session, task, call, f"\x00{number}")
+        forecast = _try(draft, session, task, call, f"\x00{number}")
         forecasts.append(replace(forecast, assumed=carried + forecast.assumed))
         carried = tuple(dict.fromkeys(carried + _suppositions(draft, call, forecast)))
     sealed = draft.seal(msgspec.to_builtins(forecasts))
     draft.emit(Rehearsed(task.agent, task.name, task.run, sealed))
 
 
-def _try(
-    draft: Draft, before: Session, task: Task, call: Planned, name: str
-) -> tuple[Forecast, Session]:
-    """What the call would meet, and the session as it would then be."""
+def _try(draft: Draft, before: Session, task: Task, call: Planned, name: str) -> Forecast:
+    """What the call would meet. `before` becomes the session as it would then be."""
+    if draft.work > MAX_WORK:
+        return Forecast(tool=call.tool, verdict="unknown", reason=_UNTRIED)
     proposal = Propose(task.name, task.run, name, call.tool, draft.seal(call.args))
     request, rules = Request(draft.command, proposal, draft.by), draft.rules._replace(offers={})
     scratch = Draft(before.fork(), request, draft.now_ms, rules)
@@ -51,8 +54,12 @@ def _try(
             raise RefusalError(scratch.refusal.code, scratch.refusal.detail.partition("\n")[0])
         forecast = _follow(scratch, key, call)
     except RefusalError as why:
-        return Forecast(tool=call.tool, verdict="refused", rule=why.code, reason=why.detail), before
-    return forecast, scratch.session
+        reason = why.detail[:_MAX_REASON_CHARS]
+        forecast = Forecast(tool=call.tool, verdict="refused", rule=why.code, reason=reason)
+    else:
+        before.changes |= scratch.session.changes
+    draft.work += scratch.work + bounds.ITEM_WORK + bounds.work_to_open(proposal.args)
+    return forecast
 
 
 def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
@@ -68,6 +75,8 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         judging.judge(scratch, scratch.op(key))
         forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
     while (op := scratch.op(key)).status == "pending":
+        if scratch.work > MAX_WORK:
+            return Forecast(tool=call.tool, verdict="unknown", reason=_UNTRIED)
         if not forecast.approvals:
             forecast = replace(forecast, verdict="hold", rule=op.rule, reason=_reason(scratch, op))
         forecast = replace(forecast, approvals=(*forecast.approvals, op.roles))
@@ -107,5 +116,6 @@ def _suppositions(draft: Draft, call: Planned, forecast: Forecast) -> tuple[str,
 @answers(ReadLimit)
 def read_limit(draft: Draft, command: ReadLimit) -> None:
     require(draft.session.name.startswith(LIMIT), Refusal.MALFORMED_COMMAND, "it is not a limit")
+    require_limit_reader(draft)
     usage = draft.session.find(Usage, command.period)
     draft.emit(LimitRead(command.period, usage.used if usage else 0))

@@ -1,13 +1,17 @@
 """Reversing a write. An undo is an operation with its own key, governed like any other."""
 
+from msgspec.structs import replace
+
+from remit.kernel import bounds
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op, Task, row_key, undo_key
-from remit.kernel.rules import judging
+from remit.kernel.rules import backlogs, judging
 from remit.kernel.rules.access import require_operator
 from remit.schemas.control import UNDO_SUFFIX
-from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo
 from remit.schemas.operations import Proposed, UndoRequested
+from remit.schemas.stops import WorkDeferred
 
 
 @answers(Undo)
@@ -17,36 +21,45 @@ def undo(draft: Draft, command: Undo) -> None:
     if command.whole_task:
         task = draft.session.get(Task, row_key(op.agent, op.task))
         require(not task.open, Refusal.OPERATIONS_OPEN, "settle or withdraw them first")
-        latest = _latest_standing(draft, task.last_write)
-        if latest is None:
-            raise RefusalError(
-                Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo"
-            )
-        op = latest
+        _undo_from(draft, op, task.last_write, draft.by.actor, draft.by.key_id)
+        require(draft.events, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
+        return
     require(op.status == "executed", Refusal.NOT_UNDOABLE, f"it is {op.status}")
     require(_has_undo(draft, op), Refusal.NOT_UNDOABLE, f"{op.tool} has no undo")
-    _begin(draft, op, draft.by.actor, draft.by.key_id, command.whole_task)
+    _begin(draft, op, draft.by.actor, draft.by.key_id, False)
 
 
 def go_on(draft: Draft, finished: Op) -> None:
     """One undo has its receipt. If the whole task was meant, start on the write before it."""
     assert finished.undoes
     undone = draft.op(finished.undoes)
-    if undone.undo_goes_on and (op := _latest_standing(draft, undone.previous_write)):
-        _begin(draft, op, finished.proposer, finished.grant, True)
+    if undone.undo_goes_on and (draft.has_room or draft.control.has_switched):
+        _undo_from(draft, undone, undone.previous_write, finished.proposer, finished.grant)
+
+
+def _undo_from(draft: Draft, op: Op, write: str | None, human: str, grant: str) -> None:
+    if write:
+        backlogs.advance(draft, WorkDeferred(op.agent, op.task, "undoing", (write,), human, grant))
+
+
+@backlogs.steps("undoing")
+def _undo_latest(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
+    """Go back through the task's writes to the first that stands and has an undo."""
+    key: str | None = work.keys[0]
+    while key:
+        if not draft.has_room:
+            return replace(work, keys=(key,))
+        op = draft.op(key)
+        if _has_undo(draft, op) and not (op.undo and draft.op(op.undo).status == "executed"):
+            _begin(draft, op, work.by, work.grant, True)
+            break
+        draft.work += bounds.ROW_WORK
+        key = op.previous_write
+    return None
 
 
 def _has_undo(draft: Draft, op: Op) -> bool:
     return op.tool + UNDO_SUFFIX in draft.control.manifest.tools
-
-
-def _latest_standing(draft: Draft, key: str | None) -> Op | None:
-    while key:
-        op = draft.op(key)
-        if _has_undo(draft, op) and not (op.undo and draft.op(op.undo).status == "executed"):
-            return op
-        key = op.previous_write
-    return None
 
 
 def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> None:

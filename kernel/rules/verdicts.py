@@ -4,7 +4,7 @@ from remit.kernel import timing
 from remit.kernel.draft import Draft, answers, wakes
 from remit.kernel.rows import Task, row_key
 from remit.kernel.rules import access, brakes, dossiers, stops
-from remit.kernel.task_rows import CLAIMING, Verifying, state_of
+from remit.kernel.task_rows import CLAIMING, Verifying, is_ended, state_of
 from remit.schemas import verdicts as m
 from remit.schemas.budgets import Spend
 from remit.schemas.envelopes import Payload
@@ -99,7 +99,9 @@ def _awaited(draft: Draft, command: m.TurnPage | m.ReportVerdict) -> tuple[Task,
     claim = draft.session.find(Verifying, row_key(command.agent, command.task))
     if claim is None or claim.claim != command.claim:
         raise RefusalError(Refusal.STALE_REPORT)
-    return draft.session.get(Task, claim.key), claim
+    task = draft.session.get(Task, claim.key)
+    require(not is_ended(draft.session, task), Refusal.STALE_REPORT, "a human has ended the task")
+    return task, claim
 
 
 def _give(
