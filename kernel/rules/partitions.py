@@ -20,11 +20,8 @@ def sync(draft: Draft, command: m.Sync) -> None:
     offset = command.control_offset
     require(offset <= draft.control.offset, Refusal.STALE_CONTROL, "no such record has been read")
     void = draft.control.voids.get(offset)
-    draft.emit(
-        m.Synced(
-            offset, void.code if void else None, void.detail[:MAX_DETAIL_CHARS] if void else None
-        )
-    )
+    detail = void.detail[:MAX_DETAIL_CHARS] if void else None
+    draft.emit(m.Synced(offset, void.code if void else None, detail))
 
 
 @answers(m.Greet)
