@@ -43,7 +43,9 @@ class Op(Row, frozen=True, kw_only=True):
 
     args: Payload
     fingerprint: bytes
-    first_fingerprint: bytes | None = None  # set once a human has edited the arguments
+    first_fingerprint: bytes | None = None  # set once the arguments have been edited or respelt
+    is_edited: bool = False  # by a human
+    sent_args: Payload | None = None  # as they were before they were respelt
     repeats: int = 0
     facts: Payload | None = None
     facts_fingerprint: bytes = b""
@@ -193,6 +195,10 @@ class Breakers(Row, frozen=True, kw_only=True):
 def row_key(*parts: object) -> str:
     """Names hold no control characters, so this is never ambiguous."""
     return "\x1f".join(map(str, parts))
+
+
+def repeats_key(tool: str, fingerprint: bytes) -> str:
+    return row_key(tool, fingerprint[:16].hex())
 
 
 def undo_key(key: str, earlier_tries: int) -> str:

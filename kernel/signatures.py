@@ -3,15 +3,18 @@
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pydantic
 import pydantic_core
 
 from remit.kernel.operation import Operation, Refused
+from remit.kernel.spelling import Hinted, Speller
+from remit.policy.readings import Reading
+from remit.policy.values import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError
-from remit.schemas.hashing import TOO_DEEP, Json, parse
+from remit.schemas.hashing import TOO_DEEP, Json, canonical, parse
 from remit.schemas.secret_fields import has_secrets
 
 Function = Callable[..., Awaitable[Any]]
@@ -54,6 +57,11 @@ def describing(what: str) -> Iterator[None]:
         raise RemitError(f"Cannot describe {what} as JSON: {why}") from None
 
 
+def first_of(error: pydantic.ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+
+
 class Callback:
     """An async function of an optional `Operation`, then a tool's arguments."""
 
@@ -89,31 +97,70 @@ class Callback:
             ) from None
 
 
+class Respelt(Exception):
+    """The tool reads the arguments as `args`, which is not the value that was judged."""
+
+    def __init__(self, args: Json) -> None:
+        self.args_as_read = args
+
+
 class Arguments:
-    """A tool's arguments. Given a `schema`, they pass through as plain JSON."""
+    """A tool's arguments. Given a `schema`, they pass through as plain JSON, with its defaults.
+
+    `hinted_schema` is what a decider is given. `schema` is for agents, and names the version.
+    """
 
     def __init__(self, callback: Callback, schema: Json = None) -> None:
         self._names = [parameter.name for parameter in callback.parameters]
         self.are_typed = not schema
-        with describing(f"the arguments of {callback.name}"):
-            self._model = None if schema else _model_of(callback)
-            self.schema: Json = self._model.model_json_schema() if self._model else schema
+        self.schema: Json = schema
+        self.hinted_schema: Json = schema
+        self._speller: Speller | None = None
+        if self.are_typed:
+            with describing(f"the arguments of {callback.name}"):
+                adapter = pydantic.TypeAdapter(_model_of(callback))
+                self.schema = adapter.json_schema()
+                self.hinted_schema = adapter.json_schema(schema_generator=Hinted)
+            self._speller = Speller(adapter)
         self.has_secrets = has_secrets(self.schema)
+        self._reading = Reading(self.hinted_schema)
 
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
         if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):
             raise TypeError(f"the tool takes ({', '.join(self._names)})")
         return steady(dict(zip(self._names, args, strict=False)) | kwargs)
 
-    def load(self, data: bytes) -> dict[str, Any]:
-        if self._model is None:
-            return dict(parse(data))
+    def load(self, data: bytes, *, as_judged: bool = False) -> dict[str, Any]:
+        """With `as_judged`, raise `Respelt` rather than give any value but the one in `data`."""
+        if self._speller is None:
+            return dict(completed(parse(data), self._reading))
         try:
-            values = self._model.model_validate_json(data).__dict__.values()
+            model = self._speller.read(data)
         except pydantic.ValidationError as error:  # a validator that JSON Schema cannot express
-            first = error.errors()[0]
-            raise Refused(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-        return dict(zip(self._names, values, strict=True))
+            raise Refused(first_of(error)) from None
+        if as_judged:
+            self._require_same(self._speller, model, self._normal(parse(data)))
+        return dict(zip(self._names, model.__dict__.values(), strict=True))
+
+    def _require_same(self, speller: Speller, model: Any, judged: Json) -> None:
+        read = self._normal(whole := speller.whole(model))
+        if read == judged:
+            return
+        brief = speller.brief(model)
+        for args in (brief, whole):
+            with suppress(pydantic.ValidationError, RefusalError):
+                again = speller.whole(speller.read(canonical(args)))
+                if self._normal(args) == read == self._normal(again):
+                    raise Respelt(args)
+        if self._normal(brief) != judged:  # or only a default differs, which has no JSON form
+            changed = (name for name in self._names if read.get(name) != judged.get(name))
+            raise Refused(
+                f"Policy cannot be shown {', '.join(changed)} as the tool would get it: a "
+                "validator changes it each time it runs. Convert it in the tool's body instead."
+            )
+
+    def _normal(self, args: Json) -> Json:
+        return normal(args, self._reading)
 
 
 def _model_of(callback: Callback) -> type[pydantic.BaseModel]:

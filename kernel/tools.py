@@ -3,15 +3,20 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 import msgspec
 import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator
 
-from remit.kernel.signatures import Arguments, Callback, Function, describing
+from remit.kernel.operation import Refused
+from remit.kernel.signatures import Arguments, Callback, Function, describing, first_of, steady
+from remit.kernel.spelling import Hinted, reader_of_output
 from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, Surface, ToolSpec
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import Json, digest
+from remit.schemas.hashing import Json, canonical, digest
 from remit.schemas.model import Name
 
 P = ParamSpec("P")
@@ -112,10 +117,38 @@ class Tool(Generic[P, R]):
             return "fence" if self.is_fenced else "lookup"
         return "idempotent" if self.options.get("idempotent") else "none"
 
+    def read_result(self, data: bytes) -> R:
+        """A result is recorded as its type writes it, which may not be how that type reads."""
+        return cast(R, self._result_reader.validate_json(data))
+
+    def facts_as_json(self, found: object) -> Json:
+        """A plain dict may use a field's name where the schema, and so policy, has its alias."""
+        facts = steady(found)
+        if not isinstance(found, dict):
+            return facts
+        try:
+            typed = self._facts_reader.validate_json(canonical(facts))
+        except pydantic.ValidationError as error:
+            raise Refused(f"The facts are not of their declared type: {first_of(error)}") from None
+        return facts | steady(self._facts_type.dump_python(typed, by_alias=True, warnings=False))
+
+    @cached_property
+    def _result_reader(self) -> SchemaValidator:
+        return reader_of_output(self.result_type)
+
+    @cached_property
+    def _facts_type(self) -> pydantic.TypeAdapter[Any]:
+        assert self.fact_finder
+        return pydantic.TypeAdapter(self.fact_finder.returns)
+
+    @cached_property
+    def _facts_reader(self) -> SchemaValidator:
+        return reader_of_output(self._facts_type)
+
     def spec(self) -> ToolSpec:
         options, window = self.options, self.options.get("idempotent", False)
-        args_schema, facts = json.dumps(self.arguments.schema, sort_keys=True), self._facts_schema()
-        facts_schema = None if facts is None else json.dumps(facts, sort_keys=True)
+        facts = self._facts_schema()
+        schemas = _text(self.arguments.schema), _text(facts) or ""
         limits = list(options.get("limits", ()))
         if field := options.get("once_per"):
             limits.append(Limit(f"{self.name}-once-per-{field}", 1, by=field))
@@ -123,13 +156,13 @@ class Tool(Generic[P, R]):
         identity = (self.name, self.safety, self.receiver, options.get("version", ""))
         return ToolSpec(
             name=self.name,
-            version=digest("remit.tool", *identity, args_schema, facts_schema or "")[:6].hex(),
+            version=digest("remit.tool", *identity, *schemas)[:6].hex(),
             description=self.description,
             safety=self.safety,
             surface=options.get("surface", "world" if self.safety == "internal" else "external"),
             receiver=self.receiver,
-            args_schema=args_schema,
-            facts_schema=facts_schema,
+            args_schema=_text(self.arguments.hinted_schema) or "",
+            facts_schema=_text(self._facts_schema(Hinted)),
             groups=tuple(options.get("groups", ())),
             timeout_ms=_ms(options.get("timeout", 30)),
             settle_ms=_ms(options.get("settle", 30)),
@@ -143,12 +176,11 @@ class Tool(Generic[P, R]):
             undoable=self.undoer is not None,
         )
 
-    def _facts_schema(self) -> Json:
+    def _facts_schema(self, generator: type[GenerateJsonSchema] = GenerateJsonSchema) -> Json:
         if self.fact_finder is None:
             return None
         with describing(f"the facts of {self.name}"):
-            adapter = pydantic.TypeAdapter(self.fact_finder.returns)
-            schema = adapter.json_schema(mode="serialization")
+            schema = self._facts_type.json_schema(mode="serialization", schema_generator=generator)
         if "properties" not in schema:
             raise RemitError(
                 f"{self.fact_finder.name} must declare that it returns a pydantic model, "
@@ -187,6 +219,10 @@ class Tool(Generic[P, R]):
                 raise RemitError(f"{self.name}: {field} must be an int, such as a count of cents.")
         if len({limit.name for limit in limits}) < len(limits):
             raise RemitError(f"{self.name} has two limits with one name.")
+
+
+def _text(schema: Json) -> str | None:
+    return None if schema is None else json.dumps(schema, sort_keys=True)
 
 
 def _ms(seconds: float) -> int:

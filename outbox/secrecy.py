@@ -47,6 +47,14 @@ class Secrecy:
             why = "A secret argument was hidden for another session, or under another blob store."
             raise Refused(why) from None
 
+    async def respelt(self, args: Json, order: Order) -> Payload:
+        """Arguments on their way back to the log, with their secrets hidden again."""
+        if self._arguments.has_secrets:
+            box = await asyncio.to_thread(SecretBox, self._vault, order.session)
+            args = with_secrets(self._arguments.schema, args, box.hide)
+        kinds = (SECRET_FIELD,) if secrets_in(self._arguments.schema, args) else ()
+        return await self._sealed(args, kinds, order)
+
     async def result(self, value: Json, order: Order) -> Payload:
         kinds = self._masked
         if known := await self._known(order):

@@ -86,6 +86,13 @@ class Contract:
         """The arguments as a human should be shown them: with the defaults that the tool uses."""
         return completed(args, self._args)
 
+    def plain_defaults_for(self, args: Json) -> dict[str, Json]:
+        """The omitted arguments whose default the tool cannot tell from the same value, given."""
+        if self.is_respelt:
+            return {}
+        omitted = ((name, it) for name, it in self._args.defaults.items() if name not in args)
+        return {name: it for name, it in omitted if isinstance(it, str | int | float)}
+
     def field(self, path: str, args: Json, facts: Json) -> Json:
         """An argument, or `facts.NAME`, as a limit or a cost names it."""
         if path.startswith("facts."):

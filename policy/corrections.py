@@ -32,10 +32,9 @@ class Correction(NamedTuple):
     fails: bool
 
     def __str__(self) -> str:
-        effect = "so it denies the calls that get to it" if self.fails else "and is judged as one"
-        return (
-            f"{self.rule} takes {self.field} of {self.tool} for text. It is {self.now}, {effect}."
-        )
+        effect = "so the rule denies what it must test" if self.fails else "and is read as one"
+        field = f"{self.field} of {self.tool}"
+        return f"{self.rule} was written when {field} was text. It is {self.now}, {effect}."
 
 
 class Corrector:
@@ -105,13 +104,9 @@ class Corrector:
             return _either([_like(field, pattern), _like(field, [_QUOTE, *pattern, _QUOTE])])
         if kind != STRING:
             return _FAILS
-        parts = [
-            each
-            for part in pattern
-            for each in (
-                [part] if part == "Wildcard" else ({"Literal": c} for c in part["Literal"])
-            )
-        ]
+        parts: list[Json] = []
+        for part in pattern:
+            parts += [part] if part == "Wildcard" else [{"Literal": c} for c in part["Literal"]]
         inner = parts[parts[:1] == [_QUOTE] : -1 if parts[-1:] == [_QUOTE] else None]
         self.has_unquoted |= inner != parts
         return _FAILS if _QUOTE in inner else {"like": {"left": field, "pattern": inner}}

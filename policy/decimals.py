@@ -35,9 +35,7 @@ def fitted(context: Json, literals: frozenset[Decimal]) -> Json:
 
 def _neighbours(number: Decimal) -> list[Decimal]:
     within = max(_LEAST, min(number, _MOST))
-    return [
-        _EXACT.plus(within.quantize(_STEP, way, _EXACT)) for way in (ROUND_FLOOR, ROUND_CEILING)
-    ]
+    return [within.quantize(_STEP, way, _EXACT) for way in (ROUND_FLOOR, ROUND_CEILING)]
 
 
 def _numbers_in(value: Json) -> Iterator[Decimal]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from remit.policy.readings import Reading
 from remit.policy.values import digits, normal, number_in
-from remit.schemas.hashing import Json, canonical
+from remit.schemas.hashing import MAX_INTEGER, Json, canonical
 
 Path = tuple[str, ...]
 
@@ -76,13 +76,16 @@ def _opaque(value: Json) -> Json:
 
 def _long(value: Json) -> Json:
     """One that is too large equals no Long, and a rule that does sums with it fails."""
-    return _opaque(value) if type(value) is float and value.is_integer() else _int(value)
+    is_huge = type(value) in (int, float) and abs(value) > MAX_INTEGER
+    return {"json": str(value)} if is_huge else _int(value)
 
 
 def _decimal(value: Json) -> Json:
-    """Text that is no number equals no decimal, and a rule that asks which is larger fails."""
+    """What is no finite number equals no decimal, and a rule that asks which is larger fails."""
+    if type(value) not in (int, float, str):
+        raise Misfit("expected a number")
     number = number_in(value)
-    return _opaque(_str(value)) if number is None else decimal(digits(number, 4))
+    return {"json": str(value)} if number is None else decimal(digits(number, 4))
 
 
 def _float(value: Json) -> Json:

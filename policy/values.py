@@ -15,9 +15,10 @@ def completed(value: Json, reading: Reading) -> Json:
 
 
 def normal(value: Json, reading: Reading) -> Json:
-    """What is fingerprinted, counted and judged: completed, sets sorted, decimals at their shortest.
+    """What is fingerprinted, counted and judged.
 
-    A null is left out where null is the default.
+    Defaults are filled in, sets sorted and decimals written at their shortest. A null is left out
+    where null is the default.
     """
     return _visit(value, reading, True, ())
 

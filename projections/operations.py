@@ -119,8 +119,9 @@ def _approved(op: OperationRecord, event: e.Approved, decision: Outline) -> None
 
 
 def _edited(op: OperationRecord, event: e.Edited, _: Outline) -> None:
-    op.proposed_args = op.proposed_args or op.args
-    op.args, op.edited_by, op.approvals = event.args, event.by, ()
+    if event.is_by_a_human:
+        op.proposed_args, op.edited_by = op.proposed_args or op.args, event.by
+    op.args, op.approvals = event.args, ()
 
 
 def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:

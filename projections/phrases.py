@@ -159,6 +159,8 @@ class Teller:
 
 
 def _phrase(name: str, data: Json) -> tuple[str, str]:
+    if name == "Edited" and data["by"].startswith("system:"):
+        return "respelt", f"as the tool reads them: {_words('args', data['args'])}"
     if name in _PHRASES:
         verb, text = _PHRASES[name]
         fields = re.findall(r"{(\w+)", text)

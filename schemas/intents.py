@@ -86,7 +86,8 @@ class Claim(Intent, frozen=True):
 class Report(Intent, frozen=True):
     """How an attempt ended. `refused`, `retry` and `unsent` all mean that it did not happen.
 
-    `value` is the result of a `done` attempt, and otherwise the reason.
+    `value` is the result of a `done` attempt, and otherwise the reason. If it is `unsent` because
+    the tool reads the arguments as another value, `respelt` holds that value.
     """
 
     outlives_expiry: ClassVar[bool] = True
@@ -97,6 +98,7 @@ class Report(Intent, frozen=True):
     value: Payload
     notes: Payload | None = None
     retry_after_ms: Count = 0
+    respelt: Annotated[Payload | None, Since(2)] = None
 
 
 @schema(108)
@@ -115,9 +117,13 @@ class ReportProbe(Intent, frozen=True):
 
 @schema(109)
 class ReportFacts(Intent, frozen=True):
-    """The facts for an operation, or why there are none. `round` is its order's `attempt`."""
+    """The facts for an operation, or why there are none. `round` is its order's `attempt`.
+
+    `respelt` is as in a `Report`.
+    """
 
     key: Name
     round: int
     outcome: Literal["done", "refused", "unknown"]
     value: Payload
+    respelt: Annotated[Payload | None, Since(2)] = None

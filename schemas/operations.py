@@ -104,12 +104,19 @@ class Approved(Event, frozen=True):
 
 @schema(206)
 class Edited(Event, frozen=True):
-    """A human changed the arguments. Earlier approvals lapse."""
+    """A human changed the arguments, or a `system:` actor wrote them as the tool reads them.
+
+    Earlier approvals lapse.
+    """
 
     key: str
     args: Payload
     fingerprint: bytes
     by: str
+
+    @property
+    def is_by_a_human(self) -> bool:
+        return not self.by.startswith("system:")
 
 
 @schema(207)

@@ -65,7 +65,7 @@ class Standing:
             case e.Held():
                 self.status, self.rule, self.reason = "pending", event.rule, event.reason
                 self.roles, self.binding = event.roles, event.binding
-            case e.Edited():
+            case e.Edited() if event.is_by_a_human:
                 self.edited = event.args
             case e.BecameAmbiguous():
                 self.status, self.attempt, self.reason = "ambiguous", event.attempt, event.reason
@@ -114,7 +114,7 @@ class Standing:
         if tool.run.returns is type(None):
             return None
         try:
-            return tool.result_type.validate_json(await vault.aopen_bytes(self.result))
+            return tool.read_result(await vault.aopen_bytes(self.result))
         except pydantic.ValidationError:
             recorded = await vault.aopen(self.result)
             raise outcomes.UnreadableResult(self.key, self._call, recorded) from None

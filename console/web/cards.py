@@ -76,6 +76,8 @@ def card_of(item: InboxItem, control: Control, vault: Vault, *, brief: bool = Fa
 
     op, stop = plain(item.operation, vault, opened), plain(item.stop, vault, opened)
     tool = control.versions.get(op["tool_version"]) if op else None
+    if tool:
+        op["args"] = tool.completed(op["args"])
     is_undoable = bool(op) and op["tool"] + UNDO_SUFFIX in control.manifest.tools
     fields = fields_of(op["args"], tool.schema) if tool and not (brief or op["undoes"]) else []
     return Card(item, op, stop, tool.spec if tool else None, is_undoable, fields)

@@ -56,6 +56,8 @@ class _Walk:
             if verb := _ATTEMPTS.get(type(moment.event)):
                 title = f"attempt {getattr(moment.event, 'attempt', 0)} {verb}"
                 self._attach(key, "tried", "attempt", title, moment)
+            elif isinstance(moment.event, e.Edited) and not moment.event.is_by_a_human:
+                continue
             elif relation := _HUMANS.get(type(moment.event)):
                 self._attach(key, relation, "human", moment.decision.actor, moment)
             elif isinstance(moment.event, VERDICTS):

@@ -3,15 +3,13 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds import tallies
 from remit.kernel.folds.moves import count_open, move, tries_after
-from remit.kernel.rows import Approval, Op, row_key
+from remit.kernel.rows import Approval, Op, repeats_key
 from remit.kernel.state import Repeats, Session
 from remit.schemas import operations as e
 
 
 @folds(e.Proposed)
 def _proposed(session: Session, event: e.Proposed) -> None:
-    call = row_key(event.tool, event.fingerprint[:16].hex())
-    repeats = earlier.count if (earlier := session.find(Repeats, call)) else 0
     op = Op(
         key=event.key,
         agent=event.agent,
@@ -26,13 +24,20 @@ def _proposed(session: Session, event: e.Proposed) -> None:
         correlation=event.correlation,
         args=event.args,
         fingerprint=event.fingerprint,
-        repeats=repeats,
+        repeats=_count_call(session, event.tool, event.fingerprint),
         undoes=event.undoes,
     )
     session.put(op)
-    session.put(Repeats(key=call, count=repeats + 1))
     count_open(session, op, +1)
     tallies.proposed(session, op)
+
+
+def _count_call(session: Session, tool: str, fingerprint: bytes) -> int:
+    """Returns how many such calls came before it."""
+    key = repeats_key(tool, fingerprint)
+    count = earlier.count if (earlier := session.find(Repeats, key)) else 0
+    session.put(Repeats(key=key, count=count + 1))
+    return count
 
 
 @folds(e.FactsOrdered)
@@ -92,8 +97,13 @@ def _approval_lapsed(session: Session, event: e.ApprovalLapsed) -> None:
 @folds(e.Edited)
 def _edited(session: Session, event: e.Edited) -> None:
     op = session.get(Op, event.key)
+    if not event.is_by_a_human and event.fingerprint != op.fingerprint:
+        repeats = _count_call(session, op.tool, event.fingerprint)
+        op = session.update(op, repeats=max(op.repeats, repeats))
     session.update(
         op,
+        is_edited=op.is_edited or event.is_by_a_human,
+        sent_args=None if event.is_by_a_human else op.args,
         args=event.args,
         fingerprint=event.fingerprint,
         first_fingerprint=op.first_fingerprint or op.fingerprint,

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import authority, delegation, judging
+from remit.kernel.rules import authority, delegation, judging, spellings
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
 from remit.schemas.envelopes import Payload
@@ -54,9 +54,11 @@ def _role(draft: Draft, op: Op, asked: str | None) -> str:
 
 
 def _edit(draft: Draft, op: Op, args: Payload) -> Op:
-    fingerprint = draft.opened.fingerprint(args)
-    if fingerprint != op.fingerprint:
+    tool, opened = draft.tool(op), draft.opened
+    fingerprint = spellings.fingerprint_of(draft, tool, args)
+    if tool.completed(opened.value(args)) != tool.completed(opened.value(op.args)):
         require(not op.undoes, Refusal.INVALID_ARGUMENTS, "an undo keeps its original's arguments")
-        draft.tool(op).check(draft.opened.value(args))
+        tool.check(opened.value(args))
+        args = spellings.with_defaults(draft, tool, args)
         draft.emit(Edited(op.key, args, fingerprint, draft.by.actor))
     return draft.op(op.key)

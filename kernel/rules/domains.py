@@ -12,9 +12,10 @@ from remit.kernel.folds.domains import DomainState
 from remit.kernel.operation import Refused
 from remit.kernel.rows import Op
 from remit.kernel.rules import endings
-from remit.kernel.signatures import jsonable
+from remit.kernel.signatures import Respelt, jsonable
 from remit.kernel.versions import NewerVersion, Versioned
 from remit.schemas.domains import DomainAdvanced
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.operations import Failed, Proposed
@@ -29,6 +30,24 @@ class Handled(NamedTuple):
     events: list[tuple[Versioned[Any], Json]]
     state: Json
     result: Json
+
+
+def respelt(draft: Draft, op: Op) -> Payload | None:
+    """The arguments as the handler reads them, if that is another value than they now have."""
+    handler, data = (
+        draft.rules.handlers.get(op.tool_version),
+        canonical(draft.opened.value(op.args)),
+    )
+    if handler is None:
+        return None
+    try:
+        with handler.watched():
+            handler.arguments.load(data, as_judged=True)
+    except Respelt as read:
+        return draft.seal(_bounded(read.args_as_read, "its arguments"))
+    except (Exception, SystemExit):  # `handle` meets the same error, and names it
+        return None
+    return None
 
 
 def handle(draft: Draft, op: Op) -> None:
@@ -104,7 +123,7 @@ def _run(
     state = domain.state.load(*stored) if stored else domain.state.kind()
     # A handler that changes its argument must not change the state: only events do that.
     shown = domain.state.load(domain.state.version, domain.state.dump(state))
-    given = handler.function(shown, **handler.arguments.load(canonical(args)))
+    given = handler.function(shown, **handler.arguments.load(canonical(args), as_judged=True))
     if handler.safety == "read":
         return Handled([], None, _bounded(jsonable(Reading(given, sequence)), "the answer"))
 

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import dispatch, doubts, endings, judging, untrusted
+from remit.kernel.rules import dispatch, doubts, endings, judging, spellings, untrusted
 from remit.kernel.rules.access import require_worker
 from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.envelopes import Payload
@@ -18,6 +18,9 @@ def report_facts(draft: Draft, report: ReportFacts) -> None:
     is_recheck = _awaits_recheck(draft, op) and report.round == op.facts_round + 1
     is_awaited = op.status == "fetching" and report.round == op.facts_round
     require(is_recheck or is_awaited, Refusal.STALE_REPORT)
+    if report.respelt and not op.in_doubt:
+        spellings.respell(draft, op, report.respelt, draft.by.actor)
+        return
     if report.outcome != "done":
         # Otherwise its timer asks again.
         if report.outcome == "refused" or (is_awaited and op.tries >= draft.tool(op).spec.attempts):

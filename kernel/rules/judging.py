@@ -7,22 +7,29 @@ from remit.kernel.rules import (
     brakes,
     delegation,
     dispatch,
+    domains,
     endings,
     notices,
     questions,
     reservations,
+    spellings,
 )
 from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
+from remit.schemas.keys import DECIDER
 from remit.schemas.operations import Authorised, Denied, Held
 from remit.schemas.rollout import SHADOW, ShadowJudged
 
 
 def consider(draft: Draft, op: Op) -> None:
+    """A worker is asked first if the tool has facts, or may read the arguments as other values."""
+    tool = draft.tool(op)
     if verdict := questions.barred(op, draft.control):
         deny(draft, op, verdict)
-    elif draft.tool(op).spec.facts_schema:
+    elif tool.spec.domain and (args := domains.respelt(draft, op)):
+        spellings.respell(draft, op, args, DECIDER)
+    elif tool.spec.facts_schema or (tool.is_respelt and not (tool.spec.domain or op.sent_args)):
         dispatch.order_facts(draft, op, op.facts_round + 1)
     else:
         judge(draft, op)

@@ -2,7 +2,7 @@
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import UNSENT, Op
-from remit.kernel.rules import access, brakes, judging, notes, provenance
+from remit.kernel.rules import access, brakes, judging, notes, provenance, spellings
 from remit.kernel.rules.endings import end
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -19,10 +19,10 @@ def propose(draft: Draft, command: Propose) -> None:
     task = access.running_task(draft, command.task, command.run)
     session = draft.session
     key = operation_key(draft.rules.namespace, session.name, task.agent, task.name, command.name)
-    fingerprint = draft.opened.fingerprint(command.args)
+    draft.opened.fingerprint(command.args)  # refuses what is not canonical
     if earlier := session.find(Op, key):
         if brakes.admit_repeat(draft, task, earlier):
-            _repeat(draft, command, earlier, fingerprint)
+            _repeat(draft, command, earlier)
         return
 
     _require_room(draft)
@@ -30,6 +30,8 @@ def propose(draft: Draft, command: Propose) -> None:
     if tool is None or tool.is_undo or command.tool == NOTIFY:
         raise RefusalError(Refusal.UNKNOWN_TOOL, f"{command.tool} is not applied; see: remit plan")
     tool.check(draft.opened.value(command.args))
+    args = spellings.with_defaults(draft, tool, command.args)
+    fingerprint = spellings.fingerprint_of(draft, tool, command.args)
     if not brakes.admit_call(draft, task, command, fingerprint):
         return
     draft.emit(
@@ -42,7 +44,7 @@ def propose(draft: Draft, command: Propose) -> None:
             tool=command.tool,
             tool_version=tool.spec.version,
             safety=tool.spec.safety,
-            args=command.args,
+            args=args,
             fingerprint=fingerprint,
             proposer=draft.by.actor,
             on_behalf_of=task.on_behalf_of,
@@ -55,9 +57,9 @@ def propose(draft: Draft, command: Propose) -> None:
     judging.consider(draft, draft.op(key))
 
 
-def _repeat(draft: Draft, command: Propose, op: Op, fingerprint: bytes) -> None:
+def _repeat(draft: Draft, command: Propose, op: Op) -> None:
     require(
-        command.tool == op.tool and fingerprint in (op.fingerprint, op.first_fingerprint),
+        command.tool == op.tool and spellings.is_same_call(draft, op, command.args),
         Refusal.KEY_CONFLICT,
         f"step {op.name} was already proposed with another tool or other arguments; "
         "a different call needs a different step name",
@@ -72,7 +74,7 @@ def _repeat(draft: Draft, command: Propose, op: Op, fingerprint: bytes) -> None:
             binding=op.binding,
             result=op.result,
             reason=op.reason,
-            edited_args=op.args if op.first_fingerprint else None,
+            edited_args=op.args if op.is_edited else None,
             escalated=op.escalated,
             attempt=op.attempt,
         )

@@ -5,11 +5,12 @@ A success counts from any attempt, however late. A negative counts only for the 
 
 from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op
-from remit.kernel.rules import doubts, endings, notes, notices, untrusted
+from remit.kernel.rules import doubts, endings, notes, notices, spellings, untrusted
 from remit.kernel.rules.access import require_operator, require_worker
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report
-from remit.schemas.operations import DuplicateDetected, DuplicateDismissed, Failed
+from remit.schemas.operations import AttemptFailed, DuplicateDetected, DuplicateDismissed, Failed
 
 
 @answers(Report)
@@ -58,6 +59,8 @@ def _negative(draft: Draft, op: Op, command: Report) -> None:
             doubts.doubt(draft, op, command.value)
     elif command.outcome == "refused":
         endings.end(draft, op, Failed(op.key, command.value))
+    elif command.respelt:
+        _respell(draft, op, command.value, command.respelt)
     else:
         counted = command.outcome == "retry"
         endings.retry(draft, op, command.value, counted=counted, after_ms=command.retry_after_ms)
@@ -72,5 +75,13 @@ def _read(draft: Draft, op: Op, command: Report) -> None:
     require(command.attempt == op.failures + 1, Refusal.STALE_REPORT)
     if command.outcome == "refused":
         endings.end(draft, op, Failed(op.key, command.value))
+    elif command.respelt:
+        _respell(draft, op, command.value, command.respelt)
     else:
         endings.retry(draft, op, command.value, after_ms=command.retry_after_ms)
+
+
+def _respell(draft: Draft, op: Op, why: Payload, args: Payload) -> None:
+    """Counting a read's try gives the next order a new number, so this report cannot come twice."""
+    draft.emit(AttemptFailed(op.key, op.attempt, why, draft.now_ms, op.safety == "read"))
+    spellings.respell(draft, draft.op(op.key), args, draft.by.actor)

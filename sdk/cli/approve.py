@@ -42,8 +42,9 @@ async def command(
         op = await finding.operation(views, key)
         require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
         shown, args = await views.plain(op), None
+        tool = (await client.governor.control()).versions[op.tool_version]
+        shown["args"] = tool.completed(shown["args"])
         if edits:
-            tool = (await client.governor.control()).versions[op.tool_version]
             args = _edited(shown["args"], tool.schema.get("properties", {}), edits)
         if binding is None:
             _confirm(shown, args, as_json, views.settings)

@@ -1,0 +1,67 @@
+"""A call has one value, however it is spelt. That value is what is judged, counted and done.
+
+The decider tells spellings apart as far as the tool's schema lets it. What only the tool's code
+can do to a value (an alias, a validator, a default factory) is reported by a worker, and the
+operation is then judged afresh on the arguments as the tool reads them.
+"""
+
+from contextlib import suppress
+
+from remit.kernel.draft import Draft
+from remit.kernel.rows import Op, repeats_key
+from remit.kernel.rules import endings, judging, reservations
+from remit.kernel.state import Repeats
+from remit.policy.contracts import Contract
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.operations import Edited, Failed
+from remit.schemas.payloads import INLINE_BYTES
+
+
+def fingerprint_of(draft: Draft, tool: Contract, args: Payload) -> bytes:
+    opened = draft.opened
+    as_spelt, value = opened.fingerprint(args), opened.value(args)
+    if draft.session.find(Repeats, repeats_key(tool.spec.name, as_spelt)):
+        return as_spelt  # spellings once had fingerprints of their own, and this one is counted
+    if (normal := tool.normal(value)) != value:
+        with suppress(RefusalError):  # a default such as infinity has no JSON form
+            return opened.fingerprint(opened.seal(normal, args.key_id))
+    return as_spelt
+
+
+def is_same_call(draft: Draft, op: Op, args: Payload) -> bool:
+    """As the agent first sent it, or as it now stands."""
+    known, tool, opened = (op.fingerprint, op.first_fingerprint), draft.tool(op), draft.opened
+    return (
+        opened.fingerprint(args) in known
+        or fingerprint_of(draft, tool, args) in known
+        or tool.normal(opened.value(args)) == tool.normal(opened.value(op.args))
+    )
+
+
+def with_defaults(draft: Draft, tool: Contract, args: Payload) -> Payload:
+    """For whoever reads the log. A decider writes no blob, so large arguments stay as they are."""
+    value = draft.opened.value(args)
+    if args.inline is not None and (more := tool.plain_defaults_for(value)):
+        with suppress(RefusalError):  # a default need not fit its own schema
+            tool.check(value | more)
+            if (full := draft.opened.seal(value | more, args.key_id)).size <= INLINE_BYTES:
+                return full
+    return args
+
+
+def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
+    """For an operation that has certainly not been sent."""
+    tool = draft.tool(op)
+    try:
+        # Or two workers that read it differently would pass it back and forth for ever.
+        require(not op.sent_args, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
+        tool.check(draft.opened.value(args))
+        fingerprint = fingerprint_of(draft, tool, args)
+    except RefusalError as why:
+        reason = f"Its arguments cannot be judged as the tool reads them: {why.detail}"
+        endings.end(draft, op, Failed(op.key, draft.say(reason)))
+        return
+    reservations.release(draft, op)
+    draft.emit(Edited(op.key, args, fingerprint, by))
+    judging.consider(draft, draft.op(op.key))

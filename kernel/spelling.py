@@ -1,0 +1,215 @@
+"""What pydantic knows about a type, and its plain JSON Schema does not tell.
+
+A decider has only the schema. So the schema is given the hints that it can hold. For the rest
+(validators, aliases, default factories), a worker writes back out the values that it has read.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
+
+from remit.schemas.hashing import Json
+
+Node = dict[str, Any]  # of a pydantic core schema
+
+_EMPTY: tuple[Any, ...] = (list, dict, set, frozenset, tuple)  # as default factories
+_NOT_SCHEMAS = frozenset({"metadata", "default", "config", "expected", "members", "function"})
+_FIELDS = frozenset({"model-fields", "typed-dict", "dataclass-args"})
+_OPAQUE = frozenset({"function-plain", "is-instance", "json-or-python", "lax-or-strict", "any"})
+_SCALARS = frozenset({"str", "int", "float", "bool", "none", "literal", "enum"})
+_CONTAINERS = frozenset({"list", "set", "frozenset", "tuple", "dict", "nullable", "union"})
+_PLAIN = (
+    _SCALARS
+    | _CONTAINERS
+    | _FIELDS
+    | {"model", "dataclass", "model-field", "typed-dict-field", "dataclass-field"}
+    | {"any", "decimal", "default", "definitions", "definition-ref"}
+)
+_CHANGES_VALUES = (
+    "to_lower",
+    "to_upper",
+    "strip_whitespace",
+    "custom_init",
+    "post_init",
+    "missing",
+    "on_error",
+    "str_to_lower",
+    "str_to_upper",
+    "str_strip_whitespace",
+    "validate_by_name",
+    "populate_by_name",
+)
+
+
+class Hinted(GenerateJsonSchema):
+    """Says which strings are decimals, and which fields are empty by default."""
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        found = super().decimal_schema(schema)
+        found.get("anyOf", [found])[-1]["format"] = "decimal"
+        return found
+
+    def union_schema(self, schema: core_schema.UnionSchema) -> JsonSchemaValue:
+        """Unmarked, `float | str` is spelt just as a Decimal is."""
+        found = super().union_schema(schema)
+        choices = found.get("anyOf", [])
+        if {"type": "string"} in choices and any(it.get("type") == "number" for it in choices):
+            choices[choices.index({"type": "string"})] = {"type": "string", "minLength": 0}
+        return found
+
+    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
+        factory: Any = schema.get("default_factory")
+        return factory() if factory in _EMPTY else super().get_default_value(schema)
+
+
+def may_respell(adapter: pydantic.TypeAdapter[Any]) -> bool:
+    """Whether reading a value can change it in a way that the schema does not tell of."""
+    return not all(map(_is_plain, _nodes(adapter.core_schema)))
+
+
+def _is_plain(node: Node) -> bool:
+    settings = node | (node.get("config") or {})
+    if node["type"] == "union":  # the schema cannot say which model a value would become
+        return all(each["type"] in _SCALARS | _CONTAINERS for each in _nodes(node))
+    if node["type"] == "dict" and node.get("keys_schema", {}).get("type") == "int":
+        return False
+    return (
+        node["type"] in _PLAIN
+        and not any(map(settings.get, _CHANGES_VALUES))
+        and node.get("default_factory", list) in _EMPTY
+        and not isinstance(node.get("validation_alias"), list)
+    )
+
+
+class Speller:
+    """Reads JSON as a type, and writes the result under the names that its schema uses.
+
+    It passes over the type's own serializers, which could hide what a field really holds.
+    """
+
+    def __init__(self, adapter: pydantic.TypeAdapter[Any]) -> None:
+        self._reader = SchemaValidator(
+            _rebuilt(adapter.core_schema, _taking_schema_names), _use_prebuilt=False
+        )
+        self._writer = SchemaSerializer(
+            _rebuilt(adapter.core_schema, _showing_all), _use_prebuilt=False
+        )
+
+    def read(self, data: bytes) -> Any:
+        return self._reader.validate_json(data)
+
+    def whole(self, value: Any) -> Json:
+        return self._written(value)
+
+    def brief(self, value: Any) -> Json:
+        """Without the defaults that nobody gave, since a model remembers which those were."""
+        given = self._written(value, exclude_unset=True)
+        return _joined(given, self._written(value, exclude_defaults=True))
+
+    def _written(self, value: Any, **leaving_out: Any) -> Json:
+        return self._writer.to_python(
+            value, mode="json", by_alias=True, round_trip=True, warnings=False, fallback=str,
+            **leaving_out,
+        )  # fmt: skip
+
+
+def reader_of_output(adapter: pydantic.TypeAdapter[Any]) -> SchemaValidator:
+    """Reads a type under whichever name it is written, as well as those that it accepts."""
+    return SchemaValidator(_rebuilt(adapter.core_schema, _taking_any_name), _use_prebuilt=False)
+
+
+def _taking_schema_names(node: Node) -> None:
+    """A schema names a field that has only an `AliasPath` by the field's own name."""
+    _as_list(node)
+    for name, field in _fields(node):
+        if isinstance(field.get("validation_alias"), list):
+            field["validation_alias"] = [[_schema_name(name, field)], *_aliases(name, field)]
+
+
+def _taking_any_name(node: Node) -> None:
+    taken = {field.get("serialization_alias", name) for name, field in _fields(node)}
+    for name, field in _fields(node):
+        others = (path for path in [*_aliases(name, field), [name]] if path[0] not in taken)
+        field["validation_alias"] = [[field.get("serialization_alias", name)], *others]
+
+
+def _showing_all(node: Node) -> None:
+    _as_list(node)
+    node.pop("computed_fields", None)
+    for name, field in _fields(node):
+        field["serialization_alias"] = _schema_name(name, field)
+        field["serialization_exclude"] = False
+        field.pop("serialization_exclude_if", None)
+    if node.get("default_factory") in _EMPTY:
+        node["default"] = node.pop("default_factory")()
+    elif node.pop("default_factory", None):
+        node.pop("default", None)
+    if function := node.get("serialization", {}).get("function"):
+        if getattr(function, "__name__", "").startswith("_serialize_secret"):
+            node["serialization"] = core_schema.plain_serializer_function_ser_schema(_revealed)
+        elif node["type"] not in _OPAQUE and not _is_pydantics(function):
+            del node["serialization"]
+
+
+def _as_list(node: Node) -> None:
+    """An `Iterable` would be read lazily, and could be gone through only once."""
+    if node["type"] == "generator":
+        node["type"] = "list"
+
+
+def _is_pydantics(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).partition(".")[0] == "pydantic"
+
+
+def _revealed(secret: Any) -> Any:
+    return secret.get_secret_value() if hasattr(secret, "get_secret_value") else secret
+
+
+def _aliases(name: str, field: Node) -> list[list[str | int]]:
+    alias = field.get("validation_alias", name)
+    if isinstance(alias, str):
+        return [[alias]]
+    return list(alias) if isinstance(alias[0], list) else [alias]
+
+
+def _schema_name(name: str, field: Node) -> str:
+    return next((str(path[0]) for path in _aliases(name, field) if len(path) == 1), name)
+
+
+def _fields(node: Node) -> list[tuple[str, Node]]:
+    fields = node["fields"] if node["type"] in _FIELDS else {}
+    return list(fields.items()) if isinstance(fields, dict) else [(f["name"], f) for f in fields]
+
+
+def _is_node(part: Any) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("type"), str)
+
+
+def _nodes(schema: Any) -> Iterator[Node]:
+    found: list[Node] = []
+    _rebuilt(schema, found.append)
+    return iter(found)
+
+
+def _rebuilt(part: Any, change: Callable[[Node], None]) -> Any:
+    """A copy of a core schema, with `change` made to each of its nodes."""
+    if type(part) in (list, tuple):
+        return type(part)(_rebuilt(each, change) for each in part)
+    if not isinstance(part, dict):
+        return part
+    kept = _NOT_SCHEMAS | {"serialization"} if _is_node(part) else ()
+    copy = {key: each if key in kept else _rebuilt(each, change) for key, each in part.items()}
+    if _is_node(copy):
+        change(copy)
+    return copy
+
+
+def _joined(a: Json, b: Json) -> Json:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return b | {key: _joined(each, b.get(key)) for key, each in a.items()}
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return list(map(_joined, a, b))
+    return a
