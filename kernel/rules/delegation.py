@@ -81,7 +81,8 @@ def _voucher(draft: Draft, op: Op, user: str) -> str | None:
     control = draft.control
     keys = [] if op.grant in control.revoked else [control.grants[op.grant]]
     if keys and keys[0].has_expired(draft.now_ms):  # an approval may outlast one key
-        keys = [each for each in control.live_grants(draft.now_ms) if each.actor == op.proposer]
+        own = (each for each in control.live_grants(draft.now_ms) if each.actor == op.proposer)
+        keys = [it for it in own if not it.is_confined or it.names_session(draft.session.name)]
     listing = (each for each in keys if each.terms.acts_for and each.may_act_for(user))
     return next((each.key_id for each in listing), None)
 

@@ -182,12 +182,19 @@ def test_a_narrowed_grant_verifies_nothing_at_the_attempt(names, rule):
     assert scene.grant(AGENT, acts_for=names).when(claim(), by=WORKER).event(Denied).rule == rule
 
 
-@pytest.mark.parametrize(("names", "voucher"), [(("ceo",), f"{AGENT}:2"), ((), None)])
-def test_an_expired_key_verifies_a_name_only_through_a_successor_that_lists_it(names, voucher):
+@pytest.mark.parametrize(
+    ("terms", "voucher"),
+    [
+        ({"acts_for": ("ceo",)}, f"{AGENT}:2"),
+        ({"acts_for": ("ceo",), "sessions": ("eu-*",)}, None),
+        ({}, None),
+    ],
+)
+def test_an_expired_key_verifies_a_name_only_through_a_successor_that_lists_it(terms, voucher):
     scene = office().grant(AGENT, acts_for=("ceo",))
     assert status_of_a_call(scene, on_behalf_of=CEO) == "approved"
     scene.grant(AGENT, acts_for=("ceo",), expires_ms=START_MS)
-    scene.change(Granted(key_id=f"{AGENT}:2", acts_for=names))
+    scene.change(Granted(key_id=f"{AGENT}:2", **terms))
     answer = scene.when(claim(), by=WORKER)
     answer.then(UserChecked(KEY, voucher), AttemptGranted if voucher else Denied)
 
