@@ -13,24 +13,24 @@ _DRAFT = ".draft"
 _MEMORY_LOCK = threading.Lock()
 
 
-def open_storage(url: str, options: dict[str, Any]) -> "Folder | Remote":
+def open_storage(url: str, options: dict[str, Any], *, makes_root: bool) -> "Folder | Remote":
     if not url:
         raise ValueError("The blob store's location is empty: give a folder or an fsspec URL.")
     if "://" not in url:
-        return Folder(Path(url))
+        return Folder(Path(url), makes_root)
 
     import fsspec  # slow to import, and a folder does not need it
 
     # Other processes write here too, so a remembered listing would be wrong.
     files, root = fsspec.url_to_fs(url, **{**options, "use_listings_cache": False})
-    return Folder(Path(root)) if "local" in files.protocol else Remote(files, root)
+    return Folder(Path(root), makes_root) if "local" in files.protocol else Remote(files, root)
 
 
 class Folder:
     """Atomic, durable, private files, none of which fsspec's local file system promises."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root.expanduser().absolute()
+    def __init__(self, root: Path, makes_root: bool) -> None:
+        self._root, self._makes_root = root.expanduser().absolute(), makes_root
         self.location = str(self._root)
 
     def read(self, key: str) -> bytes | None:
@@ -61,12 +61,12 @@ class Folder:
             _sync_folder(path.parent)
 
     def keys_under(self, folder: str) -> list[str]:
-        return [
-            path.relative_to(self._root).as_posix() for path in (self._root / folder).rglob("*")
-        ]
+        walk = os.walk(self._root / folder, onerror=_raise_unless_absent)  # `rglob` hides errors
+        paths = (Path(parent, name) for parent, _, names in walk for name in names)
+        return [path.relative_to(self._root).as_posix() for path in paths]
 
     def _publish(self, path: Path, data: bytes, place: Callable[[str, Path], None]) -> None:
-        _make_private_folder(path.parent)
+        _make_private_folder(path.parent, None if self._makes_root else self._root)
         while True:
             descriptor, draft = tempfile.mkstemp(_DRAFT, f"{path.name}.", path.parent)  # mode 0600
             try:
@@ -133,10 +133,15 @@ class Remote:
         return f"{self._root}/{key}"
 
 
-def _make_private_folder(folder: Path) -> None:
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _make_private_folder(folder: Path, below: Path | None) -> None:
     # `mkdir(parents=True)` would give the parents the default mode.
-    if not folder.exists():
-        _make_private_folder(folder.parent)
+    if folder != below and not folder.exists():
+        _make_private_folder(folder.parent, below)
         folder.mkdir(mode=0o700, exist_ok=True)
         _sync_folder(folder.parent)
 

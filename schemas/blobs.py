@@ -1,12 +1,24 @@
-"""The blob store: bytes addressed by their SHA-256, and a few small objects addressed by name."""
+"""The blob store: bytes addressed by their SHA-256, and a few small objects addressed by name.
+
+A folder that is unmounted, or a bucket whose name is mistyped, looks just like an empty store. So
+a namespace keeps a mark in its store, and "not found" is believed only while the mark is seen.
+"""
 
 import hashlib
 import os
 import re
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from remit.schemas.blob_storage import open_storage
+from remit.schemas.errors import RemitError
+
+T = TypeVar("T")
+
+MARKS = "namespaces/"
+SEALS = "seals/"
 
 MAX_NAME_PART_CHARS = 200  # once escaped; leaves room for suffixes in a 255-byte file name
 MAX_NAME_CHARS = 700  # once escaped; leaves room for the store's prefix in a 1,024-byte S3 key
@@ -28,25 +40,47 @@ class BlobCorrupt(BlobError):
     """The stored bytes do not hash to their digest."""
 
 
+class BlobStoreUnavailable(BlobError, RemitError, OSError):
+    """The store is away, or is not this namespace's. Nothing is lost, and trying again is safe."""
+
+
 class Blobs:
     """A store in a folder or at any fsspec URL, such as `s3://bucket/prefix` or `memory://name`.
 
     `options` go to the fsspec file system. Calls block, and are safe from many threads and
-    processes at once.
+    processes at once. With a `namespace`, a store that lacks its mark counts as unavailable.
     """
 
-    def __init__(self, url: str | os.PathLike[str], **options: Any) -> None:
-        self._storage = open_storage(os.fspath(url), options)
+    def __init__(
+        self, url: str | os.PathLike[str], *, namespace: str | None = None, **options: Any
+    ) -> None:
+        self._storage = open_storage(os.fspath(url), options, makes_root=namespace is None)
+        self._namespace, self.location = namespace, self._storage.location
+
+    def require_available(self) -> None:
+        """A store that no decider has marked yet is known by the seals of the release before."""
+        if (namespace := self._namespace) is None:
+            return
+        with self._reaching():
+            if self._storage.exists(_name_key(mark_of(namespace))):
+                return
+            if self._storage.keys_under(_NAMED + _escape(SEALS + namespace)):
+                return
+        raise BlobStoreUnavailable(
+            f"The blob store at {self.location} is away, or is not that of the namespace "
+            f"{namespace}: its mark is not there. Check REMIT_BLOBS, then try again."
+        )
 
     def put(self, data: bytes) -> str:
         """Store `data` and return its SHA-256 in hex. Putting it again repairs a corrupt copy."""
         digest = hashlib.sha256(data).hexdigest()
-        self._storage.write(_digest_key(digest), data)
+        with self._while_there():
+            self._storage.write(_digest_key(digest), data)
         return digest
 
     def get(self, digest: str) -> bytes:
         """The bytes that hash to `digest`, or `BlobMissing` or `BlobCorrupt`."""
-        data = self._storage.read(_digest_key(digest))
+        data = self._found(self._storage.read, _digest_key(digest))
         if data is None:
             raise BlobMissing(
                 f"Blob {digest} is not in {self._storage.location}. "
@@ -60,33 +94,75 @@ class Blobs:
         return data
 
     def has(self, digest: str) -> bool:
-        return self._storage.exists(_digest_key(digest))
+        return self._found(self._storage.exists, _digest_key(digest))
 
     def digests(self) -> list[str]:
-        names = (key.rpartition("/")[2] for key in self._storage.keys_under("sha256"))
+        names = (key.rpartition("/")[2] for key in self._keys_under("sha256"))
         return sorted(filter(_DIGEST.fullmatch, names))
 
     def write(self, name: str, data: bytes) -> None:
         """Set a named object. A reader sees the old bytes or the new, never a mixture."""
-        self._storage.write(_name_key(name), data)
+        key = _name_key(name)
+        with self._while_there():
+            self._storage.write(key, data)
 
     def create(self, name: str, data: bytes) -> bool:
         """Set a named object only if it is absent. Of racing callers, one gets True."""
-        return self._storage.create(_name_key(name), data)
+        key = _name_key(name)
+        with self._while_there():
+            return self._storage.create(key, data)
 
     def read(self, name: str) -> bytes | None:
-        return self._storage.read(_name_key(name))
+        return self._found(self._storage.read, _name_key(name))
 
     def delete(self, name: str) -> None:
         """Remove a named object, if there is one."""
-        self._storage.delete(_name_key(name))
+        key = _name_key(name)
+        with self._while_there():
+            self._storage.delete(key)
 
     def names(self, prefix: str = "") -> list[str]:
         """Every name that starts with `prefix`, sorted."""
         folder, slash, _ = prefix.rpartition("/")
-        keys = self._storage.keys_under(_NAMED + (_escape(folder) if slash else ""))
+        keys = self._keys_under(_NAMED + (_escape(folder) if slash else ""))
         names = (unquote(key[len(_NAMED) : -len(_SUFFIX)]) for key in keys if key.endswith(_SUFFIX))
         return sorted(name for name in names if name.startswith(prefix))
+
+    def _found(self, look: Callable[[str], T], key: str) -> T:
+        """A miss is looked for again once the mark is seen, as the store may just have come back."""
+        with self._reaching():
+            if (found := look(key)) or self._namespace is None:
+                return found
+            self.require_available()
+            return look(key)
+
+    def _keys_under(self, folder: str) -> list[str]:
+        with self._while_there():
+            return self._storage.keys_under(folder)
+
+    @contextmanager
+    def _while_there(self) -> Iterator[None]:
+        """For work that would seem to succeed in a store that is not there."""
+        self.require_available()
+        with self._reaching():
+            yield
+        self.require_available()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except BlobStoreUnavailable:
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise BlobStoreUnavailable(
+                f"The blob store at {self.location} does not answer "
+                f"({type(error).__name__}: {str(error)[:200]}). Try again when it is back."
+            ) from error
+
+
+def mark_of(namespace: str) -> str:
+    return MARKS + namespace
 
 
 def _digest_key(digest: str) -> str:

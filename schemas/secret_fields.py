@@ -13,16 +13,17 @@ from remit.schemas.vault import KEY_BYTES, Vault, key_name
 
 HIDDEN = "remit-secret:"
 
-_KEY_ID = "secret-arguments"
+SECRETS_KEY_ID = "secret-arguments"
 
 
 class SecretBox:
     """A token opens only in its own session. One value gives one token, so a repeat is seen."""
 
-    def __init__(self, vault: Vault, session: str) -> None:
-        if vault.blobs.read(name := key_name(_KEY_ID)) is None:
+    def __init__(self, vault: Vault, session: str, *, makes_key: bool = True) -> None:
+        """Whoever only reveals makes no key: a new one opens nothing, and hides the loss."""
+        if makes_key and vault.blobs.read(name := key_name(SECRETS_KEY_ID)) is None:
             vault.blobs.create(name, secrets.token_bytes(KEY_BYTES))
-        self._key = ErasureKey(session, vault.key(_KEY_ID).secret)
+        self._key = ErasureKey(session, vault.key(SECRETS_KEY_ID).secret)
 
     def hide(self, text: str) -> str:
         if text.startswith(HIDDEN):

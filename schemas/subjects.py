@@ -7,7 +7,7 @@ from remit.schemas.blobs import Blobs
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
 from remit.schemas.model import checked_name
-from remit.schemas.vault import KEY_BYTES, KEYS, key_name
+from remit.schemas.vault import KEY_BYTES, KEYS, key_name, tombstone
 
 SUBJECTS = "subjects/"
 PERSONAL = (KEYS, SUBJECTS)  # a copy of these outlives an erasure
@@ -42,15 +42,12 @@ class Subject:
         self._blobs.write(tombstone(key_name(key_id)), b"")
 
     def destroy(self, key_id: str) -> None:
+        self.close(key_id)  # with no tombstone the key would be missing, not erased
         self._blobs.delete(key_name(key_id))
 
     def forget(self) -> None:
         """Comes last, so that an erasure that was interrupted can be found again."""
         self._blobs.delete(self._pointer)
-
-
-def tombstone(key_name: str) -> str:
-    return f"erased/{key_name}"
 
 
 def is_erased(name: str, source: Blobs, target: Blobs) -> bool:

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     unsafe_no_fsync: bool = False
     redis: str | None = Field(default=None, repr=False)  # either URL may hold a password
     blobs: str | None = Field(default=None, repr=False)
+    blobs_wait_s: Annotated[float, Field(ge=0, le=3600)] = 60  # for a store that is away
     partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
     key: SecretStr | None = None
     agent_keys: SecretStr | None = None  # for a worker that runs handlers; separated by commas
@@ -141,7 +142,11 @@ class Settings(BaseSettings):
         return Key.parse(self.key.get_secret_value()) if self.key else None
 
     def vault(self) -> Vault:
-        return Vault(Blobs(self.blobs or self.home / "blobs"))
+        return Vault(Blobs(self.blobs_url, namespace=self.namespace), self.blobs_wait_s)
+
+    @property
+    def blobs_url(self) -> str:
+        return self.blobs or str(self.home / "blobs")
 
     def _needed(self, value: str | None, name: str) -> str:
         if value is None:

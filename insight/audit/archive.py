@@ -13,12 +13,12 @@ import msgspec
 
 from remit.insight.audit.faults import Flaw, expect
 from remit.insight.audit.sources import Kept, Source
-from remit.schemas.blobs import BlobError, Blobs
+from remit.schemas.blobs import MARKS, SEALS, BlobError, Blobs
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Count
-from remit.schemas.seals import SEALS, Hash, dump_seals, seal_folder, stored_seals
+from remit.schemas.seals import Hash, dump_seals, seal_folder, stored_seals
 from remit.schemas.subjects import PERSONAL
 from remit.schemas.vault import KEYS
 from remit.streams.snapshots import SNAPSHOTS
@@ -141,7 +141,7 @@ def _write_blobs(source: Source, target: Blobs, keys_go_to: Path | None, now_ms:
         target.write(f"{seal_folder(source.namespace, number)}exported-{now_ms}", own)
     if source.blobs is None:
         return
-    left_out = (SEALS, SNAPSHOTS) if keys_go_to else (SEALS, SNAPSHOTS, *PERSONAL)
+    left_out = (MARKS, SEALS, SNAPSHOTS, *(() if keys_go_to else PERSONAL))
     names = [name for name in source.blobs.names() if not name.startswith(left_out)]
     if keys_go_to:  # noted first, so that no copy is ever unknown to an erasure
         copy = Copy(str(keys_go_to.resolve()), now_ms, [n for n in names if n.startswith(KEYS)])
