@@ -7,7 +7,9 @@ serve` refuses to start on any failure here, and `remit doctor` reports the same
 import logging
 from collections.abc import Callable, Collection, Iterator
 
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.errors import RemitError
+from remit.streams import own_store
 from remit.streams.findings import Finding
 from remit.streams.root_secret import WrongSecret, prove_root_secret
 from remit.streams.settings import Settings
@@ -32,7 +34,16 @@ def _root_secret(settings: Settings, _: Collection[str]) -> Iterator[Finding]:
         yield Finding("root secret", "skip", "No key has been made, so any secret would do.")
 
 
-PROOFS: list[Proof] = [_root_secret]
+def _blob_store(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
+    try:
+        own_store.prove(settings, as_decider="decider" in roles)
+    except (own_store.WrongBlobStore, BlobStoreUnavailable) as error:
+        yield Finding("blob store", "fail", str(error))
+        return
+    yield Finding("blob store", "ok", "It answers, and the namespace has used no other.")
+
+
+PROOFS: list[Proof] = [_root_secret, _blob_store]
 
 
 def prove(settings: Settings, roles: Collection[str] = ()) -> list[Finding]:

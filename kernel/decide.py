@@ -3,13 +3,14 @@
 import remit.kernel.folds
 import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.draft import ANSWERS, Draft, Request, Rules
-from remit.kernel.rules import brakes, erasure
+from remit.kernel.opened import UNREADABLE, Unreadable
+from remit.kernel.rules import brakes, erasure, notes, outages
 from remit.kernel.state import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.intents import Claim, Propose
+from remit.schemas.intents import Claim, Propose, Report, ReportProbe
 from remit.schemas.partitions import Snoozed, Wake
 
 KERNEL_VERSION = 2
@@ -21,9 +22,14 @@ def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Dra
     try:
         _admit(request, now_ms)
         erasure.guard(draft, request.intent)
+        notes.catch_up(draft)
         ANSWERS[type(request.intent)](draft, request.intent)
     except RefusalError as refusal:
         return refused(session, request, now_ms, rules, refusal)
+    except Unreadable as unreadable:
+        if isinstance(request.intent, Report | ReportProbe) and not rules.control.has_switched:
+            raise  # nothing can be put off yet, so the partition waits rather than lose a receipt
+        return refused(session, request, now_ms, rules, unreadable.why)
     return draft
 
 
@@ -37,6 +43,8 @@ def refused(
             draft.decline(claim)
         case Propose() if why.code in brakes.MISFITS:
             brakes.count_misfit(draft, request.intent)
+        case Wake() if request.by.is_decider and why.code in UNREADABLE:
+            outages.snooze(draft, request.intent, why.code)
         case Wake(kind=kind, key=key) if request.by.is_decider:
             draft.emit(Snoozed(kind, key, why.code, now_ms + MAX_BACK_OFF_MS))
     return draft

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from remit.kernel.rows import row_key
+from remit.kernel.opened import UNREADABLE
+from remit.kernel.rows import Op, row_key
 from remit.kernel.state import Chain, Seen, Session, Stamp
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
@@ -57,4 +58,6 @@ def replay(session: Session, decision: Decision, stored: bytes, events: Iterable
 @folds(Snoozed)
 def _snoozed(session: Session, event: Snoozed) -> None:
     if row := session.row(event.kind, event.key):
-        session.update(row, due_ms=event.due_ms)
+        row = session.update(row, due_ms=event.due_ms)
+        if isinstance(row, Op) and event.code in UNREADABLE:
+            session.update(row, tries=row.tries + 1)

@@ -1,7 +1,7 @@
 """Payloads as `decide` sees them: already open.
 
 When one needs a blob or an erasure key that is not here, `Unopened` sends the shell to fetch it,
-and the shell calls `decide` again.
+and the shell calls `decide` again. What the shell could not fetch raises `Unreadable`.
 """
 
 from remit.schemas.envelopes import Payload
@@ -10,6 +10,7 @@ from remit.schemas.hashing import Json, canonical, keyed, parse
 from remit.schemas.payloads import ErasureKey, erased, unwrap, wrap
 
 MAX_OPENED_BYTES = 1024 * 1024  # arguments and facts; a decider never opens a result
+UNREADABLE = (Refusal.BLOB_STORE_UNAVAILABLE, Refusal.PAYLOAD_MISSING)
 
 
 class Unopened(Exception):
@@ -17,17 +18,31 @@ class Unopened(Exception):
         self.blob, self.key_id = blob, key_id
 
 
+class Unreadable(Exception):
+    """The store is away, or lacks something that nobody erased.
+
+    It is no `RefusalError`, so that no rule can take it for a reason to deny or end anything.
+    """
+
+    def __init__(self, why: RefusalError) -> None:
+        super().__init__(str(why))
+        self.why = why
+
+
 class Opened:
-    __slots__ = ("_secret", "_values", "blobs", "keys")
+    __slots__ = ("_secret", "_values", "blobs", "keys", "withheld")
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._values: dict[bytes, Json] = {}
         self.blobs: dict[bytes, bytes | RefusalError] = {}
         self.keys: dict[str, ErasureKey | RefusalError] = {}
+        self.withheld: RefusalError | None = None  # why no value may be read, and so none judged
 
     def value(self, payload: Payload | None) -> Json:
         """No payload reads as an empty object."""
+        if self.withheld:
+            raise Unreadable(self.withheld)
         if payload is None:
             return {}
         if payload.digest not in self._values:
@@ -55,6 +70,7 @@ class Opened:
         return wrap(canonical(value), self._key(key_id))
 
     def has_key(self, key_id: str | None) -> bool:
+        """False only for a key that is known to be erased."""
         try:
             return self._key(key_id) is not None
         except RefusalError:
@@ -72,7 +88,7 @@ class Opened:
             if found is None:
                 raise Unopened(blob=payload)
             if isinstance(found, RefusalError):
-                raise found
+                raise _as_error(found)
             stored = found
         return unwrap(stored, self._key(payload.key_id))
 
@@ -83,5 +99,9 @@ class Opened:
         if found is None:
             raise Unopened(key_id=key_id)
         if isinstance(found, RefusalError):
-            raise found
+            raise _as_error(found)
         return found
+
+
+def _as_error(why: RefusalError) -> Exception:
+    return Unreadable(why) if why.code in UNREADABLE else why

@@ -21,6 +21,7 @@ from remit.kernel.rows import row_key
 from remit.kernel.state import Seen, Session
 from remit.policy.control import Control
 from remit.policy.grants import Grant
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Command, Order, Record
 from remit.schemas.errors import Refusal, RefusalError
@@ -34,6 +35,9 @@ from remit.schemas.vault import Vault
 log = logging.getLogger("remit.decider")
 
 TIMERS_PER_TURN = 256
+_STORE_IS_AWAY = RefusalError(
+    Refusal.BLOB_STORE_UNAVAILABLE, "the decider cannot reach the blob store; send it again later"
+)
 _NOBODY = Command(
     id="", expires_ms=0, session="", actor="", source_ms=0, type="", version=0, body=b""
 )
@@ -218,7 +222,8 @@ class Partition:
                 opened.blobs[need.blob.digest] = self._vault.stored(need.blob)
             elif need.key_id:
                 opened.keys[need.key_id] = self._vault.key(need.key_id)
-        except RefusalError as why:
+        except (RefusalError, BlobStoreUnavailable) as error:
+            why = error if isinstance(error, RefusalError) else _STORE_IS_AWAY
             if need.blob:
                 opened.blobs[need.blob.digest] = why
             elif need.key_id:

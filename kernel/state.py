@@ -62,6 +62,7 @@ class Head(Row, frozen=True, kw_only=True):
     in_flight: int = 0
     spent: int = 0
     untrusted: bool = False
+    unread_notes: tuple[Payload, ...] = ()  # changes that wait for the blob store, oldest first
 
 
 class Repeats(Row, frozen=True, kw_only=True):

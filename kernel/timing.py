@@ -9,6 +9,8 @@ REISSUE_MS = 5_000
 MAX_BACK_OFF_MS = 300_000
 # After this many unanswered orders a human is told: about twenty minutes for a missing worker.
 MAX_ORDERS = 9
+# Work that waits for the blob store is tried again at least this often.
+MAX_OUTAGE_BACK_OFF_MS = 60_000
 RETRY_MS = 500
 MAX_RETRY_AFTER_MS = 3_600_000
 MAX_COMMAND_LIFE_MS = 3_600_000

@@ -12,6 +12,7 @@ from remit.kernel.agents import Duty
 from remit.outbox.gates import Gate
 from remit.outbox.verifying import sealed_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
@@ -49,6 +50,9 @@ class Handlers:
             return ReportHandlerError(order.agent, order.task, call.round, None)
         error = running.exception()
         if error is None or (isinstance(error, RefusalError) and error.code == Refusal.RUN_FENCED):
+            return None
+        if isinstance(error, BlobStoreUnavailable):  # its timer calls it again, at no cost
+            log.warning("The handler %s waits: %s", duty.name, error)
             return None
         log.warning("The handler %s raised %s", duty.name, type(error).__name__)
         sealed = await sealed_error(error, self._client.vault, order.key_id)

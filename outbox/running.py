@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from remit.kernel.operation import Operation, Refused, Retry
@@ -10,12 +12,13 @@ from remit.kernel.signatures import Callback, jsonable, steady
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Tool
 from remit.outbox.secrecy import Secrecy
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.payloads import wrap
-from remit.schemas.vault import Vault
+from remit.schemas.vault import Vault, is_unreadable, outlasting
 from remit.streams import meter, tracing
 
 log = logging.getLogger("remit.worker")
@@ -31,6 +34,7 @@ class Ended(NamedTuple):
 
 
 _TOO_LATE = Ended("unsent", "The order came too late to start.")
+_UNREADABLE = wrap(canonical("The worker could not read its arguments from the blob store."))
 
 
 def _allowed_ms(order: Order) -> int:
@@ -38,10 +42,15 @@ def _allowed_ms(order: Order) -> int:
     return order.deadline_ms - order.issued_ms - DELIVERY_MS
 
 
+class Unprepared(Exception):
+    """The blob store did not give what the order needs, so none of the tool's code has run."""
+
+
 class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
-        self._vault, self._clock, self._secrecy = vault, clock, Secrecy(tool, vault)
+        self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
+        self._clock, self._secrecy = clock, Secrecy(tool, self._vault)
 
     def spare_ms(self, order: Order) -> float:
         """How long it can wait. Work that starts with under half its time left ends in doubt."""
@@ -52,7 +61,12 @@ class Runner:
 
     async def attempt(self, order: Order) -> Report:
         began_ms = self._clock() if meter.installed else 0
-        ended = await self._traced("attempt", self.tool.run, order)
+        try:
+            ended = await self._traced("attempt", self.tool.run, order)
+        except Unprepared:
+            if order.kind != "grant":  # only a grant must be answered; a timer brings the rest back
+                raise
+            return Report(order.key, order.attempt, "unsent", _UNREADABLE)
         if began_ms and meter.installed:
             took_s = (self._clock() - began_ms) / 1000
             meter.installed.attempted(self.spec.name, ended.outcome, took_s)
@@ -82,6 +96,8 @@ class Runner:
                 value = await self._vault.aseal(steady(ended.value), order.key_id)
                 return ReportFacts(order.key, order.attempt, "done", value)
             except Exception as error:  # unlike a receipt, facts are worthless without their value
+                if is_unreadable(error):
+                    raise Unprepared(error) from error
                 ended = Ended("unknown", _unstorable(ended.value, error))
         value, _ = await self._sealed(ended, order)
         if ended.outcome == "refused":
@@ -106,6 +122,9 @@ class Runner:
         except Refused as why:
             return Ended("refused", str(why))
         except Exception as error:
+            if is_unreadable(error):
+                log.warning("%s (%s) waits: %s", callback.name, order.key[:8], error)
+                raise Unprepared(error) from error
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
         if self.is_too_late(order):
@@ -140,14 +159,20 @@ class Runner:
         return op, self.tool.arguments.load(await self._secrecy.arguments(order))
 
     async def _sealed(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
-        """Never raises: an effect gets its receipt even if its result cannot be kept."""
-        value, notes = ended.value, None
+        """Never raises: an effect gets its receipt even if its result cannot be kept.
+
+        A result waits for the blob store for a while. Notes wait for as long as it takes, since
+        one might forbid the next call.
+        """
+        value, notes, secrecy = ended.value, None, self._secrecy
+        wait_s = 0 if ended.outcome == "unsent" else self._wait_s
         try:
             if ended.outcome != "done":
-                return await self._secrecy.reason(value, order), None
+                return await outlasting(wait_s, partial(secrecy.reason, value, order)), None
             if ended.notes:
-                notes = await self._vault.aseal(ended.notes, order.key_id)
-            return await self._secrecy.result(jsonable(value), order), notes
+                seal = partial(self._vault.aseal, ended.notes, order.key_id)
+                notes = await outlasting(math.inf, seal)
+            return await outlasting(wait_s, partial(secrecy.result, jsonable(value), order)), notes
         except Exception as error:
             why = _unstorable(value, error)
             log.warning("%s (%s): %s", self.spec.name, order.key[:8], why)
@@ -155,5 +180,7 @@ class Runner:
 
 
 def _unstorable(value: object, error: Exception) -> str:
+    if isinstance(error, BlobStoreUnavailable):
+        return f"a {type(value).__name__} could not be stored: the blob store stayed away"
     cause = error.detail if isinstance(error, RefusalError) else type(error).__name__
     return f"a {type(value).__name__} could not be stored: {cause}"

@@ -13,7 +13,7 @@ from remit.outbox.secrecy import loggable
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
-from remit.schemas.vault import Vault
+from remit.schemas.vault import Vault, is_unreadable
 from remit.schemas.verdicts import Dossier, ReceiptCopy, ReportVerdict, TurnPage
 
 log = logging.getLogger("remit.worker")
@@ -41,11 +41,11 @@ class Verifiers:
 
     async def _verify(
         self, duty: Duty, order: Order, dossier: Dossier, receipts: list[ReceiptCopy]
-    ) -> ReportVerdict:
+    ) -> ReportVerdict | None:
         vault, key_id = self._vault, order.key_id
         outcome: Literal["passed", "failed", "unknown"]
         try:
-            claim = await asyncio.to_thread(self._opened, order, dossier, receipts)
+            claim = await vault.waiting(self._opened, order, dossier, receipts)
             async with asyncio.timeout(duty.timeout_ms / 1000):
                 verdict = await duty.function(claim)
             if not isinstance(verdict, Verdict):
@@ -54,6 +54,9 @@ class Verifiers:
             reasons = await vault.aseal_redacted(list(verdict.reasons), key_id)
             evidence = await vault.aseal_redacted(jsonable(verdict.evidence), key_id, by_name=False)
         except (Exception, SystemExit) as error:
+            if is_unreadable(error):  # no fault of the verifier's, and its timer orders it again
+                log.warning("The verifier %s waits: %s", duty.name, error)
+                return None
             log.warning("The verifier %s raised %s", duty.name, type(error).__name__)
             outcome, evidence = "unknown", None
             reasons = await sealed_error(error, vault, key_id)

@@ -145,14 +145,19 @@ def _opened(stored: bytes, vault: Vault) -> Row:
     key_id, sealed, erased = _stored(stored)
     try:
         key = _key(key_id, vault) if key_id else None
-    except RefusalError:
+    except RefusalError:  # `_key` lets no other through
         return Row(erased=True, listed=sealed is not None)
     return Row(key, sealed and payloads.unwrap(sealed, key), erased, sealed is not None)
 
 
 def _key(key_id: str, vault: Vault) -> ErasureKey:
-    with _blob_store():
-        return vault.key(key_id)
+    try:
+        with _blob_store():
+            return vault.key(key_id)
+    except RefusalError as why:
+        if why.code == Refusal.PAYLOAD_ERASED:
+            raise
+        raise Unavailable(f"{why.detail}; put it back, or see: remit adopt-blobs --help") from why
 
 
 @contextmanager

@@ -31,6 +31,7 @@ class Refusal(StrEnum):
     PAYLOAD_TOO_LARGE = auto()
     PAYLOAD_MISSING = auto()
     PAYLOAD_ERASED = auto()
+    BLOB_STORE_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()
     NOT_UPGRADED = auto()
 

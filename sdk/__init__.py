@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from remit.outbox.environments.checkpoints import workspace as workspace
     from remit.projections.projection import ViewBehind as ViewBehind
     from remit.projections.queries import Views as Views
+    from remit.schemas.blobs import BlobStoreUnavailable as BlobStoreUnavailable
     from remit.schemas.budgets import Budget as Budget
     from remit.schemas.budgets import Spend as Spend
     from remit.schemas.control import Limit as Limit
@@ -85,6 +86,7 @@ _HOMES = {
     "TaskWorkspace": "outbox.environments.checkpoints",
     "Tool": "kernel.tools",
     "Trail": "streams.trail",
+    "BlobStoreUnavailable": "schemas.blobs",
     "Unanswered": "streams.link",
     "UnreadableResult": "streams.outcomes",
     "Verdict": "kernel.verifiers",

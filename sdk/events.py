@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.formats import *  # noqa: F403
     from remit.schemas.limits import *  # noqa: F403
     from remit.schemas.operations import *  # noqa: F403
+    from remit.schemas.outages import *  # noqa: F403
     from remit.schemas.partitions import *  # noqa: F403
     from remit.schemas.provenance import *  # noqa: F403
     from remit.schemas.restoring import *  # noqa: F403

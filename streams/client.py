@@ -31,7 +31,7 @@ class Client:
         self, bus: Bus, settings: Settings, vault: Vault, clock: Clock = wall_clock
     ) -> None:
         self.settings, self.vault = settings, vault
-        self.link = Link(bus, clock)
+        self.link = Link(bus, clock, blobs_wait_s=vault.wait_s)
         self.governor = Governor(self.link, settings.keyring() if settings.root_secret else None)
         self.identity = Identity(self.governor, settings.own_key(), dev=settings.dev)
 

@@ -4,9 +4,11 @@ import asyncio
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from remit.kernel.ports import Bus, Clock
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
@@ -15,6 +17,7 @@ from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent, checked_name
 from remit.schemas.partitions import REJECTS
 from remit.schemas.sending import COMMAND_LIFE_MS, command_for, signed
+from remit.schemas.vault import outlasting
 from remit.streams.lanes import Lanes
 
 E = TypeVar("E", bound=Event)
@@ -49,7 +52,14 @@ Watcher = Callable[[Decided], None]
 
 
 class Link:
-    def __init__(self, bus: Bus, clock: Clock, patience_s: float = COMMAND_LIFE_MS / 1000) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        clock: Clock,
+        patience_s: float = COMMAND_LIFE_MS / 1000,
+        blobs_wait_s: float = 0,
+    ) -> None:
+        self._blobs_wait_s = blobs_wait_s
         self.bus, self.clock, self._patience_s = bus, clock, patience_s
         self._watchers: dict[bytes, list[Watcher]] = {}
         self._asked: dict[bytes, list[asyncio.Future[Decided]]] = {}
@@ -77,7 +87,21 @@ class Link:
         on_behalf_of: str | None = None,
         correlation: str | None = None,
     ) -> Decided:
-        """Return the accepting decision, or raise the refusal."""
+        """Return the accepting decision, or raise the refusal.
+
+        While the decider cannot reach the blob store, the command is sent again under new ids.
+        """
+        ask = partial(self._ask, key, session, intent, on_behalf_of, correlation)
+        return await outlasting(self._blobs_wait_s, ask)
+
+    async def _ask(
+        self,
+        key: Key,
+        session: str,
+        intent: Intent,
+        on_behalf_of: str | None,
+        correlation: str | None,
+    ) -> Decided:
         command = command_for(
             checked_name(session, "session"),
             intent,
@@ -90,6 +114,10 @@ class Link:
         )
         record = signed(command, key, self.bus.namespace, self.bus.partitions)
         answer = await self.exchange(record, key.actor)
+        if answer.decision.refusal == Refusal.BLOB_STORE_UNAVAILABLE:
+            raise BlobStoreUnavailable(
+                "The decider cannot reach the blob store, so it did nothing. Try again later."
+            )
         if answer.decision.refusal:
             raise RefusalError(answer.decision.refusal, answer.decision.detail or "")
         return answer

@@ -107,6 +107,11 @@ def partitions_in_use(settings: Settings) -> int:
     return pinned(settings) or len(events.partitions)
 
 
+def events_id(settings: Settings) -> str:
+    """As in `Layout`, for a namespace whose other topics may not exist yet."""
+    return str(Admin(settings).shape(settings.topic("events")).topic_id)
+
+
 def _found(settings: Settings, admin: Admin) -> dict[Topic, Any]:
     try:
         return {name: admin.shape(settings.topic(name)) for name in CONFIG}

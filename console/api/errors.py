@@ -15,7 +15,7 @@ from remit.kernel.ledger import BrokenLedger
 from remit.kernel.versions import NewerVersion
 from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
-from remit.schemas.blobs import BlobError
+from remit.schemas.blobs import BlobError, BlobStoreUnavailable
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.streams.link import Unanswered
 from remit.streams.log import LostRecords
@@ -77,6 +77,9 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(504, "unanswered", f"{error} Sending it again is safe.")
         case ViewBehind() | RedisUnreachable():
             return HttpError(503, "view_behind", str(error), {"Retry-After": "1"})
+        case BlobStoreUnavailable():  # its text says where the store is
+            detail = "the blob store is away; send it again later"
+            return HttpError(503, Refusal.BLOB_STORE_UNAVAILABLE, detail, {"Retry-After": "5"})
         case Unreachable() | KafkaError() | KafkaException() | BlobError():
             return HttpError(503, "unavailable", "Kafka or the blob store does not answer")
         case LostRecords():

@@ -24,12 +24,12 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.intents import Withdraw
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
-from remit.schemas.rollout import RunImported
 from remit.schemas.stops import EndTask, TaskEnded
 from remit.schemas.subjects import Subject
-from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
+from remit.schemas.tasks import RunStarted, TaskCompleted
 from remit.schemas.vault import key_name
 from remit.streams.client import Client
+from remit.streams.own_store import key_opened
 from remit.streams.settings import Settings
 
 News = Callable[[], Iterable[Record]]  # the decisions since the last call
@@ -71,7 +71,7 @@ class _Holdings:
             if needle in record.value or record.key.decode(errors="replace") in self.sessions:
                 decision = decode(record.value, Decision)
                 events = events_of(decision)
-                if self._key_id in map(_key_opened, events):
+                if self._key_id in map(key_opened, events):
                     self.sessions.add(decision.session)
                 if decision.session in self.sessions:
                     self._unfinished.follow(decision.session, events)
@@ -101,12 +101,6 @@ class _Holdings:
                 self.tasks.discard((session, EndTask(agent, task, "cancelled")))
 
 
-def _key_opened(event: Event) -> str | None:
-    if isinstance(event, RunImported):
-        return event.run.key_id
-    return event.key_id if isinstance(event, SessionOpened) else None
-
-
 def news_of(settings: Settings) -> News:
     read: dict[int, int] = {}
 
@@ -133,7 +127,7 @@ async def erase(
     if (key_id := subject.key_id()) is None:
         raise RemitError(
             "No key is kept for that subject: it is erased already, or no session was opened "
-            "with it. Check its spelling and case, and REMIT_BLOBS."
+            "with it. Check its spelling and case."
         )
     await client.link.ask(by, ERASURE + key_id, Erase(key_id))  # the decider judges who asks
     subject.close(key_id)

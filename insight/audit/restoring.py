@@ -30,7 +30,7 @@ from remit.schemas.restoring import Suspect
 from remit.schemas.seals import stored_seals
 from remit.schemas.sending import command_for, signed
 from remit.schemas.subjects import is_erased
-from remit.streams import clients, pinning, topics
+from remit.streams import clients, own_store, pinning, topics
 from remit.streams.client import connect
 from remit.streams.settings import Settings
 
@@ -42,6 +42,7 @@ _WRITE_TIMEOUT_S = 120
 class Restored:
     decisions: int
     open_writes: list[Open]
+    keys_written_off: int = 0
 
 
 async def restore(
@@ -55,7 +56,7 @@ async def restore(
     count = partitions or archive.partitions
     settings = settings.model_copy(update={"namespace": archive.namespace, "partitions": count})
     split = Split(archive, count, settings.keyring()) if count != archive.partitions else None
-    blobs = settings.vault().blobs
+    blobs = Blobs(settings.blobs_url)  # it may be new, and is marked below
     # A split retires the store's seals, so they must not know of more than the export does.
     kept = await asyncio.to_thread(stored_seals, blobs, archive.namespace) if split else ()
     trust = Trust(settings.keyring(), kept=kept)
@@ -77,11 +78,12 @@ async def restore(
         open_writes = await asyncio.to_thread(_restore_partitions, archive, settings)
         if split:
             await asyncio.to_thread(retire_seals, blobs, archive.namespace, archive.manifest.at_ms)
+        written_off = await asyncio.to_thread(_adopt, archive, blobs, settings)
     except BaseException:
         _remove_topics(settings)
         raise
     await asyncio.to_thread(topics.create, settings)
-    return Restored(report.decisions, open_writes)
+    return Restored(report.decisions, open_writes, written_off)
 
 
 def restore_control(archive: Archive, settings: Settings) -> None:
@@ -104,6 +106,15 @@ def restore_blobs(archive: Archive, target: Blobs) -> None:
     assert archive.blobs
     source = archive.blobs
     copy_blobs(source, target, (n for n in source.names() if not is_erased(n, source, target)))
+
+
+def _adopt(archive: Archive, blobs: Blobs, settings: Settings) -> int:
+    """Keys that neither the export nor the store has are written off. Return how many."""
+    decisions = (it for n in range(archive.partitions) for it in archive.records("events", n))
+    missing = own_store.missing_keys(blobs, decisions)
+    own_store.write_off_keys(blobs, missing)
+    own_store.mark(settings)
+    return len(missing)
 
 
 def at_their_offsets(records: Iterable[Record]) -> Iterator[Record]:

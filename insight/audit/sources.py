@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 from remit.schemas.blobs import Blobs
 from remit.schemas.envelopes import Record
 from remit.schemas.seals import Seal, stored_seals
-from remit.streams import log, topics
+from remit.streams import log, own_store, topics
 from remit.streams.settings import Settings
 
 Kept = Literal["events", "commands", "control"]  # the outbox holds only hints and lapsed grants
@@ -29,10 +29,15 @@ class Cluster:
         self._settings, self.namespace = settings, settings.namespace
         self.partitions = topics.partitions_in_use(settings)
         has_store = settings.blobs or (settings.home / "blobs").exists()
-        self.blobs = settings.vault().blobs if has_store else None
+        if has_store:
+            own_store.prove(settings)
+        self.blobs = settings.vault().blobs if has_store and any(self._ends().values()) else None
         self.seals = stored_seals(self.blobs, self.namespace) if self.blobs else []
         # Taken after the seals, and past open transactions, so that no seal can be ahead of it.
-        self.ends = log.ends(settings, "events", list(range(self.partitions)), committed=False)
+        self.ends = self._ends()
+
+    def _ends(self) -> dict[int, int]:
+        return log.ends(self._settings, "events", list(range(self.partitions)), committed=False)
 
     def records(self, topic: Kept, partition: int, start: int = 0) -> Iterator[Record]:
         settings = self._settings

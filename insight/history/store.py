@@ -20,7 +20,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
 from remit.schemas.rollout import IMPORT
-from remit.schemas.vault import Vault
+from remit.schemas.vault import Vault, is_unreadable
 
 T = TypeVar("T", Run, Ruling)
 
@@ -101,7 +101,9 @@ class Store:
             return None, _json(whole), None
         try:
             sealed = payloads.wrap(_json(whole), self._vault.key(key_id)).inline
-        except RefusalError:
+        except RefusalError as why:
+            if is_unreadable(why):
+                raise
             return None, _json(public), None
         return key_id, _json(public), sealed
 
@@ -112,7 +114,9 @@ class Store:
     def _opened(self, key_id: str | None, clear: bytes, sealed: bytes) -> bytes:
         try:
             return payloads.unwrap(sealed, self._vault.key(key_id)) if key_id else clear
-        except RefusalError:
+        except RefusalError as why:
+            if is_unreadable(why):
+                raise
             return clear
 
 

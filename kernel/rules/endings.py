@@ -5,7 +5,7 @@ from typing import Literal
 from remit.kernel import timing
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
-from remit.kernel.rules import notes, notices, reservations, undo
+from remit.kernel.rules import notes, notices, outages, reservations
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.operations import AttemptFailed, DuplicateDetected, Executed, Failed
@@ -36,7 +36,7 @@ def succeed(
     if noted:
         notes.take(draft, noted)
     if op.undoes:
-        undo.go_on(draft, op)
+        outages.go_on_undoing(draft, op)
 
 
 def retry(draft: Draft, op: Op, why: Payload, *, counted: bool = True, after_ms: int = 0) -> None:

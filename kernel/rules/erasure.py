@@ -41,7 +41,7 @@ def guard(draft: Draft, intent: Intent) -> None:
         "the session has a subject, so every payload must be encrypted under its key",
     )
     if not head.owner:
-        require(draft.opened.has_key(key_id), Refusal.PAYLOAD_ERASED, "there is no such key")
+        require(draft.opened.has_key(key_id), Refusal.PAYLOAD_ERASED, "its key has been erased")
 
 
 @answers(Erase)

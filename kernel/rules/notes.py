@@ -1,11 +1,15 @@
 """What tools have noted about a session, for policy to read as `context.session`."""
 
-from remit.kernel.draft import Draft
-from remit.kernel.state import Head
+from remit.kernel.draft import Draft, wakes
+from remit.kernel.evolve import folds
+from remit.kernel.opened import Unreadable
+from remit.kernel.state import Head, Session
+from remit.kernel.timing import REISSUE_MS
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.operations import Noted
+from remit.schemas.outages import NotesCaughtUp, NotesPutOff
 
 MAX_BYTES = 32 * 1024
 
@@ -16,15 +20,61 @@ def are_full(head: Head) -> bool:
 
 
 def take(draft: Draft, changes: Payload) -> None:
-    head = draft.session.head
-    if are_full(head):
+    """Notes that cannot be read are kept for later, and until then nothing here is judged."""
+    try:
+        if noted := _noted(draft, changes):
+            draft.emit(noted)
+    except Unreadable as unreadable:
+        if not draft.control.has_switched:
+            raise
+        draft.emit(NotesPutOff(changes, draft.now_ms + REISSUE_MS))
+        draft.opened.withheld = unreadable.why
+
+
+def catch_up(draft: Draft) -> None:
+    """Comes before every rule."""
+    draft.opened.withheld = None
+    if not (unread := draft.session.head.unread_notes):
         return
     try:
+        noted = _noted(draft, *unread)
+    except Unreadable as unreadable:
+        draft.opened.withheld = unreadable.why
+        return
+    draft.emit(NotesCaughtUp())
+    if noted:
+        draft.emit(noted)
+
+
+def _noted(draft: Draft, *changes: Payload) -> Noted | None:
+    head = draft.session.head
+    if are_full(head):
+        return None
+    try:
         before = draft.opened.value(head.notes)
-        if (after := merged(before, draft.opened.value(changes))) != before:
-            draft.emit(Noted(draft.seal(after)))
-    except RefusalError:
-        return  # the session was erased meanwhile, and the receipt matters more
+        after = merged(before, [change for each in changes for change in draft.opened.value(each)])
+        return Noted(draft.seal(after)) if after != before else None
+    except RefusalError as why:
+        if why.code == Refusal.PAYLOAD_TOO_LARGE:  # too large to open, and so they are full
+            return Noted(max(changes, key=lambda each: each.size))
+        return None  # the session was erased meanwhile, and the receipt matters more
+
+
+@wakes(Head)
+def _still_unread(draft: Draft, _: Head) -> None:
+    assert draft.opened.withheld, "or `catch_up` would have ended this timer"
+    raise Unreadable(draft.opened.withheld)
+
+
+@folds(NotesPutOff)
+def _put_off(session: Session, event: NotesPutOff) -> None:
+    head = session.head
+    session.update(head, unread_notes=(*head.unread_notes, event.changes), due_ms=event.due_ms)
+
+
+@folds(NotesCaughtUp)
+def _caught_up(session: Session, _: NotesCaughtUp) -> None:
+    session.update(session.head, unread_notes=(), due_ms=None)
 
 
 def merged(notes: dict[str, Json], changes: list[Json]) -> dict[str, Json]:

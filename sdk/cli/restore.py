@@ -39,6 +39,11 @@ async def command(folder: Path, partitions: int | None, human: str | None, as_js
         say(f"It now has {partitions} partitions. Keep the export: older seals prove only that.")
     if not archive.manifest.has_keys:
         say("The export has no erasure keys. Only those already in REMIT_BLOBS will work.")
+    if restored.keys_written_off:
+        say(
+            f"Keys that REMIT_BLOBS lacks: {restored.keys_written_off:,}. Their sessions read as "
+            "erased, and their calls will be denied, unless you put the keys back before resuming."
+        )
     if restored.open_writes:
         say("These writes were open, and count as in doubt:")
     for op in restored.open_writes:
