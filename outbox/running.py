@@ -24,6 +24,7 @@ from remit.streams import meter, tracing
 log = logging.getLogger("remit.worker")
 
 UNRECORDED = "$unrecorded"
+_HANDED_BACK_KEPT = 1000
 
 
 class Ended(NamedTuple):
@@ -34,12 +35,23 @@ class Ended(NamedTuple):
 
 
 _TOO_LATE = Ended("unsent", "The order came too late to start.")
-_UNREADABLE = wrap(canonical("The worker could not read its arguments from the blob store."))
+_UNREADABLE = Ended("unsent", "The worker could not read its arguments from the blob store.")
 
 
 def _allowed_ms(order: Order) -> int:
     """The time-out that is applied, which during a deployment is not the one in this code."""
     return order.deadline_ms - order.issued_ms - DELIVERY_MS
+
+
+class Attempted(NamedTuple):
+    """An attempt whose report is yet to be sealed."""
+
+    order: Order
+    ended: Ended
+
+    @property
+    def outcome(self) -> str:
+        return self.ended.outcome
 
 
 class Unprepared(Exception):
@@ -51,6 +63,7 @@ class Runner:
         self.tool, self.spec = tool, tool.spec()
         self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
         self._clock, self._secrecy = clock, Secrecy(tool, self._vault)
+        self._handed_back: dict[str, Order] = {}  # grants that it could not read, by key
 
     def spare_ms(self, order: Order) -> float:
         """How long it can wait. Work that starts with under half its time left ends in doubt."""
@@ -59,23 +72,40 @@ class Runner:
     def is_too_late(self, order: Order) -> bool:
         return self.spare_ms(order) < 0
 
-    async def attempt(self, order: Order) -> Report:
+    async def require_readable(self, hint: Order) -> None:
+        """What was handed back is not claimed again until it can be read."""
+        if grant := self._handed_back.get(hint.key):
+            try:
+                await self._prepare(grant)
+            except Exception as error:
+                if is_unreadable(error):
+                    raise Unprepared(error) from error
+            self._handed_back.pop(hint.key, None)
+
+    async def attempt(self, order: Order) -> Attempted:
         began_ms = self._clock() if meter.installed else 0
         try:
             ended = await self._traced("attempt", self.tool.run, order)
-        except Unprepared:
+        except Unprepared as why:
             if order.kind != "grant":  # only a grant must be answered; a timer brings the rest back
                 raise
-            return Report(order.key, order.attempt, "unsent", _UNREADABLE)
+            log.warning("%s (%s) is handed back: %s", self.spec.name, order.key[:8], why)
+            if len(self._handed_back) >= _HANDED_BACK_KEPT:
+                del self._handed_back[next(iter(self._handed_back))]
+            self._handed_back[order.key], ended = order, _UNREADABLE
         if began_ms and meter.installed:
             took_s = (self._clock() - began_ms) / 1000
             meter.installed.attempted(self.spec.name, ended.outcome, took_s)
+        return Attempted(order, ended)
+
+    async def report(self, attempted: Attempted) -> Report:
+        order, ended = attempted
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
         value, notes = await self._sealed(ended, order)
         return Report(order.key, order.attempt, ended.outcome, value, notes, after_ms)
 
-    async def hand_back(self, order: Order) -> Report:
-        return Report(order.key, order.attempt, "unsent", *await self._sealed(_TOO_LATE, order))
+    def hand_back(self, order: Order) -> Attempted:
+        return Attempted(order, _TOO_LATE)
 
     async def probe(self, order: Order) -> ReportProbe:
         assert self.tool.prober
@@ -123,7 +153,6 @@ class Runner:
             return Ended("refused", str(why))
         except Exception as error:
             if is_unreadable(error):
-                log.warning("%s (%s) waits: %s", callback.name, order.key[:8], error)
                 raise Unprepared(error) from error
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
@@ -165,7 +194,9 @@ class Runner:
         one might forbid the next call.
         """
         value, notes, secrecy = ended.value, None, self._secrecy
-        wait_s = 0 if ended.outcome == "unsent" else self._wait_s
+        if ended is _UNREADABLE:
+            return wrap(canonical(value)), None
+        wait_s = 0 if ended is _TOO_LATE else self._wait_s
         try:
             if ended.outcome != "done":
                 return await outlasting(wait_s, partial(secrecy.reason, value, order)), None

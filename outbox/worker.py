@@ -12,12 +12,12 @@ from remit.outbox.claims import Claims
 from remit.outbox.duties import Duties
 from remit.outbox.gates import Gate
 from remit.outbox.offers import Offering
-from remit.outbox.running import Runner
+from remit.outbox.running import Attempted, Runner, Unprepared
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
-from remit.schemas.intents import Claim, Report, ReportFacts, ReportProbe
+from remit.schemas.intents import Claim, ReportFacts, ReportProbe
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
@@ -142,7 +142,11 @@ class Worker:
         try:
             async with self._gate(order).turn(order.session) as give_back:
                 self._queued.discard(task)
-                report = await self._work(waiting.pop(place), partition)
+                try:
+                    report = await self._work(waiting.pop(place), partition)
+                except Unprepared as why:  # its timer orders it again
+                    log.warning("%s (%s) waits: %s", order.tool, order.key[:8], why)
+                    report = None
                 if not report or report.outcome == "unsent":
                     give_back()
         finally:
@@ -150,23 +154,30 @@ class Worker:
                 self._queued.discard(task)
                 del waiting[place]
         if report:
-            await self._send(order.session, report, order.correlation)
+            await self._report(order, report)
+
+    async def _report(self, order: Order, report: Attempted | Intent) -> None:
+        """Past the gate, so that a result that waits for the blob store holds up no other call."""
+        runner = self._runners[order.tool_version]
+        sealed = await runner.report(report) if isinstance(report, Attempted) else report
+        await self._send(order.session, sealed, order.correlation)
 
     async def _work(
         self, order: Order, partition: int
-    ) -> Report | ReportFacts | ReportProbe | None:
+    ) -> Attempted | ReportFacts | ReportProbe | None:
         runner = self._runners[order.tool_version]
         if not self._is_ours(order, partition):
             return None
         report: ReportFacts | ReportProbe
         match order.kind:
             case "hint":
+                await runner.require_readable(order)
                 self._offer(order, partition)
                 answer = await self._claim(order, partition)
                 if answer and answer.kind == "facts":
                     # Done in this turn, or they could go stale again while it queued for the next.
                     if facts := await self._work(answer, partition):
-                        await self._send(order.session, facts, order.correlation)
+                        await self._report(order, facts)
                     is_fresh = facts and facts.outcome == "done"
                     answer = await self._claim(order, partition) if is_fresh else None
                 return await self._attempt(answer) if answer and answer.kind == "grant" else None
@@ -205,13 +216,13 @@ class Worker:
                 async with asyncio.timeout(runner.spare_ms(grant) / 1000):
                     give_back = await turn.enter_async_context(gate.turn(grant.session))
             except TimeoutError:
-                report = await runner.hand_back(grant)
+                report = runner.hand_back(grant)
             else:
                 if (report := await self._attempt(grant)).outcome == "unsent":
                     give_back()
-        await self._send(grant.session, report, grant.correlation)
+        await self._report(grant, report)
 
-    async def _attempt(self, order: Order) -> Report:
+    async def _attempt(self, order: Order) -> Attempted:
         report = await self._runners[order.tool_version].attempt(order)
         if report.outcome != "unsent":
             self._note(order, "call", answered=report.outcome in ("done", "refused"))

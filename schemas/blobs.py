@@ -129,7 +129,7 @@ class Blobs:
         return sorted(name for name in names if name.startswith(prefix))
 
     def _found(self, look: Callable[[str], T], key: str) -> T:
-        """A miss is looked for again once the mark is seen, as the store may just have come back."""
+        """After a miss it sees the mark and looks again: the store may just have come back."""
         with self._reaching():
             if (found := look(key)) or self._namespace is None:
                 return found

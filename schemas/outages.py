@@ -1,4 +1,4 @@
-"""What a receipt leads to, when that must wait for the blob store. The receipt itself never does."""
+"""What follows from a receipt may have to wait for the blob store. The receipt never does."""
 
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event, schema

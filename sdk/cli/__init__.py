@@ -44,6 +44,7 @@ VERBS = {
         "verify": "Check the log, or an exported bundle.",
         "export": "Write out a session or a namespace.",
         "restore": "Put an exported namespace into an empty cluster.",
+        "adopt-blobs": "Go on with a blob store that was replaced or lost keys.",
         "erase": "Forget a person.",
     },
     "Learn": {
@@ -67,7 +68,7 @@ class _Remit(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"remit.cli.{cmd_name}").command
+        command: click.Command = import_module(f"remit.cli.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

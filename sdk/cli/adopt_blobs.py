@@ -13,7 +13,7 @@ from remit.streams.settings import Settings
     "--write-off-keys",
     "writes_off",
     is_flag=True,
-    help="Go on though keys are missing. Their sessions read as erased, and their calls are denied.",
+    help="Go on without the missing keys. Their sessions read as erased, and stop.",
 )
 @json_option
 def command(writes_off: bool, as_json: bool) -> None:

@@ -8,6 +8,7 @@ from remit.kernel.domains import Reading
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.partitions import partition_of
+from remit.schemas.subjects import Subject
 from remit.schemas.tasks import StartRun
 from remit.schemas.vault import key_name
 from tests.cluster import running
@@ -134,7 +135,7 @@ async def test_events_and_state_are_erased_with_the_session_and_replay_needs_nei
         assert app.events().read(message, client.vault.open) == Deposited(cents=987654)
         assert not any(b"987654" in event.body for event in decisions(runtime)[-1].events)
 
-        client.vault.blobs.delete(key_name("k"))
+        Subject(client.vault.blobs, "remit", "pat").destroy("k")
         assert app.events().read(message, client.vault.open) is None
         before = {number: store.rows for number, store in runtime._log.stores.items()}
         runtime._log.handlers = {}

@@ -1,0 +1,47 @@
+"""Taking a blob store away, in each of the ways that real ones go."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from remit.schemas.blobs import Blobs, mark_of
+from remit.schemas.vault import Vault
+
+WAYS = ("vanishes", "errs")
+
+
+def marked_vault(url, namespace="test", wait_s=0):
+    """As a decider leaves it."""
+    Blobs(url).write(mark_of(namespace), b"")
+    return Vault(Blobs(url, namespace=namespace), wait_s)
+
+
+class _Vanished:
+    """An unmounted folder or a mistyped bucket: empty, and glad to take writes."""
+
+    def __getattr__(self, verb):
+        return lambda *_: {"exists": False, "keys_under": [], "create": True}.get(verb)
+
+
+class _Erring:
+    def __getattr__(self, _):
+        raise RuntimeError("503 Slow Down")  # botocore's errors are no OSError
+
+
+@contextmanager
+def away(blobs, how="vanishes"):
+    """For all who share this `Blobs`. Others at the same URL still see the store."""
+    with patch.object(blobs, "_storage", {"vanishes": _Vanished, "errs": _Erring}[how]()):
+        yield
+
+
+@contextmanager
+def moved(folder):
+    """For every process that uses the folder."""
+    folder = Path(folder)
+    aside = folder.rename(folder.with_suffix(".away"))
+    try:
+        yield
+    finally:
+        assert not folder.exists(), "something made a new store in its place"
+        aside.rename(folder)
