@@ -86,7 +86,7 @@ class TaskWorkspace:
     async def _files(self) -> Workspace:
         if self._opened is None:
             key_id = self._run._began.key_id
-            key = await asyncio.to_thread(self._run._vault.key, key_id) if key_id else None
+            key = await self._run._vault.waiting(self._run._vault.key, key_id) if key_id else None
             opening = self._provider.open(self._snapshot, key)
             self._opened = await self._stack.enter_async_context(opening)
         return self._opened

@@ -16,7 +16,7 @@ from pathlib import Path
 from remit.outbox.environments import manifest
 from remit.outbox.environments.manifest import Entry, File, Folder, Link, escape, unescape
 from remit.outbox.environments.port import Limits, SnapshotRefused
-from remit.schemas.blobs import Blobs
+from remit.schemas.blobs import Blobs, BlobStoreUnavailable
 from remit.schemas.payloads import ErasureKey, unwrap, wrap
 
 
@@ -55,6 +55,8 @@ def restore_snapshot(
         for entry in reversed(entries):  # last and deepest first, as a mode may shut a folder
             if not isinstance(entry, Link):
                 (folder / unescape(entry.path)).chmod(entry.mode)
+    except BlobStoreUnavailable:
+        raise
     except (OSError, ValueError) as error:
         raise SnapshotRefused(f"Snapshot {digest} cannot be restored: {error}") from error
 

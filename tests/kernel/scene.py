@@ -17,7 +17,6 @@ from remit.kernel.memory import MemoryStore
 from remit.kernel.partition import Partition
 from remit.kernel.rows import Op
 from remit.policy.control import Control
-from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import Applied, Granted, ToolSpec
 from remit.schemas.envelopes import Command, Decision, Order
@@ -28,7 +27,7 @@ from remit.schemas.keys import WORKER, Keyring, name_of
 from remit.schemas.payloads import wrap
 from remit.schemas.sending import command_for, signed, signed_change
 from remit.schemas.stops import Rebuffed
-from remit.schemas.vault import Vault
+from tests.outage import marked_vault
 
 START_MS = 1_800_000_000_000
 NAMESPACE = "test"
@@ -118,7 +117,7 @@ class Scene:
     def __init__(self, *tools, policy=ALLOW_ALL, app=None, switched=True, **applied):
         self.now_ms = START_MS
         self.keyring = Keyring("0" * 64, NAMESPACE)
-        self.vault = Vault(Blobs(f"memory://scene-{next(_stores)}"))
+        self.vault = marked_vault(f"memory://scene-{next(_stores)}", NAMESPACE)
         self.control = Control()
         self.log = []  # every decision, as stored
         self.mail = []  # commands to other sessions, until they are delivered

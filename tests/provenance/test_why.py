@@ -3,6 +3,7 @@ import pytest
 import remit
 from remit.cli.causes import print_graph
 from remit.insight.provenance import walk, why
+from remit.schemas.blobs import Blobs
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ async def test_a_long_chain_of_inputs_is_cut_and_says_so(run, graph_of, monkeypa
 async def test_a_lost_payload_is_marked_and_the_rest_is_told(client, run, graph_of):
     large = await run.trail.query("manual", read="x" * 40_000)
     await (pay := run.step("pay", rests_on=[large])).call("refund", order_id="A1", cents=1)
-    client.vault.blobs = client.settings.model_copy(update={"blobs": "memory://none"}).vault().blobs
+    client.vault.blobs = Blobs("memory://none")
     nodes = {node.kind: node for node in graph_of(pay.key).nodes}
     assert nodes["query"].contents == {"$unreadable": "payload_missing"}
     assert nodes["rule"].title == "small-refund"
