@@ -25,6 +25,9 @@ class _Vanished:
 
 class _Erring:
     def __getattr__(self, _):
+        return self._fail
+
+    def _fail(self, *_):
         raise RuntimeError("503 Slow Down")  # botocore's errors are no OSError
 
 

@@ -8,7 +8,7 @@ from threading import Barrier
 import fsspec
 import pytest
 
-from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs
+from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable
 from tests.schemas.s3_server import BUCKET, s3_server
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
@@ -148,5 +148,5 @@ def test_a_bucket_that_refuses_us_is_not_taken_for_an_empty_one(s3):
     blobs = Blobs(f"s3://{BUCKET}/refused", **s3 | {"secret": "wrong"})
     create = partial(blobs.create, data=b"")
     for ask in (blobs.has, blobs.get, blobs.read, blobs.delete, blobs.names, create):
-        with pytest.raises(PermissionError):
+        with pytest.raises(BlobStoreUnavailable, match="Forbidden"):
             ask(SHA256_OF_ABC)
