@@ -118,7 +118,7 @@ def test_notes_too_large_to_read_close_the_session():
     scene.given(StartRun(TASK), propose(cents=5)).given(claim(), by=WORKER)
     huge = scene.vault.seal([["set", "paid", "x" * 1_100_000]])
     scene.when(report("done", notes=huge), by=WORKER).then(e.Executed, e.Noted)
-    scene.when(propose(step="second", cents=5)).then(e.Proposed, e.Denied)
+    scene.when(propose(step="second", cents=5)).then_refused("session_full")
 
 
 def test_before_the_switch_a_receipt_with_notes_stays_on_the_topic():
