@@ -10,7 +10,8 @@ import pydantic
 import pydantic_core
 
 from remit.kernel.operation import Operation, Refused
-from remit.kernel.spelling import Hinted, Speller
+from remit.kernel.spelling import Hinted, Speller, may_respell
+from remit.policy.contracts import RESPELT
 from remit.policy.readings import Reading
 from remit.policy.values import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -121,6 +122,8 @@ class Arguments:
                 adapter = pydantic.TypeAdapter(_model_of(callback))
                 self.schema = adapter.json_schema()
                 self.hinted_schema = adapter.json_schema(schema_generator=Hinted)
+            if may_respell(adapter):
+                self.hinted_schema[RESPELT] = True
             self._speller = Speller(adapter)
         self.has_secrets = has_secrets(self.schema)
         self._reading = Reading(self.hinted_schema)

@@ -11,6 +11,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
+from remit.policy.readings import OTHER_NAMES
 from remit.schemas.hashing import Json
 
 Node = dict[str, Any]  # of a pydantic core schema
@@ -63,6 +64,18 @@ class Hinted(GenerateJsonSchema):
     def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
         factory: Any = schema.get("default_factory")
         return factory() if factory in _EMPTY else super().get_default_value(schema)
+
+
+def schema_of_notes(adapter: pydantic.TypeAdapter[Any]) -> Json:
+    """A tool may leave a note under a field's own name, where policy knows it by its alias."""
+    schema = adapter.json_schema(schema_generator=Hinted)
+    by_name = adapter.json_schema(by_alias=False)
+    models = zip(schema.get("$defs", {}).values(), by_name.get("$defs", {}).values(), strict=True)
+    for aliased, named in [(schema, by_name), *models]:
+        names = zip(named.get("properties", ()), aliased.get("properties", ()), strict=True)
+        if others := {name: alias for name, alias in names if name not in aliased["properties"]}:
+            aliased[OTHER_NAMES] = others
+    return schema
 
 
 def may_respell(adapter: pydantic.TypeAdapter[Any]) -> bool:

@@ -124,7 +124,7 @@ class Tool(Generic[P, R]):
     def facts_as_json(self, found: object) -> Json:
         """A plain dict may use a field's name where the schema, and so policy, has its alias."""
         facts = steady(found)
-        if not isinstance(found, dict):
+        if not (self.fact_finder and isinstance(found, dict)):
             return facts
         try:
             typed = self._facts_reader.validate_json(canonical(facts))

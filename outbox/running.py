@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from remit.kernel.operation import Operation, Refused, Retry
 from remit.kernel.ports import Clock
-from remit.kernel.signatures import Callback, jsonable, steady
+from remit.kernel.signatures import Callback, Respelt, jsonable
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Tool
 from remit.outbox.secrecy import Secrecy
@@ -32,10 +32,17 @@ class Ended(NamedTuple):
     value: Any
     notes: Json = None
     after_s: float = 0
+    respelt: Payload | None = None
 
 
 _TOO_LATE = Ended("unsent", "The order came too late to start.")
 _UNREADABLE = Ended("unsent", "The worker could not read its arguments from the blob store.")
+_RESPELT = "The tool reads its arguments as another value than the one that was judged."
+
+
+async def _no_facts(**_: Any) -> Json:
+    """For a tool that is asked only how it reads its arguments."""
+    return {}
 
 
 def _allowed_ms(order: Order) -> int:
@@ -63,6 +70,7 @@ class Runner:
         self.tool, self.spec = tool, tool.spec()
         self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
         self._clock, self._secrecy = clock, Secrecy(tool, self._vault)
+        self._fact_finder = tool.fact_finder or Callback(_no_facts)
         self._handed_back: dict[str, Order] = {}  # grants that it could not read, by key
 
     def spare_ms(self, order: Order) -> float:
@@ -102,7 +110,9 @@ class Runner:
         order, ended = attempted
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
         value, notes = await self._sealed(ended, order)
-        return Report(order.key, order.attempt, ended.outcome, value, notes, after_ms)
+        return Report(
+            order.key, order.attempt, ended.outcome, value, notes, after_ms, ended.respelt
+        )
 
     def hand_back(self, order: Order) -> Attempted:
         return Attempted(order, _TOO_LATE)
@@ -119,19 +129,20 @@ class Runner:
         return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
 
     async def facts(self, order: Order) -> ReportFacts:
-        assert self.tool.fact_finder
-        ended = await self._traced("facts", self.tool.fact_finder, order)
+        ended = await self._traced("facts", self._fact_finder, order)
         if ended.outcome == "done":
             try:
-                value = await self._vault.aseal(steady(ended.value), order.key_id)
+                value = await self._vault.aseal(self.tool.facts_as_json(ended.value), order.key_id)
                 return ReportFacts(order.key, order.attempt, "done", value)
+            except Refused as why:
+                ended = Ended("refused", str(why))
             except Exception as error:  # unlike a receipt, facts are worthless without their value
                 if is_unreadable(error):
                     raise Unprepared(error) from error
                 ended = Ended("unknown", _unstorable(ended.value, error))
         value, _ = await self._sealed(ended, order)
-        if ended.outcome == "refused":
-            return ReportFacts(order.key, order.attempt, "refused", value)
+        if ended.outcome == "refused" or ended.respelt:
+            return ReportFacts(order.key, order.attempt, "refused", value, ended.respelt)
         return ReportFacts(order.key, order.attempt, "unknown", value)
 
     async def _traced(self, verb: str, callback: Callback, order: Order) -> Ended:
@@ -148,7 +159,11 @@ class Runner:
 
     async def _call(self, callback: Callback, order: Order) -> Ended:
         try:
-            op, args = await self._prepare(order)
+            try:
+                op, args = await self._prepare(order)
+            except Respelt as read:
+                respelt = await self._secrecy.respelt(read.args_as_read, order)
+                return Ended("unsent", _RESPELT, respelt=respelt)
         except Refused as why:
             return Ended("refused", str(why))
         except Exception as error:
@@ -181,11 +196,13 @@ class Runner:
             agent=order.agent,
             task=order.task,
             name=order.name,
-            facts=await self._vault.aopen(order.facts),
+            facts=await self._vault.aopen(order.facts) if self.tool.fact_finder else None,
             undoes=order.undoes,
             undone_result=await self._vault.aopen(order.undone_result),
         )
-        return op, self.tool.arguments.load(await self._secrecy.arguments(order))
+        data = await self._secrecy.arguments(order)
+        # A probe looks for what an attempt has sent, however that was judged.
+        return op, self.tool.arguments.load(data, as_judged=order.kind != "probe")
 
     async def _sealed(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept.

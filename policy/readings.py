@@ -11,6 +11,8 @@ from remit.schemas.hashing import Json
 
 Branch = dict[str, Json]
 
+OTHER_NAMES = "x-remit-other-names"  # from another name of a member, to the one that is declared
+
 _MAX_BRANCHES = 256
 _MAX_STEPS = 2_000
 _ANY = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
@@ -71,6 +73,10 @@ class Reading:
             if member.default and all(self._either([each]).default for each in own):
                 found[name] = member.default[0]
         return found
+
+    @cached_property
+    def other_names(self) -> dict[str, str]:
+        return {k: v for branch in self._objects for k, v in branch.get(OTHER_NAMES, {}).items()}
 
     @property
     def is_record(self) -> bool:

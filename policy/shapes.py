@@ -12,10 +12,25 @@ The rule follows the JSON Schema, never the value, so a policy that validates ca
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from remit.policy.readings import Reading
-from remit.policy.values import digits, normal, number_in
+from remit.policy.values import Misfit, digits, normal, number_in
 from remit.schemas.hashing import MAX_INTEGER, Json, canonical
+
+__all__ = [
+    "BOOLEAN",
+    "DECIMAL",
+    "LONG",
+    "OPAQUE",
+    "STRING",
+    "Misfit",
+    "Path",
+    "Shape",
+    "decimal",
+    "shape_of",
+    "type_at",
+]
 
 Path = tuple[str, ...]
 
@@ -27,23 +42,21 @@ MAX_DEPTH = 8  # also what ends a recursive schema
 _MAX_FIELDS = 20_000  # a schema that would unfold into more is followed less deep
 
 
-class Misfit(ValueError):
-    """A value is not of the shape that its schema promised."""
-
-
 @dataclass(frozen=True, slots=True)
 class Shape:
     """A Cedar type, in Cedar's JSON schema syntax, and the conversion of a value to it."""
 
     type: Json
     convert: Callable[[Json], Json]
+    normal: Callable[[Json], Json] = lambda value: value  # what is converted, as JSON
 
 
 def shape_of(schema: Json) -> Shape:
     """The record for an object schema. An empty schema gives an empty record."""
     reading = Reading(schema)
     record = _record(reading, _depth_for(reading))
-    return Shape(record.type, lambda value: record.convert(normal(value, reading)))
+    normalised = partial(normal, reading=reading)
+    return Shape(record.type, lambda value: record.convert(normalised(value)), normalised)
 
 
 def type_at(kind: Json, path: Path) -> Json:

@@ -22,10 +22,14 @@ class Unseen:
         """`values` holds the call's `args`, `facts` and `session`, as JSON."""
         if tool not in self._found:
             self._found[tool] = self._of(tool)
+        if not (self._found[tool] and values):
+            return None
+        shapes = {"args": tool.args, "facts": tool.facts, "session": self._manifest.notes}
+        values = {part: shape.normal(values[part]) for part, shape in shapes.items()}
         for rule, path in self._found[tool]:
             if _has(values, path):
                 field = ".".join(path)
-                why = f"{rule} reads {field}, which this version of the tool gives no such type."
+                why = f"{rule} reads {field}, which is not declared with the type that it expects."
                 return Verdict("deny", EVALUATION_ERROR, why)
         return None
 

@@ -9,6 +9,10 @@ from remit.schemas.hashing import Json, canonical
 _MAX_EXPONENT = 400  # past that, a number is not written out in full
 
 
+class Misfit(ValueError):
+    """A value is not of the shape that its schema promised."""
+
+
 def completed(value: Json, reading: Reading) -> Json:
     """The value with its defaults, at every depth. A default of null is left out."""
     return _visit(value, reading, False, ())
@@ -61,12 +65,14 @@ def _visit(value: Json, reading: Reading, respell: bool, filling: tuple[int, ...
 def _object(value: Json, reading: Reading, respell: bool, filling: tuple[int, ...]) -> Json:
     """`filling` names the defaults that this is inside, so that a recursive one ends."""
     result, defaults = {}, reading.defaults
-    for name, member in value.items():
+    for key, member in value.items():
+        if (name := reading.other_names.get(key, key)) != key and name in value:
+            raise Misfit(f"{name} is also given as {key}")
         if not (respell and member is None and defaults.get(name, True) is None):
             own = reading.members.get(name) or reading.other_members
             result[name] = _visit(member, own, respell, filling)
     for name, default in defaults.items():
-        if name not in value and default is not None and id(default) not in filling:
+        if name not in result and default is not None and id(default) not in filling:
             inside = (*filling, id(default))
             result[name] = _visit(default, reading.members[name], respell, inside)
     return result

@@ -34,12 +34,9 @@ class Handled(NamedTuple):
 
 def respelt(draft: Draft, op: Op) -> Payload | None:
     """The arguments as the handler reads them, if that is another value than they now have."""
-    handler, data = (
-        draft.rules.handlers.get(op.tool_version),
-        canonical(draft.opened.value(op.args)),
-    )
-    if handler is None:
+    if (handler := draft.rules.handlers.get(op.tool_version)) is None:
         return None
+    data = canonical(draft.opened.value(op.args))
     try:
         with handler.watched():
             handler.arguments.load(data, as_judged=True)

@@ -65,6 +65,8 @@ def _try(draft: Draft, before: Session, task: Task, call: Planned, name: str) ->
 def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     """Stand in for the worker that fetches facts, and for each human who is asked."""
     forecast = Forecast(tool=call.tool, verdict="go")
+    if scratch.op(key).status == "fetching" and not scratch.tool(scratch.op(key)).spec.facts_schema:
+        judging.judge(scratch, scratch.op(key))
     if scratch.op(key).status == "fetching":
         if call.facts is None:
             wanted = ", ".join(scratch.tool(scratch.op(key)).facts.type["attributes"])
@@ -74,6 +76,9 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         scratch.emit(FactsFetched(key, facts, scratch.opened.fingerprint(facts)))
         judging.judge(scratch, scratch.op(key))
         forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
+    if (tool := scratch.tool(scratch.op(key))).is_respelt and not tool.spec.domain:
+        as_spelt = "The arguments are as spelt; the tool's validators and aliases have not run."
+        forecast = replace(forecast, assumed=(*forecast.assumed, as_spelt))
     while (op := scratch.op(key)).status == "pending":
         if scratch.work > MAX_WORK:
             return Forecast(tool=call.tool, verdict="unknown", reason=_UNTRIED)
