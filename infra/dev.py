@@ -65,12 +65,14 @@ class Dev:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         report: Report = lambda role, line: None,
+        accept_losses: Sequence[str] = (),
     ) -> None:
         self.home = home.resolve()
         self.kafka = LocalKafka(self.home / "kafka", fsync=fsync)
         self.redis = LocalRedis(self.home / "redis")
         self._app, self._app_name, self._roles = app, app_name, roles or tuple(ROLES)
         self._cwd, self._env, self._report = cwd, dict(env or {}), report
+        self._accept_losses = accept_losses
         self._folder, self._stack = self.home / "roles", ExitStack()
 
     @property
@@ -145,7 +147,9 @@ class Dev:
 
     async def _apply(self) -> None:
         async with connect(self.settings) as client:
-            await client.human(_APPLIER).apply(self._app, wait=False)
+            await client.human(_APPLIER).apply(
+                self._app, wait=False, accept_losses=self._accept_losses
+            )
 
     def _child(self, role: str) -> Child:
         inherited = {name: value for name, value in os.environ.items() if name not in IGNORED}

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Any, Concatenate, Protocol, Unpack, overload
+from typing import Any, Concatenate, Protocol, Unpack, get_args, overload
 
 import pydantic
 
@@ -18,9 +18,11 @@ from remit.kernel.tools import Options, P, R, Tool
 from remit.kernel.versions import Versioned
 from remit.kernel.views import Fold, View
 from remit.policy.contracts import BUILT_IN_GROUPS
-from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Safety
+from remit.policy.lineage import terms_of
+from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
 from remit.schemas.errors import RemitError
 from remit.schemas.files import read_text
+from remit.schemas.model import checked_name
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 
@@ -81,6 +83,7 @@ class App(Agents):
         self.domains: dict[str, Domain[Any]] = {}
         self._notes, self._remind = notes, remind
         self._tools: dict[str, Tool[..., Any]] = {}
+        self._renames: dict[tuple[Renamable, str], Rename] = {}
         self.views: dict[tuple[str, int], View[Any]] = {}
         self.read = Registrar(self, "read")
         self.internal = Registrar(self, "internal")
@@ -94,6 +97,23 @@ class App(Agents):
             raise RemitError(f"{self.name} already has a tool called {name}.")
         self._tools[name] = tool
         return tool
+
+    def renamed(self, kind: Renamable, old: str, *, to: str) -> None:
+        """Carry the history of a "tool", "field", "limit" or "note" over to its new name.
+
+        A field is an argument's name, or `facts.NAME`. Once this has been applied it can be
+        deleted. Where nothing was ever called `old`, it does nothing.
+        """
+        if kind not in get_args(Renamable):
+            kinds = ", ".join(get_args(Renamable))
+            raise RemitError(f"{kind!r} cannot be renamed. These can: {kinds}.")
+        rename, former = Rename(kind, checked_name(old, kind), checked_name(to, kind)), old
+        while former != to and (kind, former) in self._renames:
+            former = self._renames[kind, former].old
+        if former == to:
+            raise RemitError(f"The {kind} {to} is renamed to itself. Keep only the last rename.")
+        if self._renames.setdefault((kind, to), rename) != rename:
+            raise RemitError(f"The {kind} {to} can go on from one {kind}, but not from two.")
 
     def domain(self, state: type[S], *, version: int = 1, name: str | None = None) -> Domain[S]:
         """State of the app's own in each session: a pydantic model or dataclass with defaults."""
@@ -112,6 +132,8 @@ class App(Agents):
             self._add_domain(domain)
         for view in pack.views.values():
             self._add_view(view)
+        for rename in pack._renames.values():
+            self.renamed(rename.kind, rename.old, to=rename.new)
         self._include_terms(pack)
         self.fragments += [path for path in pack.fragments if path not in self.fragments]
 
@@ -150,7 +172,7 @@ class App(Agents):
         limits: dict[str, Limit] = {}
         for limit in (limit for spec in specs for limit in spec.limits):
             first = limits.setdefault(limit.name, limit)
-            if _terms(first) != _terms(limit):
+            if terms_of(first) != terms_of(limit):
                 raise RemitError(f"Two tools give the limit {limit.name} different terms.")
         taken = BUILT_IN_GROUPS | self.tools.keys()
         if clashes := sorted(taken.intersection(group for spec in specs for group in spec.groups)):
@@ -164,12 +186,8 @@ class App(Agents):
             notes_schema=json.dumps(notes, sort_keys=True),
             remind_ms=round(self._remind * 1000),
             agents=self._agent_specs(),
+            renames=tuple(self._renames.values()),
         )
-
-
-def _terms(limit: Limit) -> tuple[object, ...]:
-    """Tools may call the fields by different names, but must count the same kind of thing."""
-    return limit.maximum, limit.per, limit.sum is None, limit.by is None
 
 
 def beside_caller(path: str | Path) -> Path:

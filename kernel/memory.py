@@ -122,6 +122,9 @@ class MemoryLog:
         self.append(record)
         asyncio.get_running_loop().call_soon(self.run)
 
+    def read_events(self) -> list[Record]:
+        return [record for partition in self.events for record in partition]
+
     async def read_control(self, start: int) -> list[Record]:
         return self.control_records[start:]
 

@@ -1,7 +1,7 @@
 """What the kernel's users need of the world. Each has a real adapter and one in memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from remit.kernel.state import Changes, Row
@@ -48,6 +48,9 @@ class Bus(Publisher, Protocol):
 
     def listen(self, listener: Callable[[Record], None]) -> None:
         """Hand over each decision that is committed from now on."""
+
+    def read_events(self) -> Iterable[Record]:
+        """Every decision committed so far, in order for each partition. It blocks."""
 
     async def read_control(self, start: int) -> list[Record]: ...
 

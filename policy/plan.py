@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remit.policy.cedar import Policy
+from remit.policy.lineage import Lineage
 from remit.policy.manifest import Manifest
-from remit.schemas.control import Applied, ToolSpec
+from remit.schemas.control import Applied, Rename, ToolSpec
 
 _PROMISES = {
     "fence": "exactly once (fence)",
@@ -44,13 +45,14 @@ class Plan:
     policy_before: str | None
     policy_after: str
     policy_diff: list[str]
+    carried: list[Rename]  # from the name that each history is stored under
 
     @property
     def is_empty(self) -> bool:
         return not (self.tools or self.fields or self.policy_before != self.policy_after)
 
 
-def plan(before: Applied | None, after: Applied) -> Plan:
+def plan(before: Applied | None, after: Applied, lineage: Lineage | None = None) -> Plan:
     old, new = validated(before) if before else None, validated(after)
     had = {tool.name: tool for tool in (before.tools if before else ())}
     has = {tool.name: tool for tool in after.tools}
@@ -64,7 +66,16 @@ def plan(before: Applied | None, after: Applied) -> Plan:
         policy_before=old.version if old else None,
         policy_after=new.version,
         policy_diff=list(diff)[2:],  # without the two lines that name files
+        carried=_carried(lineage or Lineage(), after),
     )
+
+
+def _carried(was: Lineage, after: Applied) -> list[Rename]:
+    return [
+        Rename(kind, stored, name)
+        for (kind, name), stored in was.after(after).aliases.items()
+        if stored != was.stored(kind, name)
+    ]
 
 
 def _tool_change(old: ToolSpec | None, new: ToolSpec | None) -> ToolChange:

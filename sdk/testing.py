@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -74,16 +74,18 @@ class Runtime:
             next_ms = min([until_ms, *filter(None, timers)])
             self._ahead_ms += max(0, next_ms - self._now_ms())
 
-    async def restart(self, app: App | None = None) -> None:
+    async def restart(self, app: App | None = None, *, accept_losses: Sequence[str] = ()) -> None:
         """Kill the deciders and the worker, and start new ones that have only the log.
 
-        With an `app`, this is a deployment: it is applied, and the new worker runs it.
+        With an `app`, this is a deployment: it is applied, and the new worker runs it. If it is
+        refused, as `Supervisor.apply` refuses one, the old app goes on running.
         """
+        await self._apply(app or self._app, accept_losses)
         await self._kill_worker()
         self._app = app or self._app
         self._log.handlers = self._app.handlers()
         self._log.restart()
-        await self._start()
+        await self._start_worker()
 
     def inbox(self) -> list["InboxItem"]:
         """What waits for a human, oldest first, as `remit inbox` would list it."""
@@ -114,7 +116,7 @@ class Runtime:
         return self._vault.open(payload)
 
     def _records(self) -> list[Record]:
-        return [record for partition in self._log.events for record in partition]
+        return self._log.read_events()
 
     def _folded(self, view: Projection[Any]) -> dict[str, Any]:
         rows: dict[str, Any] = {}
@@ -125,8 +127,10 @@ class Runtime:
     def _now_ms(self) -> int:
         return wall_clock() + self._ahead_ms
 
-    async def _start(self) -> None:
-        await self.client.human("admin").apply(self._app)
+    async def _apply(self, app: App, accept_losses: Sequence[str] = ()) -> None:
+        await self.client.human("admin").apply(app, accept_losses=accept_losses)
+
+    async def _start_worker(self) -> None:
         key = await self.client.identity.key("system", "worker")
         self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
         self._worker.duties.handlers = Handlers(self.client)
@@ -149,7 +153,8 @@ class Runtime:
 async def runtime(app: App, *, now: datetime | None = None) -> AsyncIterator[Runtime]:
     """The clock starts at `now`, and runs on by itself between calls of `advance`."""
     it = Runtime(app, now)
-    await it._start()
+    await it._apply(app)
+    await it._start_worker()
     ticking = asyncio.create_task(it._tick())
     try:
         yield it

@@ -2,7 +2,7 @@ import asyncio
 
 import click
 
-from remit.cli.changing import acknowledged, standing
+from remit.cli.changing import accept_loss_option, acknowledged, standing
 from remit.cli.common import as_option, asynchronous, json_option, load_app, print_json
 from remit.cli.layout import say
 from remit.cli.plan import plan_for, plan_json, print_plan
@@ -14,17 +14,19 @@ from remit.streams.settings import Settings
 
 @click.command("apply")
 @click.argument("app")
+@accept_loss_option
 @as_option
 @json_option
 @asynchronous
-async def command(app: str, human: str | None, as_json: bool) -> None:
+async def command(app: str, accepted: tuple[str, ...], human: str | None, as_json: bool) -> None:
     """Put the tools and policy of APP (module:attribute) in force.
 
     It takes the key of a human with the admin role, and creates the topics if they are missing.
-    If deciders are running, it returns when every partition obeys.
+    If deciders are running, it returns when every partition obeys. It refuses a change that would
+    forget or strand something: see `remit plan`.
     """
     loaded, settings = load_app(app), Settings.load()
-    planned = await plan_for(loaded, settings)
+    planned, losses = await plan_for(loaded, settings)
     if not (settings.key or settings.dev):
         raise RemitError(
             "Only a human applies an app. Set REMIT_KEY to the output of:\n"
@@ -33,10 +35,12 @@ async def command(app: str, human: str | None, as_json: bool) -> None:
     await asyncio.to_thread(topics.create, settings)
     async with connect(settings) as client:
         admin = client.human(human)
-        heard = await acknowledged(settings, lambda wait: admin.apply(loaded, wait=wait))
+        heard = await acknowledged(
+            settings, lambda wait: admin.apply(loaded, wait=wait, accept_losses=accepted)
+        )
     if as_json:
-        print_json(plan_json(planned) | {"acknowledged": heard})
+        print_json(plan_json(planned, losses) | {"acknowledged": heard})
         return
-    print_plan(planned)
+    print_plan(planned, losses)
     if not planned.is_empty:
         say(f"Applied {planned.app}. {standing(heard)}")

@@ -3,10 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+import click
+
 from remit.schemas.errors import RemitError
 from remit.streams.link import Unanswered
 from remit.streams.presence import has_deciders
 from remit.streams.settings import Settings
+
+accept_loss_option = click.option(
+    "--accept-loss",
+    "accepted",
+    metavar="NAME",
+    multiple=True,
+    help="Go ahead despite this loss, as `remit plan` names it. * matches any text. Repeatable.",
+)
 
 
 async def acknowledged(settings: Settings, change: Callable[[bool], Awaitable[object]]) -> bool:

@@ -4,6 +4,7 @@ import time
 
 import click
 
+from remit.cli.changing import accept_loss_option
 from remit.cli.common import load_app, printable
 from remit.console.web.links import one_time_link
 from remit.infra.dev import IGNORED, Dev
@@ -13,14 +14,15 @@ from remit.streams.settings import Settings
 @click.command("dev")
 @click.argument("app")
 @click.option("--no-fsync", is_flag=True, help="Faster, but a power cut can repeat a write.")
-def command(app: str, no_fsync: bool) -> None:
+@accept_loss_option
+def command(app: str, no_fsync: bool, accepted: tuple[str, ...]) -> None:
     """Run APP (module:attribute) on local Kafka and Redis, until Ctrl-C.
 
     The data is kept in REMIT_HOME, by default .remit/. Clients and verbs with the same
     REMIT_HOME need no other setting, and may act as any agent or human.
     """
     loaded, home = load_app(app), Settings.load().home
-    dev = Dev(loaded, app, home, fsync=not no_fsync, report=_report)
+    dev = Dev(loaded, app, home, fsync=not no_fsync, report=_report, accept_losses=accepted)
     for name in filter(os.environ.get, IGNORED):
         click.echo(f"{name} is ignored here, but your clients will obey it. Unset it.", err=True)
     for number in (signal.SIGINT, signal.SIGTERM):

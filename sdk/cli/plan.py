@@ -4,16 +4,18 @@ import dataclasses
 import click
 import msgspec
 
-from remit.cli.common import asynchronous, json_option, load_app, print_json
+from remit.cli.common import asynchronous, json_option, load_app, print_json, printable
 from remit.cli.layout import literal, say, table
 from remit.kernel.app import App
+from remit.kernel.releases.losses import Loss, risks_of
 from remit.policy.plan import Plan, plan, validated
 from remit.streams import topics
 from remit.streams.client import connect
+from remit.streams.releasing import counted, flags_for
 from remit.streams.settings import Settings
 
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
-_TOO_LONG_TO_SHOW = ("args_schema", "facts_schema", "notes_schema", "description")
+_TOO_LONG_TO_SHOW = ("args_schema", "facts_schema", "notes_schema", "description", "renames")
 
 
 @click.command("plan")
@@ -26,36 +28,42 @@ async def command(app: str, no_whatif: bool, as_json: bool) -> None:
     from remit.cli import whatif  # here, since `apply` has no use for all that it loads
 
     loaded, settings, replayed = load_app(app), Settings.load(), None
-    planned = await plan_for(loaded, settings)
+    planned, losses = await plan_for(loaded, settings)
     if planned.policy_before not in (None, planned.policy_after) and not no_whatif:
         replayed = await asyncio.to_thread(whatif.under, loaded.manifest(), settings)
     if as_json:
-        print_json(plan_json(planned) | {"whatif": msgspec.to_builtins(replayed)})
+        print_json(plan_json(planned, losses) | {"whatif": msgspec.to_builtins(replayed)})
         return
-    print_plan(planned)
+    print_plan(planned, losses)
     if replayed:
         whatif.print_whatif(replayed)
         click.echo()
-    if not planned.is_empty:
+    if losses:
+        say("As it stands, remit apply refuses it. To go ahead anyway:")
+        click.echo(printable(f"  remit apply {app} {flags_for(losses)}"))  # unwrapped, to copy
+    elif not planned.is_empty:
         say(f"Put it in force with: remit apply {app}")
 
 
-async def plan_for(app: App, settings: Settings) -> Plan:
+async def plan_for(app: App, settings: Settings) -> tuple[Plan, list[Loss]]:
     manifest = app.manifest()
     validated(manifest)  # a broken policy is reported even with no cluster at hand
     try:
         await asyncio.to_thread(topics.describe, settings)
     except topics.NotApplied:
-        return plan(None, manifest)
+        return plan(None, manifest), []
     async with connect(settings) as client:
-        return plan((await client.governor.control()).applied, manifest)
+        control, link = await client.governor.control(), client.link
+        losses = await counted(risks_of(control, manifest, link.clock()), link.bus, client.vault)
+        return plan(control.applied, manifest, control.lineage), losses
 
 
-def plan_json(planned: Plan) -> dict[str, object]:
-    return {"changes": not planned.is_empty, **msgspec.to_builtins(dataclasses.asdict(planned))}
+def plan_json(planned: Plan, losses: list[Loss]) -> dict[str, object]:
+    fields = msgspec.to_builtins(dataclasses.asdict(planned) | {"losses": losses})
+    return {"changes": not planned.is_empty, **fields}
 
 
-def print_plan(planned: Plan) -> None:
+def print_plan(planned: Plan, losses: list[Loss]) -> None:
     if planned.is_empty:
         say(f"Nothing to change: {planned.app} is in force, with policy {planned.policy_after}.")
     if planned.fields:
@@ -78,6 +86,17 @@ def print_plan(planned: Plan) -> None:
         for line in planned.policy_diff[1:]:
             line = " ..." if line.startswith("@@") else line
             say(line[1:].expandtabs(4), lead=f"  {line[0]} ")
+        click.echo()
+    if planned.carried:
+        say("History carried over")
+        table(((it.kind, f"{it.old} -> {it.new}") for it in planned.carried), indent=2)
+        click.echo()
+    if losses:
+        say("Forgotten or stranded")
+    for loss in losses:
+        say(loss.name, lead="  ! ")
+        for line in (loss.change, loss.stake, loss.remedy):
+            say(line, lead="    ")
         click.echo()
 
 

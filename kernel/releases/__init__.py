@@ -1,0 +1,1 @@
+"""What putting a changed app in force would forget or strand."""

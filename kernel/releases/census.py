@@ -1,0 +1,96 @@
+"""What the log holds that a release could forget or strand, counted in one pass."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from remit.schemas import operations as e
+from remit.schemas.codec import unpack
+from remit.schemas.control import NOTIFY
+from remit.schemas.domains import DomainAdvanced
+from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.hashing import Json
+from remit.schemas.limits import LimitReleased, LimitReserved
+from remit.schemas.model import Event
+from remit.schemas.partitions import LIMIT
+
+_PSEUDONYM = re.compile(r"/[0-9a-f]{24}\Z")
+_STANDINGS: dict[type[Event], str] = {
+    e.Held: "pending",
+    e.Authorised: "approved",
+    e.AttemptFailed: "approved",
+    e.AttemptGranted: "being sent",
+    e.BecameAmbiguous: "in doubt",
+}
+
+
+@dataclass(slots=True)
+class OpenOperation:
+    tool: str
+    version: str
+    standing: str = "proposed"
+
+    @property
+    def is_authorised(self) -> bool:
+        return self.standing not in ("proposed", "pending")
+
+
+class Census:
+    """It keeps totals, and a row for each open operation and each session with notes or state."""
+
+    def __init__(self, decisions: Iterable[Decision], open: Callable[[Payload], Json]) -> None:
+        self.calls = Counter[str]()  # by tool
+        self.executed = Counter[str]()  # likewise
+        self.counted = Counter[tuple[str, str]]()  # calls, by a limit's stored name and period
+        self.app_events = Counter[str]()  # by type
+        self.domains = defaultdict[str, set[str]](set)  # the sessions that have state in each
+        self.open: dict[str, OpenOperation] = {}
+        self._notes: dict[str, Payload] = {}
+        self._open_payload = open
+        for decision in decisions:
+            for message in decision.events:
+                if message.type.startswith("remit."):  # one that is unknown raises
+                    self._count(decision.session, unpack(message, Event))
+                else:
+                    self.app_events[message.type] += 1
+
+    @cached_property
+    def noted(self) -> Counter[str]:
+        """How many sessions hold each note."""
+        noted = Counter[str]()
+        for notes in self._notes.values():
+            try:
+                noted.update(self._open_payload(notes).keys())
+            except RefusalError as why:
+                if why.code != Refusal.PAYLOAD_ERASED:
+                    raise
+        return noted
+
+    def _count(self, session: str, event: Event) -> None:
+        match event:
+            case e.Proposed(tool=tool) if tool != NOTIFY:
+                self.open[event.key] = OpenOperation(tool, event.tool_version)
+                self.calls[tool] += 1
+            case e.Executed():
+                self.open.pop(event.key, None)
+                self.executed[event.tool] += 1
+            case e.Failed() | e.Denied() | e.Rejected() | e.Expired() | e.Withdrawn():
+                self.open.pop(event.key, None)
+            case LimitReserved(granted=True):
+                self.counted[_limit_of(session), event.hold.period] += 1
+            case LimitReleased() if event.period:  # with none, it overtook its reservation
+                self.counted[_limit_of(session), event.period] -= 1
+            case e.Noted():
+                self._notes[session] = event.notes
+            case DomainAdvanced():
+                self.domains[event.domain].add(session)
+            case _ if type(event) in _STANDINGS:
+                if op := self.open.get(event.key):  # type: ignore[attr-defined]
+                    op.standing = _STANDINGS[type(event)]
+
+
+def _limit_of(session: str) -> str:
+    return _PSEUDONYM.sub("", session.removeprefix(LIMIT))

@@ -1,0 +1,106 @@
+"""The ways in which a release makes a limit start from zero, or count something else."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from remit.kernel.releases.census import Census
+from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
+from remit.kernel.releases.spelling import field_spelling
+from remit.kernel.rules.reservations import period_at
+from remit.policy.lineage import Use, once_per_name
+
+Finding = tuple[str, str]  # the change, and its remedy
+
+
+def limit_risks(release: Release) -> Iterator[Risk]:
+    was, lineage = release.was, release.lineage
+    for stored, uses in {**was.dropped, **was.counters}.items():
+        if heirs := lineage.counters.get(stored):
+            is_in_force = stored in was.counters
+            found = next(_changes(release, uses, heirs, is_in_force), None)
+        elif stored in was.counters:
+            found = "No limit goes on from its count.", _remedy(release, uses[0])
+        elif stored not in lineage.dropped:
+            change = "An earlier release removed it, and a limit like it now starts from zero."
+            found = change, _remedy(release, uses[0])
+        else:
+            found = None
+        if found:
+            count = partial(_count, release, stored, uses)
+            yield Risk(f"limit:{uses[0].limit.name}", *found, count)
+
+
+def _changes(
+    release: Release, uses: tuple[Use, ...], heirs: tuple[Use, ...], is_in_force: bool
+) -> Iterator[Finding]:
+    by_tool = {heir.tool.name: heir for heir in heirs}
+    for use in uses:
+        tool = release.heir(use.tool.name)
+        if is_in_force and tool and tool.name not in by_tool:
+            yield f"{tool.name} no longer draws on it.", f"Keep it in the limits of {tool.name}."
+    for heir in heirs:
+        own = [use for use in uses if release.lineage.are_same("tool", use[0].name, heir[0].name)]
+        # A tool that joins a limit has its own names for the fields, but must count like another.
+        differences = [_difference(release, use, heir, bool(own)) for use in own or uses]
+        if all(differences):
+            yield from filter(None, differences)
+
+
+def _difference(release: Release, use: Use, heir: Use, is_one_tool: bool) -> Finding | None:
+    old, new = use.limit, heir.limit
+    beside = "Keep it as it is, and add a limit with another name beside it."
+    if old.per != new.per:
+        return f"Its `per` changes from {old.per} to {new.per}, which starts from zero.", beside
+    for term, before, after in (("by", old.by, new.by), ("sum", old.sum, new.sum)):
+        change = f"In {heir.tool.name}, its `{term}` changes from {before} to {after}."
+        if (before is None) != (after is None):
+            return change, beside
+        if before and after and is_one_tool:
+            if not release.lineage.are_same("field", before, after):
+                return change, if_renamed("field", before, [after])
+    if old.by and new.by:
+        before, after = field_spelling(use.tool, old.by), field_spelling(heir.tool, new.by)
+        if before != after:
+            return (
+                f"In {heir.tool.name}, {new.by} changes from {before} to {after}, "
+                "so no value matches one that was counted.",
+                "Count by a fact that keeps the old type, and add: "
+                f'app.renamed("field", "{old.by}", to="facts.NAME")',
+            )
+    return None
+
+
+def _remedy(release: Release, use: Use) -> str:
+    """The rename that most likely happened."""
+    tool, limit = use
+    fresh = [
+        heir
+        for stored, heirs in release.lineage.counters.items()
+        if stored not in release.was.counters
+        for heir in heirs
+    ]
+    if len(fresh) == 1 and _is_once_per(use) and _is_once_per(fresh[0]):
+        [(new_tool, new)] = fresh
+        is_same_tool = release.lineage.are_same("tool", tool.name, new_tool.name)
+        if is_same_tool and limit.by and new.by:
+            return if_renamed("field", limit.by, [new.by])
+        if not release.heir(tool.name):
+            return if_renamed("tool", tool.name, [new_tool.name])
+    return if_renamed("limit", limit.name, sorted({heir.limit.name for heir in fresh}))
+
+
+def _is_once_per(use: Use) -> bool:
+    return use.limit.name == once_per_name(use.tool.name, use.limit.by or "")
+
+
+def _count(release: Release, stored: str, uses: tuple[Use, ...], census: Census) -> Counts:
+    """An open operation will still draw on the old count, unless the release gives it new terms."""
+    period, tools = period_at(uses[0].limit, release.now_ms), {use.tool.name for use in uses}
+    versions = {tool.version for tool in release.has.values()}
+    return {
+        "calls counted" + f" for {period}" * (period != "ever"): census.counted[stored, period],
+        "open operations": sum(
+            op.tool in tools and (op.is_authorised or op.version not in versions)
+            for op in census.open.values()
+        ),
+    }

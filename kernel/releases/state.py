@@ -1,0 +1,69 @@
+"""What sessions hold under names that the app chose: notes, domains and the app's own events."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from remit.kernel.releases.census import Census
+from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
+from remit.kernel.releases.spelling import spellings
+from remit.kernel.releases.tools import policy_mentions
+
+
+def note_risks(release: Release) -> Iterator[Risk]:
+    had, has = spellings(release.before.notes_schema), spellings(release.after.notes_schema)
+    by_stored = {release.lineage.stored("note", name): name for name in has}
+    for name in had:
+        stored = release.was.stored("note", name)
+        heir, count = by_stored.get(stored), partial(_noted, stored)
+        if heir is None and policy_mentions(release.before.policy, name):
+            change = "Policy reads this note, and would no longer see what sessions have noted."
+            remedy = if_renamed("note", name, [new for new in has if new not in had])
+            yield Risk(f"note:{name}", change, remedy, count)
+        elif heir and has[heir] != had[name]:
+            # Every call's context holds all the notes, whether or not a rule reads them.
+            yield Risk(
+                f"note:{name}",
+                f"It changes from {had[name]} to {has[heir]}. Policy cannot read the old values, "
+                "and denies the calls of sessions that hold one.",
+                "Keep it as it is, and add a note with another name beside it.",
+                count,
+            )
+
+
+def _noted(stored: str, census: Census) -> Counts:
+    return {"sessions with the note": census.noted[stored]}
+
+
+def domain_risks(release: Release) -> Iterator[Risk]:
+    had, has = ({tool.domain for tool in tools.values()} for tools in (release.had, release.has))
+    for name in sorted(filter(None, had - has)):
+        yield Risk(
+            f"domain:{name}",
+            "No handler reads its state any more. A domain with another name starts empty.",
+            f'If its class was renamed, keep the stored name: app.domain(..., name="{name}")',
+            partial(_with_state, name),
+        )
+
+
+def _with_state(domain: str, census: Census) -> Counts:
+    return {"sessions with state": len(census.domains[domain])}
+
+
+def app_risks(release: Release) -> Iterator[Risk]:
+    old, new = release.before.app, release.after.app
+    if old != new:
+        yield Risk(
+            f"app:{old}",
+            f"{new} takes its place, since a namespace holds one app. Views and subscribers of "
+            f"{new} pass over the events of {old}.",
+            f'Give {new} its own REMIT_NAMESPACE, or if it is the same app, keep App("{old}").',
+            partial(_of_the_app, release),
+        )
+
+
+def _of_the_app(release: Release, census: Census) -> Counts:
+    own = (n for type, n in census.app_events.items() if type.startswith(f"{release.before.app}."))
+    return {
+        "calls of tools that are removed": sum(census.calls[name] for name in release.removed),
+        "events of the app's own": sum(own),
+    }
