@@ -9,11 +9,12 @@ from remit.policy import grants
 from remit.policy.cedar import Policy
 from remit.policy.contracts import Contract
 from remit.policy.grants import Grant
+from remit.policy.lineage import Lineage
 from remit.policy.manifest import Manifest
 from remit.policy.rollout import Rollout
 from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
-from remit.schemas.control import Applied, Granted, Halted, Resumed, Revoked
+from remit.schemas.control import UNDO_SUFFIX, Applied, Granted, Halted, Rename, Resumed, Revoked
 from remit.schemas.envelopes import ControlRecord, Record
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.formats import FORMAT, Switched
@@ -39,6 +40,7 @@ class Control:
     shadowed: frozenset[str] = frozenset()  # agents
     # Old versions stay, for the operations that were proposed under them.
     versions: Mapping[str, Contract] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
@@ -76,8 +78,18 @@ class Control:
         return [grant for grant in unrevoked if not grant.has_expired(now_ms)]
 
     def is_halted(self, agent: str | None, tool: str) -> bool:
-        scopes = (("all", ""), ("agent", agent), ("tool", tool))
-        return bool(self.halts) and any(scope in self.halts for scope in scopes)
+        """A halt on a tool holds under each name that the tool has had."""
+        return any(
+            self.lineage.are_same("tool", name, tool)
+            if scope == "tool"
+            else (scope, name) in (("all", ""), ("agent", agent))
+            for scope, name in self.halts
+        )
+
+    def undo_of(self, tool: str) -> Contract | None:
+        """The undo in force for a write, even if its tool has since been renamed."""
+        name = self.lineage.heir("tool", tool + UNDO_SUFFIX, self.manifest.tools)
+        return self.manifest.tools[name] if name else None
 
     def after(self, record: Record, keyring: Keyring | None) -> "Control":
         """Fold in one record. With no keyring, signatures go unchecked: fit only for display."""
@@ -203,6 +215,7 @@ class Control:
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise RefusalError(Refusal.INVALID_POLICY, f"the tools are invalid: {error}") from None
         versions = {tool.spec.version: tool for tool in manifest.tools.values()}
+        lineage = self.lineage.after(change)
         return replace(
             self,
             applied=change,
@@ -211,7 +224,19 @@ class Control:
             rollout=self._rollout_under(policy, manifest),
             replaced=self.replaced if policy.version == self.policy.version else None,
             versions={**self.versions, **versions},
+            lineage=lineage,
+            grants=self._grants_after(lineage.followed - self.lineage.followed),
         )
+
+    def _grants_after(self, renames: frozenset[Rename]) -> Mapping[str, Grant]:
+        """A key that could call a tool can call it by its new name."""
+        tools = sorted((it.new, it.old) for it in renames if it.kind == "tool")
+
+        def widened(grant: Grant) -> Grant:
+            more = [new for new, old in tools if grant.may_call(old) and not grant.may_call(new)]
+            return Grant(structs.replace(grant.terms, tools=(*grant.terms.tools, *more)))
+
+        return {id: widened(grant) for id, grant in self.grants.items()} if tools else self.grants
 
 
 def _require_role(by: Grant, role: str) -> None:

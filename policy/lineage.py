@@ -64,6 +64,15 @@ class Lineage:
         same = [each for each in names if self.are_same(kind, name, each)]
         return name if name in same else next(iter(same), None)
 
+    def notes_as_stored(self, changes: list[Json]) -> list[Json]:
+        return [(verb, self.stored("note", name), value) for verb, name, value in changes]
+
+    def notes_as_named(self, stored: dict[str, Json]) -> dict[str, Json]:
+        """A session's notes under each of their names."""
+        names = {name: first for (kind, name), first in self.aliases.items() if kind == "note"}
+        own = {name: value for name, value in stored.items() if name not in names}
+        return own | {name: stored[first] for name, first in names.items() if first in stored}
+
     def after(self, release: Applied) -> "Lineage":
         renamed = self._renamed(release)._with_once_pers(release)
         counters: dict[str, tuple[Use, ...]] = {}

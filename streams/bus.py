@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Self
 
@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPart
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
-from remit.streams import clients, pinning
+from remit.streams import clients, log, pinning
 from remit.streams.admin import why_unreachable
 from remit.streams.root_secret import casts_doubt, prove_root_secret
 from remit.streams.settings import Settings
@@ -130,6 +130,9 @@ class KafkaBus(KafkaPublisher):
 
     def listen(self, listener: Callable[[Record], None]) -> None:
         self._listeners.append(listener)
+
+    def read_events(self) -> Iterator[Record]:
+        return log.everything(self._settings)
 
     async def read_control(self, start: int) -> list[Record]:
         where = TopicPartition(self._settings.topic("control"), 0)

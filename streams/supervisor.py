@@ -1,6 +1,6 @@
 """What a human does: answer operations, apply apps, halt and resume."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from remit.kernel.app import App
@@ -24,6 +24,7 @@ from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity
 from remit.streams.link import Decided, Link
+from remit.streams.releasing import require_no_loss
 
 
 class Supervisor:
@@ -167,9 +168,16 @@ class Supervisor:
         """Take a delegation back. The task goes on under the same name, which is unverified."""
         await self._ask(session or task, checked(Undelegate(agent.removeprefix("agent:"), task)))
 
-    async def apply(self, app: App, *, wait: bool = True) -> None:
-        """Put an app's tools and policy in force, unless they already are."""
+    async def apply(
+        self, app: App, *, wait: bool = True, accept_losses: Sequence[str] = ()
+    ) -> None:
+        """Put an app's tools and policy in force, unless they already are.
+
+        A change that would forget or strand something, such as a limit's count, is refused unless
+        `accept_losses` names each loss as `remit plan` does. `*` in a name matches any text.
+        """
         manifest, governor = app.manifest(), self._governor
+        await require_no_loss(manifest, accept_losses, governor, self._link, self._vault)
         # With no keyring, what looks applied may be a record that the deciders found void.
         if not governor.keyring or (await governor.control()).applied != manifest:
             await self._change(manifest, wait=wait)

@@ -58,7 +58,7 @@ def _difference(release: Release, use: Use, heir: Use, is_one_tool: bool) -> Fin
         if before and after and is_one_tool:
             if not release.lineage.are_same("field", before, after):
                 return change, if_renamed("field", before, [after])
-    if old.by and new.by:
+    if old.by and new.by and (use.tool.version, old.by) != (heir.tool.version, new.by):
         before, after = field_spelling(use.tool, old.by), field_spelling(heir.tool, new.by)
         if before != after:
             return (

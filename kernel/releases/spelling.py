@@ -28,6 +28,8 @@ def field_spelling(tool: ToolSpec, path: str) -> str | None:
 
 
 def takes_arguments_of(new: ToolSpec, old: ToolSpec) -> bool:
+    if new.version == old.version:
+        return True
     had, has = spellings(old.args_schema), spellings(new.args_schema)
     required = json.loads(new.args_schema).get("required", ())
     return had.items() <= has.items() and had.keys() >= set(required)

@@ -7,7 +7,7 @@ from functools import partial
 
 from remit.kernel.releases.census import Census
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
-from remit.kernel.releases.spelling import spellings, takes_arguments_of
+from remit.kernel.releases.spelling import takes_arguments_of
 from remit.schemas.control import UNDO_SUFFIX
 
 
@@ -98,9 +98,11 @@ def repeat_risks(release: Release) -> Iterator[Risk]:
         return
     for name, old in release.had.items():
         new = release.heir(name)
-        is_same = new and (new.name, spellings(new.args_schema)) == (
-            name,
-            spellings(old.args_schema),
+        is_same = (
+            new
+            and new.name == name
+            and takes_arguments_of(new, old)
+            and takes_arguments_of(old, new)
         )
         if not is_same and (new or release.added) and not name.endswith(UNDO_SUFFIX):
             yield Risk(
