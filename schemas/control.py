@@ -10,6 +10,7 @@ Surface = Literal["kernel", "world", "external"]
 Receiver = Literal["fence", "idempotent", "lookup", "none"]
 Period = Literal["minute", "hour", "day", "week", "month", "ever"]
 Scope = Literal["all", "agent", "tool"]
+Renamable = Literal["tool", "field", "limit", "note"]
 
 NOTIFY = "remit.notify"
 UNDO_SUFFIX = ".undo"
@@ -54,6 +55,14 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
 
 
+class Rename(Model, frozen=True):
+    """What was called `old` is now called `new`, and keeps its history."""
+
+    kind: Renamable
+    old: Name
+    new: Name
+
+
 @schema(10)
 class Applied(Change, frozen=True, kw_only=True):
     """A human put this manifest and policy in force."""
@@ -64,6 +73,7 @@ class Applied(Change, frozen=True, kw_only=True):
     notes_schema: str = "{}"
     remind_ms: Count = 4 * 3_600_000
     agents: tuple[AgentSpec, ...] = ()
+    renames: Annotated[tuple[Rename, ...], Since(2)] = ()
 
 
 @schema(11)

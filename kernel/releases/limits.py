@@ -38,8 +38,8 @@ def _changes(
         tool = release.heir(use.tool.name)
         if is_in_force and tool and tool.name not in by_tool:
             yield f"{tool.name} no longer draws on it.", f"Keep it in the limits of {tool.name}."
-    for heir in heirs:
-        own = [use for use in uses if release.lineage.are_same("tool", use[0].name, heir[0].name)]
+    for name, heir in by_tool.items():
+        own = [use for use in uses if release.lineage.are_same("tool", use.tool.name, name)]
         # A tool that joins a limit has its own names for the fields, but must count like another.
         differences = [_difference(release, use, heir, bool(own)) for use in own or uses]
         if all(differences):
@@ -47,7 +47,7 @@ def _changes(
 
 
 def _difference(release: Release, use: Use, heir: Use, is_one_tool: bool) -> Finding | None:
-    old, new = use.limit, heir.limit
+    old, new, are_same = use.limit, heir.limit, release.lineage.are_same
     beside = "Keep it as it is, and add a limit with another name beside it."
     if old.per != new.per:
         return f"Its `per` changes from {old.per} to {new.per}, which starts from zero.", beside
@@ -55,9 +55,8 @@ def _difference(release: Release, use: Use, heir: Use, is_one_tool: bool) -> Fin
         change = f"In {heir.tool.name}, its `{term}` changes from {before} to {after}."
         if (before is None) != (after is None):
             return change, beside
-        if before and after and is_one_tool:
-            if not release.lineage.are_same("field", before, after):
-                return change, if_renamed("field", before, [after])
+        if is_one_tool and before and after and not are_same("field", before, after):
+            return change, if_renamed("field", before, [after])
     if old.by and new.by and (use.tool.version, old.by) != (heir.tool.version, new.by):
         before, after = field_spelling(use.tool, old.by), field_spelling(heir.tool, new.by)
         if before != after:

@@ -1,7 +1,7 @@
 """A worker claims an attempt. This is the last word before a write, so all is checked again."""
 
 from remit.kernel.draft import Draft, answers
-from remit.kernel.rules import dispatch, doubts, judging
+from remit.kernel.rules import dispatch, doubts, judging, reservations
 from remit.kernel.rules.access import require_worker
 from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.errors import Refusal, require
@@ -25,11 +25,13 @@ def claim(draft: Draft, command: Claim) -> None:
         draft.decline(command.claim)
         return
     verdict = None if op.is_notice else judging.verdict_on(draft, op)
-    if verdict is None or verdict.effect == "go":
+    if verdict is None or (verdict.effect == "go" and not reservations.lacks_a_hold(draft, op)):
         dispatch.grant(draft, op, command.claim, draft.by.actor)
         return
     draft.decline(command.claim)
-    if is_resend:
+    if verdict.effect == "go":
+        reservations.reserve(draft, op)
+    elif is_resend:
         doubts.give_up(draft, op, f"policy no longer permits a resend ({verdict.rule})")
     else:
         judging.stop(draft, op, verdict)

@@ -3,7 +3,7 @@
 from remit.kernel import timing
 from remit.kernel.draft import Draft
 from remit.kernel.rows import Op
-from remit.kernel.rules import domains, judging, notices
+from remit.kernel.rules import domains, judging, notices, reservations
 from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
@@ -56,7 +56,11 @@ def _still_permitted(draft: Draft, op: Op) -> bool:
     verdict = judging.verdict_on(draft, op)
     if verdict.effect != "go":
         judging.stop(draft, op, verdict)
-    return verdict.effect == "go"
+    elif reservations.lacks_a_hold(draft, op):
+        reservations.reserve(draft, op)
+    else:
+        return True
+    return False
 
 
 def _granted_ahead(draft: Draft, op: Op) -> bool:

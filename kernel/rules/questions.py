@@ -28,10 +28,11 @@ def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
 
 def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
     head, tool = session.head, control.versions[op.tool_version]
+    noted = control.lineage.notes_as_named(opened.value(head.notes))
     context = {
         "args": tool.args.convert(opened.value(op.args)),
         "facts": tool.facts.convert(opened.value(op.facts)),
-        "session": control.manifest.notes.convert(opened.value(head.notes)),
+        "session": control.manifest.notes.convert(noted),
         "safety": tool.spec.safety,
         "surface": tool.spec.surface,
         "cost": cost_of(tool, op, opened),

@@ -29,7 +29,7 @@ def period_at(limit: Limit, now_ms: int) -> str:
 
 def hold_for(draft: Draft, op: Op, limit: Limit) -> m.Hold:
     tool, opened = draft.tool(op), draft.opened
-    session = LIMIT + limit.name
+    session = LIMIT + draft.control.lineage.stored("limit", limit.name)
     if limit.by:
         scope = tool.field(limit.by, opened.value(op.args), opened.value(op.facts))
         session += "/" + opened.pseudonym(scope)
@@ -48,6 +48,16 @@ def reserve(draft: Draft, op: Op) -> None:
     else:
         release(draft, op)
         request(draft, op, op.generation + 1, holds)
+
+
+def lacks_a_hold(draft: Draft, op: Op) -> bool:
+    """A release has given its tool another limit since it was authorised.
+
+    One in doubt may have happened already, so it is too late to deny it.
+    """
+    held, lineage = [hold.limit for hold in op.holds], draft.control.lineage
+    limits = draft.tool(op).spec.limits
+    return not op.in_doubt and not all(lineage.heir("limit", it.name, held) for it in limits)
 
 
 def request(draft: Draft, op: Op, generation: int, holds: tuple[m.Hold, ...]) -> None:

@@ -193,6 +193,17 @@ async def test_a_payment_that_awaits_approval_will_draw_on_the_old_count(start, 
     assert await losses(runtime, app, accept_losses=["work:pay"]) == {ONCE: {"open operations": 1}}
 
 
+async def test_a_new_limit_holds_for_what_was_authorised_before_it(start, payables):
+    runtime = await start(payables.app())
+    await runtime.client.human("lead").halt()
+    for _ in range(2):
+        await submit(runtime, invoice_id="INV-1")
+    await runtime.restart(payables.app(once_per="invoice_id"))
+    await runtime.client.human("lead").resume()
+    await runtime.advance(60)
+    assert payables.paid == ["INV-1"]
+
+
 async def test_what_loses_nothing_applies_with_no_flag(start, payables):
     def release(maximum, **options):
         return payables.app(limits=daily(maximum=maximum), **options)
