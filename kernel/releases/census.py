@@ -63,7 +63,8 @@ class Census:
         noted = Counter[str]()
         for notes in self._notes.values():
             try:
-                noted.update(self._open_payload(notes).keys())
+                if isinstance(held := self._open_payload(notes), dict):  # or they are full
+                    noted.update(held.keys())
             except RefusalError as why:
                 if why.code != Refusal.PAYLOAD_ERASED:
                     raise

@@ -52,7 +52,8 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
         return None
     try:
         before = draft.opened.value(head.notes)
-        after = merged(before, [change for each in changes for change in draft.opened.value(each)])
+        told = [change for each in changes for change in draft.opened.value(each)]
+        after = merged(before, draft.control.lineage.notes_as_stored(told))
         return Noted(draft.seal(after)) if after != before else None
     except RefusalError as why:
         if why.code == Refusal.PAYLOAD_TOO_LARGE:  # too large to open, and so they are full
