@@ -2,6 +2,7 @@
 
 import remit.kernel.folds
 import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
+from remit.kernel import bounds
 from remit.kernel.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.opened import UNREADABLE, Unreadable
 from remit.kernel.rules import brakes, erasure, notes, outages
@@ -24,7 +25,11 @@ def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Dra
         erasure.guard(draft, request.intent)
         notes.catch_up(draft)
         ANSWERS[type(request.intent)](draft, request.intent)
+        _require_writable(draft)
     except RefusalError as refusal:
+        # A timer is put off instead: deferring all its work would bring it straight back.
+        if refusal.code == Refusal.DECISION_TOO_LARGE and not (draft.is_timer or rules.must_defer):
+            return decide(session, request, now_ms, rules._replace(must_defer=True))
         return refused(session, request, now_ms, rules, refusal)
     except Unreadable as unreadable:
         if isinstance(request.intent, Report | ReportProbe) and not rules.control.has_switched:
@@ -59,9 +64,18 @@ def _admit(request: Request, now_ms: int) -> None:
         Refusal.EXPIRY_TOO_FAR,
         "a command may live for an hour; check the sender's clock",
     )
-    for field in intent.__struct_fields__:
-        if isinstance(payload := getattr(intent, field), Payload):
-            _check(payload)
+    for payload in payloads.payloads_in(intent):
+        _check(payload)
+
+
+def _require_writable(draft: Draft) -> None:
+    """A record that Kafka refused would stop the partition, and again at each restart."""
+    fits = draft.size <= bounds.MAX_DECISION_BYTES
+    require(
+        fits and all(bounds.size_of(order) <= bounds.MAX_ORDER_BYTES for order in draft.orders),
+        Refusal.DECISION_TOO_LARGE,
+        "what it would record or order does not fit in a Kafka record, so nothing was done",
+    )
 
 
 def _check(payload: Payload) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from remit.kernel.opened import UNREADABLE
 from remit.kernel.rows import Op, row_key
 from remit.kernel.state import Chain, Seen, Session, Stamp
+from remit.kernel.timing import MAX_MEMORY_MS
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.model import Event
@@ -39,7 +40,7 @@ def link(session: Session, decision: Decision, stored: bytes) -> None:
                 key=row_key(decision.actor, decision.command_id),
                 sequence=decision.sequence,
                 refusal=decision.refusal,
-                forget_ms=decision.command_expires_ms,
+                forget_ms=min(decision.command_expires_ms, decision.now_ms + MAX_MEMORY_MS),
             )
         )
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from remit.kernel import intake
+from remit.kernel import bounds, intake
 from remit.kernel.decide import decide, refused
 from remit.kernel.domains import Handlers
 from remit.kernel.draft import Draft, Request, Rules
@@ -50,6 +50,7 @@ class Batch:
     decisions: list[Record] = field(default_factory=list)
     orders: list[Record] = field(default_factory=list)
     commands: list[Record] = field(default_factory=list)
+    unread: list[Record] = field(default_factory=list)  # commands left for the next turn
 
 
 class Partition:
@@ -74,6 +75,7 @@ class Partition:
         self._nudges: deque[Address] = deque()
         self._orders: list[Order] = []
         self._batch, self._now_ms, self._refreshed = Batch(), 0, False
+        self._bytes = self._work = 0
 
     def turn(
         self, records: Iterable[Record], control: Control, clock_ms: int, *, timers: bool = True
@@ -86,12 +88,25 @@ class Partition:
         # Reading, deciding and signing orders each run over the whole batch, which keeps their
         # code in the processor's caches.
         read_under = self._control
+        self._bytes = self._work = 0
         for record, request in [(record, self._read(record)) for record in records]:
-            self._answer(record, request if self._control is read_under else None)
+            if self._is_full:
+                self._batch.unread.append(record)
+            else:
+                self._answer(record, request if self._control is read_under else None)
+        self._bytes = self._work = 0  # timers have a share of their own
         for address in due:
-            self._wake(address)
+            if self._is_full:
+                self._nudges.append(address)
+            else:
+                self._wake(address)
         self._batch.orders = list(map(self._signed, self._orders))
         return self._batch
+
+    @property
+    def _is_full(self) -> bool:
+        """A long turn keeps other partitions waiting, and a large one may not commit in time."""
+        return self._bytes >= bounds.TURN_BYTES or self._work >= bounds.TURN_WORK
 
     @property
     def has_nudges(self) -> bool:
@@ -101,8 +116,10 @@ class Partition:
         if control.offset > self._control.offset:
             self._must_nudge |= not self._control.halts.keys() <= control.halts.keys()
             self._control = control
-            workers = (grant for grant in control.live_grants(self._now_ms) if grant.is_worker)
-            self._workers = [self._keyring.key(grant.key_id) for grant in workers]
+            workers = [grant for grant in control.live_grants(self._now_ms) if grant.is_worker]
+            if len(workers) > (most := bounds.MAX_WORKER_KEYS):
+                log.error("Only the newest %d worker keys get orders. Revoke the others.", most)
+            self._workers = [self._keyring.key(grant.key_id) for grant in workers[-most:]]
             self._follow_switch()
 
     def _follow_switch(self) -> None:
@@ -185,6 +202,9 @@ class Partition:
         self._append(answer, asked)
 
         self._orders += draft.orders
+        orders = sum(map(bounds.size_of, draft.orders)) * (1 + len(self._workers))  # to sign
+        self._bytes += draft.size + orders
+        self._work += draft.work + bounds.BLOB_WORK * len(draft.opened.blobs)
         for to, intent in draft.outgoing:
             self._send(to, intent, command.id)
 
@@ -208,6 +228,7 @@ class Partition:
                 AssertionError,
                 AttributeError,
                 LookupError,
+                RecursionError,
                 TypeError,
                 ValueError,
             ):

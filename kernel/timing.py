@@ -14,6 +14,8 @@ MAX_OUTAGE_BACK_OFF_MS = 60_000
 RETRY_MS = 500
 MAX_RETRY_AFTER_MS = 3_600_000
 MAX_COMMAND_LIFE_MS = 3_600_000
+# Of a command refused for living longer. It outlasts the error of a clock in the wrong time zone.
+MAX_MEMORY_MS = 86_400_000
 
 
 def back_off(first_ms: int, tries: int) -> int:

@@ -6,6 +6,7 @@ import jsonschema_rs
 
 from remit.policy.readings import Reading
 from remit.policy.shapes import shape_of
+from remit.policy.validation import Validator
 from remit.policy.values import completed, normal
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -36,12 +37,7 @@ class Contract:
         self._args, self._facts = Reading(self.schema), Reading(self.facts_schema)
         self.is_respelt = self.schema.get(RESPELT) is True
         self._has_secrets = has_secrets(self.schema)
-        self._validator = jsonschema_rs.validator_for(
-            as_tokens(self.schema),
-            offline=True,
-            mask="the value",  # a refusal is logged in the clear
-            pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
-        )
+        self._validator = Validator(spec.name, as_tokens(self.schema))
 
     @property
     def needs_a_human(self) -> bool:

@@ -32,6 +32,7 @@ class Refusal(StrEnum):
     PAYLOAD_MISSING = auto()
     PAYLOAD_ERASED = auto()
     BLOB_STORE_UNAVAILABLE = auto()
+    DECISION_TOO_LARGE = auto()
     INTERNAL_ERROR = auto()
     NOT_UPGRADED = auto()
 

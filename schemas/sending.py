@@ -2,11 +2,13 @@
 
 from remit.schemas.codec import encode, pack
 from remit.schemas.envelopes import Command, ControlRecord, Record
+from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Change, Intent
 from remit.schemas.partitions import partition_of
 
 COMMAND_LIFE_MS = 120_000
+MAX_CONTROL_BYTES = 990_000  # so that every Kafka client can write it, as a restore must
 
 
 def command_for(
@@ -47,5 +49,10 @@ def signed_change(change: Change, previous: int, key: Key, namespace: str, now_m
     message = pack(change)
     value = encode(
         ControlRecord(previous=previous, actor=key.actor, source_ms=now_ms, message=message)
+    )
+    require(
+        len(value) <= MAX_CONTROL_BYTES,
+        Refusal.OVERSIZED,
+        f"a change may take {MAX_CONTROL_BYTES:,} bytes, and this one takes {len(value):,}",
     )
     return Record(0, message.type.encode(), value, key.sign(Purpose.CONTROL, namespace, value))

@@ -16,6 +16,7 @@ _log = logging.getLogger("remit.kafka")
 
 TRANSACTION_LOG = "__transaction_state"
 _LEDGER: tuple[Topic, ...] = ("events", "control")
+_BATCH_BYTES = 1_000_000  # the most that Remit's producers put in a batch
 
 
 class Unsafe(RemitError):
@@ -74,6 +75,7 @@ def judge(found: Survey, settings: Settings) -> list[Finding]:
         *or_else(_compaction(found, settings), "compaction", "No topic is compacted."),
         *or_else(_replication(found, settings), "replication", kept),
         *_control_times(found.topics["control"], settings),
+        *_record_sizes(found, settings),
     ]
 
 
@@ -147,6 +149,15 @@ def _control_times(control: Stored, settings: Settings) -> Iterator[Finding]:
         what = f"{control.name} lets writers date their records, so an expired key could backdate."
         fix = _alter(settings, control, "message.timestamp.type=LogAppendTime")
         yield Finding("timestamps", "warn", what, "", fix)
+
+
+def _record_sizes(found: Survey, settings: Settings) -> Iterator[Finding]:
+    for stored in found.topics.values():
+        most = int(stored.config.get("max.message.bytes", _BATCH_BYTES))
+        if most < _BATCH_BYTES:
+            what = f"{stored.name} takes only {most:,} bytes at once, which can stall a partition."
+            fix = _alter(settings, stored, "max.message.bytes=1048588")
+            yield Finding("record size", "warn", what, "", fix)
 
 
 def _acks(stored: Stored) -> int:

@@ -38,6 +38,7 @@ def consider(draft: Draft, op: Op) -> None:
 def verdict_on(draft: Draft, op: Op) -> Verdict:
     op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
     verdict = questions.verdict_on(draft.session, op, draft.control, draft.opened)
+    draft.work += verdict.work
     return authority.under_proposers_key(draft, op, verdict)
 
 
@@ -64,6 +65,7 @@ def _shadow(draft: Draft, op: Op, enforced: Verdict) -> None:
     if control.rollout and not control.rollout.governs(session.name):
         candidate = control.rollout.candidate
         would = questions.verdict_of(candidate, session, op, control, draft.opened)
+        draft.work += would.work
         draft.emit(
             ShadowJudged(
                 key=op.key,

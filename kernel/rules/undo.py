@@ -21,8 +21,10 @@ def undo(draft: Draft, command: Undo) -> None:
     if command.whole_task:
         task = draft.session.get(Task, row_key(op.agent, op.task))
         require(not task.open, Refusal.OPERATIONS_OPEN, "settle or withdraw them first")
+        before = len(draft.events)
         _undo_from(draft, op, task.last_write, draft.by.actor, draft.by.key_id)
-        require(draft.events, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
+        is_begun = len(draft.events) > before
+        require(is_begun, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
         return
     require(op.status == "executed", Refusal.NOT_UNDOABLE, f"it is {op.status}")
     require(_has_undo(draft, op), Refusal.NOT_UNDOABLE, f"{op.tool} has no undo")

@@ -9,11 +9,11 @@ from pydantic import SecretStr
 
 import remit.testing
 from remit.console.api import limits, stream
-from remit.kernel import intake, opened
-from remit.kernel.rules import notes, proposals
+from remit.kernel import bounds, intake, opened
+from remit.kernel.rules import notes, proposals, rehearsals
 from remit.outbox import gates, worker
-from remit.policy import budgets
-from remit.schemas import hashing, payloads
+from remit.policy import budgets, roles, validation
+from remit.schemas import hashing, payloads, sending
 from remit.schemas.envelopes import Record
 from remit.schemas.tasks import StartRun
 from remit.streams import link, owner
@@ -137,6 +137,20 @@ def test_the_page_states_the_limits_that_are_in_force():
         "One actor's unanswered commands in a session": link.MAX_QUEUED,
         "Nesting of child tasks": budgets.DEFAULT.depth,
         "Children of a task": budgets.DEFAULT.children,
+        "A manifest with its policy, or any other change of the rules": sending.MAX_CONTROL_BYTES,
+        "The events of one step": bounds.STEP_BYTES,
+        "The work of one step": bounds.STEP_WORK,
+        "The events of one decision": bounds.MAX_DECISION_BYTES,
+        "An order to a worker": bounds.MAX_ORDER_BYTES,
+        "The work of a dry run": rehearsals.MAX_WORK,
+        "The work of finding who may approve a call": roles.MAX_SEARCH_WORK,
+        "Text searched by a pattern that looks around or back, and does not begin with `^`": (
+            validation.MAX_SEARCHED_CHARS
+        ),
+        "Nesting at which a misfit is explained, if the schema has unions and references": (
+            validation.MAX_EXPLAINED_DEPTH
+        ),
+        "Live worker keys": bounds.MAX_WORKER_KEYS,
         "Requests a second": Settings.model_fields["http_rate"].default,
         "Open event streams": stream.MAX_STREAMS,
         "A request's body": limits.MAX_BODY_BYTES,
