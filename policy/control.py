@@ -18,7 +18,7 @@ from remit.schemas.control import UNDO_SUFFIX, Applied, Granted, Halted, Rename,
 from remit.schemas.envelopes import ControlRecord, Record
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.formats import FORMAT, Switched
-from remit.schemas.keys import ROOT, Keyring, Purpose, read_signature
+from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 
@@ -167,14 +167,18 @@ class Control:
         return (scope, name) in self.halts and self.halts[scope, name].locked
 
     def _require_within_sessions(self, change: Change, by: Grant) -> None:
-        """A key that names only some sessions may change keys that act only there. Nothing else."""
+        """A key that names only some sessions may change the keys of actors who act only there.
+
+        An actor's keys bear on each other, as when a newer one stands in for one that expired.
+        """
         if isinstance(change, Granted | Revoked):
-            touched = [self.grants[change.key_id]] if change.key_id in self.grants else []
+            actor = actor_of(change.key_id)
+            touched = [grant for grant in self.grants.values() if grant.actor == actor]
             touched += [Grant(change)] if isinstance(change, Granted) else []
             require(
                 all(map(by.encloses, touched)),
                 Refusal.SESSION_NOT_GRANTED,
-                f"{change.key_id} would reach sessions that {by.key_id} does not name",
+                f"{actor} would reach sessions that {by.key_id} does not name",
             )
         else:
             grants.require_unconfined(by)

@@ -4,6 +4,7 @@ import difflib
 from dataclasses import dataclass
 from typing import Literal
 
+from remit.policy import unverified
 from remit.policy.cedar import Policy
 from remit.policy.lineage import Lineage
 from remit.policy.manifest import Manifest
@@ -46,6 +47,7 @@ class Plan:
     policy_after: str
     policy_diff: list[str]
     carried: list[Rename]  # from the name that each history is stored under
+    warnings: list[str]  # about the policy as it would be, changed or not
 
     @property
     def is_empty(self) -> bool:
@@ -67,6 +69,7 @@ def plan(before: Applied | None, after: Applied, lineage: Lineage | None = None)
         policy_after=new.version,
         policy_diff=list(diff)[2:],  # without the two lines that name files
         carried=_carried(lineage or Lineage(), after),
+        warnings=unverified.warnings(new),
     )
 
 

@@ -50,8 +50,9 @@ def require_limit_reader(draft: Draft) -> None:
     tools = (tool for name, tool in draft.control.manifest.tools.items() if by.may_call(name))
     limits = (limit for tool in tools if not tool.is_undo for limit in tool.spec.limits)
     unscoped = session.rpartition("/")[0]  # with `by`, each value has a session of its own
+    stored = draft.control.lineage.stored
     require(
-        any(LIMIT + limit.name == (unscoped if limit.by else session) for limit in limits),
+        any(LIMIT + stored("limit", it.name) == (unscoped if it.by else session) for it in limits),
         Refusal.SESSION_NOT_GRANTED,
         f"no tool of {by.key_id} draws on this limit",
     )

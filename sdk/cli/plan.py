@@ -91,6 +91,11 @@ def print_plan(planned: Plan, losses: list[Loss]) -> None:
         say("History carried over")
         table(((it.kind, f"{it.old} -> {it.new}") for it in planned.carried), indent=2)
         click.echo()
+    if planned.warnings:
+        say("Warnings")
+        for warning in planned.warnings:
+            say(warning, lead="  ! ")
+        click.echo()
     if losses:
         say("Forgotten or stranded")
     for loss in losses:

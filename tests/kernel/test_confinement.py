@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from remit.policy.grants import Grant
-from remit.schemas.control import Applied, Granted, Halted, Limit, Resumed, Revoked
+from remit.schemas.control import Applied, Granted, Halted, Limit, Rename, Resumed, Revoked
 from remit.schemas.erasure import Erase
 from remit.schemas.errors import RefusalError
 from remit.schemas.intents import Withdraw
@@ -51,6 +51,7 @@ def region(*tools, **how):
         Granted(key_id="agent:new:1"),
         Granted(key_id="system:worker:2", roles=("worker",), sessions=("eu-1",)),
         Granted(key_id=f"{ADMIN}:1", sessions=("eu-1",)),
+        Granted(key_id=f"{ADMIN}:999999999", sessions=("eu-1",)),
         Revoked(f"{ADMIN}:1"),
         Revoked(f"{AGENT}:1"),
     ],
@@ -143,3 +144,10 @@ def test_a_limits_usage_is_told_to_who_could_draw_on_it_or_may_see_it(by, sessio
     scene = region(refund, tool("wire", limits=(Limit("wires-eu", 9),)))
     answer = scene.grant(AGENT, tools=("refund",)).when(ReadLimit("ever"), by=by, session=session)
     assert answer.events == [LimitRead("ever", 0)] * is_told
+
+
+def test_an_agent_is_still_told_of_a_limit_that_was_renamed():
+    scene = Scene(tool(limits=(Limit("old", 9),)))
+    renamed = tool(version="refund-2", limits=(Limit("new", 9),))
+    scene.apply(tools=(renamed,), renames=(Rename("limit", "old", "new"),))
+    scene.when(ReadLimit("ever"), session="_limit/old").then(LimitRead)
