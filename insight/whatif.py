@@ -151,7 +151,8 @@ class _Replay:
             case e.Executed() if not (change and change.after == "deny"):
                 self.untrusted |= event.untrusted
                 if event.notes:
-                    self._notes = notes.merged(self._notes, self._opened.value(event.notes))
+                    told = moment.control.lineage.notes_as_stored(self._opened.value(event.notes))
+                    self._notes = notes.merged(self._notes, told)
             case e.Failed() | e.Withdrawn():
                 self._costs.pop(op.key, None)
             case _ if change:

@@ -5,6 +5,7 @@ the new name there. Nothing is copied, so old and new code count together, as do
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from typing import NamedTuple
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, ToolSpec
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
+from remit.schemas.partitions import LIMIT
+
+_PSEUDONYM = re.compile(r"/[0-9a-f]{24}\Z")
 
 Named = tuple[Renamable, str]
 
@@ -28,6 +32,11 @@ Counters = Mapping[str, tuple[Use, ...]]  # by the limit's stored name
 
 def once_per_name(tool: str, by: str) -> str:
     return f"{tool}-once-per-{by}"
+
+
+def limit_in(session: str) -> str:
+    """The stored name of the limit that a session counts for."""
+    return _PSEUDONYM.sub("", session.removeprefix(LIMIT))
 
 
 def terms_of(limit: Limit) -> tuple[object, ...]:

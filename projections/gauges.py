@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
+from remit.policy.lineage import limit_in
 from remit.projections.projection import Projection, Step, entry, newest_first, types
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.partitions import BreakerMoved, Circuit
 
 
 class LimitUsage(msgspec.Struct, array_like=True, gc=False, tag=0):
-    """One period of a limit. For a limit `by` a field, `session` ends in the value's pseudonym."""
+    """One period of a limit, by its stored name. With `by`, `session` ends in a pseudonym."""
 
     limit: str
     session: str
@@ -68,7 +69,9 @@ class Gauges(Projection[Row]):
                 row.trips += event.tripped
             elif type(event) is LimitReserved:
                 hold = event.hold
-                row = rows.setdefault(key, LimitUsage(hold.limit, at.session, hold.period))
+                row = rows.setdefault(
+                    key, LimitUsage(limit_in(at.session), at.session, hold.period)
+                )
                 row.maximum, row.used, row.updated_ms = hold.maximum, event.used, at.now_ms
                 row.refused += not event.granted
             elif event.amount:

@@ -42,13 +42,15 @@ class Drawn:
 
 async def _gauges(backend: Backend, caller: Caller) -> dict[str, Any]:
     """The halt switch is on this page, so the page must not need Redis."""
-    tools, now_ms = (await backend.keys.control()).manifest.tools, backend.client.link.clock()
+    control, now_ms = await backend.keys.control(), backend.client.link.clock()
+    tools = control.manifest.tools
     limits = {limit.name: limit for tool in tools.values() for limit in tool.spec.limits}
     gauges: dict[str, Any] = {"views": [], "limits": [], "breakers": [], "unread": ""}
     try:
         gauges["views"] = await backend.views.status()
         for name, limit in sorted(limits.items()):
-            period, page = period_at(limit, now_ms), await backend.views.usage(name)
+            period = period_at(limit, now_ms)
+            page = await backend.views.usage(control.lineage.stored("limit", name))
             seen = (usage for usage in page.items if caller.may_see(usage.session, ""))
             scopes = [usage for usage in seen if usage.period == period]
             gauges["limits"].append(Drawn(limit, period, scopes[:_SCOPES_SHOWN]))

@@ -1,11 +1,11 @@
 """What the log holds that a release could forget or strand, counted in one pass."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from remit.policy.lineage import limit_in
 from remit.schemas import operations as e
 from remit.schemas.codec import unpack
 from remit.schemas.control import NOTIFY
@@ -15,9 +15,7 @@ from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.model import Event
-from remit.schemas.partitions import LIMIT
 
-_PSEUDONYM = re.compile(r"/[0-9a-f]{24}\Z")
 _STANDINGS: dict[type[Event], str] = {
     e.Held: "pending",
     e.Authorised: "approved",
@@ -81,9 +79,9 @@ class Census:
             case e.Failed() | e.Denied() | e.Rejected() | e.Expired() | e.Withdrawn():
                 self.open.pop(event.key, None)
             case LimitReserved(granted=True):
-                self.counted[_limit_of(session), event.hold.period] += 1
+                self.counted[limit_in(session), event.hold.period] += 1
             case LimitReleased() if event.period:  # with none, it overtook its reservation
-                self.counted[_limit_of(session), event.period] -= 1
+                self.counted[limit_in(session), event.period] -= 1
             case e.Noted():
                 self._notes[session] = event.notes
             case DomainAdvanced():
@@ -91,7 +89,3 @@ class Census:
             case _ if type(event) in _STANDINGS:
                 if op := self.open.get(event.key):  # type: ignore[attr-defined]
                     op.standing = _STANDINGS[type(event)]
-
-
-def _limit_of(session: str) -> str:
-    return _PSEUDONYM.sub("", session.removeprefix(LIMIT))

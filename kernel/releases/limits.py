@@ -78,6 +78,8 @@ def _remedy(release: Release, use: Use) -> str:
         if stored not in release.was.counters
         for heir in heirs
     ]
+    if not fresh:
+        return f"Keep it in the limits of {tool.name}, or of the tool that takes its place."
     if len(fresh) == 1 and _is_once_per(use) and _is_once_per(fresh[0]):
         [(new_tool, new)] = fresh
         is_same_tool = release.lineage.are_same("tool", tool.name, new_tool.name)

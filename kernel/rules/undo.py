@@ -7,7 +7,6 @@ from remit.kernel.draft import Draft, answers
 from remit.kernel.rows import Op, Task, row_key, undo_key
 from remit.kernel.rules import backlogs, judging
 from remit.kernel.rules.access import require_operator
-from remit.schemas.control import UNDO_SUFFIX
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo
 from remit.schemas.operations import Proposed, UndoRequested
@@ -61,7 +60,7 @@ def _undo_latest(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
 
 
 def _has_undo(draft: Draft, op: Op) -> bool:
-    return op.tool + UNDO_SUFFIX in draft.control.manifest.tools
+    return draft.control.undo_of(op.tool) is not None
 
 
 def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> None:
@@ -70,7 +69,9 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
         draft.emit(UndoRequested(op.key, op.undo, whole_task or op.undo_goes_on))
         return
     key = undo_key(op.key, op.undo_tries)
-    spec = draft.control.manifest.tools[op.tool + UNDO_SUFFIX].spec
+    undoer = draft.control.undo_of(op.tool)
+    assert undoer
+    spec = undoer.spec
     draft.emit(UndoRequested(op.key, key, whole_task))
     draft.emit(
         Proposed(

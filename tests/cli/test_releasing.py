@@ -1,7 +1,6 @@
 """A changed app meets the log of a real cluster, through the command line."""
 
 import asyncio
-import json
 
 import remit
 from tests.cli.terminal import Terminal
@@ -32,14 +31,17 @@ async def test_plan_counts_a_loss_and_apply_refuses_it_until_it_is_carried(setti
     async with running(payables.app(once_per="invoice_id"), settings) as client:
         await pay(client, "pay", "INV-1")
         planned = await asyncio.to_thread(cli.json, "plan", "forgetful")
-        assert [(it["name"], it["counts"]) for it in planned["losses"]] == [(ONCE, {"calls counted": 1})]
+        assert [(it["name"], it["counts"]) for it in planned["losses"]] == [
+            (ONCE, {"calls counted": 1})
+        ]
         assert f"--accept-loss {ONCE}" in await asyncio.to_thread(cli.error, "apply", "forgetful")
 
         assert "tool pay -> pay_v2" in await asyncio.to_thread(cli.text, "apply", "carried")
         assert isinstance(await pay(client, "pay_v2", "INV-1"), remit.Denied)
 
         (tmp_path / "unlimited.py").write_text(RELEASE.replace('once_per="invoice_id"', ""))
-        print(await asyncio.to_thread(cli, "plan", "unlimited"))
-        applied = await asyncio.to_thread(cli.text, "apply", "unlimited", "--accept-loss", "limit:*")
+        applied = await asyncio.to_thread(
+            cli.text, "apply", "unlimited", "--accept-loss", "limit:*"
+        )
         assert "calls counted: 1" in applied and "Applied payables" in applied
     assert payables.paid == ["INV-1"]

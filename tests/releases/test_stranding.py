@@ -75,7 +75,11 @@ async def test_an_undo_follows_its_tool(start, payables):
     for change in ({}, {"tool": "pay_v2", "undo": True}, {"field": "invoice", "undo": True}):
         lost = await losses(runtime, payables.app(**change))
         assert lost == {"undo:pay": {"writes that could be undone": 1}}
-    assert second
+
+    await runtime.restart(renamed(payables.app("pay_v2", undo=True), TO_V2))
+    await runtime.client.human("lead").undo("s", second.key)
+    await runtime.advance()
+    assert payables.undone == ["A", "B"]
 
 
 async def test_policy_that_reads_repeats_loses_them_with_a_rename(start, payables):
