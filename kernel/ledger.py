@@ -1,10 +1,12 @@
 """One partition's chain of decisions: writing the next, and replaying those already written."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.evolve import link, replay
+from remit.kernel.pardons import require_a_deciders
 from remit.kernel.ports import Store
 from remit.kernel.state import Session
 from remit.policy.control import Control
@@ -103,17 +105,15 @@ class Ledger:
         signature = self.keyring.decider.sign(Purpose.DECISION, namespace, stored)
         return Record(self.number, session.name.encode(), stored, signature)
 
-    def restore(self, record: Record) -> None:
+    def restore(self, record: Record, pardoned: Container[bytes] = ()) -> None:
         try:
-            signer = self.keyring.signer(Purpose.DECISION, record.value, record.signature)
+            require_a_deciders(record, self.keyring, pardoned)
             decision = decode(record.value, Decision)
             ours = (message for message in decision.events if message.type.startswith("remit."))
             events = [unpack(message, Event) for message in ours]
         except RefusalError as why:
             raise self._broken(record, str(why)) from None
         session = self.session(decision.session)
-        if signer != self.keyring.decider.id:
-            raise self._broken(record, f"it is signed by {signer}, who is no decider")
         if (decision.partition, decision.index) != (self.number, self.position.index):
             raise self._broken(record, f"decision {self.position.index} should come next")
         if any(type(it) is PartitionSwitched and it.format > FORMAT for it in events):

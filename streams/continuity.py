@@ -1,11 +1,14 @@
 """A reader's check that the decisions it is given are the ones written, with none left out."""
 
+from collections.abc import Container
+
 from remit.kernel.ledger import BrokenLedger
+from remit.kernel.pardons import require_a_deciders
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import sha256
-from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.keys import Keyring
 
 SESSIONS_KEPT = 50_000
 
@@ -13,8 +16,8 @@ SESSIONS_KEPT = 50_000
 class Continuity:
     """A partition's index shows any gap. Recent sessions' chains show a changed decision too."""
 
-    def __init__(self, keyring: Keyring | None) -> None:
-        self._keyring = keyring
+    def __init__(self, keyring: Keyring | None, pardoned: Container[bytes] = ()) -> None:
+        self._keyring, self._pardoned = keyring, pardoned
         self._next_index: dict[int, int] = {}
         self._chains: dict[str, tuple[int, bytes]] = {}
 
@@ -30,10 +33,8 @@ class Continuity:
     def checked(self, record: Record) -> Decision:
         try:
             decision = decode(record.value, Decision)
-            if (keyring := self._keyring) is not None:
-                signer = keyring.signer(Purpose.DECISION, record.value, record.signature)
-                if signer != keyring.decider.id:
-                    raise _broken(record, f"it is signed by {signer}, who is no decider")
+            if self._keyring is not None:
+                require_a_deciders(record, self._keyring, self._pardoned)
         except RefusalError as why:
             raise _broken(record, str(why)) from None
         due = self._next_index.get(record.partition, decision.index)

@@ -6,6 +6,7 @@ import time
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from remit.kernel.pardons import pardons_in
 from remit.policy.control import Control
 from remit.streams import clients, log
 from remit.streams.root_secret import casts_doubt, prove_root_secret
@@ -50,7 +51,8 @@ class ControlFollower:
             if not self._is_secret_proven and casts_doubt(record, self._keyring):
                 self._is_secret_proven = prove_root_secret(self._settings)
             self._control = self._control.after(record, self._keyring)
-            if void := self._control.voids.get(record.offset):
+            void = self._control.voids.get(record.offset)
+            if void and not any(pardons_in([record], self._keyring)):
                 _log.warning("Control record %d is void: %s", record.offset, void)
         # Not the last record's offset: a stranger's transaction would leave a marker after it.
         self._position = max(self._consumer.position([where])[0].offset, self._control.offset + 1)

@@ -22,6 +22,7 @@ from remit.schemas.keys import HEADER
 from remit.streams import clients, log, meter
 from remit.streams.follower import ControlFollower
 from remit.streams.pacing import Pace
+from remit.streams.pardons import PardonedHashes
 from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
 from remit.streams.snapshots import Snapshots
@@ -179,7 +180,7 @@ class Owner(threading.Thread):
         store.flush()
 
     def _restore(self, ledger: Ledger, store: SqliteStore) -> bool:
-        number = self.number
+        number, pardoned = self.number, PardonedHashes(self._settings)
         # The committed end could be held back by someone's open transaction, and hide decisions.
         end = log.ends(self._settings, "events", [number], committed=False)
         self._next_offset = end[number]
@@ -194,7 +195,7 @@ class Owner(threading.Thread):
             if records:
                 with self._shared.deciding:
                     for record in records:
-                        ledger.restore(record)
+                        ledger.restore(record, pardoned)
                     store.committed(ledger.position, records[-1].offset + 1, _size(records))
                     store.shed()
         return True

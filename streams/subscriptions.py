@@ -25,6 +25,7 @@ from remit.schemas.vault import Vault
 from remit.streams.continuity import Continuity
 from remit.streams.cursors import Place, cursor_at, places_in
 from remit.streams.feeds import Feed, Start, kafka_feed, memory_feed
+from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
 
 E = TypeVar("E", covariant=True, default=object)
@@ -87,7 +88,10 @@ class Subscription(Generic[E]):
         numbers = range(bus.partitions) if session is None else _home_of(session, bus.partitions)
         self._places: dict[int, Place] = {}
         self._start = self._start_at(since, numbers)
-        self._continuity = Continuity(settings.keyring() if settings.root_secret else None)
+        pardoned = () if isinstance(bus, MemoryLog) else PardonedHashes(settings)
+        self._continuity = Continuity(
+            settings.keyring() if settings.root_secret else None, pardoned
+        )
         self._stack = AsyncExitStack()
         self._feed: Feed | None = None
 

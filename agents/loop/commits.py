@@ -15,6 +15,7 @@ from remit.schemas.tasks import Journalled, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.streams import log, topics
 from remit.streams.continuity import Continuity
+from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
 
 _SUMMARY_CHARS = 2_000
@@ -57,7 +58,8 @@ def _catch_up(vectors: Vectors, key: str, agent: str, partitions: int) -> dict[i
     settings, redis = vectors.settings, vectors.redis
     ends, saved = log.ends(settings, "events", [*range(partitions)]), redis.hgetall(f"{key}:at")
     starts = {number: int(saved.get(str(number), 0)) for number in ends}
-    continuity = Continuity(settings.keyring() if settings.root_secret else None)
+    keyring = settings.keyring() if settings.root_secret else None
+    continuity = Continuity(keyring, PardonedHashes(settings))
     for batch in filter(None, log.read(settings, "events", starts, ends)):
         decisions = [continuity.checked(record) for record in batch]
         together = redis.pipeline()

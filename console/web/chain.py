@@ -1,23 +1,24 @@
 """Whether the decisions on a page are what a decider wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from remit.kernel.pardons import require_a_deciders
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import sha256
-from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.keys import Keyring
 
 
-def first_break(records: Sequence[Record], first: int, keyring: Keyring) -> str | None:
+def first_break(
+    records: Sequence[Record], first: int, keyring: Keyring, pardoned: Container[bytes] = ()
+) -> str | None:
     """`records` are one session's, from sequence number `first`. Seals are `remit verify`'s job."""
     previous = bytes(32) if first == 1 else None
     for number, record in enumerate(records, first):
         try:
-            signer = keyring.signer(Purpose.DECISION, record.value, record.signature)
+            require_a_deciders(record, keyring, pardoned)
         except RefusalError:
-            signer = None
-        if signer != keyring.decider.id:
             return f"Decision {number} is not signed by a decider."
         decision = decode(record.value, Decision)
         if decision.sequence != number or previous not in (None, decision.previous_hash):

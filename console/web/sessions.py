@@ -22,6 +22,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.hashing import Json, sha256
 from remit.schemas.vault import Vault
+from remit.streams.pardons import PardonedHashes
 
 router = signed_in_router()
 
@@ -91,6 +92,7 @@ async def session(
         state = {"session": latest, "operations": operations.items}
     keyring, vault = backend.client.governor.keyring, backend.client.vault
     assert keyring
+    first, pardoned = before + 1 - overlap, PardonedHashes(backend.client.settings)
     return render(
         request,
         "session.html",
@@ -101,7 +103,7 @@ async def session(
         until=before + len(records) - overlap,
         everything=everything,
         timeline=await asyncio.to_thread(_timeline, records[overlap:], vault, everything),
-        chain_break=first_break(records, before + 1 - overlap, keyring),
+        chain_break=await asyncio.to_thread(first_break, records, first, keyring, pardoned),
         tip=sha256(records[-1].value).hex(),
     )
 

@@ -1,10 +1,17 @@
-"""Taking evidence out of a live cluster: its latest seals, and a session's bundle."""
+"""Taking evidence out of a live cluster: its latest seals, a session's bundle, a sound backup."""
 
 import time
 
+from remit.insight.audit.archive import Archive
 from remit.insight.audit.bundle import make_bundle
+from remit.insight.audit.faults import Fault
 from remit.insight.audit.sources import Cluster
-from remit.schemas.errors import RemitError
+from remit.insight.audit.verifying import Progress, Trust, verify
+from remit.kernel.pardons import pardons_in
+from remit.policy.control import Control
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision
+from remit.schemas.errors import Refusal, RemitError
 from remit.schemas.partitions import partition_of
 from remit.schemas.seals import Seal, stored_seals
 from remit.streams import log, topics
@@ -34,3 +41,34 @@ def bundle_of(settings: Settings, session: str) -> bytes:
         time.sleep(0.2)
     records = Cluster(settings).records("events", number)
     return make_bundle(session, records, seals[0], settings.vault())
+
+
+def why_unrestorable(archive: Archive, settings: Settings, progress: Progress) -> Fault | None:
+    """The check that `remit restore` makes, as far as these settings allow."""
+    keyring = settings.keyring() if settings.root_secret else None
+    if faults := verify(archive, Trust(keyring), progress).faults:
+        return faults[0]
+    return None if keyring else _made_under_no_policy(archive)
+
+
+def _made_under_no_policy(archive: Archive) -> Fault | None:
+    """Even with no secret at hand, a decider with a wrong one shows: it found no policy."""
+    changes = list(archive.records("control", 0))
+    pardoned = {
+        (it.session, it.sequence) for each in pardons_in(changes, None) for it in each.marks
+    }
+    control, no_policy, has_policy = Control(), Control().policy.version, set()
+    for change in changes:
+        control = control.after(change, None)
+        if control.policy.version != no_policy:
+            has_policy.add(change.offset)
+    for number in range(archive.partitions):
+        for record in archive.records("events", number):
+            it = decode(record.value, Decision)
+            is_blind = it.policy_version == no_policy and it.control_offset in has_policy
+            if is_blind and (it.session, it.sequence) not in pardoned:
+                why = "its decider could not read the policy, as with a wrong root secret"
+                return Fault(
+                    Refusal.BAD_SIGNATURE, why, number, it.index, record.offset, it.session
+                )
+    return None

@@ -21,6 +21,7 @@ class Flaw(StrEnum):
     NO_AUTHORITY = auto()
     SECOND_COMMIT = auto()
     BAD_EXPORT = auto()
+    NOT_HARMLESS = auto()
 
 
 def expect(condition: object, flaw: Flaw, detail: str) -> None:
@@ -51,6 +52,18 @@ class Fault:
 
 
 @dataclass(slots=True)
+class Repair:
+    """One use of `remit repair`: how many decisions it pardoned, and whose seals it set aside."""
+
+    by: str
+    at_ms: int
+    reason: str
+    decisions: int = 0
+    sessions: list[str] = field(default_factory=list)
+    seal_keys: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
 class Report:
     """`faults` holds the first of each partition. `unchecked` says what this audit cannot tell."""
 
@@ -63,6 +76,7 @@ class Report:
     grew_from: int = 0  # decisions under the seals that the auditor had kept
     faults: list[Fault] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    repairs: list[Repair] = field(default_factory=list)
 
     def cannot(self, what: str) -> None:
         if what not in self.unchecked:

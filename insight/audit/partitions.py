@@ -7,12 +7,14 @@ from remit.insight.audit.faults import Fault, Flaw, expect
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
 from remit.kernel.ledger import Position
+from remit.kernel.pardons import require_a_deciders
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.keys import DECIDER, Keyring, Purpose, actor_of
+from remit.schemas.errors import RefusalError
+from remit.schemas.keys import Keyring
 from remit.schemas.merkle import root_of
+from remit.schemas.pardons import Mark
 from remit.schemas.partitions import REJECTS, partition_of
 from remit.schemas.seals import Seal
 
@@ -29,12 +31,16 @@ class PartitionAudit:
         sessions: SessionAudit,
         keyring: Keyring | None,
         changes: Sequence[Record],
+        pardoned: Collection[Mark] = (),
     ) -> None:
         self._source, self._number = source, number
         self._sessions, self._keyring = sessions, keyring
         self._seals = deque(sorted(seals, key=lambda seal: seal.size))
         self._kept = kept
         self._changes, self._control = deque(changes), Control()
+        self._pardoned = {mark.hash for mark in pardoned}
+        # By place too, since a move to more partitions signs them afresh, with other hashes.
+        self._made_without_control = {(mark.session, mark.sequence) for mark in pardoned}
         self._position = Position()
         self.held: list[Seal] = []
 
@@ -56,11 +62,15 @@ class PartitionAudit:
 
     def _check(self, record: Record) -> None:
         if self._keyring:
-            signer = self._keyring.signer(Purpose.DECISION, record.value, record.signature)
-            require(actor_of(signer) == DECIDER, Refusal.WRONG_ACTOR, f"{signer} signed it")
+            require_a_deciders(record, self._keyring, self._pardoned)
         decision = decode(record.value, Decision)
         self._place(decision, record.key)
-        control = self._authority(decision, self._keyring) if self._keyring else None
+        control = None
+        if (
+            self._keyring
+            and (decision.session, decision.sequence) not in self._made_without_control
+        ):
+            control = self._authority(decision, self._keyring)
         self._sessions.check(decision, record.value, control)
         self._position.advance(decision, record.value)
 

@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from remit.insight.audit.faults import Fault, Flaw, Report
+from remit.insight.audit.faults import Fault, Flaw, Repair, Report
 from remit.insight.audit.partitions import PartitionAudit
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
+from remit.kernel.pardons import pardons_in
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
+from remit.schemas.pardons import Pardoned
 from remit.schemas.seals import Seal, SealKey
 from remit.schemas.vault import Vault
 from remit.streams.log import LostRecords
@@ -45,13 +47,15 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
     report, signers = Report(source.namespace), trust.signers
     seals = [seal for seal in (*source.seals, *trust.kept) if _is_fit(seal, source, trust, report)]
     changes = list(source.records("control", 0)) if trust.keyring else []
+    pardons = list(dict.fromkeys(pardons_in(changes, trust.keyring)))  # anyone can repeat one
+    pardoned, report.repairs = [mark for each in pardons for mark in each.marks], _repairs(pardons)
     blob = Vault(source.blobs).stored if source.blobs else None
     for number in range(source.partitions):
         own = [seal for seal in seals if seal.partition == number and seal.size]
         with closing(Scratch()) as scratch:
             sessions = SessionAudit(report, scratch, blob)
             audit = PartitionAudit(
-                source, number, own, trust.kept, sessions, trust.keyring, changes
+                source, number, own, trust.kept, sessions, trust.keyring, changes, pardoned
             )
             try:
                 fault = audit.first_fault(_events(source, number, progress))
@@ -77,6 +81,18 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
     if not trust.kept:
         report.cannot("Whether the log and its seals were rewritten together. Pass an old --seal.")
     return report
+
+
+def _repairs(pardons: Sequence[Pardoned]) -> list[Repair]:
+    """A large repair takes several records."""
+    repairs: dict[tuple[str, int, str], Repair] = {}
+    for pardon in pardons:
+        step = pardon.by, pardon.at_ms, pardon.reason
+        repair = repairs.setdefault(step, Repair(*step))
+        repair.decisions += len(pardon.marks)
+        repair.sessions = sorted({*repair.sessions, *(mark.session for mark in pardon.marks)})
+        repair.seal_keys += pardon.seal_keys
+    return list(repairs.values())
 
 
 def _is_fit(seal: Seal, source: Source, trust: Trust, report: Report) -> bool:

@@ -5,12 +5,14 @@ import msgspec
 
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import say
-from remit.insight.audit.archive import write_archive
-from remit.insight.audit.exporting import bundle_of, latest_seals
+from remit.cli.verify import progress_bar
+from remit.insight.audit.archive import Archive, write_archive
+from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestorable
 from remit.insight.audit.sources import Cluster
 from remit.kernel.ports import wall_clock
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import Refusal, RemitError
 from remit.schemas.seals import dump_seals
+from remit.streams.root_secret import prove_root_secret
 from remit.streams.settings import Settings
 
 _WITH_KEYS = (
@@ -21,6 +23,7 @@ _WITHOUT_KEYS = (
     "It holds no erasure keys. Restored beside another blob store, sessions with a subject read "
     "as erased, and secret arguments cannot be opened. To include them: --with-keys"
 )
+_UNSIGNED = "Its signatures were not checked, as a restore will: that takes REMIT_ROOT_SECRET."
 
 
 @click.command("export")
@@ -85,9 +88,21 @@ def _deliver(data: bytes, output: Path | None, as_json: bool) -> None:
 
 
 def _namespace(settings: Settings, folder: Path, with_keys: bool, as_json: bool) -> None:
+    if settings.root_secret:
+        prove_root_secret(settings)
     now_ms = wall_clock()  # before the reading: whatever the export lacks happened after this
     manifest = write_archive(Cluster(settings), folder, now_ms, with_keys=with_keys)
+    with progress_bar("Verifying") as progress:
+        fault = why_unrestorable(Archive(folder), settings, progress)
+    if fault:  # the folder stays, since a copy of a damaged ledger is evidence
+        verb = "repair" if fault.code == Refusal.BAD_SIGNATURE else "verify"
+        raise RemitError(
+            f"{folder} is no backup: `remit restore` would refuse it, for {fault}. "
+            f"See: remit {verb}"
+        )
     warning = _WITH_KEYS if with_keys else _WITHOUT_KEYS
+    if settings.root_secret is None:
+        warning = f"{_UNSIGNED} {warning}"
     if as_json:
         print_json({"output": str(folder), "warning": warning} | msgspec.to_builtins(manifest))
     else:

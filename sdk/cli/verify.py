@@ -9,13 +9,13 @@ import rich.console
 import rich.progress
 
 from remit.cli.common import json_option, print_json
-from remit.cli.layout import say, table
+from remit.cli.layout import moment, say, table
 from remit.insight.audit import bundle
 from remit.insight.audit.archive import Archive
 from remit.insight.audit.faults import Report
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Progress, Trust, verify
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import Refusal, RemitError
 from remit.schemas.seals import checked_public_key, parse_seals
 from remit.streams.settings import Settings
 
@@ -86,6 +86,8 @@ def _print(report: Report) -> None:
     say(f"{'FAILED' if report.faults else 'Verified'}: {report.namespace}")
     for fault in report.faults:
         say(str(fault), lead="  ")
+    if any(fault.code == Refusal.BAD_SIGNATURE for fault in report.faults):
+        say("Check REMIT_ROOT_SECRET. If a decider has run with a wrong one, see: remit repair")
     if report.faults:
         return
     counts = {
@@ -97,6 +99,13 @@ def _print(report: Report) -> None:
         "artifacts": report.artifacts,
     }
     table(((f"{n:,}", what) for what, n in counts.items() if n is not None), indent=2)
+    for repair in report.repairs:
+        say(f"Repaired by {repair.by} on {moment(repair.at_ms)}: {repair.reason}")
+        if repair.decisions:
+            what = f"{repair.decisions:,} decisions in {len(repair.sessions):,} sessions"
+            say(f"Pardoned {what}, which were signed under another secret.", lead="  - ")
+        for key in repair.seal_keys:
+            say(f"Set aside the seals of {key}.", lead="  - ")
     if report.unchecked:
         say("Not checked:")
     for each in report.unchecked:

@@ -1,0 +1,231 @@
+"""The way back for a ledger that release 469d5d5 marked, which `marked/record.py` recorded."""
+
+import asyncio
+import secrets
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+import remit
+from remit.insight.audit import repairing, restoring
+from remit.insight.audit.archive import Archive
+from remit.insight.audit.marks import survey_marks
+from remit.insight.audit.splitting import Split
+from remit.insight.audit.verifying import Trust, verify
+from remit.kernel.ledger import BrokenLedger
+from remit.policy.control import Control
+from remit.projections.queries import Views
+from remit.projections.rebuild import rebuild
+from remit.schemas import limits, payloads
+from remit.schemas import operations as e
+from remit.schemas.codec import decode, encode, events_of, pack
+from remit.schemas.envelopes import Decision, Record
+from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.partitions import Snoozed
+from remit.streams import clients, log, topics
+from remit.streams.settings import Settings
+from tests.audit.marked.kiosk import kiosk
+from tests.audit.marked.record import EXPORT, NAMESPACE, SECRET
+from tests.audit.verbs import cli
+from tests.cluster import eventually, fresh_settings, serving
+
+MARKS = 20
+TRUE, STRANGER = Keyring(SECRET, NAMESPACE), Keyring("a stranger's", NAMESPACE)
+OFFLINE = Settings(namespace=NAMESPACE, root_secret=SECRET, dev=True)
+LATER_MS = Archive(EXPORT).manifest.at_ms + 1_000
+
+
+def decisions(source, partition):
+    return [decode(each.value, Decision) for each in source.records("events", partition)]
+
+
+def first(kind, session):
+    found = (each for n in (0, 1) for each in decisions(Archive(EXPORT), n))
+    events = (event for each in found if each.session == session for event in events_of(each))
+    return next(event for event in events if isinstance(event, kind))
+
+
+class Forged(Archive):
+    """The marked ledger, and then one more decision by somebody who can write to the topic."""
+
+    def __init__(self, session, *events, **fields):
+        super().__init__(EXPORT)
+        last = [it for n in (0, 1) for it in decisions(self, n) if it.session == session][-1]
+        end = decisions(self, last.partition)[-1]
+        usual = {"actor": "system:decider", "grant": "system:decider:1", "command_offset": None}
+        usual |= {"index": end.index + 1, "sequence": last.sequence + 1, "now_ms": end.now_ms}
+        self.forged = replace(last, events=tuple(map(pack, events)), **usual | fields)
+
+    def records(self, topic, partition):
+        yield from super().records(topic, partition)
+        forged = getattr(self, "forged", None)
+        if forged and (topic, partition) == ("events", forged.partition):
+            signature = STRANGER.decider.sign(Purpose.DECISION, NAMESPACE, encode(forged))
+            yield Record(partition, forged.session.encode(), encode(forged), signature, 999)
+
+
+def pardoned(source, settings=OFFLINE):
+    survey = survey_marks(source, TRUE, LATER_MS)
+    return repairing.pardon_records(survey, (), settings, "human:ada", "a typo", LATER_MS)
+
+
+def forgeries():
+    unpaid, nothing = first(e.Proposed, "approved").key, payloads.make(b"null")
+    paid, waiting = (first(limits.ReservationRequested, name) for name in ("paid", "reserving"))
+    hold = paid.holds[0]
+    grant = {"attempt": 1, "claim": "c", "worker": "w", "granted_ms": 0, "deadline_ms": 0}
+    receipt = {"tool": "pay", "attempt": 1, "result": nothing, "evidence": "report"}
+    return {
+        "a permit": Forged("reserving", e.Authorised(waiting.key, "small", 0)),
+        "a grant": Forged("approved", e.AttemptGranted(key=unpaid, due_ms=0, **grant)),
+        "a receipt": Forged("approved", e.Executed(key=unpaid, **receipt)),
+        "a human's word": Forged("pending", actor="human:admin", grant="human:admin:1"),
+        "denying what was paid": Forged("paid", e.Denied(paid.key, "limit:x", None)),
+        "expiring what was paid": Forged("paid", e.Expired(paid.key)),
+        "giving up a used limit": Forged(
+            "paid", limits.ReleaseRequested(paid.key, 1, (hold.session,), 0)
+        ),
+        "freeing a used limit": Forged(hold.session, limits.LimitReleased(paid.key, 1, "ever", 1)),
+        "raising a limit": Forged(
+            hold.session, limits.LimitReserved(waiting.key, 1, replace(hold, maximum=9), True, 2)
+        ),
+        "skipping a limit": Forged(
+            "reserving", limits.ReservationConfirmed(waiting.key, waiting.holds[0].session)
+        ),
+        "a timer put off for ever": Forged("approved", Snoozed("Op", unpaid, "x", 2**60)),
+        "an unknown operation": Forged("approved", e.Expired("0" * 32)),
+        "a clock set forward": Forged("approved", now_ms=LATER_MS + 86_400_000),
+        "commands passed over": Forged("approved", command_offset=10**6),
+        "control yet to come": Forged("approved", control_offset=10**6),
+    }
+
+
+def test_all_that_the_release_wrote_under_the_wrong_secret_is_harmless():
+    survey = survey_marks(Archive(EXPORT), TRUE, LATER_MS)
+    assert (len(survey.marks), survey.objections) == (MARKS, [])
+    assert {"Denied in twice", "Expired in pending", "AssignmentDue in sweep"} < {*survey.effects}
+    assert not survey_marks(Forged("approved"), TRUE, LATER_MS).objections  # the forgeries' frame
+
+
+def test_a_forgery_among_the_marks_is_refused_by_name():
+    for what, source in forgeries().items():
+        objections = survey_marks(source, TRUE, LATER_MS).objections
+        assert [(it.offset, it.session) for it in objections] == [(999, source.forged.session)], (
+            what
+        )
+
+
+def test_a_pardon_covers_only_the_bytes_that_it_names_and_only_the_root_gives_one():
+    archive, trust = Archive(EXPORT), Trust(TRUE)
+    assert not verify(repairing.Amended(archive, pardoned(archive)), trust).faults
+
+    later = repairing.Amended(Forged("approved"), pardoned(archive))
+    assert [(it.code, it.offset) for it in verify(later, trust).faults] == [("bad_signature", 999)]
+
+    admin = TRUE.key("human:admin:1")
+    for key in (admin, STRANGER.root):
+        signed = [
+            it._replace(signature=key.sign(Purpose.CONTROL, NAMESPACE, it.value))
+            for it in pardoned(archive)
+        ]
+        assert len(verify(repairing.Amended(archive, signed), trust).faults) == 2
+
+
+def test_a_pardon_changes_no_rule_so_deciders_of_both_releases_agree():
+    archive, control = Archive(EXPORT), Control()
+    for record in repairing.Amended(archive, pardoned(archive)).records("control", 0):
+        before, control = control, control.after(record, TRUE)
+    assert (control.changed_at, control.has_switched) == (before.changed_at, False)
+
+
+async def test_an_export_of_a_marked_ledger_is_repaired_offline_and_can_be_split(tmp_path):
+    settings, mended = OFFLINE.model_copy(update={"home": tmp_path}), tmp_path / "mended"
+    await cli(settings, "repair", EXPORT, "--accept", "a typo", "-o", mended)
+    assert (await cli(settings, "verify", mended, "--json"))["repairs"][0]["decisions"] == MARKS
+    assert not verify(Split(Archive(mended), 4, TRUE), Trust(TRUE)).faults
+
+
+async def test_a_repair_takes_an_admin(tmp_path):
+    settings = OFFLINE.model_copy(update={"home": tmp_path, "dev": False})
+    words = "repair", EXPORT, "--accept", "a typo", "-o", tmp_path / "mended"
+    keys = {
+        "REMIT_KEY": None,
+        "role_not_granted": TRUE.key("agent:clerk:1").token,
+        "bad_signature": STRANGER.key("human:admin:1").token,
+    }
+    for complaint, key in keys.items():
+        assert complaint in await cli(settings, *words, code=1, REMIT_KEY=key)
+    assert not (tmp_path / "mended").exists()
+
+
+def remove_topics(settings):
+    admin, names = clients.admin(settings), [settings.topic(name) for name in topics.CONFIG]
+    for removed in admin.delete_topics(names).values():
+        removed.result()
+
+
+@pytest.fixture
+def marked(kafka, redis_url, tmp_path):
+    """The ledger on Kafka as that release left it. Its signatures fix the namespace's name."""
+    given = {"namespace": NAMESPACE, "root_secret": SECRET, "blobs": str(tmp_path / "blobs")}
+    settings, archive = (
+        fresh_settings(kafka, redis_url, tmp_path / "home", **given),
+        Archive(EXPORT),
+    )
+    shutil.copytree(EXPORT / "blobs", tmp_path / "blobs")
+    restoring.restore_control(archive, settings)
+    for number in range(archive.partitions):
+        for topic in ("events", "commands"):
+            restoring.write(settings, topic, number, archive.records(topic, number))
+    topics.create(settings)
+    yield settings
+    remove_topics(settings)
+
+
+async def followed(client, count):
+    sessions = []
+    async with asyncio.timeout(30), client.subscribe() as events:
+        async for received in events:
+            if len(sessions := [*sessions, received.session]) == count:
+                return sessions
+
+
+async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marked, tmp_path):
+    app, backup = kiosk(paid := []), tmp_path / "backup"
+    count = sum(len(decode(it.value, Decision).events) for it in log.everything(marked))
+    with pytest.raises(BrokenLedger):
+        async with serving(app, marked, "decider"):
+            await asyncio.sleep(1)
+    assert "remit repair" in await cli(marked, "verify", code=1)
+    for secret in (SECRET, None):
+        words = "export", "--all", "-o", tmp_path / secrets.token_hex(4)
+        assert "is no backup" in await cli(marked, *words, code=1, REMIT_ROOT_SECRET=secret)
+
+    (mistaken,) = (await cli(marked, "repair", "--json"))["other_seal_keys"]
+    own = marked.sealing_key().public
+    await cli(marked, "repair", "--accept", "no", "--seal-key", own, code=1)
+    await cli(marked, "verify", code=1)
+    admin = {"REMIT_DEV": "false", "REMIT_KEY": TRUE.key("human:admin:1").token}
+    await cli(marked, "repair", "--accept", "a typo", "--seal-key", mistaken, **admin)
+    assert (await cli(marked, "repair", "--json"))["marks"] == 0
+
+    async with remit.connect(marked) as client:
+        assert "twice" in await followed(client, count)
+        async with serving(app, marked, "decider", "outbox"):
+            async with client.task("again", agent="clerk") as run:
+                with pytest.raises(remit.Denied):
+                    await run.step("only").call("settle", invoice="paid", cents=6)
+            await eventually(lambda: 2 in paid)
+    assert set(paid) <= {2, 4} and paid.count(2) == 1
+    await asyncio.to_thread(rebuild, marked, app)
+    async with Views(marked) as views:
+        assert [op.status for op in (await views.operations("pending")).items] == ["expired"]
+
+    await cli(marked, "export", "--all", "-o", backup, REMIT_ROOT_SECRET=None)
+    await asyncio.to_thread(remove_topics, marked)
+    await eventually(lambda: "marked.events" not in clients.admin(marked).list_topics().topics)
+    await cli(marked, "restore", backup, "--as", "admin")
+    (repair,) = (await cli(marked, "verify", "--json", "--key", own))["repairs"]
+    assert (repair["by"], repair["reason"], repair["decisions"]) == ("human:admin", "a typo", MARKS)
+    assert repair["seal_keys"] == [mistaken]
