@@ -45,12 +45,13 @@ async def _decider(app: App, settings: Settings, stop: asyncio.Event, vitals: Vi
 
 
 async def _outbox(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
+    from remit.infra.worker_key import proven
     from remit.outbox.service import run_outbox
 
     await _others_have_imported()
-    await run_outbox(
-        app, settings, await _worker_key(settings), stop, partial(vitals.started, "outbox")
-    )
+    key = await _worker_key(settings)
+    async with proven(key, settings, stop):
+        await run_outbox(app, settings, key, stop, partial(vitals.started, "outbox"))
 
 
 async def _projector(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:

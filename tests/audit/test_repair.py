@@ -71,7 +71,7 @@ def pardoned(source, settings=OFFLINE):
 
 
 def forgeries():
-    unpaid, nothing = first(e.Proposed, "approved").key, payloads.make(b"null")
+    unpaid, nothing = first(e.Proposed, "approved").key, payloads.wrap(b"null")
     paid, waiting = (first(limits.ReservationRequested, name) for name in ("paid", "reserving"))
     hold = paid.holds[0]
     grant = {"attempt": 1, "claim": "c", "worker": "w", "granted_ms": 0, "deadline_ms": 0}

@@ -7,10 +7,12 @@ from pydantic import SecretStr
 
 import remit
 from remit.infra import proofs
-from remit.infra.roles import ROLES
+from remit.infra.roles import ROLES, run_roles
+from remit.infra.worker_key import UnfitKey
 from remit.kernel.ports import wall_clock
-from remit.schemas.control import Granted
+from remit.schemas.control import Granted, Revoked
 from remit.schemas.envelopes import Record
+from remit.schemas.keys import Keyring
 from remit.schemas.sending import signed_change
 from remit.streams import log, topics
 from remit.streams.bus import KafkaBus
@@ -95,3 +97,48 @@ async def test_a_decider_that_started_before_the_first_key_stops_if_its_secret_i
             await apply(app, settings)
             await asyncio.sleep(2)  # it confirms the control topic each second
     assert not list(log.everything(settings))
+
+
+def worker_with(key, settings):
+    """As in production, it has its own key and no root secret."""
+    given = {"root_secret": None, "dev": False, "unsafe_no_fsync": True}
+    return settings.model_copy(update=given | {"key": SecretStr(key.token)})
+
+
+def namesake_of(key, settings):
+    return Keyring(settings.root_secret.get_secret_value(), "staging").key(key.id)
+
+
+async def test_an_outbox_serves_only_with_a_key_that_deciders_accept(settings):
+    app = bank_app(bank := Bank())
+    async with running(app, settings, ["decider"]) as client:
+        good, revoked = [await client.governor.issue("system:worker") for _ in range(2)]
+        await client.human("admin").revoke(revoked.id)
+        stranger, seen = mistyped(settings).keyring().root, await client.governor.control()
+        lie = signed_change(Revoked(good.id), seen.offset, stranger, settings.namespace, 0)
+        await publish_control(settings, lie)
+
+        unknown = settings.keyring().key("system:worker:9")
+        foreign = namesake_of(good, settings)
+        with_root = settings.model_copy(update={"key": SecretStr(revoked.token)})
+        unfit = [*(worker_with(key, settings) for key in (revoked, unknown, foreign)), with_root]
+        starts = (start(app, each, "outbox") for each in unfit)
+        ends = await asyncio.gather(*starts, return_exceptions=True)
+        assert [type(end) for end in ends] == [UnfitKey] * 4
+
+        async with serving(app, worker_with(good, settings), "outbox"):
+            await refund(client)
+    assert bank.amounts == [5]
+
+
+async def test_an_outbox_that_starts_before_any_decider_stops_once_its_key_is_refused(settings):
+    app, ready = bank_app(Bank()), asyncio.Event()
+    await apply(app, settings)
+    async with remit.connect(settings) as client:
+        good = await client.governor.issue("system:worker")
+    foreign = worker_with(namesake_of(good, settings), settings)
+    outbox = asyncio.create_task(run_roles(app, foreign, ["outbox"], asyncio.Event(), ready.set))
+    await ready.wait()
+    async with serving(app, settings, "decider"):
+        with pytest.raises(UnfitKey, match="another namespace"):
+            await asyncio.wait_for(outbox, 60)
