@@ -13,7 +13,8 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import ControlRecord, Decision, Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Keyring, Purpose, read_signature
-from remit.streams import log, topics
+from remit.streams import log
+from remit.streams.admin import Admin
 from remit.streams.settings import Settings
 
 
@@ -61,7 +62,8 @@ def _is_for_a_granted_key(decision: Decision) -> bool:
 
 
 def _earliest(settings: Settings, counts: Callable[[Decision], bool]) -> Record | None:
-    ends = log.ends(settings, "events", list(range(topics.partitions_in_use(settings))))
+    events = Admin(settings).shape(settings.topic("events"))  # a restore lacks other topics yet
+    ends = log.ends(settings, "events", list(range(len(events.partitions))))
     firsts = [next(_counted(settings, number, ends, counts), None) for number in ends]
     return min(filter(None, firsts), key=lambda first: first[0], default=(0, None))[1]
 

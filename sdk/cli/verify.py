@@ -87,7 +87,8 @@ def _print(report: Report) -> None:
     for fault in report.faults:
         say(str(fault), lead="  ")
     if any(fault.code == Refusal.BAD_SIGNATURE for fault in report.faults):
-        say("Check REMIT_ROOT_SECRET. If a decider has run with a wrong one, see: remit repair")
+        say("Check REMIT_ROOT_SECRET.")
+        say("If a decider has run with a wrong one, see: remit repair")
     if report.faults:
         return
     counts = {

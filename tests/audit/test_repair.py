@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
+import shlex
 import shutil
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -20,13 +22,16 @@ from remit.projections.rebuild import rebuild
 from remit.schemas import limits, payloads
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, encode, events_of, pack
+from remit.schemas.control import Granted
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.partitions import Snoozed
+from remit.schemas.sending import signed_change
 from remit.streams import clients, log, topics
 from remit.streams.settings import Settings
 from tests.audit.marked.kiosk import kiosk
 from tests.audit.marked.record import EXPORT, NAMESPACE, SECRET
+from tests.audit.test_pages import examples
 from tests.audit.verbs import cli
 from tests.cluster import eventually, fresh_settings, serving
 
@@ -163,6 +168,8 @@ def remove_topics(settings):
     admin, names = clients.admin(settings), [settings.topic(name) for name in topics.CONFIG]
     for removed in admin.delete_topics(names).values():
         removed.result()
+    while set(names) & set(admin.list_topics().topics):
+        time.sleep(0.05)  # brokers learn of it a moment after the controller
 
 
 @pytest.fixture
@@ -178,6 +185,8 @@ def marked(kafka, redis_url, tmp_path):
     for number in range(archive.partitions):
         for topic in ("events", "commands"):
             restoring.write(settings, topic, number, archive.records(topic, number))
+    junk = signed_change(Granted(key_id="human:eve:1"), -1, STRANGER.root, NAMESPACE, LATER_MS)
+    restoring.write(settings, "control", 0, [junk])
     topics.create(settings)
     yield settings
     remove_topics(settings)
@@ -197,7 +206,7 @@ async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marke
     with pytest.raises(BrokenLedger):
         async with serving(app, marked, "decider"):
             await asyncio.sleep(1)
-    assert "remit repair" in await cli(marked, "verify", code=1)
+    assert "If a decider has run" in await cli(marked, "verify", code=1)
     for secret in (SECRET, None):
         words = "export", "--all", "-o", tmp_path / secrets.token_hex(4)
         assert "is no backup" in await cli(marked, *words, code=1, REMIT_ROOT_SECRET=secret)
@@ -207,7 +216,12 @@ async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marke
     await cli(marked, "repair", "--accept", "no", "--seal-key", own, code=1)
     await cli(marked, "verify", code=1)
     admin = {"REMIT_DEV": "false", "REMIT_KEY": TRUE.key("human:admin:1").token}
-    await cli(marked, "repair", "--accept", "a typo", "--seal-key", mistaken, **admin)
+    for line in examples("repair.md", "sh")[0].splitlines():
+        said = await cli(marked, *shlex.split(line, comments=True)[1:], **admin)
+        print(f"$ {line}\n{said}")
+    assert f"Pardoned {MARKS} decisions" in said
+    await cli(marked, "verify", "--key", own, code=1)
+    await cli(marked, "repair", "--accept", "its seals too", "--seal-key", mistaken, **admin)
     assert (await cli(marked, "repair", "--json"))["marks"] == 0
 
     async with remit.connect(marked) as client:
@@ -224,8 +238,7 @@ async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marke
 
     await cli(marked, "export", "--all", "-o", backup, REMIT_ROOT_SECRET=None)
     await asyncio.to_thread(remove_topics, marked)
-    await eventually(lambda: "marked.events" not in clients.admin(marked).list_topics().topics)
     await cli(marked, "restore", backup, "--as", "admin")
-    (repair,) = (await cli(marked, "verify", "--json", "--key", own))["repairs"]
-    assert (repair["by"], repair["reason"], repair["decisions"]) == ("human:admin", "a typo", MARKS)
-    assert repair["seal_keys"] == [mistaken]
+    repair, seals = (await cli(marked, "verify", "--json", "--key", own))["repairs"]
+    assert (repair["by"], repair["decisions"]) == ("human:admin", MARKS)
+    assert (seals["reason"], seals["seal_keys"]) == ("its seals too", [mistaken])

@@ -44,8 +44,7 @@ async def start(app, settings, *roles):
 
 async def publish_control(settings, *records):
     async with KafkaBus(settings) as bus:
-        for record in records:
-            await bus.publish_control(record)
+        await asyncio.gather(*map(bus.publish_control, records))
 
 
 def grant_under_the_typo(settings):
