@@ -155,8 +155,8 @@ def _send_retraction(key: Key, settings: Settings) -> None:
     offer = Offer(tool_version="none", claims=id, count=0, until_ms=0)
     command = command_for(f"{PARTITION}0", offer, id=id, actor=key.actor, now_ms=wall_clock())
     record, producer = signed(command, key, settings.namespace, 1), clients.producer(settings)
-    headers = {HEADER: record.signature}
-    producer.produce(settings.topic("commands"), record.value, record.key, 0, headers=headers)
+    topic = settings.topic("commands")
+    producer.produce(topic, record.value, record.key, 0, headers={HEADER: record.signature})
     producer.flush(topics.TIMEOUT_S)
 
 

@@ -32,7 +32,8 @@ class Survey:
     objections: list[Fault] = field(default_factory=list)
 
     def object(self, record: Record, decision: Decision | None, why: str) -> None:
-        session, index = record.key.decode(errors="replace")[:256], decision and decision.index
+        session = record.key.decode(errors="replace")[:256]
+        index = decision.index if decision else None
         fault = Fault(Flaw.NOT_HARMLESS, why, record.partition, index, record.offset, session)
         self.objections.append(fault)
 

@@ -82,6 +82,7 @@ def forgeries():
     grant = {"attempt": 1, "claim": "c", "worker": "w", "granted_ms": 0, "deadline_ms": 0}
     receipt = {"tool": "pay", "attempt": 1, "result": nothing, "evidence": "report"}
     return {
+        "an approval": Forged("approved", e.Approved(unpaid, "supervisor", "human:admin")),
         "a permit": Forged("reserving", e.Authorised(waiting.key, "small", 0)),
         "a grant": Forged("approved", e.AttemptGranted(key=unpaid, due_ms=0, **grant)),
         "a receipt": Forged("approved", e.Executed(key=unpaid, **receipt)),
