@@ -5,10 +5,12 @@ serve` refuses to start on any failure here, and `remit doctor` reports the same
 """
 
 import logging
+import re
 from collections.abc import Callable, Collection, Iterator
 
-from remit.schemas.blobs import BlobStoreUnavailable
+from remit.schemas.blobs import Blobs, BlobStoreUnavailable
 from remit.schemas.errors import RemitError
+from remit.schemas.seals import parse_seals, seal_folder
 from remit.streams import own_store
 from remit.streams.findings import Finding
 from remit.streams.root_secret import WrongSecret, prove_root_secret
@@ -43,7 +45,33 @@ def _blob_store(settings: Settings, roles: Collection[str]) -> Iterator[Finding]
     yield Finding("blob store", "ok", "It answers, and the namespace has used no other.")
 
 
-PROOFS: list[Proof] = [_root_secret, _blob_store]
+def _seal_key(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
+    """A new seal secret is also how the key is rotated, so only a stated key can refute one."""
+    is_a_deciders = "decider" in roles if roles else settings.seal_secret
+    if not is_a_deciders:
+        return
+    own, stated = settings.sealing_key().public, (settings.seal_public_key or "").strip().lower()
+    if stated and stated != own:
+        what = f"This decider would seal with {own}, which is not REMIT_SEAL_PUBLIC_KEY."
+        yield Finding("seal key", "fail", what, "Check that setting, and REMIT_SEAL_SECRET.")
+    elif not stated and (last := _last_to_seal(settings)) not in (None, own):
+        what = f"The seal key changes from {last} to {own}."
+        mend = "Unless you are rotating it, correct REMIT_SEAL_SECRET, then see: remit repair"
+        yield Finding("seal key", "warn", what, mend)
+    else:
+        yield Finding("seal key", "ok", own)
+
+
+def _last_to_seal(settings: Settings) -> str | None:
+    """The name of each file of seals ends in its time, so only one is read."""
+    blobs = Blobs(settings.blobs_url)
+    names = blobs.names(seal_folder(settings.namespace))
+    newest = max(names, key=lambda name: re.sub(r".*\D", "", name).zfill(20), default=None)
+    seals = parse_seals(blobs.read(newest) or b"[]", newest) if newest else []
+    return max(seals, key=lambda seal: seal.at_ms).key if seals else None
+
+
+PROOFS: list[Proof] = [_root_secret, _blob_store, _seal_key]
 
 
 def prove(settings: Settings, roles: Collection[str] = ()) -> list[Finding]:

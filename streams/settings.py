@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     agent_keys: SecretStr | None = None  # for a worker that runs handlers; separated by commas
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
     seal_secret: Annotated[SecretStr, Field(min_length=32)] | None = None  # else the root secret
+    seal_public_key: str | None = None  # if set, a decider seals with no other
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
     snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
     http_host: str = "127.0.0.1"

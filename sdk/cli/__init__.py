@@ -44,6 +44,7 @@ VERBS = {
         "verify": "Check the log, or an exported bundle.",
         "export": "Write out a session or a namespace.",
         "restore": "Put an exported namespace into an empty cluster.",
+        "repair": "Pardon what was signed under a mistyped secret.",
         "adopt-blobs": "Go on with a blob store that was replaced or lost keys.",
         "erase": "Forget a person.",
     },

@@ -141,3 +141,17 @@ async def test_an_outbox_that_starts_before_any_decider_stops_once_its_key_is_re
     async with serving(app, settings, "decider"):
         with pytest.raises(UnfitKey, match="another namespace"):
             await asyncio.wait_for(outbox, 60)
+
+
+async def test_a_changed_seal_key_is_a_warning_unless_the_true_one_is_stated(settings):
+    app = bank_app(Bank())
+    async with running(app, settings, ["decider"]) as client, client.task("t", agent="support"):
+        pass
+
+    def verdict(**changed):
+        return proofs.prove(settings.model_copy(update=changed), ["decider"])[-1].level
+
+    typo, true = SecretStr(TYPO), settings.sealing_key().public
+    assert (verdict(), verdict(seal_public_key=true)) == ("ok", "ok")
+    assert verdict(seal_secret=typo) == "warn"
+    assert verdict(seal_secret=typo, seal_public_key=true) == "fail"
