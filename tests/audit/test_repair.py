@@ -197,8 +197,10 @@ async def followed(client, count):
     sessions = []
     async with asyncio.timeout(30), client.subscribe() as events:
         async for received in events:
-            if len(sessions := [*sessions, received.session]) == count:
-                return sessions
+            sessions.append(received.session)
+            if len(sessions) == count:
+                break
+    return sessions
 
 
 async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marked, tmp_path):
