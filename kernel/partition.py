@@ -204,7 +204,8 @@ class Partition:
         self._orders += draft.orders
         orders = sum(map(bounds.size_of, draft.orders)) * (1 + len(self._workers))  # to sign
         self._bytes += draft.size + orders
-        self._work += draft.work + bounds.BLOB_WORK * len(draft.opened.blobs)
+        blobs = (len(blob) for blob in draft.opened.blobs.values() if isinstance(blob, bytes))
+        self._work += draft.work + sum(bounds.BLOB_WORK + size // 10 for size in blobs)
         for to, intent in draft.outgoing:
             self._send(to, intent, command.id)
 

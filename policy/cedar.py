@@ -68,7 +68,7 @@ class Policy:
         self._rules = {number: _rule(number, body) for number, body in statements.items()}
         self._roles = Roles(statements)
         self.roles = self._roles.names
-        self._reads = {path[0] if path else None for path in paths_in(statements)}
+        self._reads = {path[:2] for path in paths_in(statements)}
         self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
         self._set = cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
@@ -109,13 +109,12 @@ class Policy:
             whole = {"templates": {}, "staticPolicies": statements | corrected, "templateLinks": []}
             self._corrected[tool.spec.name] = cedarpy.PolicySet.from_json_str(json.dumps(whole))
             self._decimals |= set(decimals_in(corrected))
+            self._reads |= {path[:2] for path in paths_in(corrected)}
 
     def judge(self, question: Question) -> Verdict:
         if denial := self._unseen.denial(question.tool, question.values):
             return denial
-        context = question.context
-        if None not in self._reads:  # loading the context is half of what Cedar takes
-            context = {field: value for field, value in context.items() if field in self._reads}
+        context = self._as_read(question.context)
         question = question._replace(context=fitted(context, self._decimals))
         answer = self._ask(question, question.approvals)
         if not answer.allowed:
@@ -129,6 +128,17 @@ class Policy:
                 return Verdict("go", rule.name, work=work)
         reason = "It cannot be undone, and the rule that permits it is not marked @unattended."
         return Verdict("hold", rules[0].name, reason, (SUPERVISOR,), work)
+
+    def _as_read(self, record: dict[str, Json], at: tuple[str, ...] = ()) -> dict[str, Json]:
+        """Without the fields that no rule names. Loading them is most of what Cedar takes."""
+        if at in self._reads:
+            return record
+        named = {path[len(at)] for path in self._reads if path[: len(at)] == at}
+        return {
+            name: self._as_read(value, (*at, name)) if isinstance(value, dict) else value
+            for name, value in record.items()
+            if name in named
+        }
 
     def _ask(self, question: Question, approvals: tuple[str, ...]) -> Answer:
         kind, _, name = question.actor.partition(":")

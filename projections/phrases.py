@@ -87,6 +87,7 @@ _BOOKKEEPING = {
     "SessionOpened",
     "VerdictAwaited",
     "VerdictRecalled",
+    "WorkDeferred",
 }
 _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
 _OPENED |= {"body", "error", "schedule", "state"}

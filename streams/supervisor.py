@@ -1,5 +1,6 @@
 """What a human does: answer operations, apply apps, halt and resume."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -11,14 +12,14 @@ from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.delegation import Delegate, Undelegate
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.keys import Key
 from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
-from remit.schemas.stops import EndTask, ExtendTask
+from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.schemas.vault import Vault
 from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor
@@ -71,8 +72,12 @@ class Supervisor:
 
     async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
         """Start to reverse an operation, or its whole task. Return the first undo's key."""
-        decided = await self._ask(session, intents.Undo(key, whole_task))
-        return decided.get(UndoRequested).undo_key
+        heard = asyncio.Queue[Decided]()
+        with self._link.watch(session, heard.put_nowait):
+            decided = await self._ask(session, intents.Undo(key, whole_task))
+            while not (requested := decided.find(UndoRequested)):  # a long task takes some steps
+                decided = await _next_step(decided, heard)
+        return requested.undo_key
 
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
         """Take a duplicate out of the inbox, once it has been dealt with at the receiver."""
@@ -246,3 +251,16 @@ def _scope(agent: str | None, tool: str | None) -> tuple[Scope, str]:
     if agent is not None:
         return "agent", agent.removeprefix("agent:")
     return ("all", "") if tool is None else ("tool", tool)
+
+
+async def _next_step(last: Decided, heard: "asyncio.Queue[Decided]") -> Decided:
+    """The decision that goes on with the search for a write to undo."""
+    search = last.get(WorkDeferred)
+    require(search.due_ms, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
+    which = search.agent, search.task, search.work
+    while True:
+        decided = await heard.get()
+        step = decided.find(WorkDeferred)
+        is_same = step and (step.agent, step.task, step.work) == which
+        if is_same and decided.decision.sequence > last.decision.sequence:
+            return decided

@@ -37,7 +37,7 @@ _STATUSES = {
     ),
     404: (Refusal.UNKNOWN_TASK, Refusal.UNKNOWN_OPERATION, Refusal.UNKNOWN_TOOL),
     410: (Refusal.PAYLOAD_ERASED,),
-    413: (Refusal.OVERSIZED, Refusal.PAYLOAD_TOO_LARGE),
+    413: (Refusal.OVERSIZED, Refusal.PAYLOAD_TOO_LARGE, Refusal.DECISION_TOO_LARGE),
     422: (Refusal.INVALID_ARGUMENTS, Refusal.BAD_PAYLOAD, Refusal.MALFORMED_COMMAND),
     500: (Refusal.INTERNAL_ERROR,),
 }

@@ -7,11 +7,12 @@ from remit.kernel.state import Head, Session
 from remit.kernel.timing import REISSUE_MS
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.hashing import Json
+from remit.schemas.hashing import Json, canonical
 from remit.schemas.operations import Noted
 from remit.schemas.outages import NotesCaughtUp, NotesPutOff
 
 MAX_BYTES = 32 * 1024
+_OVERFULL = {"$full": "." * MAX_BYTES}  # stands for notes too large even to record
 
 
 def are_full(head: Head) -> bool:
@@ -54,7 +55,10 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
         before = draft.opened.value(head.notes)
         told = [change for each in changes for change in draft.opened.value(each)]
         after = merged(before, draft.control.lineage.notes_as_stored(told))
-        return Noted(draft.seal(after)) if after != before else None
+        if after == before:
+            return None
+        sealed = draft.seal(after)
+        return Noted(sealed if sealed.size <= 2 * MAX_BYTES else draft.seal(_OVERFULL))
     except RefusalError as why:
         if why.code == Refusal.PAYLOAD_TOO_LARGE:  # too large to open, and so they are full
             return Noted(max(changes, key=lambda each: each.size))
@@ -80,15 +84,17 @@ def _caught_up(session: Session, _: NotesCaughtUp) -> None:
 
 def merged(notes: dict[str, Json], changes: list[Json]) -> dict[str, Json]:
     notes = dict(notes)
+    sets: dict[str, dict[bytes, Json]] = {}  # the lists being changed, so that each change is quick
     for verb, name, value in changes:
-        members = found if isinstance(found := notes.get(name), list) else []
-        match verb:
-            case "set":
-                notes[name] = value
-            case "set_once":
-                notes.setdefault(name, value)
-            case "add" if value not in members:
-                notes[name] = [*members, value]
-            case "discard" if value in members:
-                notes[name] = [member for member in members if member != value]
-    return notes
+        if verb == "set" or (verb == "set_once" and name not in notes):
+            notes[name] = value
+            sets.pop(name, None)
+        elif verb == "add" or (verb == "discard" and isinstance(notes.get(name), list)):
+            if name not in sets:
+                members = found if isinstance(found := notes.get(name), list) else []
+                notes[name], sets[name] = members, {canonical(it): it for it in members}
+            if verb == "add":
+                sets[name][canonical(value)] = value
+            else:
+                sets[name].pop(canonical(value), None)
+    return notes | {name: list(members.values()) for name, members in sets.items()}
