@@ -40,7 +40,7 @@ class Secrecy:
         data = await self._vault.aopen_bytes(order.args)
         if not self._arguments.has_secrets:
             return data
-        box = await asyncio.to_thread(SecretBox, self._vault, order.session)
+        box = await asyncio.to_thread(SecretBox, self._vault, order.session, makes_key=False)
         try:
             return canonical(with_secrets(self._arguments.schema, parse(data), box.reveal))
         except (RefusalError, ValueError):
