@@ -67,6 +67,10 @@ def gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> M
     return family
 
 
+def blob_store_gauge(*, is_up: bool) -> Metric:
+    return GaugeMetricFamily("remit_blob_store_up", "1 if its mark can be read.", float(is_up))
+
+
 def partition_gauges(decider: Decider) -> list[Metric]:
     owners = {str(number): owner for number, owner in decider.owners.copy().items()}
     serving = {number: owner.is_serving for number, owner in owners.items()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypeVar
@@ -30,6 +31,7 @@ class Monitor:
     def __init__(self, settings: Settings, vitals: Vitals, views: Views | None) -> None:
         self._settings, self._vitals, self._views = settings, vitals, views
         self._pulse, self.timings = Pulse(settings), metrics.Timings()
+        self._looking = threading.Lock()
 
     async def health(self, _: web.Request) -> web.Response:
         """Only what a restart mends: the event loop turns, and no handler is stuck."""
@@ -46,6 +48,8 @@ class Monitor:
     async def scrape(self, _: web.Request) -> web.Response:
         ready = {role: not trouble for role, trouble in (await self._troubles()).items()}
         gauges = [metrics.gauge("remit_ready", "1 if the role is ready.", "role", ready)]
+        is_up = await _if_prompt(asyncio.to_thread(self._sees_blob_store))
+        gauges.append(metrics.blob_store_gauge(is_up=bool(is_up)))
         decider, has_kafka = self._vitals.decider, await self._has_kafka()
         if decider:
             gauges += metrics.partition_gauges(decider)
@@ -55,6 +59,16 @@ class Monitor:
             gauges += await _if_prompt(metrics.view_gauges(self._views)) or []
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=self.timings.page(gauges), headers=headers)
+
+    def _sees_blob_store(self) -> bool:
+        """One look at a time, so that a store that hangs cannot use up the threads."""
+        if not self._looking.acquire(timeout=_WAIT_S):
+            return False
+        try:
+            self._settings.vault().blobs.require_available()
+        finally:
+            self._looking.release()
+        return True
 
     async def _has_kafka(self) -> bool:
         return await asyncio.to_thread(self._pulse.beats)

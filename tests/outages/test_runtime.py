@@ -12,6 +12,7 @@ import remit.testing
 from remit.schemas.secret_fields import SECRETS_KEY_ID
 from remit.schemas.vault import Vault, key_name
 from tests.cluster import eventually
+from tests.domain.wallet import Deposited, wallet_app
 from tests.outage import away
 
 ALLOW_ALL = '@id("all") @unattended permit (principal, action, resource);'
@@ -124,7 +125,7 @@ async def test_a_client_that_has_waited_gets_an_error_that_names_the_cause(app):
 async def test_a_verifier_is_not_blamed_for_an_outage(app):
     @app.verifier
     async def check(claim: remit.Claim) -> remit.Verdict:
-        return remit.Verdict.passed() if claim.summary == LARGE else remit.Verdict.failed("short")
+        return remit.Verdict(claim.summary == LARGE)
 
     async with remit.testing.runtime(app) as runtime:
         theirs = runtime.client.vault
@@ -137,3 +138,22 @@ async def test_a_verifier_is_not_blamed_for_an_outage(app):
             await runtime.advance(600)
             await completing
         assert not runtime.events("ticket", "TaskStopped")
+
+
+async def test_a_subscriber_and_a_view_skip_nothing_that_is_only_away():
+    app = wallet_app()
+    view = app.view(version=1, name="count")(lambda state, event: (state or 0) + 1)
+    async with remit.testing.runtime(app) as runtime:
+        client, vault = runtime.client, runtime.client.vault
+        async with task(runtime, subject="pat") as run:
+            await run.step("in").call("deposit", cents=7)
+        whole, vault.wait_s = runtime.view(view), 0
+        events = client.subscribe(types=[Deposited], since="start", app=app)
+        with away(vault.blobs):
+            with pytest.raises(remit.BlobStoreUnavailable):
+                await anext(aiter(events))
+            with pytest.raises(OSError, match="blob store"):
+                runtime.view(view)
+        async with client.subscribe(types=[Deposited], since=events.cursor, app=app) as again:
+            assert (await anext(aiter(again))).event == Deposited(cents=7)
+        assert runtime.view(view) == whole != {}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from remit.schemas.blobs import Blobs, BlobStoreUnavailable
+from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.errors import RefusalError
 from remit.schemas.seals import stored_seals
 from remit.schemas.secret_fields import SecretBox
@@ -55,12 +55,3 @@ def test_a_miss_just_before_the_store_returns_is_not_believed(tmp_path, monkeypa
     answers = iter([None, b"here"])
     monkeypatch.setattr(blobs._storage, "read", lambda _: next(answers))
     assert blobs.read("name") == b"here"
-
-
-def test_one_namespaces_mark_does_not_vouch_for_another(tmp_path):
-    marked_vault(tmp_path, "shop")
-    Blobs(tmp_path).write("seals/old/0/1", b"[]")  # all that the release before marks leaves
-    assert [Blobs(tmp_path, namespace=name).read("x") for name in ("shop", "old")] == [None, None]
-    for name in ("sho", "ol", "bank"):
-        with pytest.raises(BlobStoreUnavailable):
-            Blobs(tmp_path, namespace=name).read("x")

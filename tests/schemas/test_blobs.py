@@ -8,7 +8,7 @@ from threading import Barrier
 import fsspec
 import pytest
 
-from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable
+from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable, mark_of
 from tests.schemas.s3_server import BUCKET, s3_server
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
@@ -144,9 +144,24 @@ def test_a_second_handle_sees_the_first_ones_later_writes(blobs, place):
     assert (other.names(), other.has(SHA256_OF_ABC)) == (["a"], True)
 
 
+def test_a_miss_is_believed_only_where_the_namespace_has_left_a_sign(place, blobs):
+    blobs.write(mark_of("shop"), b"")
+    blobs.write("seals/older/0/1", b"[]")
+    url, options = place
+    for name in ("shop", "older"):
+        assert Blobs(url, namespace=name, **options).read("a") is None
+    for where, name in [
+        (url, "old"),
+        (url + "x", "shop"),
+        (url.replace(BUCKET, "typo") + "y", "shop"),
+    ]:
+        with pytest.raises(BlobStoreUnavailable):
+            Blobs(where, namespace=name, **options).read("a")
+
+
 def test_a_bucket_that_refuses_us_is_not_taken_for_an_empty_one(s3):
     blobs = Blobs(f"s3://{BUCKET}/refused", **s3 | {"secret": "wrong"})
     create = partial(blobs.create, data=b"")
     for ask in (blobs.has, blobs.get, blobs.read, blobs.delete, blobs.names, create):
-        with pytest.raises(BlobStoreUnavailable, match="Forbidden"):
+        with pytest.raises(BlobStoreUnavailable, match="PermissionError"):
             ask(SHA256_OF_ABC)
