@@ -14,7 +14,7 @@ from remit.kernel.tools import Tool
 from remit.outbox.secrecy import Secrecy
 from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.envelopes import Order, Payload
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.payloads import wrap
@@ -169,6 +169,8 @@ class Runner:
         except Exception as error:
             if is_unreadable(error):
                 raise Unprepared(error) from error
+            if isinstance(error, RefusalError) and error.code == Refusal.PAYLOAD_ERASED:
+                return Ended("refused", "Its session has been erased.")
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
         if self.is_too_late(order):

@@ -19,6 +19,7 @@ from remit.projections import checks
 from remit.projections.inbox import Inbox, Waiting
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection, steps_of
+from remit.schemas.blobs import Blobs, mark_of
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
@@ -42,6 +43,7 @@ class Runtime:
             blobs=f"memory://{secrets.token_hex(8)}",
             dev=True,
         )
+        Blobs(self._settings.blobs_url).write(mark_of(self._settings.namespace), b"")
         self._vault = self._settings.vault()
         self._log = MemoryLog(
             self._settings.keyring(), self._vault, self._now_ms, handlers=app.handlers()

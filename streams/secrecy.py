@@ -78,7 +78,7 @@ async def _prepared(
         marks = _marks.get(bus) or _marks.setdefault(bus, _Marks())
         schema = await marks.of(checked_name(tool, "tool"), bus)
     if schema:
-        box = await asyncio.to_thread(SecretBox, run._vault, run.session)
+        box = await run._vault.waiting(SecretBox, run._vault, run.session)
         args, kwargs = _hidden(_ANYTHING.dump_python((args, kwargs), by_alias=True), box)
     plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else steady(kwargs)
     return with_secrets(schema, plain, box.hide) if schema else plain, schema

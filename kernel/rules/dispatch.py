@@ -99,6 +99,7 @@ def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
 def complain_of_no_worker(draft: Draft, op: Op) -> None:
     if op.tries >= timing.MAX_ORDERS and not op.escalated and not is_halted(draft, op):
         reason = f"No worker with version {op.tool_version} of {op.tool} has taken it up."
+        reason += " Check that one runs, and that the blob store is there."
         if needs_fresh_facts(draft, op):
             reason += " Its facts must be fetched again first, which may be what fails."
         notices.escalate(draft, op, "no_worker", reason, op.due_ms)
