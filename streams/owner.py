@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 
 from remit.kernel.domains import Handlers
 from remit.kernel.ledger import BrokenLedger, Ledger
+from remit.kernel.opened import Unreadable
 from remit.kernel.partition import Batch, Partition
 from remit.kernel.ports import wall_clock
 from remit.schemas.envelopes import Record
@@ -21,6 +23,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.streams import clients, log, meter
 from remit.streams.follower import ControlFollower
+from remit.streams.impatience import ImpatientVault
 from remit.streams.pacing import Pace
 from remit.streams.pardons import PardonedHashes
 from remit.streams.sealing import sealing
@@ -55,6 +58,10 @@ class Shared:
     # Threads that take turns run faster than threads that trade the GIL at every SQLite call.
     deciding: threading.Lock = field(default_factory=threading.Lock)
 
+    @cached_property
+    def vault(self) -> ImpatientVault:
+        return ImpatientVault(self.settings.vault().blobs)
+
 
 class Owner(threading.Thread):
     def __init__(self, number: int, shared: Shared) -> None:
@@ -85,7 +92,7 @@ class Owner(threading.Thread):
                 return
             except Exception as error:
                 # The last commit may or may not have happened. Only the log knows, so ask it.
-                is_usual = isinstance(error, KafkaException | TimeoutError | Overtaken)
+                is_usual = isinstance(error, KafkaException | TimeoutError | Overtaken | Unreadable)
                 _log.warning(
                     "Partition %d starts over: %s", self.number, error, exc_info=not is_usual
                 )
@@ -131,7 +138,7 @@ class Owner(threading.Thread):
         partition = Partition(
             ledger,
             shared.layout.partitions,
-            settings.vault(),
+            shared.vault,
             shared.follower.refresh,
             shared.handlers,
         )

@@ -1,6 +1,5 @@
 """Following the events topic: typed events, committed only, in each session's order."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -151,7 +150,7 @@ class Subscription(Generic[E]):
 
     async def _read(self, message: Message) -> Any:
         if message.type not in OWN_TYPES:
-            return await asyncio.to_thread(self._app_events.read, message, self._vault.open)
+            return await self._vault.waiting(self._app_events.read, message, self._vault.open)
         if not is_known(message):
             raise NewerVersion(message.type, message.version)
         return unpack(message, Event)
