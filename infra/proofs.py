@@ -40,7 +40,11 @@ def _blob_store(settings: Settings, roles: Collection[str]) -> Iterator[Finding]
     try:
         own_store.prove(settings, as_decider="decider" in roles)
     except (own_store.WrongBlobStore, BlobStoreUnavailable) as error:
-        yield Finding("blob store", "fail", str(error))
+        if settings.blobs:
+            yield Finding("blob store", "fail", str(error))
+        else:  # a namespace with no subjects, secrets or large payloads can do without a shared one
+            without = "REMIT_BLOBS is not set, so nothing is sealed and work that needs it waits."
+            yield Finding("blob store", "warn", str(error), without)
         return
     yield Finding("blob store", "ok", "It answers, and the namespace has used no other.")
 

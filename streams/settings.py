@@ -11,7 +11,7 @@ import pydantic
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from remit.schemas.blobs import Blobs, mark_of
+from remit.schemas.blobs import Blobs
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
 from remit.schemas.seals import SealKey
@@ -143,8 +143,6 @@ class Settings(BaseSettings):
         return Key.parse(self.key.get_secret_value()) if self.key else None
 
     def vault(self) -> Vault:
-        if self.blobs_url.startswith("memory://"):  # no decider of another process could mark it
-            Blobs(self.blobs_url).write(mark_of(self.namespace), b"")
         return Vault(Blobs(self.blobs_url, namespace=self.namespace), self.blobs_wait_s)
 
     @property

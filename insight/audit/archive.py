@@ -140,6 +140,8 @@ def _write_blobs(source: Source, target: Blobs, keys_go_to: Path | None, now_ms:
         own = dump_seals(seal for seal in source.seals if seal.partition == number)
         target.write(f"{seal_folder(source.namespace, number)}exported-{now_ms}", own)
     if source.blobs is None:
+        if keys_go_to:
+            raise RemitError("There is no blob store to take keys from. Set REMIT_BLOBS.")
         return
     left_out = (MARKS, SEALS, SNAPSHOTS, *(() if keys_go_to else PERSONAL))
     names = [name for name in source.blobs.names() if not name.startswith(left_out)]

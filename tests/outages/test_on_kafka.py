@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import remit
+from remit.infra import proofs
 from remit.schemas.blobs import MARKS, Blobs
 from remit.schemas.errors import RefusalError
 from remit.schemas.subjects import Subject
@@ -43,6 +44,10 @@ async def test_a_write_outlasts_an_outage_and_no_role_takes_another_store(settin
         with pytest.raises(remit.RemitError, match="not the one that the namespace"):
             await serving(app, at(settings, tmp_path / wrong), role).__aenter__()
     assert not (tmp_path / "typo").exists()
+    unset = settings.model_copy(update={"blobs": None})
+    findings = await asyncio.to_thread(proofs.prove, unset, ["decider"])
+    assert {it.check: it.level for it in findings}["blob store"] == "warn"
+    assert not (unset.home / "blobs").exists()
 
     # The release before marks leaves only seals, and those of another log prove nothing.
     shutil.rmtree(folder / "named" / MARKS)
