@@ -10,6 +10,7 @@ from pydantic_ai import ModelMessage, ModelResponse, ToolCallPart, ToolDefinitio
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from remit.agents.questions import Question, tokens_in
+from remit.policy.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.streams.run import Run
 
@@ -53,7 +54,7 @@ def definition(tool: ToolSpec) -> ToolDefinition:
     return ToolDefinition(
         name=tool.name,
         description=tool.description or None,
-        parameters_json_schema=json.loads(tool.args_schema),
+        parameters_json_schema=without_hints(json.loads(tool.args_schema)),
         sequential=True,
     )
 

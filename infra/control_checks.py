@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from remit.policy import unverified
-from remit.policy.cedar import Policy
 from remit.policy.control import Control
 from remit.schemas.formats import FORMAT
 from remit.streams import log
@@ -18,19 +17,15 @@ def check_control(settings: Settings) -> Iterator[Finding]:
     if control.changed_at >= 0:
         yield _format(control)
     yield from corrected_rules(control)
-    warnings = (each for policy in _policies(control) for each in unverified.warnings(policy))
+    warnings = (each for policy in control.policies for each in unverified.warnings(policy))
     for warning in dict.fromkeys(warnings):
         yield Finding("policy", "warn", warning)
 
 
 def corrected_rules(control: Control) -> Iterator[Finding]:
     mend = "After remit upgrade, rewrite the rule for that type and apply it. See docs/policy.md."
-    for it in dict.fromkeys(each for policy in _policies(control) for each in policy.corrections):
+    for it in dict.fromkeys(each for policy in control.policies for each in policy.corrections):
         yield Finding("policy", "fail" if it.fails else "warn", str(it), mend)
-
-
-def _policies(control: Control) -> list[Policy]:
-    return [control.policy, *([control.rollout.candidate] if control.rollout else [])]
 
 
 def _format(control: Control) -> Finding:

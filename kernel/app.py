@@ -14,6 +14,7 @@ from remit.kernel.app_events import AppEvents
 from remit.kernel.domains import Domain, Handler, Handlers, S
 from remit.kernel.operation import Operation
 from remit.kernel.signatures import Function, describing
+from remit.kernel.spelling import schema_of_notes
 from remit.kernel.tools import Options, P, R, Tool
 from remit.kernel.versions import Versioned
 from remit.kernel.views import Fold, View
@@ -178,7 +179,7 @@ class App(Agents):
         if clashes := sorted(taken.intersection(group for spec in specs for group in spec.groups)):
             raise RemitError(f"{clashes[0]} names a tool or a built-in group. Rename the group.")
         with describing(f"the notes of {self.name}"):
-            notes = pydantic.TypeAdapter(self._notes).json_schema() if self._notes else {}
+            notes = schema_of_notes(pydantic.TypeAdapter(self._notes)) if self._notes else {}
         return Applied(
             app=self.name,
             policy="\n".join(map(read_policy, [self.policy_path, *self.fragments])),

@@ -11,7 +11,7 @@ import pydantic_core
 
 from remit.kernel.operation import Operation, Refused
 from remit.kernel.spelling import Hinted, Speller, may_respell
-from remit.policy.contracts import RESPELT
+from remit.policy.hints import RESPELT
 from remit.policy.readings import Reading
 from remit.policy.values import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError

@@ -11,7 +11,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
-from remit.policy.readings import OTHER_NAMES
+from remit.policy.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
 
 Node = dict[str, Any]  # of a pydantic core schema
@@ -50,7 +50,7 @@ class Hinted(GenerateJsonSchema):
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
         found = super().decimal_schema(schema)
-        found.get("anyOf", [found])[-1]["format"] = "decimal"
+        found.get("anyOf", [found])[-1][IS_DECIMAL] = True
         return found
 
     def union_schema(self, schema: core_schema.UnionSchema) -> JsonSchemaValue:
@@ -58,7 +58,7 @@ class Hinted(GenerateJsonSchema):
         found = super().union_schema(schema)
         choices = found.get("anyOf", [])
         if {"type": "string"} in choices and any(it.get("type") == "number" for it in choices):
-            choices[choices.index({"type": "string"})] = {"type": "string", "minLength": 0}
+            choices[choices.index({"type": "string"})] = {"type": "string", IS_DECIMAL: False}
         return found
 
     def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:

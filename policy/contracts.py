@@ -4,6 +4,7 @@ import json
 
 import jsonschema_rs
 
+from remit.policy.hints import RESPELT
 from remit.policy.readings import Reading
 from remit.policy.shapes import shape_of
 from remit.policy.validation import Validator
@@ -21,7 +22,6 @@ _GROUPS = {
     "external": ("writes", "external_writes"),
 }
 UNDOS = "undos"
-RESPELT = "x-remit-respelt"  # marks a schema that cannot tell all that the tool does to a value
 BUILT_IN_GROUPS = frozenset({UNDOS}.union(*_GROUPS.values()))
 
 

@@ -1,12 +1,13 @@
 """The rules in force: a pure fold over the control topic."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from remit.policy import grants
-from remit.policy.cedar import Policy
+from remit.policy.cedar import Policy, normalised
 from remit.policy.contracts import Contract
 from remit.policy.grants import Grant
 from remit.policy.lineage import Lineage
@@ -58,6 +59,19 @@ class Control:
                 Refusal.NOT_UPGRADED,
                 "this needs the newer format; once every role is new, run: remit upgrade",
             )
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [self.policy, *([self.rollout.candidate] if self.rollout else [])]
+
+    def compiled(self, source: str, manifest: Manifest) -> Policy:
+        """A policy from before the switch is read as it was meant, until its text is changed."""
+        if not self.has_switched:
+            return Policy(source, manifest, is_inherited=True)
+        if any(it.is_inherited and it.source == normalised(source) for it in self.policies):
+            with suppress(RefusalError):  # the tools have changed, and it may fit their new types
+                return Policy(source, manifest, is_inherited=True)
+        return Policy(source, manifest)
 
     def policy_for(self, session: str) -> Policy:
         rollout = self.rollout
@@ -189,7 +203,7 @@ class Control:
             raise RefusalError(Refusal.NO_ROLLOUT, "no app is in force; see: remit apply")
         match change:
             case PolicyStaged():
-                candidate = Policy(change.policy, self.manifest)
+                candidate = self.compiled(change.policy, self.manifest)
                 is_new = candidate.version != self.policy.version
                 require(is_new, Refusal.INVALID_POLICY, "that policy is already in force")
                 return replace(self, rollout=Rollout(candidate, change.percent))
@@ -207,7 +221,8 @@ class Control:
         if self.rollout is None or self.rollout.candidate.version == policy.version:
             return None
         try:
-            return replace(self.rollout, candidate=Policy(self.rollout.candidate.source, manifest))
+            candidate = self.compiled(self.rollout.candidate.source, manifest)
+            return replace(self.rollout, candidate=candidate)
         except RefusalError as why:
             advice = "the candidate does not fit these tools; first: remit rollout back"
             raise RefusalError(Refusal.INVALID_POLICY, f"{advice} ({why.detail})") from None
@@ -215,7 +230,7 @@ class Control:
     def _applied(self, change: Applied) -> "Control":
         try:
             manifest = Manifest(change.tools, change.notes_schema)
-            policy = Policy(change.policy, manifest)
+            policy = self.compiled(change.policy, manifest)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise RefusalError(Refusal.INVALID_POLICY, f"the tools are invalid: {error}") from None
         versions = {tool.spec.version: tool for tool in manifest.tools.values()}

@@ -1,14 +1,18 @@
 """What applying a manifest would change."""
 
 import difflib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from remit.policy import unverified
 from remit.policy.cedar import Policy
+from remit.policy.control import Control
 from remit.policy.lineage import Lineage
 from remit.policy.manifest import Manifest
 from remit.schemas.control import Applied, Rename, ToolSpec
+from remit.schemas.errors import RefusalError
+from remit.schemas.formats import FORMAT
 
 _PROMISES = {
     "fence": "exactly once (fence)",
@@ -19,8 +23,14 @@ _PROMISES = {
 
 
 def validated(applied: Applied) -> Policy:
-    """The policy, checked against the tools. Refuses with `invalid_policy`."""
-    return Policy(applied.policy, Manifest(applied.tools, applied.notes_schema))
+    """The policy, checked against the tools. Refuses one that no namespace would take."""
+    manifest = Manifest(applied.tools, applied.notes_schema)
+    try:
+        return Policy(applied.policy, manifest)
+    except RefusalError:
+        with suppress(RefusalError):
+            return Policy(applied.policy, manifest, is_inherited=True)
+        raise
 
 
 def promise(tool: ToolSpec) -> str:
@@ -54,8 +64,13 @@ class Plan:
         return not (self.tools or self.fields or self.policy_before != self.policy_after)
 
 
-def plan(before: Applied | None, after: Applied, lineage: Lineage | None = None) -> Plan:
-    old, new = validated(before) if before else None, validated(after)
+def plan(control: Control | None, after: Applied) -> Plan:
+    """With no `control`, for a new namespace."""
+    control = control or Control(format=FORMAT)
+    before = control.applied
+    old = control.policy if before else None
+    new = control.compiled(after.policy, Manifest(after.tools, after.notes_schema))
+    corrections = dict.fromkeys([*control.policy.corrections, *new.corrections])
     had = {tool.name: tool for tool in (before.tools if before else ())}
     has = {tool.name: tool for tool in after.tools}
     names = (name for name in sorted(had | has) if had.get(name) != has.get(name))
@@ -68,8 +83,8 @@ def plan(before: Applied | None, after: Applied, lineage: Lineage | None = None)
         policy_before=old.version if old else None,
         policy_after=new.version,
         policy_diff=list(diff)[2:],  # without the two lines that name files
-        carried=_carried(lineage or Lineage(), after),
-        warnings=unverified.warnings(new),
+        carried=_carried(control.lineage, after),
+        warnings=[*map(str, corrections), *unverified.warnings(new)],
     )
 
 

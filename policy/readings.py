@@ -7,11 +7,10 @@ of branches, each a plain schema, of which the value fits at least one.
 from functools import cached_property, reduce
 from urllib.parse import unquote
 
+from remit.policy.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
 
 Branch = dict[str, Json]
-
-OTHER_NAMES = "x-remit-other-names"  # from another name of a member, to the one that is declared
 
 _MAX_BRANCHES = 256
 _MAX_STEPS = 2_000
@@ -26,7 +25,7 @@ _KINDS = {
     dict: "object",
 }
 _DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # how pydantic's pattern for a Decimal begins, if it has one
-_OF_TEXT = frozenset({"format", "pattern", "minLength", "maxLength", "enum", "const"})
+_OF_TEXT = frozenset({"format", "pattern", "minLength", "maxLength", "enum", "const", IS_DECIMAL})
 _ANYTHING: Branch = {"type": _ANY}
 
 
@@ -146,7 +145,7 @@ def _kinds_of(branch: Branch) -> frozenset[str]:
     types: frozenset[str] = branch["type"]
     if types == _ANY and "properties" in branch:
         return frozenset({"object"})
-    holds_a_number = branch.get("format") == "decimal"
+    holds_a_number = branch.get(IS_DECIMAL) or branch.get("format") == "decimal"
     if "string" in types and (
         holds_a_number or branch.get("pattern", "").startswith(_DECIMAL_PATTERN)
     ):

@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 
 from remit.agents.calls import Calls, Told
 from remit.agents.langgraph.history import noted, since_prompt, told_in
+from remit.policy.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
@@ -41,7 +42,9 @@ class Tools:
             _Tool(
                 name=name,
                 description=specs[name].description if name in specs else "",
-                args_schema=json.loads(specs[name].args_schema) if name in specs else {},
+                args_schema=without_hints(json.loads(specs[name].args_schema))
+                if name in specs
+                else {},
                 tools=self,
             )
             for name in safety

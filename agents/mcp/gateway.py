@@ -17,6 +17,7 @@ from remit.agents.mcp import replies
 from remit.agents.mcp.app import GROUP
 from remit.agents.mcp.calls import Call, Calls
 from remit.agents.mcp.replies import REPEAT, STATUS
+from remit.policy.hints import without_hints
 from remit.schemas.control import NOTIFY, UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key, name_of
@@ -124,7 +125,7 @@ def _described(tool: ToolSpec) -> types.Tool:
     return types.Tool(
         name=tool.name,
         description=tool.description,
-        input_schema=json.loads(tool.args_schema),
+        input_schema=without_hints(json.loads(tool.args_schema)),
         annotations=types.ToolAnnotations(read_only_hint=tool.safety == "read"),
     )
 

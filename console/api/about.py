@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from remit.console.api.routing import Calling, Shared, keyed_router
+from remit.policy.hints import without_hints
 from remit.schemas.control import NOTIFY, Safety
 
 open_router = APIRouter(tags=["service"])
@@ -64,7 +65,7 @@ async def list_tools(backend: Shared, caller: Calling) -> list[ToolShown]:
             name=name,
             description=tool.spec.description,
             safety=tool.spec.safety,
-            args_schema=tool.schema,
+            args_schema=without_hints(tool.schema),
         )
         for name, tool in tools.items()
         if caller.grant.may_call(name) and not tool.is_undo and name != NOTIFY

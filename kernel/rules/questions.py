@@ -1,5 +1,7 @@
 """Putting an operation to policy."""
 
+from msgspec.structs import replace
+
 from remit.kernel.opened import Opened
 from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules import notes
@@ -12,6 +14,8 @@ from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import MAX_INTEGER
 from remit.schemas.keys import actor_of, name_of
 from remit.schemas.rollout import SHADOW
+
+_EFFECTS = ("go", "hold", "deny")  # from the mildest
 
 
 def amount(tool: Contract, path: str, op: Op, opened: Opened) -> int:
@@ -28,10 +32,11 @@ def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
 
 def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
     head, tool = session.head, control.versions[op.tool_version]
+    args, facts = opened.value(op.args), opened.value(op.facts)
     noted = control.lineage.notes_as_named(opened.value(head.notes))
     context = {
-        "args": tool.args.convert(opened.value(op.args)),
-        "facts": tool.facts.convert(opened.value(op.facts)),
+        "args": tool.args.convert(args),
+        "facts": tool.facts.convert(facts),
         "session": control.manifest.notes.convert(noted),
         "safety": tool.spec.safety,
         "surface": tool.spec.surface,
@@ -39,13 +44,15 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "spent": head.spent - op.cost,
         "repeats": op.repeats,
         "untrusted": head.untrusted,
-        "edited": op.first_fingerprint is not None,
+        "edited": op.is_edited,
         "org": control.grants[op.grant].terms.org,
         "user": _user(op),
         "user_verified": op.verified_by is not None,
+        "tool_version": op.tool_version,
     }
     approvals = tuple(approval.role for approval in op.approvals)
-    return Question(op.proposer, tool, session.name, context, approvals)
+    values = {"args": args, "facts": facts, "session": noted}
+    return Question(op.proposer, tool, session.name, context, approvals, values)
 
 
 def _user(op: Op) -> str:
@@ -90,6 +97,10 @@ def verdict_of(
     if notes.are_full(session.head):
         return Verdict("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:
-        return policy.judge(question(session, op, control, opened))
+        verdict = policy.judge(question(session, op, control, opened))
+        if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
+            as_sent = question(session, replace(op, args=op.sent_args), control, opened)
+            return max(verdict, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))
+        return verdict
     except (Misfit, RefusalError) as error:
         return Verdict("deny", EVALUATION_ERROR, str(error))

@@ -27,19 +27,31 @@ def period_at(limit: Limit, now_ms: int) -> str:
     return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
 
 
-def hold_for(draft: Draft, op: Op, limit: Limit) -> m.Hold:
+def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.Hold]:
+    """A limit `by` a field is held under the field's value, and also under its spelling.
+
+    Limits once counted each spelling apart, and an invoice that was paid then must stay paid.
+    """
     tool, opened = draft.tool(op), draft.opened
-    session = LIMIT + draft.control.lineage.stored("limit", limit.name)
+    sessions = [LIMIT + draft.control.lineage.stored("limit", limit.name)]
     if limit.by:
-        scope = tool.field(limit.by, opened.value(op.args), opened.value(op.facts))
-        session += "/" + opened.pseudonym(scope)
+        facts = opened.value(op.facts)
+        scopes = (
+            tool.field(limit.by, opened.value(op.args), facts),
+            tool.field_as_sent(limit.by, opened.value(op.args), facts),
+            tool.field_as_sent(limit.by, opened.value(op.sent_args or op.args), facts),
+        )
+        sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
     amount = questions.amount(tool, limit.sum, op, opened) if limit.sum else 1
-    return m.Hold(limit.name, session, period_at(limit, draft.now_ms), amount, limit.maximum)
+    period = period_at(limit, draft.now_ms)
+    return [m.Hold(limit.name, session, period, amount, limit.maximum) for session in sessions]
 
 
 def reserve(draft: Draft, op: Op) -> None:
     try:
-        holds = tuple(hold_for(draft, op, limit) for limit in draft.tool(op).spec.limits)
+        holds = tuple(
+            hold for it in draft.tool(op).spec.limits for hold in holds_for(draft, op, it)
+        )
     except Misfit as misfit:
         judging.deny(draft, op, Verdict("deny", "invalid-amount", str(misfit)))
         return

@@ -55,7 +55,7 @@ async def plan_for(app: App, settings: Settings) -> tuple[Plan, list[Loss]]:
     async with connect(settings) as client:
         control, link = await client.governor.control(), client.link
         losses = await counted(risks_of(control, manifest, link.clock()), link.bus, client.vault)
-        return plan(control.applied, manifest, control.lineage), losses
+        return plan(control, manifest), losses
 
 
 def plan_json(planned: Plan, losses: list[Loss]) -> dict[str, object]:

@@ -147,7 +147,7 @@ def test_a_delegation_is_taken_back_by_its_human_or_an_operator_and_the_name_sta
 
 
 def test_delegation_waits_for_the_switch():
-    scene = office(switched=False)
+    scene = office(TIERS, switched=False)
     scene.when(DELEGATE, by=CEO).then_refused("not_upgraded")
     with pytest.raises(RefusalError, match="not_upgraded"):
         scene.grant(AGENT, acts_for=("ceo",))
