@@ -5,7 +5,7 @@ Bad input raises `RemitError`, with a message that is fit to show.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +35,10 @@ __all__ = ["Cohort", "Trust"]
 FOLDER = "insight"  # in REMIT_HOME
 WHATIF_SESSIONS = 2_000
 _ANSWERED = "verdict IN ('approved', 'rejected', 'edited')"
+_OBJECTED = (
+    "(verdict IN ('rejected', 'edited') "
+    "OR json_extract(CAST(clear AS TEXT), '$.aftermath') IS NOT NULL)"
+)
 _CALLS_COMPARED = 200
 _CALLS_MINED = 20_000
 _EVERY_RUN = Cohort()
@@ -127,12 +131,16 @@ class Trust:
         except ValueError as error:
             raise RemitError(f"Cannot compare: {error}.") from None
 
-    def suggest(self, *, min_approvals: int = 10) -> Advice:
+    def suggest(
+        self, *, min_approvals: int = 10, any_value: Collection[str] = (), since_ms: int = 0
+    ) -> Advice:
+        """From the newest approvals, but from every objection, however old."""
         with self.store() as store:
-            newest = "ORDER BY time_ms DESC LIMIT ?"
-            rulings = store.rulings(f"WHERE {_ANSWERED} {newest}", [_CALLS_MINED])
-            rulings += store.rulings(f"WHERE verdict = 'unattended' {newest}", [_CALLS_MINED])
-            return advise(rulings, self.history.controls(store)[-1], min_approvals)
+            rulings = store.rulings(f"WHERE time_ms >= ? AND {_OBJECTED}", [since_ms])
+            newest = f"WHERE time_ms >= ? AND verdict = ? AND NOT {_OBJECTED} ORDER BY time_ms DESC"
+            for verdict in ("approved", "unattended"):
+                rulings += store.rulings(f"{newest} LIMIT ?", [since_ms, verdict, _CALLS_MINED])
+            return advise(rulings, self.history.controls(store)[-1], min_approvals, any_value)
 
     def whatif(
         self, policy: str, *, tools: Manifest | None = None, sessions: int = WHATIF_SESSIONS

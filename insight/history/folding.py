@@ -130,6 +130,9 @@ class _Folding:
                 self._set_back(key, "incident")
             case e.Held() if not ruling or ruling.verdict == "unattended":
                 self._rule(op, moment, verdict="pending", rule=event.rule, roles=event.roles)
+            case e.Held() if ruling and ruling.verdict in ("pending", "approved"):
+                # The facts may have changed, and the answer will be about the new ones.
+                self._rule(op, moment, verdict="pending", rule=ruling.rule, roles=ruling.roles)
             case e.Authorised() if not ruling and op.safety != "read":
                 self._rule(op, moment, verdict="unattended", rule=event.rule)
             case e.Authorised() if ruling and ruling.verdict == "pending" and op.approvals:
@@ -177,9 +180,10 @@ class _Folding:
         outcome = worst or task.attached or ("rollback" if "rollback" in setbacks else run.outcome)
         cost = (run.cost or 0) + sum(op.cost for op in ops)
         task.run = replace(run, steps=steps, cost=cost, outcome=outcome)
+        has_failed = task.verified is False or task.attached == "failure"
         for key in task.keys:
             if ruling := self._rulings.get(key):
-                aftermath: Any = self._setbacks.get(key)
+                aftermath: Any = self._setbacks.get(key) or ("failure" if has_failed else None)
                 task.rulings.append(replace(ruling, aftermath=aftermath))
         return task
 

@@ -22,7 +22,7 @@ from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
 from remit.schemas.vault import Vault
 
-_FORMAT = 1
+_FORMAT = 2
 _SESSIONS_AT_ONCE = 200
 
 

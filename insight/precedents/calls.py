@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
-from remit.insight.suggest.conditions import Fields, Quantity, Scalar, scalars
+from remit.insight.suggest.conditions import Path, Quantity, Scalar, scalars
 from remit.insight.suggest.rulings import Ruling
 
 ALGORITHM = "call-precedents/1"
@@ -23,7 +23,7 @@ class PastCall:
     verdict: str
     """approved, edited or rejected"""
     aftermath: str | None
-    """incident or rollback"""
+    """incident, rollback, or the failure of its run"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,16 +62,17 @@ def _summary(tool: str, calls: tuple[PastCall, ...]) -> str:
     after = Counter(call.aftermath for call in calls)
     told = [f"{count} {verdict}" for verdict, count in sorted(verdicts.items())]
     later = {"rollback": "later rolled back", "incident": "followed by an incident"}
+    later["failure"] = "in a run that failed"
     told += [f"{after[kind]} {words}" for kind, words in later.items() if after[kind]]
     nearest = f"{len(calls)} nearest calls" if len(calls) > 1 else "one earlier call"
     return f"The {nearest}: {', '.join(told)}."
 
 
-def _fields(call: Ruling) -> Fields:
+def _fields(call: Ruling) -> dict[Path, Scalar]:
     return dict(scalars({part: call.context.get(part, {}) for part in ("args", "facts")}))
 
 
-def _likeness(a: Fields, b: Fields) -> float:
+def _likeness(a: dict[Path, Scalar], b: dict[Path, Scalar]) -> float:
     paths = a.keys() | b.keys()
     return sum(_alike(a.get(path), b.get(path)) for path in paths) / len(paths) if paths else 1.0
 

@@ -1,5 +1,6 @@
 """Editing a policy's text. Only an admin's `apply` or `rollout` puts the result in force."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -19,6 +20,8 @@ def with_rule(source: str, rule: Suggestion) -> str:
         f"// Earned by {test.let_through} approvals, with an error of at most "
         f"{test.error_bound:.1%} ({rule.algorithm})."
     )
+    if rule.unbounded:
+        earned += f"\n// It does not bound: {json.dumps(', '.join(rule.unbounded))[1:-1]}."
     return f"{source.rstrip()}\n\n{earned}\n{rule.cedar}\n"
 
 

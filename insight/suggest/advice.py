@@ -2,31 +2,38 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import cedarpy
 
+from remit.insight.suggest.bounds import Declared, named
+from remit.insight.suggest.declared import UNDECLARED, declared_by, is_comparable, takes_undeclared
 from remit.insight.suggest.oversight import Withdrawal, withdrawals
 from remit.insight.suggest.rulings import Ruling
-from remit.insight.suggest.suggestions import Suggestion, suggest
+from remit.insight.suggest.suggestions import UNTRUSTED, Obstacle, Search, Suggestion
 from remit.policy.cedar import Policy, Question
 from remit.policy.control import Control
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.hashing import Json
 
-_MINED = ("args", "facts", "session", "spent", "repeats", "untrusted")
 _APPROVALS = {".": {"left": {"Var": "context"}, "attr": "approvals"}}
 _ANY = {"op": "All"}
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """Why the approvals asked for by one rule earn no suggestion."""
-
-    rule: str
-    approvals: int
-    reason: str
+_IS_FORBID = (
+    "It is a forbid, which no permit can lift. Write the hold as a permit that asks for "
+    "the approval, or narrow the forbid by hand."
+)
+_IS_GONE = "The policy in force has no rule of that name."
+_IS_OPEN = (
+    "{tool} takes arguments that its schema does not name, and no rule can see those. Set "
+    "additionalProperties to false, or if any at all are acceptable, run remit suggest "
+    f"with: --any '{UNDECLARED}'"
+)
+_NOT_SWITCHED = (
+    "A suggested rule names its tool's version, which deciders of release 0.1.0 cannot read. "
+    "First run: remit upgrade"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,53 +45,106 @@ class Advice:
     """The calls that humans approved, edited or rejected."""
 
 
-def advise(rulings: list[Ruling], control: Control, min_approvals: int = 10) -> Advice:
-    rules = rules_of(control.policy.source)
-    # An objection counts for ever. An approval counts only while it would still be asked for.
-    cases = [
-        replace(it, context={name: it.context[name] for name in _MINED})
-        for it in rulings
-        if it.context and (it.objectionable or (it.verdict == "approved" and _is_held(it, control)))
-    ]
+def advise(
+    rulings: list[Ruling],
+    control: Control,
+    min_approvals: int = 10,
+    any_value: Collection[str] = (),
+) -> Advice:
+    rules, manifest = rules_of(control.policy.source), control.manifest
     permits = {name: rule for name, rule in rules.items() if rule["effect"] == "permit"}
+    declared = {name: declared_by(tool, manifest) for name, tool in manifest.tools.items()}
+    _require_known(any_value, declared.values())
+    # An objection counts for ever. An approval counts only while it would still be asked for.
+    live = [it for it in rulings if it.tool in manifest.tools]
+    objections = [_as_today(it, control) for it in live if it.objectionable]
+    approved = [it for it in live if it.verdict == "approved" and not it.objectionable]
+    counted = [it for it in approved if _is_current(it, control) and _is_held(it, control)]
     terms = {
-        it.rule: held_when(permits[it.rule]) if it.rule in permits else "false" for it in cases
+        it.rule: held_when(permits[it.rule]) if it.rule in permits else "false"
+        for it in counted + objections
     }
-    approvals = Counter(it.rule for it in cases if it.verdict == "approved")
-    obstacles = [
-        Obstacle(
-            name,
-            count,
-            "It is a forbid, which no permit can lift. Write the hold as a permit that asks for "
-            "the approval, or narrow the forbid by hand."
-            if name in rules
-            else "The policy in force has no rule of that name.",
-        )
-        for name, count in sorted(approvals.items())
-        if name not in permits
+    search = Search(terms, min_approvals, any_value, declared)
+    found = [
+        _checked(it, control, any_value) if isinstance(it, Suggestion) else it
+        for it in search.among([it for it in counted if it.rule in permits] + objections)
     ]
-    valid = []
-    for found in suggest(cases, terms, min_approvals=min_approvals):
-        if found.held_by in permits and found.id not in rules:
-            try:
-                Policy(found.cedar, control.manifest)
-                valid.append(found)
-            except RefusalError as why:
-                reason = f"Its rule does not fit today's tools: {why.detail}"
-                obstacles.append(Obstacle(found.held_by, found.backtest.let_through, reason))
+    explained = {it.held_by if isinstance(it, Suggestion) else it.rule for it in found}
+    asked = counted + [it for it in approved if not _is_current(it, control)]
+    for name, count in sorted(Counter(it.rule for it in asked).items()):
+        if name not in permits:
+            found.append(Obstacle(name, count, _IS_FORBID if name in rules else _IS_GONE))
+        elif name not in explained and count >= min_approvals:
+            own = [it for it in asked if it.rule == name]
+            found.append(Obstacle(name, count, _too_few(own, control, min_approvals, any_value)))
     return Advice(
-        tuple(valid),
+        tuple(it for it in found if isinstance(it, Suggestion) and it.id not in rules),
         tuple(it for it in withdrawals(rulings) if it.rule in permits),
-        tuple(obstacles),
+        tuple(dict.fromkeys(it for it in found if isinstance(it, Obstacle))),
         sum(it.verdict not in ("unattended", "pending") for it in rulings),
     )
 
 
+def _require_known(names: Collection[str], tools: Collection[Declared]) -> None:
+    known = {UNTRUSTED, UNDECLARED, "spent", "repeats"}
+    known.update(named(path) for tool in tools for path in tool.paths)
+    for name in sorted(set(names) - known):
+        nearest = ", ".join(get_close_matches(name, sorted(known), cutoff=0))
+        raise RemitError(f"No tool has the field {name}. The nearest are: {nearest}.")
+
+
+def _checked(it: Suggestion, control: Control, any_value: Collection[str]) -> Suggestion | Obstacle:
+    approvals = it.backtest.let_through
+    if not control.has_switched:
+        return Obstacle(it.held_by, approvals, _NOT_SWITCHED)
+    if takes_undeclared(control.manifest.tools[it.tool]):
+        if UNDECLARED not in any_value:
+            return Obstacle(it.held_by, approvals, _IS_OPEN.format(tool=it.tool))
+        it = replace(it, unbounded=(*it.unbounded, UNDECLARED))
+    try:
+        Policy(it.cedar, control.manifest)
+    except RefusalError as why:
+        return Obstacle(it.held_by, approvals, f"Its rule does not fit today's tools: {why.detail}")
+    return it
+
+
+def _too_few(
+    approved: list[Ruling], control: Control, least: int, any_value: Collection[str]
+) -> str:
+    current = [it for it in approved if _is_current(it, control)]
+    set_aside = {
+        "erased or unreadable": sum(not it.context for it in approved),
+        "of another version of the tool": sum(bool(it.context) for it in approved) - len(current),
+        f"in untrusted sessions (see --any {UNTRUSTED})": sum(
+            it.context[UNTRUSTED] and UNTRUSTED not in any_value for it in current
+        ),
+        "for a user whose name was not verified": sum(
+            bool(it.user) and not it.context.get("user_verified") for it in current
+        ),
+    }
+    counts = ", ".join(f"{count:,} were {how}" for how, count in set_aside.items() if count)
+    return (
+        f"A rule takes {least} approvals for one agent, tool version and currency, with no "
+        f"objection among them.{f' Of these, {counts}.' if counts else ''}"
+    )
+
+
+def _is_current(ruling: Ruling, control: Control) -> bool:
+    return ruling.context.get("tool_version") == control.manifest.tools[ruling.tool].spec.version
+
+
+def _as_today(objection: Ruling, control: Control) -> Ruling:
+    """One whose fields the tool no longer has is as good as unreadable."""
+    tool, context = control.manifest.tools[objection.tool], objection.context
+    if not context or _is_current(objection, control) or is_comparable(context, tool):
+        return objection
+    return replace(objection, context={})
+
+
 def _is_held(ruling: Ruling, control: Control) -> bool:
-    if tool := control.manifest.tools.get(ruling.tool):
-        asked = Question(f"agent:{ruling.agent}", tool, ruling.session, ruling.context)
-        return control.policy.judge(asked).effect == "hold"
-    return False
+    tool = control.manifest.tools[ruling.tool]
+    asked = Question(f"agent:{ruling.agent}", tool, ruling.session, ruling.context)
+    return control.policy.judge(asked).effect == "hold"
 
 
 def rules_of(source: str) -> dict[str, Json]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.suggest.rulings import Ruling
 
-ALGORITHM = "oversight/1"
+ALGORITHM = "oversight/2"
 WEEK_MS = 7 * 86_400_000
 _RECENT_CALLS = 100
 _FIRST_MONDAY_MS = 4 * 86_400_000
@@ -52,7 +52,7 @@ def autonomy(rulings: Iterable[Ruling], period_ms: int = WEEK_MS) -> list[Autono
 
 
 def withdrawals(rulings: Iterable[Ruling], *, rollback_share: float = 0.05) -> list[Withdrawal]:
-    """Propose taking a rule back after any incident under it, or repeated recent rollbacks."""
+    """Propose taking a rule back after any incident under it, or repeated recent setbacks."""
     by_rule = defaultdict(list)
     for ruling in sorted(rulings, key=lambda ruling: (ruling.time_ms, ruling.run)):
         if ruling.verdict == "unattended":
@@ -63,9 +63,11 @@ def withdrawals(rulings: Iterable[Ruling], *, rollback_share: float = 0.05) -> l
         if runs := [call.run for call in calls if call.aftermath == "incident"]:
             reason = f"an incident followed {len(runs)} of its {len(calls)} unattended calls"
         else:
-            runs = [call.run for call in recent if call.aftermath == "rollback"]
+            runs = [call.run for call in recent if call.aftermath]
             if len(runs) <= max(1, rollback_share * len(recent)):
                 continue
             reason = f"{len(runs)} of its last {len(recent)} unattended calls were rolled back"
+            if any(call.aftermath == "failure" for call in recent):
+                reason += " or were in runs that failed"
         proposals.append(Withdrawal(rule, reason, len(calls), tuple(dict.fromkeys(runs))))
     return proposals

@@ -13,14 +13,15 @@ class Ruling:
     rule: str
     """The id of the permit that the call came under, with approval or without."""
     context: dict[str, Any]
-    """The Cedar context of the call as proposed, before any edit."""
+    """The Cedar context of the call as proposed, before any edit. Empty if it cannot be read."""
     verdict: Literal["approved", "rejected", "edited", "unattended", "pending"]
     key: str = ""
     session: str = ""
     org: str | None = None
     user: str | None = None
     roles: tuple[str, ...] = ()
-    aftermath: Literal["incident", "rollback"] | None = None
+    aftermath: Literal["incident", "rollback", "failure"] | None = None
+    """`failure` is that of the call's run: it failed verification, or a human said so."""
 
     @property
     def objectionable(self) -> bool:

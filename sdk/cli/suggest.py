@@ -1,7 +1,9 @@
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -10,7 +12,7 @@ from remit.cli.common import json_option, printable
 from remit.cli.layout import say, table
 from remit.cli.learning import FILE, count, current_trust, print_result, sign_off
 from remit.cli.whatif import print_whatif
-from remit.insight.history.listing import Standing
+from remit.insight.history.listing import Cohort, Standing
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
@@ -22,35 +24,71 @@ from remit.schemas.errors import RemitError
 
 _WEEKS_SHOWN = 8
 
-_least_option = click.option(
-    "--min-approvals",
-    type=click.IntRange(1),
-    default=10,
-    show_default=True,
-    help="The fewest approvals that earn a rule.",
-)
+_Verb = TypeVar("_Verb", bound=Callable[..., None])
+
+
+@dataclass(frozen=True, slots=True)
+class _Terms:
+    """What to mine. `adopt` must be given the same, to find the same rule."""
+
+    min_approvals: int
+    any_value: tuple[str, ...]
+    since: str | None
+
+    def advice(self, trust: Trust) -> Advice:
+        since_ms = Cohort.parse(f"since={self.since}").since_ms if self.since else None
+        return trust.suggest(
+            min_approvals=self.min_approvals, any_value=self.any_value, since_ms=since_ms or 0
+        )
+
+    def __str__(self) -> str:
+        given = [("--any", name) for name in self.any_value]
+        given += [("--since", self.since)] if self.since else []
+        given += [("--min-approvals", str(self.min_approvals))] * (self.min_approvals != 10)
+        return "".join(f" {option} {quote(value)}" for option, value in given)
+
+
+def _terms_options(verb: _Verb) -> _Verb:
+    least = click.option(
+        "--min-approvals",
+        type=click.IntRange(1),
+        default=10,
+        show_default=True,
+        help="The fewest approvals that earn a rule.",
+    )
+    any_value = click.option(
+        "--any",
+        "any_value",
+        metavar="FIELD",
+        multiple=True,
+        help="Accept any value in this field, such as args.memo. Repeatable.",
+    )
+    since = click.option(
+        "--since", metavar="TIME", help="Set aside all earlier calls, objections too. In UTC."
+    )
+    return least(any_value(since(verb)))
 
 
 @click.group("suggest", invoke_without_command=True)
-@_least_option
+@_terms_options
 @json_option
 @click.pass_context
-def command(context: click.Context, min_approvals: int, as_json: bool) -> None:
+def command(context: click.Context, /, as_json: bool, **given: Any) -> None:
     """Propose rules that approvals have earned, and rules to take back.
 
     It also shows each agent's share of unattended work, by week. It changes nothing.
     """
     if context.invoked_subcommand:
         return
-    trust = current_trust()
-    advice, standings = trust.suggest(min_approvals=min_approvals), trust.standings()
+    trust, terms = current_trust(), _Terms(**given)
+    advice, standings = terms.advice(trust), trust.standings()
     if as_json:
         shares = [
             msgspec.to_builtins(it) | {"unattended_share": it.unattended_share} for it in standings
         ]
         print_result(msgspec.to_builtins(advice) | {"standings": shares})
         return
-    _print_advice(advice, min_approvals)
+    _print_advice(advice, terms)
     _print_standings([it for it in standings if it.writes])
     sign_off(ALGORITHM, EVIDENCE_NOT_CAUSE)
 
@@ -58,12 +96,12 @@ def command(context: click.Context, min_approvals: int, as_json: bool) -> None:
 @command.command()
 @click.argument("rule")
 @click.argument("policy", type=FILE)
-@_least_option
+@_terms_options
 @json_option
-def adopt(rule: str, policy: Path, min_approvals: int, as_json: bool) -> None:
+def adopt(rule: str, policy: Path, as_json: bool, **given: Any) -> None:
     """Add the suggested RULE to the file POLICY."""
     trust = current_trust()
-    offered = {it.id: it for it in trust.suggest(min_approvals=min_approvals).suggestions}
+    offered = {it.id: it for it in _Terms(**given).advice(trust).suggestions}
     if rule not in offered:
         raise RemitError(
             f"{rule} is not suggested, or no longer is: new answers change a rule and its id. "
@@ -105,17 +143,18 @@ def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_js
     )
 
 
-def _print_advice(advice: Advice, least: int) -> None:
+def _print_advice(advice: Advice, terms: _Terms) -> None:
     for it in advice.withdrawals:
         say(f"Take back {it.rule}: {it.reason}. See runs {_some(it.runs)}.")
         click.echo(printable(f"  remit suggest withdraw {quote(it.rule)} POLICY") + "\n")
     earned = count(len(advice.suggestions), "rule") if advice.suggestions else "no rule"
     say(f"Humans have answered {count(advice.answered, 'call')}, which earns {earned}.")
-    if not advice.suggestions:
+    if not (advice.suggestions or advice.obstacles):
+        least = terms.min_approvals
         say(f"A rule takes {least} like approvals, with no rejection, edit or incident among them.")
     for rule in advice.suggestions:
         click.echo()
-        _print_suggestion(rule, "" if least == 10 else f" --min-approvals {least}")
+        _print_suggestion(rule, str(terms))
     for obstacle in advice.obstacles:
         click.echo()
         say(f"{obstacle.rule} earns nothing from {obstacle.approvals:,}. {obstacle.reason}")
@@ -123,8 +162,9 @@ def _print_advice(advice: Advice, least: int) -> None:
 
 def _print_suggestion(it: Suggestion, options: str) -> None:
     test = it.backtest
-    whom = {"everyone": "everyone", "organisation": f"organisation {it.org}"}
-    say(f"For {whom.get(it.level, f'user {it.user}')}, freeing calls that {it.held_by} holds:")
+    whom = {"everyone": "anyone", "organisation": f"organisation {it.org}"}
+    acting = f"agent {it.agent}, acting for {whom.get(it.level, f'user {it.user}')}"
+    say(f"For {acting}, freeing calls that {it.held_by} holds:")
     for line in it.cedar.split("\n"):  # unwrapped, so that it can be copied
         click.echo(f"    {printable(line)}")
     say(
@@ -133,6 +173,10 @@ def _print_suggestion(it: Suggestion, options: str) -> None:
         f"error is at most {test.error_bound:.1%}. See runs {_some(test.runs)}.",
         lead="  ",
     )
+    if it.unbounded:
+        say(
+            f"It does not bound {', '.join(it.unbounded)}: any value there goes through.", lead="  "
+        )
     click.echo(printable(f"  remit suggest adopt {it.id} POLICY{options}"))
 
 

@@ -23,7 +23,9 @@ async def test_a_users_rule_serves_only_that_user_and_never_lifts_the_organisati
 ):
     async with governed(tmp_path) as it:
         admin, everyone = it.client.human("admin"), it.client
-        acme = everyone.using(await everyone.governor.issue("agent:support", org="acme"))
+        acme = everyone.using(
+            await everyone.governor.issue("agent:support", org="acme", acts_for=["*"])
+        )
 
         async def refund(session, cents, user):
             async with acme.task(session, on_behalf_of=user) as run:

@@ -28,7 +28,7 @@ def allows(suggestions, cents, **fields):
 
 def test_a_rule_stops_at_the_last_approval_not_at_the_first_rejection():
     [rule] = rules = suggest([*approvals(), ruling(5000, "rejected")], ANY)
-    assert [allows(rules, cents) for cents in (-1, 2000, 2001)] == [False, True, False]
+    assert [allows(rules, cents) for cents in (99, 100, 2000, 2001)] == [False, True, True, False]
     assert not allows(rules, 100, tool="wire")
     assert (rule.backtest.supervised, rule.backtest.let_through) == (21, 20)
     assert rule.backtest.runs == tuple(r.run for r in approvals())
