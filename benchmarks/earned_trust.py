@@ -64,7 +64,8 @@ async def trial(supervisor: Supervisor, calls: int, seed: int, folder: Path) -> 
     async with remit.testing.runtime(app := refunds(policy, orders, paid)) as runtime:
         client, human = runtime.client, runtime.client.human("supervisor")
         orgs = sorted({it["org"] for it in orders.values()})
-        keys = {org: await client.governor.issue("agent:support", org=org) for org in orgs}
+        issue = client.governor.issue
+        keys = {org: await issue("agent:support", org=org, acts_for=["*"]) for org in orgs}
 
         async def request(name: str) -> None:
             it = orders[name]

@@ -137,7 +137,7 @@ class _Folding:
                 self._rule(op, moment, verdict="unattended", rule=event.rule)
             case e.Authorised() if ruling and ruling.verdict == "pending" and op.approvals:
                 self._rulings[key] = replace(ruling, verdict="approved")
-            case e.Edited() if ruling:
+            case e.Edited() if ruling and event.is_by_a_human:
                 self._rulings[key] = replace(ruling, verdict="edited")
             case e.Rejected() if ruling:
                 self._rulings[key] = replace(ruling, verdict="rejected")

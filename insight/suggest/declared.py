@@ -24,11 +24,13 @@ def takes_undeclared(tool: Contract) -> bool:
     """Whether the tool can be given arguments that its schema does not name, nor Cedar see."""
     if tool.schema.get("additionalProperties") is not False:
         return True
-    return any(
-        "properties" in node
-        and (node.get("additionalProperties", False) is not False or "patternProperties" in node)
-        for node in _nodes(tool.schema)
-    )
+    return any(map(_is_open, _nodes(tool.schema)))
+
+
+def _is_open(node: Json) -> bool:
+    """An object with a title is taken for a model, which drops extras unless it says otherwise."""
+    takes_extras = node.get("additionalProperties", "title" not in node) is not False
+    return "properties" in node and (takes_extras or "patternProperties" in node)
 
 
 def is_comparable(context: Json, tool: Contract) -> bool:

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from decimal import Decimal
 from enum import IntEnum
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from remit.policy.manifest import Manifest
 from remit.schemas.control import ToolSpec
 from remit.schemas.hashing import canonical
 from remit.schemas.subjects import Subject
+from tests.bank import Order
 from tests.insight.governed import governed
 
 ASK = """@id("ask") permit (principal, action == Action::"pay", resource)
@@ -157,6 +159,18 @@ def test_a_tool_that_takes_undeclared_arguments_earns_a_rule_only_when_told():
     assert rule.unbounded == ("args.*",)
 
 
+@pytest.mark.parametrize(("field", "is_earned"), [("int", True), ("renamed", False)])
+def test_an_objection_to_an_earlier_version_still_counts(field, is_earned):
+    control = control_of(["int"], [])
+    rulings = rulings_of(
+        control, [({"args": {"int": n}, "facts": {}}, "approved") for n in range(15)]
+    )
+    before = rulings[0].context | {"args": {field: 12}, "tool_version": "v0"}
+    advice = advise([replace(rulings[0], context=before, verdict="rejected"), *rulings], control)
+    assert ["int <= 11" in rule.cedar for rule in advice.suggestions] == [True] * is_earned
+    assert ["--since" in it.reason for it in advice.obstacles] == [True] * (not is_earned)
+
+
 def payments(policy, paid, **options):
     app = remit.App("payments", policy=policy)
 
@@ -274,6 +288,18 @@ async def test_an_objection_counts_however_many_calls_came_after_it(tmp_path, mo
         await it.runtime.advance(60)
         await approve_around(it, 6_000)
         assert "cents <= 5999" in it.trust.suggest(min_approvals=3).suggestions[0].cedar
+
+
+async def test_an_answer_is_about_the_facts_that_the_human_was_last_shown(tmp_path):
+    async with governed(tmp_path) as it:
+        held, sam = await it.refund("t", 6_000), it.client.human("sam")
+        it.bank.orders["A2"] = Order(owner="c1", cents=7)
+        await sam.approve("t", held.key, held.binding)
+        await it.runtime.advance()
+        await sam.reject("t", held.key, "it has changed")
+        with it.trust.store() as store:
+            [ruling] = store.rulings("")
+        assert (ruling.verdict, ruling.context["facts"]["cents"]) == ("rejected", 7)
 
 
 async def test_a_run_that_failed_verification_ended_badly(tmp_path):
