@@ -142,8 +142,12 @@ class Search:
             conditions.insert(0, Condition(VERSION, "in", (version,)))
         kept = as_approved(self.held_when[first.rule], sorted(first.roles))
         frees_untrusted = UNTRUSTED in self.any_value
-        terms = (first.agent, first.tool, conditions, kept, *[_TRUSTED] * (not frees_untrusted))
-        rule_id = f"earned-{first.tool}-{digest([permit('', *terms)])[:8]}"
+        trusted = [] if frees_untrusted else [_TRUSTED]
+
+        def written(rule_id: str) -> str:
+            return permit(rule_id, first.agent, first.tool, conditions, kept, *trusted)
+
+        rule_id = f"earned-{first.tool}-{digest([written('')])[:8]}"
         # The exact binomial bound for no errors, with the risk shared among the cuts tried.
         error_bound = 1 - (_RISK / mined.tried) ** (1 / len(through))
         return Suggestion(
@@ -154,7 +158,7 @@ class Search:
             first.tool,
             first.rule,
             tuple(sorted(first.roles)),
-            permit(rule_id, *terms),
+            written(rule_id),
             Backtest(
                 len(held),
                 len(through),
