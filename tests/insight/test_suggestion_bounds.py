@@ -210,7 +210,9 @@ async def office(folder):
         async def release(*rules, **options):
             for rule in rules:
                 policy.write_text(with_rule(policy.read_text(), rule))
-            await admin.apply(payments(policy, paid, **options))
+            await admin.apply(
+                payments(policy, paid, **options), accept_losses=["work:pay"] * bool(options)
+            )
 
         yield SimpleNamespace(pay=pay, release=release, trust=trust, paid=paid)
 
