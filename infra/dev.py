@@ -20,6 +20,7 @@ from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES
 from remit.kernel.app import App
 from remit.policy.plan import validated
+from remit.schemas.formats import FORMAT, Switched
 from remit.streams import topics
 from remit.streams.client import connect
 from remit.streams.settings import SAVED, Settings, saved
@@ -147,6 +148,9 @@ class Dev:
 
     async def _apply(self) -> None:
         async with connect(self.settings) as client:
+            governor = client.governor
+            if (await governor.control()).format < FORMAT:  # it starts every role, so all are new
+                await governor.change(Switched(FORMAT), self.settings.keyring().root, wait=False)
             await client.human(_APPLIER).apply(
                 self._app, wait=False, accept_losses=self._accept_losses
             )

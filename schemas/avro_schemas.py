@@ -70,13 +70,15 @@ def _avro_field(field: Field, format: int, written: set[str]) -> Json:
     avro = {"name": field.name, "type": _avro_type(field.type, format, written)}
     if field.default is not msgspec.NODEFAULT:
         avro["default"] = msgspec.json.decode(msgspec.json.encode(field.default))
-    if get_origin(field.type) is Literal:  # a string, since a reader fails on a new enum symbol
+    origin: object = get_origin(field.type)
+    if origin is Literal:  # a string, since a reader fails on a new enum symbol
         avro["doc"] = f"One of: {', '.join(sorted(get_args(field.type)))}"
     return avro
 
 
 def _avro_type(kind: Json, format: int, written: set[str]) -> Json:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin: object = get_origin(kind)
+    arguments = get_args(kind)
     if origin is Annotated:
         return _avro_type(arguments[0], format, written)
     if origin is Literal:
