@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
+from remit.kernel.releases.forms import field_form
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
-from remit.kernel.releases.spelling import field_spelling
 from remit.kernel.rules.reservations import period_at
 from remit.policy.lineage import Use, once_per_name
 
@@ -58,7 +58,7 @@ def _difference(release: Release, use: Use, heir: Use, is_one_tool: bool) -> Fin
         if is_one_tool and before and after and not are_same("field", before, after):
             return change, if_renamed("field", before, [after])
     if old.by and new.by and (use.tool.version, old.by) != (heir.tool.version, new.by):
-        before, after = field_spelling(use.tool, old.by), field_spelling(heir.tool, new.by)
+        before, after = field_form(use.tool, old.by), field_form(heir.tool, new.by)
         if before != after:
             return (
                 f"In {heir.tool.name}, {new.by} changes from {before} to {after}, "

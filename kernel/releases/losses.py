@@ -53,7 +53,7 @@ def losses_of(risks: Iterable[Risk], census: Census) -> list[Loss]:
     return [
         Loss(risk.name, risk.change, risk.remedy, counts)
         for risk in risks
-        if (counts := {what: n for what, n in risk.count(census).items() if n > 0})
+        if (counts := {what: n for what, n in risk.tally(census).items() if n > 0})
     ]
 
 

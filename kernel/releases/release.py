@@ -11,12 +11,12 @@ Counts = Mapping[str, int]  # by what is counted, such as "pending operations"
 
 
 class Risk(NamedTuple):
-    """A change that loses something if the log holds anything of what `count` counts."""
+    """A change that loses something if the log holds anything of what `tally` counts."""
 
     name: str
     change: str
     remedy: str
-    count: Callable[[Census], Counts]
+    tally: Callable[[Census], Counts]
 
 
 class Release:

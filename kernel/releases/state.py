@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
+from remit.kernel.releases.forms import forms_of
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
-from remit.kernel.releases.spelling import spellings
 from remit.kernel.releases.tools import policy_mentions
 
 
 def note_risks(release: Release) -> Iterator[Risk]:
-    had, has = spellings(release.before.notes_schema), spellings(release.after.notes_schema)
+    had, has = forms_of(release.before.notes_schema), forms_of(release.after.notes_schema)
     by_stored = {release.lineage.stored("note", name): name for name in has}
     for name in had:
         stored = release.was.stored("note", name)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
+from remit.kernel.releases.forms import takes_arguments_of
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
-from remit.kernel.releases.spelling import takes_arguments_of
 from remit.schemas.control import UNDO_SUFFIX
 
 

@@ -9,47 +9,47 @@ _MAX_DEPTH = 4  # also what ends a recursive schema
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
 
 
-def spellings(schema: str | None) -> dict[str, str]:
+def forms_of(schema: str | None) -> dict[str, str]:
     """For each property, words that stay the same while its values are written the same way.
 
     Bounds, descriptions, the members of an enum and `| None` make no difference.
     """
     match root := json.loads(schema or "{}"):
         case {"properties": dict(properties)}:
-            return {name: _spelling(node, root, _MAX_DEPTH) for name, node in properties.items()}
+            return {name: _form(node, root, _MAX_DEPTH) for name, node in properties.items()}
     return {}
 
 
-def field_spelling(tool: ToolSpec, path: str) -> str | None:
+def field_form(tool: ToolSpec, path: str) -> str | None:
     """Of an argument, or of `facts.NAME`."""
     if path.startswith("facts."):
-        return spellings(tool.facts_schema).get(path.removeprefix("facts."))
-    return spellings(tool.args_schema).get(path)
+        return forms_of(tool.facts_schema).get(path.removeprefix("facts."))
+    return forms_of(tool.args_schema).get(path)
 
 
 def takes_arguments_of(new: ToolSpec, old: ToolSpec) -> bool:
     if new.version == old.version:
         return True
-    had, has = spellings(old.args_schema), spellings(new.args_schema)
+    had, has = forms_of(old.args_schema), forms_of(new.args_schema)
     required = json.loads(new.args_schema).get("required", ())
     return had.items() <= has.items() and had.keys() >= set(required)
 
 
-def _spelling(node: Json, root: Json, depth: int) -> str:
-    return " or ".join(sorted(_forms(node, root, depth, frozenset()) - {"null"}))
+def _form(node: Json, root: Json, depth: int) -> str:
+    return " or ".join(sorted(_alternatives(node, root, depth, frozenset()) - {"null"}))
 
 
-def _forms(node: Json, root: Json, depth: int, seen: frozenset[str]) -> set[str]:
+def _alternatives(node: Json, root: Json, depth: int, seen: frozenset[str]) -> set[str]:
     match node:
         case {"$ref": str(reference)} if reference not in seen:
-            return _forms(_target(reference, root), root, depth, seen | {reference})
+            return _alternatives(_target(reference, root), root, depth, seen | {reference})
         case {"type": list(types)}:
             members = [node | {"type": each} for each in types]
         case {"type": "object", "properties": dict(properties)} if depth:
-            inner = (f"{k}: {_spelling(v, root, depth - 1)}" for k, v in sorted(properties.items()))
+            inner = (f"{k}: {_form(v, root, depth - 1)}" for k, v in sorted(properties.items()))
             return {"{" + ", ".join(inner) + "}"}
         case {"type": "array", "items": items} if depth:
-            return {f"[{_spelling(items, root, depth - 1)}]"}
+            return {f"[{_form(items, root, depth - 1)}]"}
         case {"type": "string", "format": str(form)}:  # which the tool's type may normalise
             return {form}
         case {"type": str(name)}:
@@ -62,7 +62,7 @@ def _forms(node: Json, root: Json, depth: int, seen: frozenset[str]) -> set[str]
             return {_TYPES.get(type(value), "anything")}
         case _:
             return {"anything"}
-    return {form for member in members for form in _forms(member, root, depth, seen)}
+    return {form for member in members for form in _alternatives(member, root, depth, seen)}
 
 
 def _target(reference: str, root: Json) -> Json:

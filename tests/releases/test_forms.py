@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from remit.kernel.releases.spelling import spellings
+from remit.kernel.releases.forms import forms_of
 from remit.kernel.releases.tools import policy_mentions
 
 Currency = StrEnum("Currency", ["eur", "usd"])
@@ -17,8 +17,8 @@ class Tree(BaseModel):
     children: list["Tree"]
 
 
-def spelling(kind):
-    return spellings(json.dumps(create_model("Args", it=(kind, ...)).model_json_schema()))["it"]
+def form(kind):
+    return forms_of(json.dumps(create_model("Args", it=(kind, ...)).model_json_schema()))["it"]
 
 
 def record(name, **fields):
@@ -38,7 +38,7 @@ def record(name, **fields):
     ],
 )
 def test_these_types_write_a_value_in_one_way(before, after):
-    assert spelling(before) == spelling(after)
+    assert form(before) == form(after)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_these_types_write_a_value_in_one_way(before, after):
     ],
 )
 def test_these_do_not(before, after):
-    assert spelling(before) != spelling(after)
+    assert form(before) != form(after)
 
 
 @pytest.mark.parametrize(
