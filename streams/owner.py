@@ -154,22 +154,26 @@ class Owner(threading.Thread):
 
         timers_by_s = time.monotonic() + _TIMERS_WAIT_AT_MOST_S
         records: list[Record] = []
+        unread: list[Record] = []
         pace = Pace()
         while not self.stopping.is_set() or (records and time.monotonic() < self._finish_by_s):
-            if len(records) < COMMANDS_PER_TURN:
+            if not unread and len(records) < COMMANDS_PER_TURN:
                 time.sleep(pace.before_reading_s(time.monotonic()))
             wait_s = 0 if partition.has_nudges else (store.next_due_ms - wall_clock()) / 1000
-            records = log.take(commands, min(max(wait_s, 0.001), _IDLE_S), COMMANDS_PER_TURN)
+            wait_s = min(max(wait_s, 0.001), _IDLE_S)
+            records = unread or log.take(commands, wait_s, COMMANDS_PER_TURN)
             # Reports that are already queued should be read before their deadlines are called.
             is_behind = (
-                len(records) == COMMANDS_PER_TURN or ledger.position.next_command < backlog_end
+                bool(unread)
+                or len(records) == COMMANDS_PER_TURN
+                or ledger.position.next_command < backlog_end
             )
             if timers := not is_behind or time.monotonic() > timers_by_s:
                 timers_by_s, backlog_end = time.monotonic() + _TIMERS_WAIT_AT_MOST_S, 0
             control = shared.follower.fresh()
             with shared.deciding:
                 batch = partition.turn(records, control, wall_clock(), timers=timers)
-            offset = store.log_offset
+            offset, unread = store.log_offset, batch.unread
             if batch.decisions:
                 time.sleep(pace.before_committing_s(time.monotonic()))
                 began_s, offset = time.monotonic(), self._commit(producer, batch)
