@@ -8,8 +8,10 @@ import time
 
 import pytest
 from msgspec.structs import replace
+from pydantic import SecretStr
 
 import remit
+from remit.infra.proofs import prove
 from remit.insight.audit import repairing, restoring
 from remit.insight.audit.archive import Archive
 from remit.insight.audit.marks import survey_marks
@@ -206,6 +208,8 @@ async def followed(client, count):
 async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marked, tmp_path):
     app, backup = kiosk(paid := []), tmp_path / "backup"
     count = sum(len(decode(it.value, Decision).events) for it in log.everything(marked))
+    that_typo = marked.model_copy(update={"root_secret": SecretStr(SECRET + "?")})
+    assert [each.level for each in prove(that_typo, ["decider"])] == ["fail"]
     with pytest.raises(BrokenLedger):
         async with serving(app, marked, "decider"):
             await asyncio.sleep(1)

@@ -94,7 +94,10 @@ async def test_a_sound_deployment_passes_every_check(settings):
         assert "WARN  replication" in await cli(settings, "doctor", "--strict", code=1)
     passed = {each["check"] for each in report["findings"] if each["level"] == "ok"}
     assert passed == {
-        *("retention", "compaction", "partitions", "clocks", "eviction", "views", "operations")
+        "format",
+        "root secret",
+        "blob store",
+        *("retention", "compaction", "partitions", "clocks", "eviction", "views", "operations"),
     }
 
 
