@@ -48,6 +48,12 @@ class Reading:
             return kinds - {"string"} | {"decimal"}  # pydantic's Decimal: a number, or any string
         return kinds
 
+    @property
+    def formats(self) -> frozenset[str]:
+        """Those that its strings may have, such as `uuid`. With none, it is `string`."""
+        strings = (branch for branch in self._branches if "string" in branch["type"])
+        return frozenset(str(branch.get("format", "string")) for branch in strings)
+
     @cached_property
     def default(self) -> tuple[Json, ...]:
         """Empty if it has none, since null is a default like any other."""

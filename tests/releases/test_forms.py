@@ -48,6 +48,8 @@ def test_these_types_write_a_value_in_one_way(before, after):
         (int, int | str),
         (int, Decimal),
         (str, UUID),
+        (str, Decimal),
+        (tuple[int, str], tuple[int, int]),
         (list[int], list[str]),
         (record("Key", id=int), record("Key", number=int)),
         (record("Key", id=int), record("Key", id=str)),
