@@ -145,17 +145,24 @@ def _taking_schema_names(node: Node) -> None:
 def _taking_any_name(node: Node) -> None:
     taken = {field.get("serialization_alias", name) for name, field in _fields(node)}
     for name, field in _fields(node):
-        others = (path for path in [*_aliases(name, field), [name]] if path[0] not in taken)
+        paths: list[list[str | int]] = [*_aliases(name, field), [name]]
+        others = (path for path in paths if path[0] not in taken)
         field["validation_alias"] = [[field.get("serialization_alias", name)], *others]
 
 
 def _showing_all(node: Node) -> None:
     _as_list(node)
     node.pop("computed_fields", None)
+    if config := node.get("config"):  # write times and bytes as they are read
+        kept = {name: it for name, it in config.items() if not name.startswith("ser_json_")}
+        node["config"] = kept | {"ser_json_bytes": config.get("val_json_bytes", "utf8")}
     for name, field in _fields(node):
         field["serialization_alias"] = _schema_name(name, field)
         field["serialization_exclude"] = False
         field.pop("serialization_exclude_if", None)
+    if node.get("config", {}).get("validate_by_alias") is False:
+        for name, field in _fields(node) or _fields(node["schema"]):
+            field["serialization_alias"] = name
     if node.get("default_factory") in _EMPTY:
         node["default"] = node.pop("default_factory")()
     elif node.pop("default_factory", None):
@@ -182,7 +189,7 @@ def _revealed(secret: Any) -> Any:
 
 
 def _aliases(name: str, field: Node) -> list[list[str | int]]:
-    alias = field.get("validation_alias", name)
+    alias: Any = field.get("validation_alias", name)
     if isinstance(alias, str):
         return [[alias]]
     return list(alias) if isinstance(alias[0], list) else [alias]

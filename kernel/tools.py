@@ -130,7 +130,8 @@ class Tool(Generic[P, R]):
             typed = self._facts_reader.validate_json(canonical(facts))
         except pydantic.ValidationError as error:
             raise Refused(f"The facts are not of their declared type: {first_of(error)}") from None
-        return facts | steady(self._facts_type.dump_python(typed, by_alias=True, warnings=False))
+        written = self._facts_type.dump_python(typed, by_alias=True, exclude_unset=True)
+        return facts | steady(written)
 
     @cached_property
     def _result_reader(self) -> SchemaValidator:
@@ -148,7 +149,7 @@ class Tool(Generic[P, R]):
     def spec(self) -> ToolSpec:
         options, window = self.options, self.options.get("idempotent", False)
         facts = self._facts_schema()
-        schemas = _text(self.arguments.schema), _text(facts) or ""
+        schemas = _text(self.arguments.schema), "" if facts is None else _text(facts)
         limits = list(options.get("limits", ()))
         if field := options.get("once_per"):
             limits.append(Limit(f"{self.name}-once-per-{field}", 1, by=field))
@@ -161,8 +162,8 @@ class Tool(Generic[P, R]):
             safety=self.safety,
             surface=options.get("surface", "world" if self.safety == "internal" else "external"),
             receiver=self.receiver,
-            args_schema=_text(self.arguments.hinted_schema) or "",
-            facts_schema=_text(self._facts_schema(Hinted)),
+            args_schema=_text(self.arguments.hinted_schema),
+            facts_schema=None if facts is None else _text(self._facts_schema(Hinted)),
             groups=tuple(options.get("groups", ())),
             timeout_ms=_ms(options.get("timeout", 30)),
             settle_ms=_ms(options.get("settle", 30)),
@@ -221,8 +222,8 @@ class Tool(Generic[P, R]):
             raise RemitError(f"{self.name} has two limits with one name.")
 
 
-def _text(schema: Json) -> str | None:
-    return None if schema is None else json.dumps(schema, sort_keys=True)
+def _text(schema: Json) -> str:
+    return json.dumps(schema, sort_keys=True)
 
 
 def _ms(seconds: float) -> int:

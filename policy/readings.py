@@ -4,6 +4,7 @@ References, `allOf`, `anyOf`, `oneOf`, lists of types, `enum` and `const` all co
 of branches, each a plain schema, of which the value fits at least one.
 """
 
+import json
 from functools import cached_property, reduce
 from urllib.parse import unquote
 
@@ -32,8 +33,11 @@ _ANYTHING: Branch = {"type": _ANY}
 class Reading:
     """Members and items are read when they are first asked for, as a schema may be recursive."""
 
-    def __init__(self, schema: Json, root: Json = None) -> None:
-        self.schema, self._root = schema, schema if root is None else root
+    def __init__(self, schema: Json, within: "Reading | None" = None) -> None:
+        self.schema = schema
+        self._root: Json = within._root if within else schema
+        # One for each distinct part of the schema, or a recursive one would branch without end.
+        self._known: dict[frozenset[str], Reading] = within._known if within else {}
         self._steps = 0
         self._branches = self._spread(schema, frozenset())
 
@@ -118,7 +122,11 @@ class Reading:
         return [branch for branch in self._branches if "array" in branch["type"]]
 
     def _either(self, schemas: list[Json]) -> "Reading":
-        return Reading(schemas[0] if len(schemas) == 1 else {"anyOf": schemas}, self._root)
+        distinct = {json.dumps(schema, sort_keys=True): schema for schema in schemas}
+        if (key := frozenset(distinct)) not in self._known:
+            choices = [distinct[text] for text in sorted(key)]
+            self._known[key] = Reading(choices[0] if len(key) == 1 else {"anyOf": choices}, self)
+        return self._known[key]
 
     def _spread(self, schema: Json, followed: frozenset[str]) -> list[Branch]:
         """What is too tangled to follow may be anything."""

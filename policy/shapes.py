@@ -39,7 +39,7 @@ DECIMAL = {"type": "Extension", "name": "decimal"}
 OPAQUE = {"type": "Record", "attributes": {"json": STRING}}
 
 MAX_DEPTH = 8  # also what ends a recursive schema
-_MAX_FIELDS = 20_000  # a schema that would unfold into more is followed less deep
+_MAX_FIELDS = 5_000  # a schema that would unfold into more is followed less deep
 
 
 @dataclass(frozen=True, slots=True)

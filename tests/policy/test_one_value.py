@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from contextlib import asynccontextmanager
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 from uuid import UUID, uuid4
 
 import pytest
@@ -344,3 +344,28 @@ async def test_a_read_and_a_handler_are_judged_as_they_read_their_arguments(desk
         assert (await it.run.step("ask 2").call(ask, "DEV")).value == "dev"
         [forecast] = await it.run.dry_run(remit.Call("pay", {"it": 1}))
         assert forecast.verdict == "go"
+
+
+class Sum(BaseModel):
+    op: Literal["add", "multiply"]
+    left: "Sum | Number"
+    right: "Sum | Number | None" = None
+
+
+class Number(BaseModel):
+    model_config = ConfigDict(validate_by_alias=False, validate_by_name=True)
+    op: Literal["number"]
+    left: "Sum | Number | None" = None
+    whole_part: int = Field(7, alias="wholePart")
+
+
+async def test_a_recursive_union_is_judged_with_its_defaults(desk):
+    Sum.model_rebuild()
+    Number.model_rebuild()
+    left = "context.args.it.left"
+    async with desk(
+        Sum, forbidding(f"{left} has whole_part && {left}.whole_part == 7")
+    ).open() as it:
+        assert (await it.pay({"op": "add", "left": {"op": "number"}})).rule == "no"
+        await it.pay({"op": "add", "left": {"op": "number", "whole_part": 1}})
+    assert it.paid[0].left.whole_part == 1
