@@ -13,11 +13,12 @@ from remit.insight.history.folding import fold
 from remit.insight.history.replaying import Controls
 from remit.insight.history.store import Store, veiled
 from remit.insight.precedents import Index
+from remit.kernel.pardons import pardons_in, require_a_deciders
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError, RemitError
-from remit.schemas.keys import Keyring, Purpose
+from remit.schemas.keys import Keyring
 from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
 from remit.schemas.vault import Vault
@@ -33,6 +34,7 @@ class History:
         self._folder = folder / f"{feed.name}.{_FORMAT}"
         self._feed, self.vault, self._keyring = feed, vault, keyring
         self._controls, self._folding = [Control()], threading.Lock()
+        self._pardoned: set[bytes] = set()
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         except OSError as error:
@@ -63,8 +65,7 @@ class History:
         until_s = time.monotonic() + (float("inf") if within_s is None else within_s)
         lock = FileLock(self._folder / "writing", timeout=-1 if within_s is None else within_s)
         with suppress(Timeout), lock, self.store() as store, self.index() as index:
-            starts = dict(store.db.execute("SELECT * FROM positions"))
-            for number, records in self._feed.since(starts):
+            for number, records in self._news(store):
                 if records:
                     self._copy(store, number, records)
                     if time.monotonic() > until_s:
@@ -76,6 +77,22 @@ class History:
                     return False
             return True
         return False
+
+    def _news(self, store: Store) -> Iterator[tuple[int, list[Record]]]:
+        """After a pardon the events are read again, for the decisions that were passed over."""
+        rows = store.db.execute("SELECT value, signature FROM control")
+        pardons = pardons_in((Record(0, b"", *row) for row in rows), self._keyring)
+        self._pardoned = {mark.hash for pardon in pardons for mark in pardon.marks}
+        for number, records in self._feed.since(dict(store.db.execute("SELECT * FROM positions"))):
+            keyring = self._keyring
+            is_pardon = number == CONTROL and keyring and any(pardons_in(records, keyring))
+            if is_pardon:
+                with store.db as db:
+                    db.execute("DELETE FROM positions WHERE partition != ?", (CONTROL,))
+            yield number, records
+            if is_pardon:
+                yield from self._news(store)
+                return
 
     def _copy(self, store: Store, number: int, records: list[Record]) -> None:
         with store.db as db:
@@ -95,13 +112,12 @@ class History:
         if name.startswith(RESERVED) and not name.startswith(IMPORT):
             return None
         try:
-            keyring = self._keyring
-            signer = keyring and keyring.signer(Purpose.DECISION, record.value, record.signature)
+            if self._keyring:
+                require_a_deciders(record, self._keyring, self._pardoned)
             decision = decode(record.value, Decision)
         except RefusalError:  # no decision at all, which `remit verify` reports
             return None
-        is_genuine = keyring is None or signer == keyring.decider.id
-        return decision if is_genuine and decision.events else None
+        return decision if decision.events else None
 
     def _refold(self, store: Store, index: Index, names: list[str]) -> None:
         controls, settled = self.controls(store), []

@@ -17,6 +17,8 @@ from remit.insight.audit.archive import Archive
 from remit.insight.audit.marks import survey_marks
 from remit.insight.audit.splitting import Split
 from remit.insight.audit.verifying import Trust, verify
+from remit.insight.history.feeds import KafkaFeed
+from remit.insight.history.following import History
 from remit.kernel.ledger import BrokenLedger
 from remit.policy.control import Control
 from remit.projections.queries import Views
@@ -205,6 +207,14 @@ async def followed(client, count):
     return sessions
 
 
+def indexed(settings):
+    """How many of its decisions the index behind what-if and precedents has, for one session."""
+    history = History(settings.home / "history", KafkaFeed(settings), settings.vault(), TRUE)
+    history.catch_up()
+    with history.store() as store:
+        return len(list(store.decisions("pending")))
+
+
 async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marked, tmp_path):
     app, backup = kiosk(paid := []), tmp_path / "backup"
     count = sum(len(decode(it.value, Decision).events) for it in log.everything(marked))
@@ -218,6 +228,7 @@ async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marke
         words = "export", "--all", "-o", tmp_path / secrets.token_hex(4)
         assert "is no backup" in await cli(marked, *words, code=1, REMIT_ROOT_SECRET=secret)
 
+    assert indexed(marked) == 2
     (mistaken,) = (await cli(marked, "repair", "--json"))["other_seal_keys"]
     own = marked.sealing_key().public
     await cli(marked, "repair", "--accept", "no", "--seal-key", own, code=1)
@@ -230,6 +241,7 @@ async def test_after_a_repair_everything_works_and_verify_says_who_made_it(marke
     await cli(marked, "verify", "--key", own, code=1)
     await cli(marked, "repair", "--accept", "its seals too", "--seal-key", mistaken, **admin)
     assert (await cli(marked, "repair", "--json"))["marks"] == 0
+    assert indexed(marked) == 4
 
     async with remit.connect(marked) as client:
         assert "twice" in await followed(client, count)
