@@ -1,51 +1,22 @@
-"""A run from a list of messages in OpenAI's chat format."""
+"""A run from a list of messages in the format of OpenAI, Anthropic, Gemini or Bedrock."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from remit.insight.runs import Outcome, Run, Step
-from remit.insight.traces.values import arguments_of, text_of
+from remit.insight.traces.messages import Message, messages_in
+from remit.insight.traces.values import arguments_of
 
-# The format has no error flag, so a result that opens like an error counts as a refusal.
+# Where a result has no error flag, one that opens like an error counts as a refusal.
 _ERROR = re.compile(r'\s*(\w*(error|exception)\s*:|\{\s*"error"\s*:\s*["{])', re.IGNORECASE)
 
 
-class Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
-
-
-class Call(msgspec.Struct):
-    function: Function
-    id: str | None = None
-
-
-class Message(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Any = None
-    tool_calls: list[Call] | None = None
-    tool_call_id: str | None = None
-    function_call: Function | None = None
-
-    @property
-    def calls(self) -> list[Call]:
-        return self.tool_calls or ([Call(self.function_call)] if self.function_call else [])
-
-    @property
-    def text(self) -> str:
-        parts = self.content
-        if isinstance(parts, list) and all(isinstance(p, dict) and "type" in p for p in parts):
-            return "\n".join(str(part["text"]) for part in parts if "text" in part)
-        return text_of(parts) or ""
-
-
 class _Trace(msgspec.Struct):
-    messages: list[Message]
     id: str | int = ""
     agent: str | None = None
     time: datetime | None = None
@@ -57,7 +28,8 @@ class _Trace(msgspec.Struct):
 
 def run_from_chat(record: dict[str, Any]) -> Run:
     trace = msgspec.convert(record, _Trace, strict=False)
-    if not trace.messages:
+    messages = _conversation(record)
+    if not messages:
         raise ValueError("`messages` is empty; a run needs at least one")
     time = trace.time and trace.time.replace(tzinfo=trace.time.tzinfo or UTC)
     return Run(
@@ -67,17 +39,39 @@ def run_from_chat(record: dict[str, Any]) -> Run:
         labels={
             key: str(value).removesuffix(".0") if isinstance(value, float) else str(value)
             for key, value in sorted(record.items())
-            if key not in _Trace.__struct_fields__ and isinstance(value, str | int | float)
+            if key not in _Trace.__struct_fields__
+            and (key != "input" or "messages" in record)
+            and isinstance(value, str | int | float)
         },
         time_ms=round(time.timestamp() * 1000) if time else None,
-        goal=goal_of(trace.messages),
-        steps=steps_of(trace.messages),
-        answer=answer_of(trace.messages),
+        goal=goal_of(messages),
+        steps=steps_of(messages, whole=True),
+        answer=answer_of(messages),
         cost=trace.cost,
         tokens=trace.tokens,
         outcome=trace.outcome or outcome_of(trace.success),
         imported=True,
     ).named_by_content()
+
+
+def _conversation(record: dict[str, Any]) -> list[Message]:
+    """The request's messages, and the reply if the record keeps that apart from them."""
+    asked: Any = next(
+        (record[key] for key in ("messages", "contents", "input") if key in record), []
+    )
+    if isinstance(asked, str) and "messages" not in record:
+        asked = [{"role": "user", "content": asked}]
+    messages = messages_in(asked)
+    match record["response"] if isinstance(record.get("response"), dict) else record:
+        case {"choices": [{"message": last}, *_]} | {"candidates": [{"content": last}, *_]}:
+            reply = messages_in([last])
+        case {"role": "assistant"} as last:
+            reply = messages_in([last])
+        case {"output": [{"type": _} | {"role": _}, *_] as items}:
+            reply = messages_in(items)
+        case _:
+            return messages
+    return messages if messages[-len(reply) :] == reply else messages + reply
 
 
 def outcome_of(success: bool | None) -> Outcome:
@@ -100,7 +94,8 @@ def answer_of(messages: Iterable[Message]) -> str | None:
     return replies[-1].text if replies and not replies[-1].calls else None
 
 
-def steps_of(messages: Iterable[Message]) -> tuple[Step, ...]:
+def steps_of(messages: Iterable[Message], *, whole: bool = False) -> tuple[Step, ...]:
+    """In a `whole` conversation, a result that answers nothing shows that a call is missing."""
     steps: list[Step] = []
     waiting: dict[str | None, list[int]] = {}
     for message in messages:
@@ -109,10 +104,18 @@ def steps_of(messages: Iterable[Message]) -> tuple[Step, ...]:
             waiting[call.id] = []
         for call in message.calls:
             waiting[call.id].append(len(steps))
-            arguments = arguments_of(call.function.arguments)
-            steps.append(Step(call.function.name, arguments, status="unanswered"))
-        if message.role in ("tool", "function") and waiting.get(message.tool_call_id):
-            at, result = waiting[message.tool_call_id].pop(0), message.text
-            refused = _ERROR.match(result)
-            steps[at] = replace(steps[at], result=result, status="refused" if refused else "ok")
+            steps.append(Step(call.name, arguments_of(call.arguments), status="unanswered"))
+        if message.role != "tool":
+            continue
+        if waiting.get(message.call_id):
+            at = waiting[message.call_id].pop(0)
+            steps[at] = answered(steps[at], message)
+        elif whole and message.call_id not in waiting:
+            which = message.call_id or "with no id"
+            raise ValueError(f"the result {which} answers no call; export the whole conversation")
     return tuple(steps)
+
+
+def answered(step: Step, result: Message) -> Step:
+    refused = _ERROR.match(result.text) if result.failed is None else result.failed
+    return replace(step, result=result.text, status="refused" if refused else "ok")

@@ -8,9 +8,11 @@ from typing import Any, TextIO
 import msgspec
 
 from remit.insight.runs import Run
+from remit.insight.traces.agents import Trace
 from remit.insight.traces.chat import run_from_chat
-from remit.insight.traces.genai import OPERATION, run_from_spans
-from remit.insight.traces.otlp import Span, spans_in
+from remit.insight.traces.dialects import OPERATION
+from remit.insight.traces.genai import run_from_spans
+from remit.insight.traces.otlp import spans_in
 from remit.insight.traces.redacting import redacted
 from remit.insight.traces.values import parse
 
@@ -30,33 +32,68 @@ class BadLine:
 
 def read_runs(path: Path) -> Iterator[Run | BadLine]:
     """Chat runs come as they are read. Traces come last, since any line may add a span to one."""
-    traces: dict[str, tuple[int, dict[str, Span]]] = {}
+    traces: dict[str, Trace] = {}
     first_export = None
     for number, text in _records(path):
         try:
-            match _decode(text):
-                case {"messages": _} as record:
-                    yield _bounded(run_from_chat(record))
-                case {"resourceSpans": _} as record:
-                    spans_here, first_export = spans_in(record), first_export or number
-                    for span in spans_here:
-                        if OPERATION in span.attributes:
-                            traces.setdefault(span.trace_id, (number, {}))[1][span.span_id] = span
-                case _:
-                    raise ValueError(
-                        "expected one object a line, with `messages` (OpenAI chat) "
-                        "or `resourceSpans` (OTLP JSON)"
-                    )
-        except (ValueError, msgspec.DecodeError) as error:
+            records = _items(_decode(text))
+        except ValueError as error:
             yield BadLine(str(path), number, str(error))
-    if first_export and not traces:
-        cause = f"no span has {OPERATION}; export spans that follow the GenAI conventions"
+            continue
+        for place, record in records:
+            try:
+                if (export := _export(record)) is None:
+                    yield _bounded(run_from_chat(_chat(record)))
+                    continue
+                spans, first_export = spans_in(export), first_export or number
+                for span in spans:
+                    traces.setdefault(span.trace_id, Trace(number)).add(span)
+            except (ValueError, msgspec.DecodeError) as error:
+                yield BadLine(str(path), number, f"{place}{error}")
+    if first_export and not any(trace.spans or trace.fault for trace in traces.values()):
+        cause = f"no span has {OPERATION} or openinference.span.kind; export an agent's spans"
         yield BadLine(str(path), first_export, cause)
-    for trace_id, (number, spans) in traces.items():
+    for trace_id, trace in traces.items():
         try:
-            yield _bounded(run_from_spans(spans.values()))
+            groups = trace.runs()
+            yield from [
+                _bounded(run_from_spans(spans, f"{trace_id}-{n}" if groups[1:] else trace_id))
+                for n, spans in enumerate(groups, 1)
+            ]
         except (ValueError, msgspec.DecodeError) as error:
-            yield BadLine(str(path), number, f"trace {trace_id}: {error}")
+            yield BadLine(str(path), trace.line, f"trace {trace_id}: {error}")
+
+
+def _items(value: Any) -> list[tuple[str, Any]]:
+    """The records in a value, each with its place. An array holds records, or one's messages."""
+    match value:
+        case [{"role": _}, *_] if "messages" not in value[0]:
+            return [("", {"messages": value})]
+        case [dict(), *_]:
+            return [(f"item {number}: ", item) for number, item in enumerate(value, 1)]
+    return [("", value)]
+
+
+def _export(record: Any) -> dict[str, Any] | None:
+    """The OTLP export in a record, bare or as Tempo and Jaeger wrap it."""
+    match record:
+        case {"messages": _}:
+            return None
+        case {"resourceSpans": spans} | {"batches": spans}:
+            return {"resourceSpans": spans}
+        case {"trace": dict(inner)} | {"result": dict(inner)}:
+            return _export(inner)
+    return None
+
+
+def _chat(record: Any) -> dict[str, Any]:
+    match record:
+        case {"messages": _} | {"contents": list()} | {"input": list()} | {"output": [dict(), *_]}:
+            return dict(record)
+    raise ValueError(
+        "expected one object a line, with `messages`, `input` or `contents` (a conversation), "
+        "or `resourceSpans` or `batches` (OTLP JSON)"
+    )
 
 
 def _records(path: Path) -> Iterator[tuple[int, str]]:
@@ -66,7 +103,9 @@ def _records(path: Path) -> Iterator[tuple[int, str]]:
         number, first = 0, True
         while line := file.readline(MAX_RECORD_CHARS + 1):
             number += 1
-            if first and (line.strip() == "[" or (line.strip() == "{" and _next_is_a_member(file))):
+            if first and (
+                line.strip() in ("[", "[{") or (line.strip() == "{" and _next_is_a_member(file))
+            ):
                 yield number, line + file.read(MAX_RECORD_CHARS)
                 return
             if line.strip() or len(line) > MAX_RECORD_CHARS:

@@ -1,17 +1,17 @@
-"""A run from the spans of one trace, by OpenTelemetry's GenAI semantic conventions."""
+"""A run from the spans of one agent, by OpenTelemetry's GenAI semantic conventions."""
 
-from collections.abc import Iterable
+from collections import Counter
 from typing import Any
 
 import msgspec
 
 from remit.insight.runs import Run, Step
 from remit.insight.traces import chat
+from remit.insight.traces.dialects import INFERENCES, INPUT, OPERATION, OUTPUT
+from remit.insight.traces.messages import Call, Message, messages_in
 from remit.insight.traces.otlp import Span
-from remit.insight.traces.values import arguments_of, parse, text_of
+from remit.insight.traces.values import arguments_of, parse_attribute, text_of
 
-OPERATION = "gen_ai.operation.name"
-_INFERENCE = ("chat", "generate_content", "text_completion")
 _LABELS = {
     "model": ("gen_ai.response.model", "gen_ai.request.model"),
     "prompt": ("gen_ai.prompt.version", "gen_ai.prompt.name"),
@@ -22,27 +22,11 @@ _LABELS = {
 _VERDICTS = {"pass": True, "correct": True, "fail": False, "incorrect": False}
 
 
-class _Part(msgspec.Struct):
-    type: str
-    content: Any = None
-    id: str | None = None
-    name: str = ""
-    arguments: Any = None
-    response: Any = None
-    result: Any = None
-
-
-class _Message(msgspec.Struct):
-    role: str
-    parts: list[_Part] = []
-
-
-def run_from_spans(trace: Iterable[Span]) -> Run:
-    spans = sorted(trace, key=lambda span: (span.start_ns, span.span_id))
-    inferences = [span for span in spans if span.attributes[OPERATION] in _INFERENCE]
+def run_from_spans(spans: list[Span], name: str) -> Run:
+    """`spans` are in the order in which they began."""
+    inferences = [span for span in spans if span.attributes[OPERATION] in INFERENCES]
     # The last inference carries the conversation; an agent's span may hold only its two ends.
     conversations = [_messages(span) for span in (inferences[-1:] + spans[:1] + inferences[:1])]
-    executed = tuple(step for span in spans if (step := _step(span, conversations[0])))
     verdicts = [
         _VERDICTS[label]
         for span in spans
@@ -52,12 +36,12 @@ def run_from_spans(trace: Iterable[Span]) -> Run:
     failed = spans[0].failed and spans[0].attributes[OPERATION] != "execute_tool"
     return Run(
         id="",
-        name=spans[0].trace_id,
+        name=name,
         agent=_first(spans, ("gen_ai.agent.name", "gen_ai.agent.id", "service.name")),
         labels={label: value for label, keys in _LABELS.items() if (value := _first(spans, keys))},
         time_ms=spans[0].start_ns // 1_000_000 or None,
         goal=next(filter(None, map(chat.goal_of, conversations)), ""),
-        steps=executed or chat.steps_of(conversations[0]),
+        steps=_steps(spans, inferences, conversations[0]),
         answer=next(filter(None, map(chat.answer_of, conversations[:2])), None),
         # An agent's span repeats the usage of the inferences under it.
         tokens=_tokens(inferences) or _tokens(spans[:1]) or None,
@@ -76,7 +60,36 @@ def _tokens(spans: list[Span]) -> int:
     return sum(msgspec.convert(counts, list[int], strict=False))
 
 
-def _step(span: Span, conversation: list[chat.Message]) -> Step | None:
+def _steps(spans: list[Span], inferences: list[Span], last: list[Message]) -> tuple[Step, ...]:
+    """Each tool's span, and each call by the model that has none, such as a server's tool."""
+    ran = [(span, step) for span in spans if (step := _step(span, last))]
+    timed = [(span.start_ns, step) for span, step in ran]
+    known = [(span.attributes.get("gen_ai.tool.call.id"), step.tool) for span, step in ran]
+    if not ran and inferences:
+        timed = [(inferences[-1].start_ns, step) for step in chat.steps_of(last)]
+        known = [(call.id, call.name) for message in last for call in message.calls]
+    elif not ran:
+        return chat.steps_of(last)
+    asked = [(it, call) for it in inferences for m in _messages(it, (OUTPUT,)) for call in m.calls]
+    # A call is matched by its id, and failing that by its tool's name.
+    known_ids, asked_ids = {str(it) for it, _ in known if it}, {call.id for _, call in asked}
+    spare = Counter(tool for it, tool in known if not it or str(it) not in asked_ids)
+    missing: list[tuple[Span, Call]] = []
+    for span, call in asked:
+        if call.id not in known_ids:
+            spare[call.name] -= 1
+            if spare[call.name] < 0:
+                missing.append((span, call))
+    said = (message for span in inferences for message in _messages(span)) if missing else ()
+    results = {it.call_id: it for it in said if it.call_id}
+    for span, call in missing:
+        step = Step(call.name, arguments_of(call.arguments), status="unanswered")
+        result = results.get(call.id or "")
+        timed.append((span.start_ns, chat.answered(step, result) if result else step))
+    return tuple(step for _, step in sorted(timed, key=lambda pair: pair[0]))
+
+
+def _step(span: Span, conversation: list[Message]) -> Step | None:
     get = span.attributes.get
     refused = span.failed or get("error.type") is not None
     if get(OPERATION) == "execute_tool":
@@ -100,44 +113,21 @@ def _step(span: Span, conversation: list[chat.Message]) -> Step | None:
     return None
 
 
-def _told(call_id: str | None, conversation: list[chat.Message]) -> tuple[Any, Any]:
+def _told(call_id: str | None, conversation: list[Message]) -> tuple[Any, Any]:
     """A tool's span may leave out its arguments and result. A reused id tells nothing."""
     calls = [call for it in conversation for call in it.calls if call_id and call.id == call_id]
     if len(calls) != 1:
         return None, None
-    results = (it.content for it in conversation if it.tool_call_id == call_id)
-    return calls[0].function.arguments, next(results, None)
+    results = (it.content for it in conversation if it.call_id == call_id)
+    return calls[0].arguments, next(results, None)
 
 
-def _messages(span: Span) -> list[chat.Message]:
-    messages: list[chat.Message] = []
-    for key in ("gen_ai.input.messages", "gen_ai.output.messages"):
-        value = span.attributes.get(key) or []
+def _messages(span: Span, keys: tuple[str, ...] = (INPUT, OUTPUT)) -> list[Message]:
+    messages: list[Message] = []
+    for key in keys:
+        items = parse_attribute(span.span_id, key, span.attributes.get(key) or [], list)
         try:
-            found = msgspec.convert(
-                parse(value) if isinstance(value, str) else value, list[_Message]
-            )
-        except msgspec.DecodeError as error:
+            messages += messages_in(items)
+        except (ValueError, msgspec.DecodeError) as error:
             raise ValueError(f"{key} of span {span.span_id} is unreadable ({error})") from None
-        for message in found:
-            messages += _as_chat(message)
-    return messages
-
-
-def _as_chat(message: _Message) -> list[chat.Message]:
-    text = "\n".join(str(part.content) for part in message.parts if part.type == "text")
-    calls = [
-        chat.Call(chat.Function(part.name, part.arguments), part.id)
-        for part in message.parts
-        if part.type == "tool_call"
-    ]
-    messages = [
-        chat.Message("tool", part.result if part.response is None else part.response, None, part.id)
-        for part in message.parts
-        if part.type == "tool_call_response"
-    ]
-    if message.role == "assistant":
-        messages.append(chat.Message("assistant", text, calls))
-    if message.role == "user" and text:
-        messages.append(chat.Message("user", text))
     return messages

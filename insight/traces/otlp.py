@@ -1,5 +1,6 @@
 """The spans in one OTLP JSON export, with their attributes as plain values."""
 
+from base64 import b64decode
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ class _Attributed(msgspec.Struct, kw_only=True, rename="camel"):
 class _Span(_Attributed, kw_only=True):
     trace_id: str
     span_id: str
+    parent_span_id: str | None = None
     start_time_unix_nano: int = 0
     status: dict[str, Any] = {}
     events: list[_Attributed] = []
@@ -31,6 +33,8 @@ class _Scope(msgspec.Struct):
 class _Resource(msgspec.Struct, rename="camel"):
     resource: _Attributed = msgspec.field(default_factory=_Attributed)
     scope_spans: list[_Scope] = []
+    instrumentation_library_spans: list[_Scope] = []
+    """What `scope_spans` was called before OTLP 0.15, and still is by older Tempo."""
 
 
 class _Export(msgspec.Struct, rename="camel"):
@@ -41,6 +45,7 @@ class _Export(msgspec.Struct, rename="camel"):
 class Span:
     trace_id: str
     span_id: str
+    parent_id: str
     name: str
     start_ns: int
     failed: bool
@@ -53,18 +58,24 @@ def spans_in(record: dict[str, Any]) -> list[Span]:
     export = msgspec.convert(record, _Export, strict=False)
     return [
         Span(
-            span.trace_id,
-            span.span_id,
+            _hex(span.trace_id),
+            _hex(span.span_id),
+            _hex(span.parent_span_id or ""),
             span.name,
             span.start_time_unix_nano,
-            span.status.get("code") in (2, "STATUS_CODE_ERROR"),
+            span.status.get("code") in (2, "2", "STATUS_CODE_ERROR"),
             _mapping(resource.resource.attributes) | _mapping(span.attributes),
             [_mapping(event.attributes) for event in span.events],
         )
         for resource in export.resource_spans
-        for scope in resource.scope_spans
+        for scope in resource.scope_spans or resource.instrumentation_library_spans
         for span in scope.spans
     ]
+
+
+def _hex(identifier: str) -> str:
+    """OTLP writes ids in hex. Tempo and protobuf's own JSON write them in base64."""
+    return b64decode(identifier).hex() if identifier.endswith("=") else identifier
 
 
 def _mapping(attributes: list[_Attribute]) -> dict[str, Any]:

@@ -26,6 +26,14 @@ def parse(text: str) -> Any:
     raise TooDeep(_TOO_DEEP)
 
 
+def parse_attribute(span_id: str, key: str, value: Any, kind: type) -> Any:
+    """A span's structured attribute, which an exporter may have written as JSON text."""
+    try:
+        return msgspec.convert(parse(value) if isinstance(value, str) else value, kind)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{key} of span {span_id} is unreadable ({error})") from None
+
+
 def arguments_of(value: Any) -> dict[str, Any]:
     """A call's arguments. Models do write broken JSON, and that is part of the record."""
     if value is None or value == "":

@@ -28,7 +28,7 @@ _BAD_LINES_SHOWN = 50
 async def command(
     files: tuple[Path, ...], subject_label: str | None, human: str | None, as_json: bool
 ) -> None:
-    """Take in runs recorded as OpenAI chat JSON Lines or OpenTelemetry GenAI spans.
+    """Take in runs recorded as conversations with a model, or as OpenTelemetry spans.
 
     They are marked as imported, and fire no effect. Importing one again adds nothing. A bad line
     is named, the rest go in, and the exit code is 1. It takes the operator role.

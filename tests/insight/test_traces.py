@@ -96,12 +96,15 @@ def test_a_bad_line_is_named_and_the_rest_go_in(read, monkeypatch, line, cause):
     assert cause in bad.cause
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"), [("\n", "is empty"), (f"[\n{chat()},\n{chat()}\n]", "one object a line")]
-)
-def test_an_empty_file_or_an_array_gets_one_complaint(read, content, cause):
-    [bad] = read(content)
-    assert cause in bad.cause
+def test_an_empty_file_gets_one_complaint(read):
+    [bad] = read("\n")
+    assert "is empty" in bad.cause
+
+
+def test_an_array_is_read_item_by_item(read):
+    first, bad, last = read(f"[\n{chat(id=1)},\n7,\n{chat(id=2)}\n]")
+    assert (first.name, last.name) == ("1", "2")
+    assert bad.cause.startswith("item 2: ")
 
 
 def span(number, operation, attributes, **fields):
