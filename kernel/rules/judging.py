@@ -14,6 +14,7 @@ from remit.kernel.rules import (
     reservations,
     spellings,
 )
+from remit.kernel.task_rows import is_ended, task_of
 from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
@@ -36,6 +37,8 @@ def consider(draft: Draft, op: Op) -> None:
 
 
 def verdict_on(draft: Draft, op: Op) -> Verdict:
+    if op.is_the_agents and is_ended(draft.session, task_of(draft.session, op.agent, op.task)):
+        return Verdict("deny", "task-ended", "A human has ended its task.")  # or an ancestor
     op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
     verdict = questions.verdict_on(draft.session, op, draft.control, draft.opened)
     draft.work += verdict.work
