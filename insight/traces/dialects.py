@@ -83,7 +83,10 @@ def _open_inference(span: Span) -> dict[str, Any]:
         if arguments.get("args") == [] and "kwargs" in arguments:  # A wrapped Python call.
             arguments = arguments["kwargs"]
         found["gen_ai.tool.call.arguments"] = arguments or None
-        found["gen_ai.tool.call.result"] = get("output.value")
+        result = get("output.value")
+        if set(wrapped := arguments_of(result)) == {"id", "name", "response"}:  # ADK's envelope.
+            result = wrapped["response"]
+        found["gen_ai.tool.call.result"] = result
     elif kind == "RETRIEVER":
         found["gen_ai.retrieval.query.text"] = get("input.value")
         found["gen_ai.retrieval.documents"] = _listed(span.attributes, "retrieval.documents")

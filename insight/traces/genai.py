@@ -1,5 +1,6 @@
 """A run from the spans of one agent, by OpenTelemetry's GenAI semantic conventions."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -86,7 +87,18 @@ def _steps(spans: list[Span], inferences: list[Span], last: list[Message]) -> tu
         step = Step(call.name, arguments_of(call.arguments), status="unanswered")
         result = results.get(call.id or "")
         timed.append((span.start_ns, chat.answered(step, result) if result else step))
+    if not timed and (asking := next(filter(_hints_at_a_call, inferences), None)):
+        raise ValueError(
+            f"span {asking.span_id} asked for a tool, but no call is recorded; "
+            f"export the tools' spans, or {OUTPUT}"
+        )
     return tuple(step for _, step in sorted(timed, key=lambda pair: pair[0]))
+
+
+def _hints_at_a_call(span: Span) -> bool:
+    """Its finish reason tells of a call, or its events or older attributes do."""
+    told = [span.attributes.get("gen_ai.response.finish_reasons"), [*span.attributes], span.events]
+    return bool(re.search(r"\b(tool_calls?|toolCalls|tool_use|function_call)\b", str(told)))
 
 
 def _step(span: Span, conversation: list[Message]) -> Step | None:

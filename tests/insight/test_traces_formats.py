@@ -160,3 +160,18 @@ def test_openinference_calls_are_read_with_or_without_a_span_of_their_own(read):
 def test_a_span_that_cannot_be_read_is_named(read, odd, cause):
     [bad] = read(export(span(1, None, agent("a")), odd))
     assert cause in bad.cause
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [
+        {"gen_ai.response.finish_reasons": "tool_calls"},
+        {"gen_ai.completion.0.tool_calls.0.name": "refund"},
+    ],
+)
+def test_a_model_that_asked_for_a_tool_is_not_a_run_with_no_calls(read, hint):
+    model = span(1, None, {"gen_ai.operation.name": "chat"} | hint)
+    [bad] = read(export(model))
+    assert "asked for a tool" in bad.cause
+    [run] = read(export(model, span(2, None, tool("refund"))))
+    assert run.steps == (Step("refund"),)
