@@ -21,6 +21,8 @@ from remit.schemas.payloads import INLINE_BYTES
 def fingerprint_of(draft: Draft, tool: Contract, args: Payload) -> bytes:
     opened = draft.opened
     as_spelt, value = opened.fingerprint(args), opened.value(args)
+    if not draft.control.has_switched:
+        return as_spelt  # an older decider may be the one to hear this call again
     if draft.session.find(Repeats, repeats_key(tool.spec.name, as_spelt)):
         return as_spelt  # spellings once had fingerprints of their own, and this one is counted
     if (normal := tool.normal(value)) != value:
