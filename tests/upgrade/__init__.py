@@ -1,0 +1,1 @@
+"""The upgrade from a release that is really installed, on real Kafka and Redis."""
