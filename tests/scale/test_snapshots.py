@@ -14,6 +14,7 @@ from remit.streams.store import SqliteStore
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually, running
+from tests.outage import marked_vault
 
 PERSON = "ada@example.com"
 
@@ -165,6 +166,7 @@ def test_writes_go_on_beside_a_frozen_file_and_do_not_change_it(tmp_path):
 
 
 async def test_an_idle_partition_takes_no_snapshot(settings, tmp_path):
+    marked_vault(settings.blobs_url, settings.namespace)
     with closing(SqliteStore(tmp_path / "rows.db")) as store:
         store.committed(Position(index=7), 7, 0)
         snapshotter = Snapshotter(kept := shelf(settings, "topic"), store, every_s=0)
