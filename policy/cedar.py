@@ -159,6 +159,8 @@ class Policy:
 
     def _describe(self, error: cedarpy.ValidationError) -> str:
         text = self._named(error.error or str(error))
+        if (rule := self._rules.get(error.policy_id)) and f"`{rule.name}`" not in text:
+            text = f"for policy `{rule.name}`, {text}"
         return f"{text} ({_OPAQUE_HINT})" if "{json: String" in text else text
 
     def _named(self, text: str) -> str:
