@@ -10,9 +10,13 @@ from remit.schemas.vault import Vault
 WAYS = ("vanishes", "errs")
 
 
-def marked_vault(url, namespace="test", wait_s=0):
+def mark_store(url, namespace):
     """As a decider leaves it."""
     Blobs(url).write(mark_of(namespace), b"")
+
+
+def marked_vault(url, namespace="test", wait_s=0):
+    mark_store(url, namespace)
     return Vault(Blobs(url, namespace=namespace), wait_s)
 
 

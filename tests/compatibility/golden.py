@@ -9,7 +9,6 @@ from remit.projections.checks import Folded
 from remit.projections.known import INBOX, OPERATIONS, SESSIONS
 from remit.projections.opening import plain
 from remit.projections.sessions import SessionRecord
-from remit.schemas.blobs import Blobs, mark_of
 from remit.schemas.codec import decode, events_of, unpack
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.erasure import Erased
@@ -21,6 +20,7 @@ from remit.schemas.tasks import Journalled, Recall, RunStarted, StartRun
 from remit.schemas.vault import key_name, tombstone
 from remit.streams.link import Link
 from remit.streams.settings import Settings
+from tests.outage import mark_store
 
 _BYTES = ("key", "value", "signature")
 
@@ -54,8 +54,9 @@ async def observations(stored, folder):
     secret, partitions = stored["throwaway_root_secret"], [*map(_records, stored["events"])]
     settings = Settings(namespace="remit", root_secret=secret, blobs=str(folder))
     vault, keyring = settings.vault(), settings.keyring()
-    for name, text in {mark_of("remit"): "", **stored["blobs"]}.items():
-        Blobs(folder).write(name, base64.b64decode(text))
+    mark_store(folder, "remit")
+    for name, text in stored["blobs"].items():
+        vault.blobs.write(name, base64.b64decode(text))
     decisions = [decode(record.value, Decision) for each in partitions for record in each]
     # The story of 0.1.0 deleted a key by hand, without the tombstone that `remit erase` leaves.
     for event in (event for decision in decisions for event in events_of(decision)):

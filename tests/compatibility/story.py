@@ -10,7 +10,7 @@ from remit.schemas.erasure import Erase
 from remit.schemas.intents import Report
 from remit.schemas.payloads import wrap
 from remit.schemas.rollout import IMPORT, ImportRun
-from remit.schemas.subjects import Subject
+from remit.schemas.vault import key_name, tombstone
 from remit.streams.journalling import journalled
 from tests.bank import Order, bank_app
 from tests.domain.wallet import add_wallet, deposit
@@ -150,7 +150,8 @@ async def _erasure(runtime, client, sam, bank):
             await run.step("in").call("deposit", cents=1)
             await run.complete()
     key_id = runtime.events("forgotten", "SessionOpened")[0].key_id
-    Subject(client.vault.blobs, "remit", "forgotten").destroy(key_id)
+    client.vault.blobs.write(tombstone(key_name(key_id)), b"")
+    client.vault.blobs.delete(key_name(key_id))
     await sam._ask("forgotten", Erase(key_id, destroyed=True))
 
 
