@@ -15,8 +15,8 @@ from remit.schemas.model import Event, Intent
 from remit.schemas.operations import Proposed, Skipped
 from remit.schemas.payloads import wrap
 from remit.schemas.stops import AskHuman, HumanAnswered, Parked, TaskExtended, TaskStopped
-from remit.schemas.vault import Vault
 from remit.schemas.verdicts import CompletionClaimed, VerdictGiven
+from remit.storage.vault import Vault
 from remit.streams.link import Decided, Link
 from remit.streams.run import Run, started
 from remit.streams.standing import Standing

@@ -8,9 +8,9 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator
 
-from remit.schemas.blobs import Blobs, BlobStoreUnavailable
 from remit.schemas.errors import RemitError
-from remit.schemas.seals import parse_seals, seal_folder
+from remit.storage.blobs import Blobs, BlobStoreUnavailable
+from remit.storage.seals import parse_seals, seal_folder
 from remit.streams import own_store
 from remit.streams.findings import Finding
 from remit.streams.root_secret import WrongSecret, prove_root_secret

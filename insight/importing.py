@@ -15,7 +15,7 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.rollout import IMPORT, ImportRun, RunImported
-from remit.schemas.subjects import Subject
+from remit.storage.subjects import Subject
 from remit.streams.client import Client
 
 _AT_ONCE = 100

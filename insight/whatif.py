@@ -22,7 +22,7 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.rollout import Effect
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 ALGORITHM = "whatif/1"
 

@@ -22,8 +22,8 @@ from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.policy.lineage import terms_of
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
 from remit.schemas.errors import RemitError
-from remit.schemas.files import read_text
 from remit.schemas.model import checked_name
+from remit.text.files import read_text
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 

@@ -12,7 +12,7 @@ from remit.kernel.state import Changes, Row
 from remit.policy.control import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 Listener = Callable[[Record], None]
 

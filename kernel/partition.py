@@ -21,7 +21,6 @@ from remit.kernel.rows import row_key
 from remit.kernel.state import Seen, Session
 from remit.policy.control import Control
 from remit.policy.grants import Grant
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Command, Order, Record
 from remit.schemas.errors import Refusal, RefusalError
@@ -30,7 +29,8 @@ from remit.schemas.keys import DECIDER, Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, REJECTS, Greet, Offer, Sync, Wake
 from remit.schemas.sending import command_for, signed
-from remit.schemas.vault import Vault
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.decider")
 

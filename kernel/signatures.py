@@ -16,7 +16,7 @@ from remit.policy.readings import Reading
 from remit.policy.values import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.hashing import TOO_DEEP, Json, canonical, parse
-from remit.schemas.secret_fields import has_secrets
+from remit.storage.secret_fields import has_secrets
 
 Function = Callable[..., Awaitable[Any]]
 Parameter = inspect.Parameter

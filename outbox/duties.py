@@ -7,8 +7,8 @@ from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Order
 from remit.schemas.model import Intent, Model
-from remit.schemas.vault import Vault
 from remit.schemas.verdicts import Dossier
+from remit.storage.vault import Vault
 
 
 class Duties:

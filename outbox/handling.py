@@ -12,11 +12,11 @@ from remit.kernel.agents import Duty
 from remit.outbox.gates import Gate
 from remit.outbox.verifying import sealed_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.tasks import StartRun
+from remit.storage.blobs import BlobStoreUnavailable
 from remit.streams.client import Client
 from remit.streams.outcomes import Ambiguous
 from remit.streams.run import started

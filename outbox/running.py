@@ -12,13 +12,13 @@ from remit.kernel.signatures import Callback, Respelt, jsonable
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Tool
 from remit.outbox.secrecy import Secrecy
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.payloads import wrap
-from remit.schemas.vault import Vault, is_unreadable, outlasting
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.vault import Vault, is_unreadable, outlasting
 from remit.streams import meter, tracing
 
 log = logging.getLogger("remit.worker")

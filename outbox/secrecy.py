@@ -13,9 +13,9 @@ from remit.kernel.tools import Tool
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical, parse
-from remit.schemas.redaction import SECRET_FIELD, redact
-from remit.schemas.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
-from remit.schemas.vault import Vault
+from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.storage.vault import Vault
+from remit.text.redaction import SECRET_FIELD, redact
 
 MAX_REASON_CHARS = 2_000
 _SEARCHED_CHARS = 4 * MAX_REASON_CHARS  # cutting first could leave half a credential unseen

@@ -13,8 +13,8 @@ from remit.outbox.secrecy import loggable
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
-from remit.schemas.vault import Vault, is_unreadable
 from remit.schemas.verdicts import Dossier, ReceiptCopy, ReportVerdict, TurnPage
+from remit.storage.vault import Vault, is_unreadable
 
 log = logging.getLogger("remit.worker")
 

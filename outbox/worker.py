@@ -22,7 +22,7 @@ from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
 from remit.schemas.sending import command_for, signed
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.worker")
 

@@ -12,7 +12,7 @@ from remit.policy.values import completed, normal
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json
-from remit.schemas.secret_fields import HIDDEN, as_tokens, has_secrets, secrets_in
+from remit.storage.secret_fields import HIDDEN, as_tokens, has_secrets, secrets_in
 
 _CEDAR_ESCAPES = frozenset({"__entity", "__extn", "__expr"})
 _QUOTE_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")

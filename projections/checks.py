@@ -15,7 +15,7 @@ from remit.projections.projection import NO_DECISION, Projection, steps_of
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams import log, topics
 from remit.streams.settings import Settings
 

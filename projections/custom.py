@@ -18,7 +18,6 @@ from remit.projections import opening
 from remit.projections.advance import FoldFailed, Unavailable, raised
 from remit.projections.projection import Outline, Projection, Step, ViewBehind, entry, types
 from remit.schemas import payloads
-from remit.schemas.blobs import BlobError
 from remit.schemas.codec import decode, is_known, unpack
 from remit.schemas.envelopes import Message, Payload
 from remit.schemas.erasure import ErasureBegan
@@ -28,7 +27,8 @@ from remit.schemas.model import Event
 from remit.schemas.partitions import RESERVED
 from remit.schemas.payloads import ErasureKey
 from remit.schemas.tasks import SessionOpened
-from remit.schemas.vault import Vault
+from remit.storage.blobs import BlobError
+from remit.storage.vault import Vault
 
 MAX_STATE_BYTES = 256 * 1024
 

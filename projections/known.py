@@ -9,7 +9,7 @@ from remit.projections.inbox import Inbox
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection
 from remit.projections.sessions import Sessions
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 Known = dict[tuple[str, int], Projection[Any]]
 

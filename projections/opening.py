@@ -10,7 +10,7 @@ from remit.projections.sessions import SessionRecord
 from remit.schemas.envelopes import JSON, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 ERASED = "[erased]"
 

@@ -12,8 +12,8 @@ from remit.schemas.envelopes import Decision, Message, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
-from remit.schemas.text import pairs
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
+from remit.text.display import pairs
 
 SHORT_KEY = 8
 

@@ -12,7 +12,7 @@ from remit.projections.projection import Projection, steps_of
 from remit.projections.sessions import SessionRecord
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 
 class Snapshot:

@@ -1,1 +1,1 @@
-"""The wire format: Avro schemas, their models, the codec, canonical hashing and signatures."""
+"""The wire format: every record that Remit stores, and how it is encoded, hashed and signed."""

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from remit.outbox.environments.checkpoints import workspace as workspace
     from remit.projections.projection import ViewBehind as ViewBehind
     from remit.projections.queries import Views as Views
-    from remit.schemas.blobs import BlobStoreUnavailable as BlobStoreUnavailable
     from remit.schemas.budgets import Budget as Budget
     from remit.schemas.budgets import Spend as Spend
     from remit.schemas.control import Limit as Limit
     from remit.schemas.errors import RefusalError as RefusalError
     from remit.schemas.errors import RemitError as RemitError
+    from remit.storage.blobs import BlobStoreUnavailable as BlobStoreUnavailable
     from remit.streams.blocking import BlockingClient as BlockingClient
     from remit.streams.blocking import BlockingRun as BlockingRun
     from remit.streams.blocking import connect_blocking as connect_blocking

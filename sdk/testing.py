@@ -19,10 +19,10 @@ from remit.projections import checks
 from remit.projections.inbox import Inbox, Waiting
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection, steps_of
-from remit.schemas.blobs import Blobs, mark_of
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
+from remit.storage.blobs import Blobs, mark_of
 from remit.streams.client import Client
 from remit.streams.settings import Settings
 

@@ -12,7 +12,7 @@ from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
 from remit.schemas.tasks import StartRun
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams.bus import KafkaBus
 from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor

@@ -3,8 +3,8 @@
 from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import Key
 from remit.schemas.partitions import Describe, Described
-from remit.schemas.subjects import Subject
-from remit.schemas.vault import Vault
+from remit.storage.subjects import Subject
+from remit.storage.vault import Vault
 from remit.streams.link import Link
 
 

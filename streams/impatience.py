@@ -8,10 +8,10 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TypeVar
 
-from remit.schemas.blobs import Blobs, BlobStoreUnavailable
 from remit.schemas.envelopes import Payload
 from remit.schemas.payloads import ErasureKey
-from remit.schemas.vault import Vault
+from remit.storage.blobs import Blobs, BlobStoreUnavailable
+from remit.storage.vault import Vault
 
 T = TypeVar("T")
 

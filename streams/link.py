@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from remit.kernel.ports import Bus, Clock
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
@@ -17,7 +16,8 @@ from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent, checked_name
 from remit.schemas.partitions import REJECTS
 from remit.schemas.sending import COMMAND_LIFE_MS, command_for, signed
-from remit.schemas.vault import outlasting
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.vault import outlasting
 from remit.streams.lanes import Lanes
 
 E = TypeVar("E", bound=Event)

@@ -8,16 +8,16 @@ name, such as staging's and production's.
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from remit.schemas.blobs import Blobs, mark_of
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.merkle import grown, leaf_hash, root_of
 from remit.schemas.model import Event
 from remit.schemas.rollout import RunImported
-from remit.schemas.seals import stored_seals
 from remit.schemas.tasks import SessionOpened
 from remit.schemas.vault import key_name, tombstone, write_off
+from remit.storage.blobs import Blobs, mark_of
+from remit.storage.seals import stored_seals
 from remit.streams import log, topics
 from remit.streams.settings import Settings
 

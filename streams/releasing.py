@@ -14,7 +14,7 @@ from remit.schemas.codec import decode
 from remit.schemas.control import Applied
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RemitError
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams.governor import Governor
 from remit.streams.link import Link
 

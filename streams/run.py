@@ -23,7 +23,7 @@ from remit.schemas.keys import Key, name_of
 from remit.schemas.model import Intent, checked_name
 from remit.schemas.stops import AskHuman, HumanAnswered
 from remit.schemas.tasks import Complete, RunStarted, StartRun
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams import tracing
 from remit.streams.completion import verdict_on
 from remit.streams.journalling import Terms, journalled

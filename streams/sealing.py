@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from remit.kernel.ledger import Position
 from remit.kernel.ports import wall_clock
 from remit.schemas.merkle import root_of
-from remit.schemas.seals import dump_seals, seal_folder
+from remit.storage.seals import dump_seals, seal_folder
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")

@@ -18,8 +18,8 @@ from remit.schemas.envelopes import ControlRecord, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
-from remit.schemas.redaction import SECRET_FIELD
-from remit.schemas.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.text.redaction import SECRET_FIELD
 
 if TYPE_CHECKING:
     from remit.streams.run import Run

@@ -11,11 +11,11 @@ import pydantic
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from remit.schemas.blobs import Blobs
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
-from remit.schemas.seals import SealKey
-from remit.schemas.vault import Vault
+from remit.storage.blobs import Blobs
+from remit.storage.seals import SealKey
+from remit.storage.vault import Vault
 
 Topic = Literal["commands", "events", "outbox", "control"]
 

@@ -12,7 +12,7 @@ from remit.schemas import operations as e
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.stops import Parked
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams import outcomes
 from remit.streams.outcomes import Outcome
 from remit.streams.stopped import Stopped

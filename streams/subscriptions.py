@@ -20,7 +20,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
 from remit.schemas.model import Event, checked_name
 from remit.schemas.partitions import partition_of
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams.continuity import Continuity
 from remit.streams.cursors import Place, cursor_at, places_in
 from remit.streams.feeds import Feed, Start, kafka_feed, memory_feed

@@ -20,7 +20,7 @@ from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams.enrolling import subject_key_id
 from remit.streams.governor import Governor
 from remit.streams.identity import Identity

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from remit.schemas.blobs import Blobs, mark_of
-from remit.schemas.vault import Vault
+from remit.storage.blobs import Blobs, mark_of
+from remit.storage.vault import Vault
 
 WAYS = ("vanishes", "errs")
 

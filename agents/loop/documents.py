@@ -11,9 +11,9 @@ from pathlib import Path
 from remit.agents.loop.embedding import Embedder
 from remit.agents.loop.vectors import Found, Passage, Vectors, vectors_in
 from remit.schemas.errors import RemitError
-from remit.schemas.files import not_utf8, read_text
 from remit.schemas.hashing import canonical, sha256
 from remit.streams.settings import Settings
+from remit.text.files import not_utf8, read_text
 
 PASSAGE_CHARS = 800
 MAX_BYTES = 20 << 20

@@ -8,7 +8,7 @@ import pydantic
 import pyjson5
 
 from remit.schemas.errors import RemitError
-from remit.schemas.files import read_text
+from remit.text.files import read_text
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 

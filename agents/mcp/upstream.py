@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from remit.agents.mcp.servers import Server, server_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
-from remit.schemas.redaction import redact
+from remit.text.redaction import redact
 
 MAX_PAGES = 100
 

@@ -15,8 +15,8 @@ from remit.kernel.ledger import BrokenLedger
 from remit.kernel.versions import NewerVersion
 from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
-from remit.schemas.blobs import BlobError, BlobStoreUnavailable
 from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.storage.blobs import BlobError, BlobStoreUnavailable
 from remit.streams.link import Unanswered
 from remit.streams.log import LostRecords
 from remit.streams.topics import Unreachable

@@ -16,7 +16,7 @@ from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json
 from remit.schemas.keys import is_same_actor
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 _SEEN = ("operation", "query", "derived", "remark")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from remit.policy.edits import is_text, json_or_text
 from remit.schemas.hashing import Json
-from remit.schemas.text import literal, printable
+from remit.text.display import literal, printable
 
 
 class Field(NamedTuple):

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from remit.console.web.visitors import csrf_token, link
 from remit.projections.phrases import SHORT_KEY
-from remit.schemas.text import literal, pairs, printable
+from remit.text.display import literal, pairs, printable
 
 _EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))

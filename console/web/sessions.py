@@ -21,7 +21,7 @@ from remit.projections.sessions import Status
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.hashing import Json, sha256
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from remit.streams.pardons import PardonedHashes
 
 router = signed_in_router()

@@ -13,14 +13,14 @@ import msgspec
 
 from remit.insight.audit.faults import Flaw, expect
 from remit.insight.audit.sources import Kept, Source
-from remit.schemas.blobs import MARKS, SEALS, BlobError, Blobs
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Count
-from remit.schemas.seals import Hash, dump_seals, seal_folder, stored_seals
-from remit.schemas.subjects import PERSONAL
 from remit.schemas.vault import KEYS
+from remit.storage.blobs import MARKS, SEALS, BlobError, Blobs
+from remit.storage.seals import Hash, dump_seals, seal_folder, stored_seals
+from remit.storage.subjects import PERSONAL
 from remit.streams.snapshots import SNAPSHOTS
 
 MANIFEST = "manifest.json"

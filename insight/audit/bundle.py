@@ -15,8 +15,8 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.merkle import Prover, leaf_hash, verify_inclusion
 from remit.schemas.model import Count, Name
 from remit.schemas.payloads import payloads_in
-from remit.schemas.seals import Hash, Seal
-from remit.schemas.vault import Vault
+from remit.storage.seals import Hash, Seal
+from remit.storage.vault import Vault
 
 MAX_BYTES = 256 << 20
 _TOO_LARGE = f"a bundle may take {MAX_BYTES >> 20} MiB; export the namespace instead"

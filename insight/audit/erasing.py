@@ -15,7 +15,6 @@ from remit.insight.audit.archive import COPIES, Copy
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.schemas.assignments import Assigned, AssignmentDue, Unassign, Unassigned
-from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision, Record
@@ -25,9 +24,10 @@ from remit.schemas.intents import Withdraw
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
 from remit.schemas.stops import EndTask, TaskEnded
-from remit.schemas.subjects import Subject
 from remit.schemas.tasks import RunStarted, TaskCompleted
 from remit.schemas.vault import key_name
+from remit.storage.blobs import Blobs
+from remit.storage.subjects import Subject
 from remit.streams.client import Client
 from remit.streams.own_store import key_opened
 from remit.streams.settings import Settings

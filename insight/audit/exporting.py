@@ -13,7 +13,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, RemitError
 from remit.schemas.partitions import partition_of
-from remit.schemas.seals import Seal, stored_seals
+from remit.storage.seals import Seal, stored_seals
 from remit.streams import log, topics
 from remit.streams.settings import Settings
 

@@ -16,7 +16,7 @@ from remit.schemas.keys import Keyring
 from remit.schemas.merkle import root_of
 from remit.schemas.pardons import Mark
 from remit.schemas.partitions import REJECTS, partition_of
-from remit.schemas.seals import Seal
+from remit.storage.seals import Seal
 
 
 class PartitionAudit:

@@ -11,13 +11,13 @@ from remit.insight.audit.marks import Survey
 from remit.insight.audit.sources import Kept, Source
 from remit.policy.control import Control
 from remit.policy.grants import ADMIN
-from remit.schemas.blobs import Blobs
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.keys import checked_actor
 from remit.schemas.pardons import Pardoned
-from remit.schemas.seals import dump_seals, parse_seals, seal_folder
 from remit.schemas.sending import signed_change
+from remit.storage.blobs import Blobs
+from remit.storage.seals import dump_seals, parse_seals, seal_folder
 from remit.streams.identity import local_human
 from remit.streams.settings import Settings
 

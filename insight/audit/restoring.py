@@ -21,15 +21,15 @@ from remit.insight.audit.splitting import Split, retire_seals
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.ports import wall_clock
-from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import DECIDER, HEADER
 from remit.schemas.restoring import Suspect
-from remit.schemas.seals import stored_seals
 from remit.schemas.sending import command_for, signed
-from remit.schemas.subjects import is_erased
+from remit.storage.blobs import Blobs
+from remit.storage.seals import stored_seals
+from remit.storage.subjects import is_erased
 from remit.streams import clients, own_store, pinning, topics
 from remit.streams.client import connect
 from remit.streams.settings import Settings

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal, Protocol
 
-from remit.schemas.blobs import Blobs
 from remit.schemas.envelopes import Record
-from remit.schemas.seals import Seal, stored_seals
+from remit.storage.blobs import Blobs
+from remit.storage.seals import Seal, stored_seals
 from remit.streams import log, own_store, topics
 from remit.streams.settings import Settings
 

@@ -13,14 +13,14 @@ from remit.insight.audit.archive import Archive
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import Tip
 from remit.insight.audit.sources import Kept
-from remit.schemas.blobs import Blobs
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.partitions import partition_of
-from remit.schemas.seals import seal_folder
+from remit.storage.blobs import Blobs
+from remit.storage.seals import seal_folder
 
 
 class Split(Archive):

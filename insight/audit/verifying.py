@@ -13,8 +13,8 @@ from remit.kernel.pardons import pardons_in
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.schemas.pardons import Pardoned
-from remit.schemas.seals import Seal, SealKey
-from remit.schemas.vault import Vault
+from remit.storage.seals import Seal, SealKey
+from remit.storage.vault import Vault
 from remit.streams.log import LostRecords
 from remit.streams.settings import Settings
 

@@ -12,7 +12,7 @@ import msgspec
 from remit.insight.runs import Outcome, Run, Step
 from remit.insight.traces.values import parse
 from remit.schemas.errors import RemitError
-from remit.schemas.files import read_text
+from remit.text.files import read_text
 
 MAX_BYTES = 64 * 2**20
 

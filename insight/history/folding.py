@@ -24,8 +24,8 @@ from remit.schemas.provenance import Cited, OutcomeAttached
 from remit.schemas.rollout import IMPORT, SHADOW, RunImported
 from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
-from remit.schemas.vault import Vault
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
+from remit.storage.vault import Vault
 
 _LONGEST_RESULT_BYTES = 8 * 1024
 _SETBACKS = ("incident", "rollback")

@@ -21,7 +21,7 @@ from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Keyring
 from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 _FORMAT = 2
 _SESSIONS_AT_ONCE = 200

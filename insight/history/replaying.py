@@ -12,7 +12,7 @@ from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 Controls = Sequence[Control]  # one for each control offset, and one before the first
 

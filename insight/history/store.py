@@ -20,7 +20,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
 from remit.schemas.rollout import IMPORT
-from remit.schemas.vault import Vault, is_unreadable
+from remit.storage.vault import Vault, is_unreadable
 
 T = TypeVar("T", Run, Ruling)
 

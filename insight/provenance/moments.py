@@ -13,8 +13,8 @@ from remit.schemas.model import Event
 from remit.schemas.operations import Executed
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
 from remit.schemas.tasks import Checkpointed, Journalled, Recalled
-from remit.schemas.vault import Vault
 from remit.schemas.verdicts import CompletionClaimed
+from remit.storage.vault import Vault
 
 UNREADABLE = "$unreadable"
 

@@ -11,7 +11,7 @@ from remit.schemas.hashing import Json, digest, sha256
 from remit.schemas.payloads import payloads_in
 from remit.schemas.provenance import Basis, OutcomeAttached, Remarked, RunOutcome
 from remit.schemas.tasks import RunStarted
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 
 MAX_STEPS = 5_000
 NO_STEP = "0" * 64

@@ -11,8 +11,8 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
-from remit.schemas.vault import Vault
 from remit.schemas.verdicts import VerdictGiven
+from remit.storage.vault import Vault
 
 MAX_INPUTS = 200
 MAX_EARLIER = 10

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from remit.insight.runs import Run, Step
-from remit.schemas.redaction import redact
+from remit.text.redaction import redact
 
 
 def redacted(run: Run) -> Run:

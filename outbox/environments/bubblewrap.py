@@ -17,8 +17,8 @@ from remit.outbox.environments.confinement import require_hidden, stand_in_user
 from remit.outbox.environments.execution import execute, unavailable
 from remit.outbox.environments.port import Finished, Limits, Workspace, WorkspaceError
 from remit.outbox.environments.snapshots import restore_snapshot, take_snapshot
-from remit.schemas.blobs import Blobs
 from remit.schemas.payloads import ErasureKey
+from remit.storage.blobs import Blobs
 
 T = TypeVar("T")
 

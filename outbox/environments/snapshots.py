@@ -16,8 +16,8 @@ from pathlib import Path
 from remit.outbox.environments import manifest
 from remit.outbox.environments.manifest import Entry, File, Folder, Link, escape, unescape
 from remit.outbox.environments.port import Limits, SnapshotRefused
-from remit.schemas.blobs import Blobs, BlobStoreUnavailable
 from remit.schemas.payloads import ErasureKey, unwrap, wrap
+from remit.storage.blobs import Blobs, BlobStoreUnavailable
 
 
 @dataclass(frozen=True)

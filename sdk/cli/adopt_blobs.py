@@ -2,8 +2,8 @@ import click
 
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import say
-from remit.schemas.blobs import Blobs
 from remit.schemas.errors import RemitError
+from remit.storage.blobs import Blobs
 from remit.streams import log, own_store, topics
 from remit.streams.settings import Settings
 

@@ -9,7 +9,7 @@ from remit.cli.common import printable
 from remit.cli.layout import moment, pairs, say, table
 from remit.insight.provenance import Edge, Graph, Node, Trajectory
 from remit.schemas.hashing import Json
-from remit.schemas.text import cut
+from remit.text.display import cut
 
 _VALUE_CHARS = 70
 _TEXT_CHARS = 280

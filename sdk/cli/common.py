@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 import click
 
 from remit.schemas.errors import RemitError
-from remit.schemas.text import printable as printable
+from remit.text.display import printable as printable
 
 if TYPE_CHECKING:
     from remit.kernel.app import App

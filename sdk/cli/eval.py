@@ -10,7 +10,7 @@ from remit.cli.learning import FILE, FOUND_A_CHANGE, Sources, count, print_resul
 from remit.insight import evals
 from remit.insight.runs import Run
 from remit.schemas.errors import RemitError
-from remit.schemas.text import cut
+from remit.text.display import cut
 
 _CASES_SHOWN = 10
 

@@ -11,7 +11,7 @@ from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestora
 from remit.insight.audit.sources import Cluster
 from remit.kernel.ports import wall_clock
 from remit.schemas.errors import Refusal, RemitError
-from remit.schemas.seals import dump_seals
+from remit.storage.seals import dump_seals
 from remit.streams.root_secret import prove_root_secret
 from remit.streams.settings import Settings
 

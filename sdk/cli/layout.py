@@ -7,9 +7,9 @@ from datetime import datetime
 import click
 from rich.cells import cell_len, chop_cells
 
-from remit.schemas.text import literal as literal
-from remit.schemas.text import pairs as pairs
-from remit.schemas.text import printable
+from remit.text.display import literal as literal
+from remit.text.display import pairs as pairs
+from remit.text.display import printable
 
 _GAP = "  "
 _LEAST_WIDTH = 24

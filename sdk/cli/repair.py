@@ -14,10 +14,10 @@ from remit.insight.audit.marks import Survey, survey_marks
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Trust, verify
 from remit.kernel.ports import wall_clock
-from remit.schemas.blobs import Blobs
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
-from remit.schemas.seals import checked_public_key
+from remit.storage.blobs import Blobs
+from remit.storage.seals import checked_public_key
 from remit.streams.bus import KafkaBus
 from remit.streams.root_secret import prove_root_secret
 from remit.streams.settings import Settings

@@ -16,7 +16,7 @@ from remit.insight.audit.faults import Report
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.schemas.errors import Refusal, RemitError
-from remit.schemas.seals import checked_public_key, parse_seals
+from remit.storage.seals import checked_public_key, parse_seals
 from remit.streams.settings import Settings
 
 

@@ -12,7 +12,7 @@ from remit.schemas.envelopes import Command, ControlRecord, Decision
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.merkle import leaf_hash
 from remit.schemas.model import Change, Model
-from remit.schemas.vault import Vault
+from remit.storage.vault import Vault
 from tests.audit.logs import HOME, KEY, SESSION, seal
 
 NAMED = {*Refusal, *Flaw}

@@ -13,7 +13,7 @@ from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.merkle import Frontier, leaf_hash
 from remit.schemas.partitions import partition_of
-from remit.schemas.seals import SealKey
+from remit.storage.seals import SealKey
 from tests.bank import Bank, bank_app
 
 KEY = SealKey("the seal's secret", "remit")

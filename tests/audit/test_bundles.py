@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from remit.cli import main
 from remit.insight.audit.bundle import make_bundle, read_bundle, verify_bundle
-from remit.schemas.seals import SealKey
-from remit.schemas.vault import Vault
+from remit.storage.seals import SealKey
+from remit.storage.vault import Vault
 from tests.audit.logs import HOME, KEY, SESSION
 
 

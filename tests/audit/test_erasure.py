@@ -7,7 +7,7 @@ import remit.testing
 from remit.insight.audit.erasing import StillOpen, erase
 from remit.schemas.erasure import Erase
 from remit.schemas.intents import Propose
-from remit.schemas.subjects import Subject
+from remit.storage.subjects import Subject
 from tests.audit.logs import Log
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually

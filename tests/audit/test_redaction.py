@@ -10,7 +10,7 @@ from remit.insight.traces import read_runs
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.intents import Propose
-from remit.schemas.redaction import redact
+from remit.text.redaction import redact
 from tests.bank import Bank, bank_app
 from tests.kernel.scene import ALLOW_ALL
 

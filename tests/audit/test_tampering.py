@@ -4,11 +4,11 @@ import msgspec
 import pytest
 
 from remit.schemas import operations as e
-from remit.schemas.blobs import Blobs
 from remit.schemas.codec import encode, events_of, pack
 from remit.schemas.envelopes import Decision, Outgoing
 from remit.schemas.provenance import ArtifactRecorded
-from remit.schemas.seals import SealKey
+from remit.storage.blobs import Blobs
+from remit.storage.seals import SealKey
 from tests.audit.logs import HOME, KEY, SESSION, seal
 
 changed = msgspec.structs.replace

@@ -8,9 +8,9 @@ from remit.kernel.domains import Reading
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.partitions import partition_of
-from remit.schemas.subjects import Subject
 from remit.schemas.tasks import StartRun
 from remit.schemas.vault import key_name
+from remit.storage.subjects import Subject
 from tests.cluster import running
 from tests.domain.wallet import POLICY, Deposited, Wallet, add_wallet, wallet_app
 

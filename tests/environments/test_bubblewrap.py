@@ -21,7 +21,7 @@ from remit.outbox.environments import (
     SandboxUnavailable,
     WorkspaceError,
 )
-from remit.schemas.blobs import Blobs
+from remit.storage.blobs import Blobs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 MIB = 2**20

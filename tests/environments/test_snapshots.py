@@ -9,7 +9,7 @@ import pytest
 
 from remit.outbox.environments import Limits, SnapshotRefused
 from remit.outbox.environments.snapshots import restore_snapshot, take_snapshot
-from remit.schemas.blobs import BlobMissing, Blobs
+from remit.storage.blobs import BlobMissing, Blobs
 
 LIMITS = Limits(file_bytes=100, snapshot_bytes=150, snapshot_entries=70)
 

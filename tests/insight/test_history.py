@@ -2,7 +2,7 @@ import pytest
 
 import remit
 from remit.insight.trust import Cohort
-from remit.schemas.subjects import Subject
+from remit.storage.subjects import Subject
 from tests.insight.governed import BANK_POLICY, governed
 
 

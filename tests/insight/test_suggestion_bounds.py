@@ -23,7 +23,7 @@ from remit.policy.cedar import Policy, Question
 from remit.policy.manifest import Manifest
 from remit.schemas.control import ToolSpec
 from remit.schemas.hashing import canonical
-from remit.schemas.subjects import Subject
+from remit.storage.subjects import Subject
 from tests.bank import Order
 from tests.insight.governed import governed
 

@@ -7,15 +7,15 @@ import pytest
 from remit.kernel.opened import Unreadable
 from remit.kernel.timing import MAX_ORDERS
 from remit.schemas import operations as e
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.control import Halted, Resumed
 from remit.schemas.erasure import Erase
 from remit.schemas.intents import Claim, Propose, Report, Undo, Withdraw
 from remit.schemas.keys import WORKER
 from remit.schemas.outages import NotesCaughtUp, NotesPutOff, UndoPutOff
-from remit.schemas.subjects import Subject
 from remit.schemas.tasks import StartRun
 from remit.schemas.vault import key_name
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.subjects import Subject
 from remit.streams.impatience import ImpatientVault
 from tests.kernel.scene import ALLOW_ALL, LEAD, SESSION, TASK, Scene, key, propose, tool, value
 from tests.kernel.steps import KEY, claim, report

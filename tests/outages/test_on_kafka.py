@@ -7,9 +7,9 @@ import pytest
 
 import remit
 from remit.infra import proofs
-from remit.schemas.blobs import MARKS, Blobs
 from remit.schemas.errors import RefusalError
-from remit.schemas.subjects import Subject
+from remit.storage.blobs import MARKS, Blobs
+from remit.storage.subjects import Subject
 from remit.streams import own_store, topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app

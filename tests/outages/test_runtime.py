@@ -9,8 +9,9 @@ from pydantic import SecretStr
 
 import remit
 import remit.testing
-from remit.schemas.secret_fields import SECRETS_KEY_ID
-from remit.schemas.vault import Vault, key_name
+from remit.schemas.vault import key_name
+from remit.storage.secret_fields import SECRETS_KEY_ID
+from remit.storage.vault import Vault
 from tests.cluster import eventually
 from tests.domain.wallet import Deposited, wallet_app
 from tests.outage import away

@@ -2,12 +2,12 @@
 
 import pytest
 
-from remit.schemas.blobs import BlobStoreUnavailable
 from remit.schemas.errors import RefusalError
-from remit.schemas.seals import stored_seals
-from remit.schemas.secret_fields import SecretBox
-from remit.schemas.subjects import Subject
 from remit.schemas.vault import key_name
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.seals import stored_seals
+from remit.storage.secret_fields import SecretBox
+from remit.storage.subjects import Subject
 from tests.outage import away, marked_vault, moved
 
 USES = {

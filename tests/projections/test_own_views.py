@@ -11,11 +11,11 @@ import remit
 from benchmarks.synthetic_log import Scribe, story
 from remit.kernel.app_events import AppEvent, as_stored
 from remit.projections import custom
-from remit.schemas.blobs import Blobs
 from remit.schemas.erasure import ErasureBegan
-from remit.schemas.subjects import Subject
 from remit.schemas.tasks import SessionOpened
-from remit.schemas.vault import Vault
+from remit.storage.blobs import Blobs
+from remit.storage.subjects import Subject
+from remit.storage.vault import Vault
 from remit.testing import runtime
 from tests.bank import Bank, bank_app
 from tests.projections.support import fold

@@ -3,7 +3,7 @@ import pytest
 import remit
 from remit.cli.causes import print_graph
 from remit.insight.provenance import walk, why
-from remit.schemas.blobs import Blobs
+from remit.storage.blobs import Blobs
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from remit.schemas.blobs import Blobs
+from remit.storage.blobs import Blobs
 
 
 @pytest.mark.parametrize("scheme", ["", "file://"])
@@ -34,7 +34,7 @@ def test_a_write_that_cannot_reach_the_disk_keeps_the_old_value(tmp_path, monkey
 def test_delete_also_removes_the_copy_that_a_crashed_writer_left(tmp_path):
     crash = f"""
 import os
-from remit.schemas.blobs import Blobs
+from remit.storage.blobs import Blobs
 os.link = lambda *paths: os._exit(9)
 Blobs({str(tmp_path)!r}).create("key", b"secret")
 """
@@ -49,7 +49,7 @@ Blobs({str(tmp_path)!r}).create("key", b"secret")
 def test_a_folder_does_not_load_fsspec(tmp_path):
     use = f"""
 import sys
-from remit.schemas.blobs import Blobs
+from remit.storage.blobs import Blobs
 Blobs({str(tmp_path)!r}).put(b"abc")
 sys.exit("fsspec" in sys.modules)
 """

@@ -8,7 +8,7 @@ from threading import Barrier
 import fsspec
 import pytest
 
-from remit.schemas.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable, mark_of
+from remit.storage.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable, mark_of
 from tests.schemas.s3_server import BUCKET, s3_server
 
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"

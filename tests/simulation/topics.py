@@ -7,11 +7,11 @@ from remit.kernel.ledger import Ledger, Position
 from remit.kernel.memory import MemoryStore
 from remit.kernel.rows import Op
 from remit.policy.control import Control
-from remit.schemas.blobs import Blobs
 from remit.schemas.control import Granted
 from remit.schemas.keys import Keyring
 from remit.schemas.sending import signed_change
-from remit.schemas.vault import Vault
+from remit.storage.blobs import Blobs
+from remit.storage.vault import Vault
 from tests.simulation.app import LAX
 from tests.simulation.loop import EPOCH_MS, later
 

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from remit.schemas.blob_storage import open_storage
 from remit.schemas.errors import RemitError
+from remit.storage.backends import open_storage
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from remit.schemas.blobs import SEALS, Blobs
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.hashing import digest, keyed
 from remit.schemas.model import Count, Name
+from remit.storage.blobs import SEALS, Blobs
 
 _PUBLIC_KEY = r"\Aed25519:[0-9a-f]{64}\Z"
 

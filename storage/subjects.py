@@ -3,11 +3,12 @@
 import secrets
 import unicodedata
 
-from remit.schemas.blobs import Blobs
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
 from remit.schemas.model import checked_name
-from remit.schemas.vault import KEY_BYTES, KEYS, key_name, tombstone
+from remit.schemas.vault import KEYS, key_name, tombstone
+from remit.storage.blobs import Blobs
+from remit.storage.vault import KEY_BYTES
 
 SUBJECTS = "subjects/"
 PERSONAL = (KEYS, SUBJECTS)  # a copy of these outlives an erasure

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 from remit.schemas.hashing import Json
 from remit.schemas.payloads import ErasureKey, unwrap, wrap
-from remit.schemas.vault import KEY_BYTES, Vault, key_name
+from remit.schemas.vault import key_name
+from remit.storage.vault import KEY_BYTES, Vault
 
 HIDDEN = "remit-secret:"
 

@@ -1,0 +1,122 @@
+"""Sealing values as payloads and opening them, with the blobs and keys that this takes."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from remit.schemas import payloads
+from remit.schemas.envelopes import JSON, Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import Json, canonical, parse
+from remit.schemas.payloads import ErasureKey
+from remit.schemas.vault import key_name, tombstone, write_off
+from remit.storage.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable
+from remit.text.redaction import redact
+
+T = TypeVar("T")
+
+KEY_BYTES = 64  # AES-256-SIV
+
+_TAG_BYTES = 16  # what encryption adds
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
+
+
+class Vault:
+    """The `a…` methods leave the event loop only when they must touch the blob store.
+
+    If it is away, they wait for `wait_s` before they raise `BlobStoreUnavailable`.
+    """
+
+    def __init__(self, blobs: Blobs, wait_s: float = 0) -> None:
+        self.blobs, self.wait_s = blobs, wait_s
+
+    def key(self, key_id: str) -> ErasureKey:
+        """A key that is gone is erased only if the store says so. Otherwise it is missing."""
+        if (secret := self.blobs.read(name := key_name(key_id))) is not None:
+            return ErasureKey(key_id, secret)
+        if any(self.blobs.read(note(name)) is not None for note in (tombstone, write_off)):
+            raise RefusalError(Refusal.PAYLOAD_ERASED, "the session's key has been erased")
+        raise RefusalError(
+            Refusal.PAYLOAD_MISSING, f"the key {key_id[:64]} is not in the store, nor was it erased"
+        )
+
+    def stored(self, payload: Payload) -> bytes:
+        if payload.inline is not None:
+            return payload.inline
+        try:
+            stored = self.blobs.get(payload.digest.hex())
+        except (BlobMissing, BlobCorrupt):
+            missing = f"blob {payload.digest.hex()} is not in the store, or is damaged"
+            raise RefusalError(Refusal.PAYLOAD_MISSING, missing) from None
+        payloads.check(payload, stored)
+        return stored
+
+    def seal_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
+        fits = len(data) + _TAG_BYTES <= payloads.MAX_BYTES
+        require(fits, Refusal.PAYLOAD_TOO_LARGE, payloads.TOO_LARGE)
+        payload = payloads.wrap(data, self.key(key_id) if key_id else None, media_type)
+        if payload.inline is None or payload.size <= payloads.INLINE_BYTES:
+            return payload
+        self.blobs.put(payload.inline)
+        return msgspec.structs.replace(payload, inline=None)
+
+    def open_bytes(self, payload: Payload) -> bytes:
+        key = self.key(payload.key_id) if payload.key_id else None
+        return payloads.unwrap(self.stored(payload), key)
+
+    def seal(self, value: Json, key_id: str | None = None) -> Payload:
+        return self.seal_bytes(canonical(value), key_id)
+
+    def open(self, payload: Payload | None) -> Json:
+        return None if payload is None else parse(self.open_bytes(payload))
+
+    async def aseal_redacted(
+        self, value: Json, key_id: str | None = None, *, by_name: bool = True
+    ) -> Payload:
+        """For text that nobody chose to keep, such as an error or a model's reply."""
+        if len(canonical(value)) <= payloads.INLINE_BYTES:  # it also refuses what nests too deep
+            value, kinds = redact(value, by_name=by_name)
+        else:
+            value, kinds = await asyncio.to_thread(redact, value, by_name=by_name)
+        return msgspec.structs.replace(await self.aseal(value, key_id), redactions=kinds)
+
+    async def aseal(self, value: Json, key_id: str | None = None) -> Payload:
+        data = canonical(value)
+        if key_id is None and len(data) <= payloads.INLINE_BYTES:
+            return payloads.wrap(data)
+        return await self.waiting(self.seal_bytes, data, key_id)
+
+    async def aopen_bytes(self, payload: Payload) -> bytes:
+        if payload.key_id is None and payload.inline is not None:
+            return payload.inline
+        return await self.waiting(self.open_bytes, payload)
+
+    async def aopen(self, payload: Payload | None) -> Json:
+        return None if payload is None else parse(await self.aopen_bytes(payload))
+
+    async def waiting(self, work: Callable[..., T], *args: Any) -> T:
+        """Run blocking work that needs the store, again and again while the store is away."""
+        return await outlasting(self.wait_s, lambda: asyncio.to_thread(work, *args))
+
+
+async def outlasting(wait_s: float, work: Callable[[], Awaitable[T]]) -> T:
+    """Try `work` until the blob store is back, or `wait_s` have passed since it first failed."""
+    clock, pause_s, give_up_s = asyncio.get_running_loop().time, _FIRST_PAUSE_S, math.inf
+    while True:
+        try:
+            return await work()
+        except BlobStoreUnavailable:
+            give_up_s = min(give_up_s, clock() + wait_s)
+            if clock() >= give_up_s:
+                raise
+        await asyncio.sleep(min(pause_s, give_up_s - clock()))
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
+def is_unreadable(error: BaseException) -> bool:
+    """Whether it failed for want of something that the store may yet give."""
+    is_missing = isinstance(error, RefusalError) and error.code == Refusal.PAYLOAD_MISSING
+    return is_missing or isinstance(error, BlobStoreUnavailable)
