@@ -10,6 +10,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
+from remit.apps.app import App
 from remit.console.api import about, queries, registry, runs, stream, supervision
 from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
@@ -17,7 +18,6 @@ from remit.console.api.limits import BodyCap
 from remit.console.api.routing import Backend
 from remit.console.web.indexer import Indexer
 from remit.console.web.site import add_console
-from remit.kernel.app import App
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
 from remit.schemas.partitions import PARTITION

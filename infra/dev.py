@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+from remit.apps.app import App
 from remit.infra.crew import Crew, Report
 from remit.infra.errors import InfraError
 from remit.infra.folder import LOOPBACK, FolderLock, remembered_ports
@@ -18,7 +19,6 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.process import Child
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES
-from remit.kernel.app import App
 from remit.policy.plan import validated
 from remit.schemas.formats import FORMAT, Switched
 from remit.streams import topics

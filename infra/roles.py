@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
+from remit.apps.app import App
 from remit.infra.vitals import Vitals
-from remit.kernel.app import App
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import WORKER, Key, name_of
 from remit.streams.settings import Settings

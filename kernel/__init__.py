@@ -1,1 +1,1 @@
-"""The pure core: `decide`, `evolve`, the ports and the app's tool registry."""
+"""The protocol, with no I/O: `decide` answers a command, and `evolve` applies an event."""

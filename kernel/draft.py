@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from remit.kernel import bounds
-from remit.kernel.domains import Handler
 from remit.kernel.evolve import evolve
 from remit.kernel.opened import Opened
 from remit.kernel.rows import Op, Task
 from remit.kernel.state import R, Row, Session, Stamp
 from remit.kernel.task_rows import Summons, Verifying
+from remit.kernel.tools import DomainTools
 from remit.policy.contracts import Contract
 from remit.policy.control import Control
 from remit.policy.grants import Grant
@@ -46,7 +46,7 @@ class Rules(NamedTuple):
     control: Control
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
-    handlers: Mapping[str, Handler[..., Any]] = {}  # likewise
+    handlers: DomainTools = {}  # likewise
     must_defer: bool = False  # the decision was too large, and this is its second try
 
 

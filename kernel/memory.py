@@ -4,11 +4,11 @@ import asyncio
 import heapq
 from collections.abc import Callable
 
-from remit.kernel.domains import Handlers
 from remit.kernel.ledger import Ledger, Position
 from remit.kernel.partition import Partition
 from remit.kernel.ports import Address, Clock
 from remit.kernel.state import Changes, Row
+from remit.kernel.tools import DomainTools
 from remit.policy.control import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
@@ -57,7 +57,7 @@ class MemoryLog:
         vault: Vault,
         clock: Clock,
         partitions: int = 2,
-        handlers: Handlers | None = None,
+        handlers: DomainTools | None = None,
     ) -> None:
         self.namespace, self.partitions = keyring.namespace, partitions
         self._keyring, self._vault, self._clock = keyring, vault, clock

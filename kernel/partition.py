@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from remit.kernel import bounds, intake
 from remit.kernel.decide import decide, refused
-from remit.kernel.domains import Handlers
 from remit.kernel.draft import Draft, Request, Rules
 from remit.kernel.folds.formats import format_of
 from remit.kernel.ledger import Answer, Ledger
@@ -19,6 +18,7 @@ from remit.kernel.opened import Opened, Unopened
 from remit.kernel.ports import Address
 from remit.kernel.rows import row_key
 from remit.kernel.state import Seen, Session
+from remit.kernel.tools import DomainTools
 from remit.policy.control import Control
 from remit.policy.grants import Grant
 from remit.schemas.codec import encode
@@ -62,7 +62,7 @@ class Partition:
         partitions: int,
         vault: Vault,
         refresh: Callable[[], Control],
-        handlers: Handlers | None = None,
+        handlers: DomainTools | None = None,
     ) -> None:
         """`refresh` reads the control topic to its end."""
         self._ledger, self._keyring = ledger, ledger.keyring

@@ -1,6 +1,6 @@
 """A worker's duties to tasks, as against operations: each order for one carries a brief."""
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.outbox.handling import Handlers
 from remit.outbox.verifying import Verifiers
 from remit.schemas.assignments import HandlerCall

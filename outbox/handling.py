@@ -8,7 +8,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from remit.kernel.agents import Duty
+from remit.apps.agents import Duty
 from remit.outbox.gates import Gate
 from remit.outbox.verifying import sealed_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError

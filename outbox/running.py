@@ -6,11 +6,12 @@ import math
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from remit.kernel.operation import Operation, Refused, Retry
+from remit.apps.operation import Operation, Retry
+from remit.apps.signatures import Callback, Respelt, jsonable
+from remit.apps.tools import Tool
 from remit.kernel.ports import Clock
-from remit.kernel.signatures import Callback, Respelt, jsonable
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
-from remit.kernel.tools import Tool
+from remit.kernel.tools import Refused
 from remit.outbox.secrecy import Secrecy
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import Refusal, RefusalError

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import pydantic
 
-from remit.kernel.operation import Refused
-from remit.kernel.tools import Tool
+from remit.apps.tools import Tool
+from remit.kernel.tools import Refused
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical, parse

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.schemas.errors import RemitError

@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from remit.kernel.agents import Duty
-from remit.kernel.signatures import jsonable
-from remit.kernel.verifiers import Claim, Receipt, Verdict
+from remit.apps.agents import Duty
+from remit.apps.signatures import jsonable
+from remit.apps.verifiers import Claim, Receipt, Verdict
 from remit.outbox.secrecy import loggable
 from remit.schemas.envelopes import Order, Payload
 from remit.schemas.errors import RemitError

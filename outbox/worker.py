@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.kernel.ports import Clock, Publisher, wall_clock
 from remit.outbox.claims import Claims
 from remit.outbox.duties import Duties

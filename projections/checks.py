@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
-from remit.kernel.app import App
-from remit.kernel.views import S, View, ViewEvent
+from remit.apps.app import App
+from remit.apps.views import S, View, ViewEvent
 from remit.projections import custom
 from remit.projections.advance import Place, Stop, advance
 from remit.projections.custom import Custom

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import pydantic
 
-from remit.kernel.views import View, ViewEvent
+from remit.apps.views import View, ViewEvent
 from remit.projections import opening
 from remit.projections.advance import FoldFailed, Unavailable, raised
 from remit.projections.projection import Outline, Projection, Step, ViewBehind, entry, types

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.projections.custom import Custom
 from remit.projections.gauges import Gauges
 from remit.projections.inbox import Inbox

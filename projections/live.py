@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 from redis import RedisError
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.projections.advance import Unavailable
 from remit.projections.builds import open_builds
 from remit.projections.faust_app import FaustApp

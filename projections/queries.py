@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, get_args, overload
 
-from remit.kernel.views import BUILT_IN, S, View
+from remit.apps.views import BUILT_IN, S, View
 from remit.projections import custom, history, inbox, opening, sessions
 from remit.projections.ends import Ends
 from remit.projections.gauges import Breaker, LimitUsage

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from remit.kernel.app import App
-from remit.kernel.views import BUILT_IN
+from remit.apps.app import App
+from remit.apps.views import BUILT_IN
 from remit.projections.builds import Builds, Slots, earlier, open_builds
 from remit.projections.feeder import Fed, catch_up
 from remit.projections.helpers import helping, shares

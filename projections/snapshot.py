@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from remit.kernel.views import S, View
+from remit.apps.views import S, View
 from remit.projections.advance import FoldFailed
 from remit.projections.custom import Custom
 from remit.projections.known import OPERATIONS, SESSIONS

@@ -7,20 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from remit.kernel.app import App as App
+    from remit.apps.app import App as App
+    from remit.apps.domains import Domain as Domain
+    from remit.apps.operation import Notes as Notes
+    from remit.apps.operation import Operation as Operation
+    from remit.apps.operation import Retry as Retry
+    from remit.apps.packs import Pack as Pack
+    from remit.apps.tools import Tool as Tool
+    from remit.apps.verifiers import Claim as Claim
+    from remit.apps.verifiers import Receipt as Receipt
+    from remit.apps.verifiers import Verdict as Verdict
+    from remit.apps.views import View as View
+    from remit.apps.views import ViewEvent as ViewEvent
     from remit.kernel.bodies import Forecast as Forecast
-    from remit.kernel.domains import Domain as Domain
-    from remit.kernel.operation import Notes as Notes
-    from remit.kernel.operation import Operation as Operation
-    from remit.kernel.operation import Refused as Refused
-    from remit.kernel.operation import Retry as Retry
-    from remit.kernel.packs import Pack as Pack
-    from remit.kernel.tools import Tool as Tool
-    from remit.kernel.verifiers import Claim as Claim
-    from remit.kernel.verifiers import Receipt as Receipt
-    from remit.kernel.verifiers import Verdict as Verdict
-    from remit.kernel.views import View as View
-    from remit.kernel.views import ViewEvent as ViewEvent
+    from remit.kernel.tools import Refused as Refused
     from remit.outbox.environments.checkpoints import TaskWorkspace as TaskWorkspace
     from remit.outbox.environments.checkpoints import workspace as workspace
     from remit.projections.projection import ViewBehind as ViewBehind

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
-from remit.kernel.app import App
+from remit.apps.app import App
+from remit.apps.views import S, View
 from remit.kernel.memory import MemoryLog
 from remit.kernel.ports import wall_clock
-from remit.kernel.views import S, View
 from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.projections import checks

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from anyio.from_thread import start_blocking_portal
 
-from remit.kernel.tools import P, R, Tool
+from remit.apps.tools import P, R, Tool
 from remit.schemas.budgets import Budget, Spend
 from remit.streams.client import Client, connect
 from remit.streams.journalling import Terms

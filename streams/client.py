@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
-from remit.kernel.app import App
+from remit.apps.app import App
 from remit.kernel.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor

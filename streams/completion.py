@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from remit.kernel.verifiers import Verdict
+from remit.apps.verifiers import Verdict
 from remit.schemas.stops import TaskEnded, TaskStopped, refusal_for, refusal_for_ended
 from remit.schemas.tasks import Complete
 from remit.schemas.verdicts import VerdictGiven, VerdictRecalled

@@ -5,12 +5,13 @@ The group decides only who should write. The transactional id is what stops the 
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from remit.kernel.domains import Handlers
+from remit.apps.domains import Handler
 from remit.schemas.errors import RemitError
 from remit.streams import clients, topics
 from remit.streams.follower import ControlFollower
@@ -23,7 +24,9 @@ _log = logging.getLogger("remit.decider")
 
 
 class Decider:
-    def __init__(self, settings: Settings, handlers: Handlers | None = None) -> None:
+    def __init__(
+        self, settings: Settings, handlers: Mapping[str, Handler[..., Any]] | None = None
+    ) -> None:
         self._settings = settings
         layout = topics.describe(settings)
         self.watchdog = Watchdog(handlers or {})

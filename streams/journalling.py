@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
 import pydantic
 from msgspec.structs import replace
 
-from remit.kernel.signatures import jsonable
+from remit.apps.signatures import jsonable
 from remit.schemas.budgets import Spend, checked
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json

@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from remit.kernel.domains import Handlers
 from remit.kernel.ledger import BrokenLedger, Ledger
 from remit.kernel.opened import Unreadable
 from remit.kernel.partition import Batch, Partition
 from remit.kernel.ports import wall_clock
+from remit.kernel.tools import DomainTools
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
@@ -54,7 +54,7 @@ class Shared:
     layout: Layout
     follower: ControlFollower
     relay: Producer  # for commands to other sessions; a lost one is resent by its timer
-    handlers: Handlers | None = None
+    handlers: DomainTools | None = None
     # Threads that take turns run faster than threads that trade the GIL at every SQLite call.
     deciding: threading.Lock = field(default_factory=threading.Lock)
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
+from remit.apps.signatures import jsonable
+from remit.apps.tools import Tool
 from remit.kernel.bodies import Forecast, Share
-from remit.kernel.signatures import jsonable
-from remit.kernel.tools import Tool
 from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed

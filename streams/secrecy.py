@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import msgspec
 import pydantic
 
+from remit.apps.signatures import steady
+from remit.apps.tools import Tool
 from remit.kernel.ports import Bus
-from remit.kernel.signatures import steady
-from remit.kernel.tools import Tool
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Applied
 from remit.schemas.envelopes import ControlRecord, Payload

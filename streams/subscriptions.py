@@ -8,11 +8,11 @@ from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
-from remit.kernel.app import App
-from remit.kernel.app_events import AppEvents
+from remit.apps.app import App
+from remit.apps.events import AppEvents
+from remit.apps.versions import NewerVersion
 from remit.kernel.memory import MemoryLog
 from remit.kernel.ports import Bus
-from remit.kernel.versions import NewerVersion
 from remit.schemas.catalogue import BY_ID
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Decision, Message, Payload, Record

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from remit.kernel.app import App
-from remit.kernel.signatures import jsonable
+from remit.apps.app import App
+from remit.apps.signatures import jsonable
 from remit.schemas import intents
 from remit.schemas.assignments import Assign, Assigned, Unassign
 from remit.schemas.budgets import Budget, Spend, checked

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, TypeVar
 
 from anyio.from_thread import BlockingPortal
 
-from remit.kernel.tools import P, R
+from remit.apps.tools import P, R
 from remit.schemas.errors import RemitError
 
 T = TypeVar("T")

@@ -8,12 +8,13 @@ import copy
 import ctypes
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from remit.kernel.domains import Handlers
+from remit.apps.domains import Handler
 
 _log = logging.getLogger("remit.decider")
 
@@ -36,7 +37,7 @@ class _Call:
 class Watchdog:
     """`handlers` are the given ones, watched. Owners take turns, so one runs at a time."""
 
-    def __init__(self, handlers: Handlers) -> None:
+    def __init__(self, handlers: Mapping[str, Handler[..., Any]]) -> None:
         self._call: _Call | None = None
         self._lock = threading.Lock()  # so that an interruption lands in the call that earned it
         self.handlers = {version: copy.copy(handler) for version, handler in handlers.items()}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.agents.loop.terms import Terms
-from remit.kernel.verifiers import Verdict
+from remit.apps.verifiers import Verdict
 from remit.schemas.verdicts import BUILT_IN
 from remit.streams.journalling import recalled
 from remit.streams.run import Run

@@ -10,7 +10,7 @@ from remit.agents.loop.claiming import Result, claim
 from remit.agents.loop.terms import Terms
 from remit.agents.loop.window import check_goal
 from remit.agents.loop.working import LOOP, Work
-from remit.kernel.verifiers import Verdict
+from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RemitError
 from remit.streams.journalling import recalled
 from remit.streams.run import Run

@@ -15,7 +15,7 @@ from remit.agents.loop.prompts import ASK, ESCALATE, SEARCH
 from remit.agents.loop.terms import Terms
 from remit.agents.loop.thinking import Thinker, fault_of
 from remit.agents.loop.window import Window
-from remit.kernel.verifiers import Verdict
+from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.streams.run import Run

@@ -8,9 +8,10 @@ import msgspec
 
 from remit.agents.mcp.manifest import Entry, Manifest, pinned
 from remit.agents.mcp.upstream import Upstream
-from remit.kernel.app import App
-from remit.kernel.operation import Refused, Retry
-from remit.kernel.tools import Options, Tool
+from remit.apps.app import App
+from remit.apps.operation import Retry
+from remit.apps.tools import Tool
+from remit.kernel.tools import Options, Refused
 from remit.outbox.connectors.secrets import InDoubt
 from remit.schemas.control import Limit
 from remit.schemas.errors import RemitError

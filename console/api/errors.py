@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from remit.apps.versions import NewerVersion
 from remit.kernel.ledger import BrokenLedger
-from remit.kernel.versions import NewerVersion
 from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError

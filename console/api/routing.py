@@ -11,9 +11,9 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 
+from remit.apps.app import App
 from remit.console.api.errors import Problem
 from remit.console.api.keys import Caller, Keys
-from remit.kernel.app import App
 from remit.projections.queries import ViewBehind, Views
 from remit.streams import tracing
 from remit.streams.client import Client

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
+from remit.apps.signatures import jsonable
 from remit.console.api.bodies import Name
 from remit.console.api.errors import HttpError, as_http_error
 from remit.console.api.keys import Caller
 from remit.console.api.queries import CATCH_UP_S
 from remit.console.api.routing import Backend, Calling, Shared, keyed_router
-from remit.kernel.signatures import jsonable
 from remit.projections.opening import plain
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.model import Event

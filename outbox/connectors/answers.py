@@ -7,7 +7,8 @@ from typing import Any
 
 import httpx
 
-from remit.kernel.operation import Refused, Retry
+from remit.apps.operation import Retry
+from remit.kernel.tools import Refused
 from remit.outbox.connectors.secrets import InDoubt, Revealed
 
 MAX_BODY_BYTES = 32 * 2**20

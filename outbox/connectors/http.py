@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 import httpx
 
-from remit.kernel.operation import Operation, Refused, Retry
-from remit.kernel.signatures import jsonable
+from remit.apps.operation import Operation, Retry
+from remit.apps.signatures import jsonable
+from remit.kernel.tools import Refused
 from remit.outbox.connectors.answers import result_of
 from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
 from remit.outbox.connectors.webhooks import signature_headers

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from remit.kernel.app import App
-from remit.kernel.operation import Operation
+from remit.apps.app import App
+from remit.apps.operation import Operation
 from remit.outbox.connectors.http import Http
 from remit.outbox.connectors.secrets import Secret
 from remit.schemas.control import NOTIFY

@@ -12,8 +12,9 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from pydantic import RootModel
 
-from remit.kernel.operation import Operation, Refused, Retry
-from remit.kernel.signatures import jsonable
+from remit.apps.operation import Operation, Retry
+from remit.apps.signatures import jsonable
+from remit.kernel.tools import Refused
 from remit.outbox.connectors.secrets import InDoubt, Revealed, Secret, require_secret, revealing
 
 Connection = psycopg.AsyncConnection[Any]

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from remit.kernel.operation import Refused, Retry
+from remit.apps.operation import Retry
+from remit.kernel.tools import Refused
 from remit.schemas.errors import RemitError
 
 HIDDEN = "[secret]"

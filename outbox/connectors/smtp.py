@@ -11,7 +11,8 @@ from typing import Literal
 
 import aiosmtplib
 
-from remit.kernel.operation import Operation, Refused, Retry
+from remit.apps.operation import Operation, Retry
+from remit.kernel.tools import Refused
 from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
 from remit.schemas.errors import RemitError
 

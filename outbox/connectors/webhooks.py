@@ -5,7 +5,7 @@ import binascii
 import hmac
 import time
 
-from remit.kernel.operation import Retry
+from remit.apps.operation import Retry
 from remit.outbox.connectors.secrets import Revealed, Secret
 
 

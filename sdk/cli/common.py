@@ -14,7 +14,7 @@ from remit.schemas.errors import RemitError
 from remit.text.display import printable as printable
 
 if TYPE_CHECKING:
-    from remit.kernel.app import App
+    from remit.apps.app import App
 
 P = ParamSpec("P")
 
@@ -36,7 +36,7 @@ def asynchronous(verb: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, No
 
 def load_app(name: str) -> "App":
     """`module:attribute`, found from the current folder, or the manifest of an MCP gateway."""
-    from remit.kernel.app import App
+    from remit.apps.app import App
 
     if name.endswith(".json"):
         from remit.agents.mcp.app import load

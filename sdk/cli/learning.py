@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 import msgspec
 
+from remit.apps.app import read_policy
 from remit.cli.common import print_json
 from remit.cli.layout import say
 from remit.insight.history.listing import choices_for
 from remit.insight.runs import Run
 from remit.insight.traces import BadLine, read_runs
 from remit.insight.trust import FOLDER, Cohort, Trust
-from remit.kernel.app import read_policy
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 

@@ -5,8 +5,8 @@ from string import Template
 
 import click
 
+from remit.apps.app import App
 from remit.cli.layout import say, table
-from remit.kernel.app import App
 from remit.schemas.errors import RemitError
 
 

@@ -4,9 +4,9 @@ import dataclasses
 import click
 import msgspec
 
+from remit.apps.app import App
 from remit.cli.common import asynchronous, json_option, load_app, print_json, printable
 from remit.cli.layout import literal, say, table
-from remit.kernel.app import App
 from remit.kernel.releases.losses import Loss, risks_of
 from remit.policy.plan import Plan, plan, validated
 from remit.streams import topics

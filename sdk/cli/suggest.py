@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from remit.apps.app import read_policy
 from remit.cli.common import json_option, printable
 from remit.cli.layout import say, table
 from remit.cli.learning import FILE, count, current_trust, print_result, sign_off
@@ -18,7 +19,6 @@ from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
 from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
 from remit.insight.trust import Trust
-from remit.kernel.app import read_policy
 from remit.policy.cedar import Policy
 from remit.schemas.errors import RemitError
 

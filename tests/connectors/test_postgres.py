@@ -6,8 +6,8 @@ import pytest
 
 import remit
 import remit.testing
+from remit.apps.signatures import jsonable
 from remit.connectors import Postgres, Secret
-from remit.kernel.signatures import jsonable
 from remit.outbox.connectors import postgres
 from remit.outbox.connectors.secrets import InDoubt
 from tests.connectors.support import PERMIT, closed_port, operation

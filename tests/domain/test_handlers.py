@@ -4,7 +4,7 @@ import pytest
 
 import remit
 import remit.testing
-from remit.kernel.domains import Reading
+from remit.apps.domains import Reading
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.partitions import partition_of

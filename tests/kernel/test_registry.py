@@ -7,7 +7,7 @@ import typing_extensions
 from pydantic import BaseModel
 
 import remit
-from remit.kernel.signatures import steady
+from remit.apps.signatures import steady
 from tests.bank import POLICY
 
 

@@ -8,10 +8,6 @@ from remit.schemas.hashing import Json, canonical
 MAX_NOTE_BYTES = 4096
 
 
-class Refused(RemitError):
-    """Raise this when the receiver said no: nothing happened, and trying again will not help."""
-
-
 class Retry(RemitError):
     """Raise this when nothing happened, for certain, and a later attempt may work."""
 

@@ -9,8 +9,9 @@ from typing import Any
 import pydantic
 import pydantic_core
 
-from remit.kernel.operation import Operation, Refused
-from remit.kernel.spelling import Hinted, Speller, may_respell
+from remit.apps.operation import Operation
+from remit.apps.spelling import Hinted, Speller, may_respell
+from remit.kernel.tools import Refused
 from remit.policy.hints import RESPELT
 from remit.policy.readings import Reading
 from remit.policy.values import completed, normal

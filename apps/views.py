@@ -12,7 +12,7 @@ import msgspec
 import pydantic
 from pydantic_core import to_jsonable_python
 
-from remit.kernel.app_events import AppEvents
+from remit.apps.events import AppEvents
 from remit.schemas.catalogue import BY_TYPE
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Event

@@ -1,22 +1,31 @@
 """An app's domain: state in each session, changed only by pure handlers and their events."""
 
 import inspect
+import traceback
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
 from typing import Any, Concatenate, Generic, Protocol, TypeVar, Unpack, overload
 
 import msgspec
 
-from remit.kernel.signatures import Function
-from remit.kernel.tools import F, Options, P, R, Tool
-from remit.kernel.versions import Upcaster, Versioned
+from remit.apps.signatures import Function, Respelt, jsonable
+from remit.apps.tools import F, P, R, Tool
+from remit.apps.versions import NewerVersion, Upcaster, Versioned
+from remit.kernel.tools import DomainChange, Options, Refused
 from remit.schemas.control import Safety, ToolSpec
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError, require
+from remit.schemas.hashing import Json, canonical
+from remit.schemas.payloads import INLINE_BYTES
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+MAX_EVENTS = 100
+MAX_BYTES = INLINE_BYTES - 16  # the state, the answer, or all the events; less encryption's tag
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,62 @@ class Handler(Tool[P, R]):
         self.domain.check()
         return msgspec.structs.replace(super().spec(), surface="kernel", domain=self.domain.name)
 
+    def respelt(self, args: Json) -> Json:
+        try:
+            with self.watched():
+                self.arguments.load(canonical(args), as_judged=True)
+        except Respelt as read:
+            return _bounded(read.args_as_read, "its arguments")
+        except (Exception, SystemExit):  # `run_on` meets the same error, and names it
+            pass
+        return None
 
-Handlers = Mapping[str, Handler[..., Any]]  # by tool version
+    def run_on(self, stored: tuple[int, Json] | None, sequence: int, args: Json) -> DomainChange:
+        """Whatever the app's code does, it has a named outcome."""
+        try:
+            with self.watched():
+                return self._run(stored, sequence, args)
+        except (Refused, RefusalError):
+            raise
+        except NewerVersion as newer:
+            raise RefusalError(Refusal.HANDLER_MISSING, str(newer)) from None
+        except Undeclared as wrong:
+            raise RefusalError(Refusal.HANDLER_FAILED, f"{self.name}: {wrong}") from None
+        except (Exception, SystemExit) as error:
+            # Its text may quote the session's data, and a refusal is kept in the clear.
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{PurePath(last.filename).name}:{last.lineno}"
+            detail = f"{self.name} raised {type(error).__name__} at {where}"
+            raise RefusalError(Refusal.HANDLER_FAILED, detail) from None
+
+    def _run(self, stored: tuple[int, Json] | None, sequence: int, args: Json) -> DomainChange:
+        domain, version = self.domain, self.domain.state.version
+        state = domain.state.load(*stored) if stored else domain.state.kind()
+        # The function gets a copy: only its events may change the state.
+        shown = domain.state.load(version, domain.state.dump(state))
+        given = self.function(shown, **self.arguments.load(canonical(args), as_judged=True))
+        if self.safety == "read":
+            answer = _bounded(jsonable(Reading(given, sequence)), "the answer")
+            return DomainChange([], None, version, answer)
+
+        events = []
+        for event in islice(given, MAX_EVENTS + 1):
+            kind = domain.declared(type(event))
+            data = kind.dump(event)
+            events.append((kind.name, kind.version, data))
+            state = domain.after(state, kind.load(kind.version, data))  # as readers will get it
+        too_many = f"a command may emit {MAX_EVENTS} events"
+        require(len(events) <= MAX_EVENTS, Refusal.PAYLOAD_TOO_LARGE, too_many)
+        _bounded([data for _, _, data in events], "a command's events")
+        after = _bounded(domain.state.dump(state), f"the state of {domain.name}")
+        domain.state.load(version, after)  # or no later command could read it
+        return DomainChange(events, after, version, sequence + len(events))
+
+
+def _bounded(value: Json, what: str) -> Json:
+    size = len(canonical(value))
+    require(size <= MAX_BYTES, Refusal.PAYLOAD_TOO_LARGE, f"{what} may take {MAX_BYTES:,} bytes")
+    return value
 
 
 def _as_called(function: Callable[..., Any], safety: Safety) -> Function:

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar, overload
 
-from remit.kernel.verifiers import Claim, Verdict
+from remit.apps.verifiers import Claim, Verdict
 from remit.schemas.budgets import AgentSpec, Budget, checked
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import checked_actor

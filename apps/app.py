@@ -9,15 +9,16 @@ from typing import Any, Concatenate, Protocol, Unpack, get_args, overload
 
 import pydantic
 
-from remit.kernel.agents import Agents
-from remit.kernel.app_events import AppEvents
-from remit.kernel.domains import Domain, Handler, Handlers, S
-from remit.kernel.operation import Operation
-from remit.kernel.signatures import Function, describing
-from remit.kernel.spelling import schema_of_notes
-from remit.kernel.tools import Options, P, R, Tool
-from remit.kernel.versions import Versioned
-from remit.kernel.views import Fold, View
+from remit.apps.agents import Agents
+from remit.apps.domains import Domain, Handler, S
+from remit.apps.events import AppEvents
+from remit.apps.operation import Operation
+from remit.apps.signatures import Function, describing
+from remit.apps.spelling import schema_of_notes
+from remit.apps.tools import P, R, Tool
+from remit.apps.versions import Versioned
+from remit.apps.views import Fold, View
+from remit.kernel.tools import Options
 from remit.policy.contracts import BUILT_IN_GROUPS
 from remit.policy.lineage import terms_of
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
@@ -141,7 +142,7 @@ class App(Agents):
     def events(self) -> AppEvents:
         return AppEvents(self.name, self.domains.values())
 
-    def handlers(self) -> Handlers:
+    def handlers(self) -> dict[str, Handler[..., Any]]:
         """What a decider runs itself."""
         tools = self._tools.values()
         return {tool.spec().version: tool for tool in tools if isinstance(tool, Handler)}

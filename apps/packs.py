@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from remit.kernel.app import App, beside_caller
+from remit.apps.app import App, beside_caller
 
 
 class Pack(App):

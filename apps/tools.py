@@ -1,0 +1,207 @@
+"""A tool: its function, its companions, and what it promises about its receiver."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast, overload
+
+import msgspec
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator
+
+from remit.apps.signatures import Arguments, Callback, Function, describing, first_of, steady
+from remit.apps.spelling import Hinted, reader_of_output
+from remit.kernel.tools import Options, Refused
+from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, ToolSpec
+from remit.schemas.errors import RemitError
+from remit.schemas.hashing import Json, canonical, digest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Awaitable[object]])
+
+
+_INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
+_LEAST = {"timeout": 0.001, "approval_wait": 0.001, "rate": 1e-6, "attempts": 1, "concurrency": 1}
+_LEAST["facts_max_age"] = 2  # clocks may differ by a second
+_MOST = 10**9
+
+
+class Tool(Generic[P, R]):
+    """Made by an app's decorators. It cannot be called: only a worker runs it, under a grant."""
+
+    def __init__(self, function: Function, safety: Safety, options: Options) -> None:
+        options = cast(Options, {name: it for name, it in options.items() if it is not None})
+        self.run = Callback(function)
+        self.name = options.get("name", self.run.name)
+        with describing(f"the result of {self.name}"):  # now, and not after its first effect
+            self.result_type: pydantic.TypeAdapter[R] = pydantic.TypeAdapter(self.run.returns)
+        self.safety, self.options = safety, options
+        self.description = inspect.getdoc(function) or ""
+        self.arguments = Arguments(self.run, options.get("schema"))
+        self.prober: Callback | None = None
+        self.is_fenced = False
+        self.fact_finder: Callback | None = None
+        self.undoer: Tool[P, Any] | None = None
+        self._check_options()
+
+    def probe(self, function: F) -> F:
+        """Look the write up by `op.key`. Return its result, or None if it is absent."""
+        self.prober = self._companion(function, "a probe", writes_only=True)
+        if self.prober.returns is type(None):
+            raise RemitError(
+                f"{self.prober.name} can only return None, which means absent, so every write in "
+                "doubt would be sent again. Return something else when it is found."
+            )
+        return function
+
+    def fence(self, function: F) -> F:
+        """A probe that first bars every attempt up to `op.attempt` from ever landing."""
+        self.is_fenced = True
+        return self.probe(function)
+
+    def facts(self, function: F) -> F:
+        """Fetch what policy must not take the agent's word for. Return a model or a TypedDict."""
+        self.fact_finder = self._companion(function, "facts", writes_only=False)
+        return function
+
+    @overload
+    def undo(self, function: Function, /) -> "Tool[P, Any]": ...
+    @overload
+    def undo(self, /, **options: Unpack[Options]) -> Callable[[Function], "Tool[P, Any]"]: ...
+    def undo(self, function: Function | None = None, /, **options: Unpack[Options]) -> Any:
+        """Reverse the write. The undo is a tool too, so it can have a probe of its own."""
+
+        def register(function: Function) -> Tool[P, Any]:
+            if self.name.endswith(UNDO_SUFFIX):
+                raise RemitError(f"{self.name} is an undo, and cannot have one of its own.")
+            self._companion(function, "an undo", writes_only=True)
+            own = {
+                name: value for name, value in self.options.items() if name in _INHERITED_BY_UNDO
+            }
+            merged = cast(Options, own | options | {"name": self.name + UNDO_SUFFIX})
+            self.undoer = Tool(function, self.safety, merged | {"schema": self.arguments.schema})
+            self.undoer.arguments = self.arguments
+            return self.undoer
+
+        return register(function) if function else register
+
+    @property
+    def receiver(self) -> Receiver:
+        if self.prober:
+            return "fence" if self.is_fenced else "lookup"
+        return "idempotent" if self.options.get("idempotent") else "none"
+
+    def read_result(self, data: bytes) -> R:
+        """A result is recorded as its type writes it, which may not be how that type reads."""
+        return cast(R, self._result_reader.validate_json(data))
+
+    def facts_as_json(self, found: object) -> Json:
+        """A plain dict may use a field's name where the schema, and so policy, has its alias."""
+        facts = steady(found)
+        if not (self.fact_finder and isinstance(found, dict)):
+            return facts
+        try:
+            typed = self._facts_reader.validate_json(canonical(facts))
+        except pydantic.ValidationError as error:
+            raise Refused(f"The facts are not of their declared type: {first_of(error)}") from None
+        written = self._facts_type.dump_python(typed, by_alias=True, exclude_unset=True)
+        return facts | steady(written)
+
+    @cached_property
+    def _result_reader(self) -> SchemaValidator:
+        return reader_of_output(self.result_type)
+
+    @cached_property
+    def _facts_type(self) -> pydantic.TypeAdapter[Any]:
+        assert self.fact_finder
+        return pydantic.TypeAdapter(self.fact_finder.returns)
+
+    @cached_property
+    def _facts_reader(self) -> SchemaValidator:
+        return reader_of_output(self._facts_type)
+
+    def spec(self) -> ToolSpec:
+        options, window = self.options, self.options.get("idempotent", False)
+        facts = self._facts_schema()
+        schemas = _text(self.arguments.schema), "" if facts is None else _text(facts)
+        limits = list(options.get("limits", ()))
+        if field := options.get("once_per"):
+            limits.append(Limit(f"{self.name}-once-per-{field}", 1, by=field))
+        self._check_fields(limits, facts or {})
+        identity = (self.name, self.safety, self.receiver, options.get("version", ""))
+        return ToolSpec(
+            name=self.name,
+            version=digest("remit.tool", *identity, *schemas)[:6].hex(),
+            description=self.description,
+            safety=self.safety,
+            surface=options.get("surface", "world" if self.safety == "internal" else "external"),
+            receiver=self.receiver,
+            args_schema=_text(self.arguments.hinted_schema),
+            facts_schema=None if facts is None else _text(self._facts_schema(Hinted)),
+            groups=tuple(options.get("groups", ())),
+            timeout_ms=_ms(options.get("timeout", 30)),
+            settle_ms=_ms(options.get("settle", 30)),
+            window_ms=None if isinstance(window, bool) else _ms(window),
+            attempts=options.get("attempts", 5),
+            approval_ms=_ms(options.get("approval_wait", 7 * 86_400)),
+            cost=options.get("cost"),
+            limits=tuple(limits),
+            untrusted=options.get("untrusted", False),
+            facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
+            undoable=self.undoer is not None,
+        )
+
+    def _facts_schema(self, generator: type[GenerateJsonSchema] = GenerateJsonSchema) -> Json:
+        if self.fact_finder is None:
+            return None
+        with describing(f"the facts of {self.name}"):
+            schema = self._facts_type.json_schema(mode="serialization", schema_generator=generator)
+        if "properties" not in schema:
+            raise RemitError(
+                f"{self.fact_finder.name} must declare that it returns a pydantic model, "
+                "a dataclass or a TypedDict, so that policy can be checked against it."
+            )
+        return schema
+
+    def _companion(self, function: Function, what: str, *, writes_only: bool) -> Callback:
+        if writes_only and self.safety == "read":
+            raise RemitError(f"{self.name} only reads, so it has no use for {what}.")
+        callback = Callback(function)
+        if self.arguments.are_typed:
+            callback.require_arguments_of(self.run)
+        return callback
+
+    def _check_options(self) -> None:
+        for name, value in self.options.items():
+            if name not in Options.__annotations__:
+                raise RemitError(f"{self.name}: there is no option called {name}.")
+            try:
+                msgspec.convert(msgspec.to_builtins(value), Options.__annotations__[name])
+            except (msgspec.ValidationError, TypeError) as error:
+                raise RemitError(f"{self.name}: {name}={value!r} will not do. {error}.") from None
+            least = _LEAST.get(name, 0)
+            if isinstance(value, int | float) and not least <= value <= _MOST:
+                raise RemitError(f"{self.name}: {name} must be from {least} to {_MOST:,}.")
+
+    def _check_fields(self, limits: list[Limit], facts: Json) -> None:
+        known = dict(self.arguments.schema.get("properties", {}))
+        known |= {f"facts.{name}": node for name, node in facts.get("properties", {}).items()}
+        amounts = [self.options.get("cost"), *(limit.sum for limit in limits)]
+        for field in filter(None, [*amounts, *(limit.by for limit in limits)]):
+            if field not in known:
+                raise RemitError(f"{self.name} has no {field}. It has: {', '.join(known)}.")
+            if field in amounts and known[field].get("type") != "integer":
+                raise RemitError(f"{self.name}: {field} must be an int, such as a count of cents.")
+        if len({limit.name for limit in limits}) < len(limits):
+            raise RemitError(f"{self.name} has two limits with one name.")
+
+
+def _text(schema: Json) -> str:
+    return json.dumps(schema, sort_keys=True)
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)
