@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from remit.kernel.ports import Bus
+from remit.kernel.partition.ports import Bus
 from remit.policy.control import Control
 from remit.schemas.control import NOTIFY, ToolSpec
 from remit.streams.run import Run

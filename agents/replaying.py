@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, cast
 
-from remit.kernel.ports import Bus, wall_clock
+from remit.kernel.partition.ports import Bus, wall_clock
 from remit.schemas import tasks
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import JSON, Decision, Payload, Record

@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from remit.kernel.ledger import Ledger, Position
-from remit.kernel.partition import Partition
+from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.turns import Partition
 from remit.schemas.budgets import AgentSpec, Budget
 from remit.schemas.intents import Claim, Report
 from remit.schemas.keys import WORKER

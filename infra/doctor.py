@@ -9,7 +9,7 @@ from redis import RedisError, ResponseError
 
 from remit.infra.control_checks import check_control
 from remit.infra.proofs import prove
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.projections.builds import open_builds
 from remit.projections.inbox import Kind
 from remit.projections.queries import InboxItem, ViewBehind, Views

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client import generate_latest as exposed
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.projections.inbox import Kind
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError

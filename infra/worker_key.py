@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, closing, suppress
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.policy.control import Control
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Granted, Revoked

@@ -11,9 +11,9 @@ from typing import Any
 
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
-from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules import notes, questions
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Session
 from remit.policy.cedar import Policy, Verdict
 from remit.policy.manifest import Manifest
 from remit.schemas import operations as e

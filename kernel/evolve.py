@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from remit.kernel.opened import UNREADABLE
-from remit.kernel.rows import Op, row_key
-from remit.kernel.state import Chain, Seen, Session, Stamp
+from remit.kernel.drafting.opened import UNREADABLE
+from remit.kernel.state.rows import Op, row_key
+from remit.kernel.state.session import Chain, Seen, Session, Stamp
 from remit.kernel.timing import MAX_MEMORY_MS
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256

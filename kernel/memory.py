@@ -4,10 +4,10 @@ import asyncio
 import heapq
 from collections.abc import Callable
 
-from remit.kernel.ledger import Ledger, Position
-from remit.kernel.partition import Partition
-from remit.kernel.ports import Address, Clock
-from remit.kernel.state import Changes, Row
+from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.ports import Address, Clock
+from remit.kernel.partition.turns import Partition
+from remit.kernel.state.session import Changes, Row
 from remit.kernel.tools import DomainTools
 from remit.policy.control import Control
 from remit.schemas.envelopes import Record

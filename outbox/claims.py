@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from remit.kernel.ports import Clock
+from remit.kernel.partition.ports import Clock
 from remit.schemas.envelopes import Order
 
 KEPT_MS = 300_000  # so that a late grant is answered with `unsent`, and leaves no doubt

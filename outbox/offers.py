@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from remit.kernel.ports import Clock
+from remit.kernel.partition.ports import Clock
 from remit.outbox.claims import Claims, Ticket
 from remit.schemas.partitions import Offer
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from remit.apps.operation import Operation, Retry
 from remit.apps.signatures import Callback, Respelt, jsonable
 from remit.apps.tools import Tool
-from remit.kernel.ports import Clock
+from remit.kernel.partition.ports import Clock
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Refused
 from remit.outbox.secrecy import Secrecy

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from remit.apps.app import App
-from remit.kernel.ports import Clock, Publisher, wall_clock
+from remit.kernel.partition.ports import Clock, Publisher, wall_clock
 from remit.outbox.claims import Claims
 from remit.outbox.duties import Duties
 from remit.outbox.gates import Gate

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from remit.kernel.rows import undo_key
+from remit.kernel.state.rows import undo_key
 from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY

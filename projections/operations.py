@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from remit.kernel.rows import FINAL
+from remit.kernel.state.rows import FINAL
 from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY, Safety

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from remit.apps.verifiers import Verdict as Verdict
     from remit.apps.views import View as View
     from remit.apps.views import ViewEvent as ViewEvent
-    from remit.kernel.bodies import Forecast as Forecast
+    from remit.kernel.drafting.bodies import Forecast as Forecast
     from remit.kernel.tools import Refused as Refused
     from remit.outbox.environments.checkpoints import TaskWorkspace as TaskWorkspace
     from remit.outbox.environments.checkpoints import workspace as workspace

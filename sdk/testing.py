@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from remit.apps.app import App
 from remit.apps.views import S, View
 from remit.kernel.memory import MemoryLog
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.projections import checks

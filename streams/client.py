@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from remit.apps.app import App
-from remit.kernel.ports import Bus, Clock, wall_clock
+from remit.kernel.partition.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name

@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from remit.kernel.ledger import BrokenLedger
-from remit.kernel.pardons import require_a_deciders
+from remit.kernel.partition.ledger import BrokenLedger
+from remit.kernel.partition.pardons import require_a_deciders
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError

@@ -6,7 +6,7 @@ import time
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from remit.kernel.pardons import pardons_in
+from remit.kernel.partition.pardons import pardons_in
 from remit.policy.control import Control
 from remit.streams import clients, log
 from remit.streams.root_secret import casts_doubt, prove_root_secret

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from remit.kernel.ports import Bus, Clock
+from remit.kernel.partition.ports import Bus, Clock
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require

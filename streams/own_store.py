@@ -8,10 +8,10 @@ name, such as staging's and production's.
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from remit.kernel.partition.merkle import grown, leaf_hash, root_of
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
-from remit.schemas.merkle import grown, leaf_hash, root_of
 from remit.schemas.model import Event
 from remit.schemas.rollout import RunImported
 from remit.schemas.tasks import SessionOpened

@@ -13,10 +13,10 @@ from urllib.parse import quote
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from remit.kernel.ledger import BrokenLedger, Ledger
-from remit.kernel.opened import Unreadable
-from remit.kernel.partition import Batch, Partition
-from remit.kernel.ports import wall_clock
+from remit.kernel.drafting.opened import Unreadable
+from remit.kernel.partition.ledger import BrokenLedger, Ledger
+from remit.kernel.partition.ports import wall_clock
+from remit.kernel.partition.turns import Batch, Partition
 from remit.kernel.tools import DomainTools
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError

@@ -1,6 +1,6 @@
 """A reader's knowledge of which decisions have been pardoned."""
 
-from remit.kernel.pardons import pardons_in
+from remit.kernel.partition.pardons import pardons_in
 from remit.streams import log
 from remit.streams.settings import Settings
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from remit.apps.signatures import jsonable
 from remit.apps.tools import Tool
-from remit.kernel.bodies import Forecast, Share
+from remit.kernel.drafting.bodies import Forecast, Share
 from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from confluent_kafka import KafkaException
 
-from remit.kernel.ports import Bus
+from remit.kernel.partition.ports import Bus
 from remit.kernel.releases.census import Census
 from remit.kernel.releases.losses import Loss, is_accepted, losses_of, risks_of
 from remit.kernel.releases.release import Risk

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from remit.apps.signatures import jsonable
 from remit.apps.tools import P, R, Tool
 from remit.apps.verifiers import Verdict
-from remit.kernel.bodies import Forecast
-from remit.kernel.rows import FINAL
+from remit.kernel.drafting.bodies import Forecast
+from remit.kernel.state.rows import FINAL
 from remit.policy.budgets import DEFAULT
 from remit.schemas.assignments import Suspend
 from remit.schemas.budgets import Budget, Spend, checked

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from remit.kernel.ledger import Position
-from remit.kernel.ports import wall_clock
-from remit.schemas.merkle import root_of
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.merkle import root_of
+from remit.kernel.partition.ports import wall_clock
 from remit.storage.seals import dump_seals, seal_folder
 from remit.streams.settings import Settings
 

@@ -11,7 +11,7 @@ import pydantic
 
 from remit.apps.signatures import steady
 from remit.apps.tools import Tool
-from remit.kernel.ports import Bus
+from remit.kernel.partition.ports import Bus
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Applied
 from remit.schemas.envelopes import ControlRecord, Payload

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
-from remit.kernel.ledger import BrokenLedger
-from remit.kernel.state import Session
+from remit.kernel.partition.ledger import BrokenLedger
+from remit.kernel.state.session import Session
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import keyed, sha256

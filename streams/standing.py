@@ -7,7 +7,7 @@ from typing import Any
 import pydantic
 
 from remit.apps.tools import Tool
-from remit.kernel.rows import FINAL
+from remit.kernel.state.rows import FINAL
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event

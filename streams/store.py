@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from remit.kernel.decide import KERNEL_VERSION
-from remit.kernel.ledger import Position
-from remit.kernel.ports import Address
-from remit.kernel.state import KINDS, Changes, Row, Seen
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.ports import Address
+from remit.kernel.state.session import KINDS, Changes, Row, Seen
 from remit.schemas.hashing import digest
 
 MAX_NUDGED = 10_000  # a worker would drop any more; their own timers order them again

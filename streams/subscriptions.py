@@ -12,7 +12,7 @@ from remit.apps.app import App
 from remit.apps.events import AppEvents
 from remit.apps.versions import NewerVersion
 from remit.kernel.memory import MemoryLog
-from remit.kernel.ports import Bus
+from remit.kernel.partition.ports import Bus
 from remit.schemas.catalogue import BY_ID
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Decision, Message, Payload, Record

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from remit.apps.signatures import jsonable
-from remit.kernel.bodies import Body, Derived, Query, Said
+from remit.kernel.drafting.bodies import Body, Derived, Query, Said
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from remit.apps.versions import NewerVersion
-from remit.kernel.ledger import BrokenLedger
+from remit.kernel.partition.ledger import BrokenLedger
 from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError

@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from remit.console.api.errors import HttpError
-from remit.kernel.ports import Clock
+from remit.kernel.partition.ports import Clock
 from remit.schemas.errors import Refusal
 
 MAX_BODY_BYTES = 2 * 1024 * 1024

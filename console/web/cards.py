@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from remit.console.web.editing import Field, fields_of
 from remit.insight.provenance import Node, why
 from remit.insight.provenance.story import story_of
-from remit.kernel.task_rows import task_of
+from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
 from remit.policy.control import Control
 from remit.policy.grants import OPERATOR, Grant

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from remit.kernel.pardons import require_a_deciders
+from remit.kernel.partition.pardons import require_a_deciders
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError

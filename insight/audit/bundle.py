@@ -9,10 +9,10 @@ import msgspec
 from remit.insight.audit.faults import Fault, Flaw, Report, expect
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import SessionAudit
+from remit.kernel.partition.merkle import Prover, leaf_hash, verify_inclusion
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
-from remit.schemas.merkle import Prover, leaf_hash, verify_inclusion
 from remit.schemas.model import Count, Name
 from remit.schemas.payloads import payloads_in
 from remit.storage.seals import Hash, Seal

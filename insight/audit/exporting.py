@@ -7,7 +7,7 @@ from remit.insight.audit.bundle import make_bundle
 from remit.insight.audit.faults import Fault
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.verifying import Progress, Trust, verify
-from remit.kernel.pardons import pardons_in
+from remit.kernel.partition.pardons import pardons_in
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision

@@ -9,8 +9,8 @@ from remit.insight.audit import harmless
 from remit.insight.audit.faults import Fault, Flaw
 from remit.insight.audit.sources import Source
 from remit.kernel.evolve import evolve, replay, stamp_of
-from remit.kernel.pardons import pardons_in, require_a_deciders
-from remit.kernel.state import Session
+from remit.kernel.partition.pardons import pardons_in, require_a_deciders
+from remit.kernel.state.session import Session
 from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.codec import decode, events_of, unpack
 from remit.schemas.envelopes import Decision, Record

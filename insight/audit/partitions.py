@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Sequence
 from remit.insight.audit.faults import Fault, Flaw, expect
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
-from remit.kernel.ledger import Position
-from remit.kernel.pardons import require_a_deciders
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.merkle import root_of
+from remit.kernel.partition.pardons import require_a_deciders
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.keys import Keyring
-from remit.schemas.merkle import root_of
 from remit.schemas.pardons import Mark
 from remit.schemas.partitions import REJECTS, partition_of
 from remit.storage.seals import Seal

@@ -20,7 +20,7 @@ from remit.insight.audit.sources import Kept
 from remit.insight.audit.splitting import Split, retire_seals
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError

@@ -9,7 +9,7 @@ from remit.insight.audit.partitions import PartitionAudit
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
-from remit.kernel.pardons import pardons_in
+from remit.kernel.partition.pardons import pardons_in
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.schemas.pardons import Pardoned

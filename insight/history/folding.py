@@ -13,9 +13,9 @@ import msgspec
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.insight.runs import Outcome, Run, Status, Step, digest
 from remit.insight.suggest.rulings import Ruling
-from remit.kernel.rows import Op
 from remit.kernel.rules import questions
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op
+from remit.kernel.state.session import Session
 from remit.policy.shapes import Misfit
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision, Payload

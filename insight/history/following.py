@@ -13,7 +13,7 @@ from remit.insight.history.folding import fold
 from remit.insight.history.replaying import Controls
 from remit.insight.history.store import Store, veiled
 from remit.insight.precedents import Index
-from remit.kernel.pardons import pardons_in, require_a_deciders
+from remit.kernel.partition.pardons import pardons_in, require_a_deciders
 from remit.policy.control import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record

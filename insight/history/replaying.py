@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import remit.kernel.decide  # noqa: F401  (importing it fills the table of folds)
+from remit.kernel.drafting.opened import Opened
 from remit.kernel.evolve import evolve, stamp_of
-from remit.kernel.opened import Opened
-from remit.kernel.state import Session
+from remit.kernel.state.session import Session
 from remit.policy.control import Control
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision, Payload

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import remit.kernel.folds  # noqa: F401  (importing them fills the table)
 from remit.insight.provenance.moments import Moment, moments
 from remit.kernel.evolve import evolve, stamp_of
-from remit.kernel.rows import Op
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op
+from remit.kernel.state.session import Session
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision
 from remit.schemas.provenance import ArtifactRecorded, OutcomeAttached, Remarked

@@ -3,9 +3,9 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds.moves import tries_after
 from remit.kernel.folds.summons import dismiss, summon, suspend
-from remit.kernel.rows import Task, row_key
-from remit.kernel.state import Session
-from remit.kernel.task_rows import Assignment, Summons, task_of
+from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import Assignment, Summons, task_of
 from remit.schemas import assignments as e
 
 

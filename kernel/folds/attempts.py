@@ -2,8 +2,8 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds.moves import move, tries_after
-from remit.kernel.rows import Op, Task, row_key
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Session
 from remit.schemas import operations as e
 
 

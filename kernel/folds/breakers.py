@@ -1,8 +1,8 @@
 """What a partition has been told of its worker's circuit breakers."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.rows import Breakers
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Breakers
+from remit.kernel.state.session import Session
 from remit.schemas.partitions import BreakerMoved
 
 

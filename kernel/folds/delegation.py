@@ -1,8 +1,8 @@
 """Who has delegated to a task, and who vouches for an operation's user."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.rows import Op, row_key
-from remit.kernel.state import Row, Session
+from remit.kernel.state.rows import Op, row_key
+from remit.kernel.state.session import Row, Session
 from remit.schemas import delegation as e
 
 

@@ -1,7 +1,7 @@
 """A domain's state, kept sealed: only a rule opens it."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.state import Row, Session
+from remit.kernel.state.session import Row, Session
 from remit.schemas.domains import DomainAdvanced
 from remit.schemas.envelopes import Payload
 

@@ -1,7 +1,7 @@
 """The format that a partition has recorded, in the partition's own session."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.state import Row, Session
+from remit.kernel.state.session import Row, Session
 from remit.schemas.formats import PartitionSwitched
 
 

@@ -2,8 +2,8 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds.moves import move
-from remit.kernel.rows import Op, Releasing, Reservation, Usage, row_key
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op, Releasing, Reservation, Usage, row_key
+from remit.kernel.state.session import Session
 from remit.schemas import limits as e
 
 

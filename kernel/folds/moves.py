@@ -3,9 +3,9 @@
 from typing import Any
 
 from remit.kernel.folds import tallies
-from remit.kernel.rows import FINAL, Op, Task, row_key
-from remit.kernel.state import Session
-from remit.kernel.task_rows import Summons, Verifying
+from remit.kernel.state.rows import FINAL, Op, Task, row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import Summons, Verifying
 from remit.schemas.operations import Status
 
 

@@ -3,8 +3,8 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds import tallies
 from remit.kernel.folds.moves import count_open, move, tries_after
-from remit.kernel.rows import Approval, Op, repeats_key
-from remit.kernel.state import Repeats, Session
+from remit.kernel.state.rows import Approval, Op, repeats_key
+from remit.kernel.state.session import Repeats, Session
 from remit.schemas import operations as e
 
 

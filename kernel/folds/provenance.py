@@ -1,8 +1,8 @@
 """Just enough of artifacts and remarks to refuse a dangling reference, and to bound a run."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.rows import row_key
-from remit.kernel.state import Row, Session
+from remit.kernel.state.rows import row_key
+from remit.kernel.state.session import Row, Session
 from remit.schemas.provenance import ArtifactRecorded, Rehearsed, Remarked
 
 

@@ -5,9 +5,9 @@ from remit.kernel.folds.moves import move
 from remit.kernel.folds.summons import rouse, suspend
 from remit.kernel.folds.tallies import rebuff
 from remit.kernel.folds.tasks import drop_claim, finish
-from remit.kernel.rows import row_key
-from remit.kernel.state import Session
-from remit.kernel.task_rows import Rut, Waiver, task_of
+from remit.kernel.state.rows import row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import Rut, Waiver, task_of
 from remit.schemas import stops as e
 
 

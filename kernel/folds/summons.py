@@ -1,8 +1,8 @@
 """Who has a task: a process of the agent's own, its handler, or for now nobody."""
 
-from remit.kernel.rows import Task
-from remit.kernel.state import Session
-from remit.kernel.task_rows import Summons, lineage
+from remit.kernel.state.rows import Task
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import Summons, lineage
 
 _AT_ONCE_MS = 1  # a fold has no clock, but any time long past will do
 

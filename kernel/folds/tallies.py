@@ -2,9 +2,9 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds.summons import rouse
-from remit.kernel.rows import Op, Task
-from remit.kernel.state import Session
-from remit.kernel.task_rows import LONGEST_CYCLE, Rut, call_id, lineage, rebuffs, task_of
+from remit.kernel.state.rows import Op, Task
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import LONGEST_CYCLE, Rut, call_id, lineage, rebuffs, task_of
 from remit.policy import budgets
 from remit.schemas.operations import Skipped
 

@@ -3,9 +3,9 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds.summons import dismiss, rouse
 from remit.kernel.folds.tallies import charge
-from remit.kernel.rows import Entry, Task, row_key
-from remit.kernel.state import Session
-from remit.kernel.task_rows import Earmark, Verifying, task_of
+from remit.kernel.state.rows import Entry, Task, row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import Earmark, Verifying, task_of
 from remit.policy.budgets import DEFAULT
 from remit.schemas import tasks as e
 from remit.schemas.budgets import Spend

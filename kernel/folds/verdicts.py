@@ -4,9 +4,9 @@ from remit.kernel.evolve import folds
 from remit.kernel.folds.moves import tries_after
 from remit.kernel.folds.summons import rouse
 from remit.kernel.folds.tallies import rebuff
-from remit.kernel.rows import row_key
-from remit.kernel.state import Session
-from remit.kernel.task_rows import CLAIMING, AgentState, Verifying, task_of
+from remit.kernel.state.rows import row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import CLAIMING, AgentState, Verifying, task_of
 from remit.schemas import verdicts as e
 
 

@@ -1,7 +1,7 @@
 """Who may send a command."""
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Task, row_key
+from remit.kernel.drafting.draft import Draft
+from remit.kernel.state.rows import Task, row_key
 from remit.policy.grants import OPERATOR
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.partitions import LIMIT, RESERVED

@@ -1,10 +1,10 @@
 """A human answers a pending operation."""
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import authority, delegation, judging, spellings
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
+from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Approve, Reject

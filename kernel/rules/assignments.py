@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from croniter import croniter
 
-from remit.kernel.draft import Draft, answers, wakes
-from remit.kernel.rows import Task, row_key
+from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import handlers
 from remit.kernel.rules.access import require_operator
-from remit.kernel.task_rows import Assignment
+from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.task_rows import Assignment
 from remit.schemas import assignments as m
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.keys import ACTOR

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Approval, Op
+from remit.kernel.drafting.draft import Draft
+from remit.kernel.state.rows import Approval, Op
 from remit.policy.answers import Verdict
 from remit.policy.cedar import SUPERVISOR
 from remit.policy.grants import Grant

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from remit.kernel.draft import Draft, wakes
+from remit.kernel.drafting.draft import Draft, wakes
 from remit.kernel.evolve import folds
-from remit.kernel.rows import row_key
-from remit.kernel.state import Row, Session
+from remit.kernel.state.rows import row_key
+from remit.kernel.state.session import Row, Session
 from remit.schemas.stops import Work, WorkDeferred
 
 Step = Callable[[Draft, WorkDeferred], WorkDeferred | None]  # it returns what is left

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op, Task, row_key
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import access, stops
-from remit.kernel.task_rows import Rut, Waiver, call_id, lineage, rebuffs, task_of
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.task_rows import Rut, Waiver, call_id, lineage, rebuffs, task_of
 from remit.policy import budgets
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require

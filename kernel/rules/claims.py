@@ -1,6 +1,6 @@
 """A worker claims an attempt. This is the last word before a write, so all is checked again."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, doubts, judging, reservations
 from remit.kernel.rules.access import require_worker
 from remit.kernel.rules.freshness import needs_fresh_facts

@@ -7,12 +7,12 @@ delegated to the task, or the agent's own, if its grant lists the name.
 import re
 from collections.abc import Iterator
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.folds.delegation import Delegation
-from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules.access import require_human, require_operator
-from remit.kernel.state import Session
-from remit.kernel.task_rows import lineage, task_of
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import lineage, task_of
 from remit.schemas import delegation as m
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.keys import ACTOR, is_same_actor

@@ -1,10 +1,10 @@
 """Handing work to workers. Each order has a timer that issues it again."""
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import domains, judging, notices, reservations
 from remit.kernel.rules.freshness import needs_fresh_facts
+from remit.kernel.state.rows import Op
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 

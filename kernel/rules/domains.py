@@ -1,10 +1,10 @@
 """Running an app's handler, in the decision that permits it. No worker is involved."""
 
 from remit.kernel.app_events import AppEvent
-from remit.kernel.draft import Draft
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.folds.domains import DomainState
-from remit.kernel.rows import Op
 from remit.kernel.rules import endings
+from remit.kernel.state.rows import Op
 from remit.kernel.tools import Refused
 from remit.schemas.domains import DomainAdvanced
 from remit.schemas.envelopes import Payload

@@ -1,10 +1,10 @@
 """Ordering a verifier to run. Receipts go a page at a time, so no decision reads them all."""
 
 from remit.kernel import timing
-from remit.kernel.bounds import bare, size_of
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op, Task
-from remit.kernel.task_rows import Verifying, state_of
+from remit.kernel.drafting.bounds import bare, size_of
+from remit.kernel.drafting.draft import Draft
+from remit.kernel.state.rows import Op, Task
+from remit.kernel.state.task_rows import Verifying, state_of
 from remit.policy.budgets import terms_of
 from remit.schemas.budgets import AgentSpec
 from remit.schemas.verdicts import Dossier, ReceiptCopy

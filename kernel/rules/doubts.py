@@ -1,10 +1,10 @@
 """An attempt of unknown fate, and how each kind of receiver lets Remit settle it."""
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, endings, notes, notices
 from remit.kernel.rules.access import require_operator, require_worker
+from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import ReportProbe, Resolve

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import notes, notices, outages, reservations
+from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.operations import AttemptFailed, DuplicateDetected, Executed, Failed

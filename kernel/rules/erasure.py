@@ -1,9 +1,9 @@
 """A session with a subject: all that it holds is encrypted, and a human can have it forgotten."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_operator
-from remit.kernel.state import Row, Session
+from remit.kernel.state.session import Row, Session
 from remit.policy.grants import require_unconfined
 from remit.schemas.assignments import Assign
 from remit.schemas.erasure import ERASURE, Erase, Erased, ErasureBegan

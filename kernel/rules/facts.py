@@ -1,10 +1,10 @@
 """A worker answers with the facts: for a verdict, or once more before an attempt."""
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, doubts, endings, judging, spellings, untrusted
 from remit.kernel.rules.access import require_worker
 from remit.kernel.rules.freshness import needs_fresh_facts
+from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import ReportFacts

@@ -1,6 +1,6 @@
 """Each partition records the switch, so that no older decider takes it over afterwards."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.access import require_decider
 from remit.schemas.formats import FollowSwitch, PartitionSwitched
 

@@ -1,7 +1,7 @@
 """Facts go stale. An attempt is made only on facts that were fetched for it, a moment before."""
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
+from remit.kernel.state.rows import Op
 
 
 def needs_fresh_facts(draft: Draft, op: Op) -> bool:

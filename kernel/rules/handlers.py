@@ -2,12 +2,13 @@
 
 from itertools import takewhile
 
-from remit.kernel import bounds, timing
-from remit.kernel.draft import Draft, answers, wakes
-from remit.kernel.rows import Op, Task, row_key
+from remit.kernel import timing
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import stops
 from remit.kernel.rules.access import require_worker, running_task
-from remit.kernel.task_rows import Summons, task_of
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.task_rows import Summons, task_of
 from remit.policy.budgets import terms_of
 from remit.schemas import assignments as m
 from remit.schemas.budgets import AgentSpec

@@ -1,9 +1,9 @@
 """Keeping a run that was recorded elsewhere. It makes no operation, so nothing can be sent."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_operator
-from remit.kernel.state import Row, Session
+from remit.kernel.state.session import Row, Session
 from remit.schemas.errors import Refusal, require
 from remit.schemas.rollout import IMPORT, ImportRun, RunImported
 

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from remit.kernel import bounds
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import UNSENT, Task, row_key
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import backlogs, endings, judging
 from remit.kernel.rules.access import require_operator
-from remit.kernel.task_rows import task_of
+from remit.kernel.state.rows import UNSENT, Task, row_key
+from remit.kernel.state.task_rows import task_of
 from remit.policy import budgets
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Entry, Task, row_key
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import brakes, stops
 from remit.kernel.rules.access import running_task
-from remit.kernel.task_rows import Earmark
+from remit.kernel.state.rows import Entry, Task, row_key
+from remit.kernel.state.task_rows import Earmark
 from remit.schemas import tasks as m
 from remit.schemas.budgets import Spend
 

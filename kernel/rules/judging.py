@@ -1,7 +1,6 @@
 """The way from a proposal to a verdict: facts first, then policy, then limits."""
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import (
     authority,
     brakes,
@@ -14,7 +13,8 @@ from remit.kernel.rules import (
     reservations,
     spellings,
 )
-from remit.kernel.task_rows import is_ended, task_of
+from remit.kernel.state.rows import Op
+from remit.kernel.state.task_rows import is_ended, task_of
 from remit.policy.cedar import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest

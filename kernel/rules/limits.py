@@ -1,8 +1,8 @@
 """A limit's own session. One partition decides all its reservations, so none can overshoot."""
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Reservation, Usage, row_key
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.access import require_decider
+from remit.kernel.state.rows import Reservation, Usage, row_key
 from remit.schemas import limits as m
 
 

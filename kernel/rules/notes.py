@@ -1,9 +1,9 @@
 """What tools have noted about a session, for policy to read as `context.session`."""
 
-from remit.kernel.draft import Draft, wakes
+from remit.kernel.drafting.draft import Draft, wakes
+from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.evolve import folds
-from remit.kernel.opened import Unreadable
-from remit.kernel.state import Head, Session
+from remit.kernel.state.session import Head, Session
 from remit.kernel.timing import REISSUE_MS
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError

@@ -6,9 +6,9 @@ repeats none. It names the operation and carries none of its data.
 
 from typing import Literal
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import dispatch
+from remit.kernel.state.rows import Op
 from remit.schemas.control import NOTIFY
 from remit.schemas.hashing import Json, digest
 from remit.schemas.keys import DECIDER

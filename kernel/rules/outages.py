@@ -1,12 +1,12 @@
 """Work that needs the blob store waits for it, on a timer, and a human hears if that is long."""
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft, Request, wakes
+from remit.kernel.drafting.draft import Draft, Request, wakes
+from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.evolve import folds
-from remit.kernel.opened import Unreadable
-from remit.kernel.rows import Op
 from remit.kernel.rules import notices, undo
-from remit.kernel.state import Row, Session
+from remit.kernel.state.rows import Op
+from remit.kernel.state.session import Row, Session
 from remit.schemas.outages import UndoPutOff
 from remit.schemas.partitions import Snoozed, Wake
 

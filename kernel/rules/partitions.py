@@ -1,6 +1,6 @@
 """Commands to a partition itself, and questions that change nothing."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.folds.breakers import breakers
 from remit.kernel.rules.access import require_agent, require_human, require_worker
 from remit.schemas import partitions as m

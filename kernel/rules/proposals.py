@@ -1,9 +1,9 @@
 """An agent proposes a call, or takes one back."""
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import UNSENT, Op
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import access, brakes, judging, notes, provenance, spellings
 from remit.kernel.rules.endings import end
+from remit.kernel.state.rows import UNSENT, Op
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import operation_key

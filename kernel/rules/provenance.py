@@ -1,10 +1,10 @@
 """Artifacts, an agent's own remarks, and outcomes attached afterwards."""
 
-from remit.kernel.bodies import Derived, Query, Said, read_as
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.bodies import Derived, Query, Said, read_as
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.folds.provenance import Artifact, trail_length
-from remit.kernel.rows import Op, Task, row_key
 from remit.kernel.rules.access import require_human, running_task
+from remit.kernel.state.rows import Op, Task, row_key
 from remit.schemas import provenance as m
 from remit.schemas.errors import Refusal, RefusalError, require
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from remit.kernel.opened import Opened
-from remit.kernel.rows import Op, Task, row_key
+from remit.kernel.drafting.opened import Opened
 from remit.kernel.rules import notes
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Session
 from remit.policy.cedar import EVALUATION_ERROR, Policy, Question, Verdict
 from remit.policy.contracts import Contract
 from remit.policy.control import Control

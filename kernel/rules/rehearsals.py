@@ -3,13 +3,13 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
-from remit.kernel import bounds
-from remit.kernel.bodies import Forecast, Planned, Share, read_as
-from remit.kernel.draft import Draft, Request, answers
-from remit.kernel.rows import Op, Task, Usage
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.bodies import Forecast, Planned, Share, read_as
+from remit.kernel.drafting.draft import Draft, Request, answers
 from remit.kernel.rules import dispatch, judging, notes, proposals, provenance
 from remit.kernel.rules.access import require_limit_reader, running_task
-from remit.kernel.state import Session
+from remit.kernel.state.rows import Op, Task, Usage
+from remit.kernel.state.session import Session
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import operation_key
 from remit.schemas.intents import Propose

@@ -3,10 +3,10 @@
 A success counts from any attempt, however late. A negative counts only for the current one.
 """
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import doubts, endings, notes, notices, spellings, untrusted
 from remit.kernel.rules.access import require_operator, require_worker
+from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report

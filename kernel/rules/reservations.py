@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft, answers, wakes
-from remit.kernel.rows import Op, Releasing, row_key
+from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import dispatch, judging, questions
 from remit.kernel.rules.access import require_decider
+from remit.kernel.state.rows import Op, Releasing, row_key
 from remit.policy.cedar import Verdict
 from remit.policy.shapes import Misfit
 from remit.schemas import limits as m

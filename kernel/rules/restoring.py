@@ -1,10 +1,10 @@
 """A write that was unsent at an export must be looked for before a restored log sends it."""
 
-from remit.kernel.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.evolve import folds
-from remit.kernel.rows import UNSENT, Op
 from remit.kernel.rules.access import require_decider
-from remit.kernel.state import Session
+from remit.kernel.state.rows import UNSENT, Op
+from remit.kernel.state.session import Session
 from remit.schemas.restoring import Suspect, Suspected
 
 

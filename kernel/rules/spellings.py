@@ -7,10 +7,10 @@ operation is then judged afresh on the arguments as the tool reads them.
 
 from contextlib import suppress
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op, repeats_key
+from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import endings, judging, reservations
-from remit.kernel.state import Repeats
+from remit.kernel.state.rows import Op, repeats_key
+from remit.kernel.state.session import Repeats
 from remit.policy.contracts import Contract
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require

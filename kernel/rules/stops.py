@@ -3,10 +3,10 @@
 from typing import Any
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft, wakes
-from remit.kernel.rows import Task
+from remit.kernel.drafting.draft import Draft, wakes
 from remit.kernel.rules import notices
-from remit.kernel.task_rows import Summons, Verifying, lineage
+from remit.kernel.state.rows import Task
+from remit.kernel.state.task_rows import Summons, Verifying, lineage
 from remit.policy.grants import OPERATOR
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Task, row_key
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import delegation, handlers, stops
 from remit.kernel.rules.access import require_agent, running_task
-from remit.kernel.task_rows import lineage, state_of
+from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.task_rows import lineage, state_of
 from remit.policy import budgets
 from remit.schemas import tasks as m
 from remit.schemas.errors import Refusal, require

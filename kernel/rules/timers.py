@@ -1,9 +1,9 @@
 """Nothing waits for ever: what happens when an operation's timer is due."""
 
-from remit.kernel.draft import TIMERS, Draft, answers, wakes
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import TIMERS, Draft, answers, wakes
 from remit.kernel.rules import dispatch, doubts, endings, notices, reservations
 from remit.kernel.rules.access import require_decider
+from remit.kernel.state.rows import Op
 from remit.schemas.operations import Expired
 from remit.schemas.partitions import Wake
 

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from remit.kernel import bounds
-from remit.kernel.draft import Draft, answers
-from remit.kernel.rows import Op, Task, row_key, undo_key
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import backlogs, judging
 from remit.kernel.rules.access import require_operator
+from remit.kernel.state.rows import Op, Task, row_key, undo_key
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo
 from remit.schemas.operations import Proposed, UndoRequested

@@ -1,7 +1,7 @@
 """An untrusted tool's error can carry an outsider's words to the agent, just as its result can."""
 
-from remit.kernel.draft import Draft
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import Draft
+from remit.kernel.state.rows import Op
 from remit.schemas.operations import UntrustedErrorSeen
 
 

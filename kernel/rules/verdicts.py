@@ -1,10 +1,10 @@
 """Completion is a claim. Only a verdict that passes it finishes the task and commits its state."""
 
 from remit.kernel import timing
-from remit.kernel.draft import Draft, answers, wakes
-from remit.kernel.rows import Task, row_key
+from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import access, brakes, dossiers, stops
-from remit.kernel.task_rows import CLAIMING, Verifying, is_ended, state_of
+from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.task_rows import CLAIMING, Verifying, is_ended, state_of
 from remit.schemas import verdicts as m
 from remit.schemas.budgets import Spend
 from remit.schemas.envelopes import Payload

@@ -9,7 +9,7 @@ from remit.cli.verify import progress_bar
 from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestorable
 from remit.insight.audit.sources import Cluster
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.errors import Refusal, RemitError
 from remit.storage.seals import dump_seals
 from remit.streams.root_secret import prove_root_secret

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from remit.cli.layout import say
-from remit.kernel.rows import FINAL
+from remit.kernel.state.rows import FINAL
 from remit.projections.queries import OperationRecord, Views
 from remit.schemas.errors import RemitError
 

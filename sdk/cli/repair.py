@@ -13,7 +13,7 @@ from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.marks import Survey, survey_marks
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Trust, verify
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs

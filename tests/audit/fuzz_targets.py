@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from remit.insight.audit.bundle import Bundle, Proven, make_bundle, read_bundle, verify_bundle
 from remit.insight.audit.faults import Flaw
-from remit.kernel.intake import intent_of
+from remit.kernel.partition.intake import intent_of
+from remit.kernel.partition.merkle import leaf_hash
 from remit.schemas.codec import decode, encode, events_of, unpack
 from remit.schemas.envelopes import Command, ControlRecord, Decision
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.merkle import leaf_hash
 from remit.schemas.model import Change, Model
 from remit.storage.vault import Vault
 from tests.audit.logs import HOME, KEY, SESSION, seal

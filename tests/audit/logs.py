@@ -6,12 +6,12 @@ import msgspec
 
 import remit.testing
 from remit.insight.audit.verifying import Trust, verify
-from remit.kernel.ledger import Position
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.merkle import Frontier, leaf_hash
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
-from remit.schemas.merkle import Frontier, leaf_hash
 from remit.schemas.partitions import partition_of
 from remit.storage.seals import SealKey
 from tests.bank import Bank, bank_app

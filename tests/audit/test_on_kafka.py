@@ -13,7 +13,7 @@ from redis import Redis
 import remit
 from remit.infra.kafka import LocalKafka
 from remit.insight.audit.exporting import latest_seals
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.projections.queries import Views
 from remit.projections.rebuild import rebuild
 from remit.streams import log

@@ -19,7 +19,7 @@ from remit.insight.audit.splitting import Split
 from remit.insight.audit.verifying import Trust, verify
 from remit.insight.history.feeds import KafkaFeed
 from remit.insight.history.following import History
-from remit.kernel.ledger import BrokenLedger
+from remit.kernel.partition.ledger import BrokenLedger
 from remit.policy.control import Control
 from remit.projections.queries import Views
 from remit.projections.rebuild import rebuild

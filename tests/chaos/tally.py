@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from rich.table import Table
 
-from remit.kernel.ledger import Ledger, Position
 from remit.kernel.memory import MemoryStore
+from remit.kernel.partition.ledger import Ledger, Position
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision

@@ -7,7 +7,7 @@ import remit
 import remit.testing
 from remit import events
 from remit.apps.versions import NewerVersion
-from remit.kernel.ledger import BrokenLedger
+from remit.kernel.partition.ledger import BrokenLedger
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.partitions import partition_of

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from remit.kernel.intake import intent_of
-from remit.kernel.ledger import Ledger, Position
 from remit.kernel.memory import MemoryStore
-from remit.kernel.partition import Partition
-from remit.kernel.rows import Op
+from remit.kernel.partition.intake import intent_of
+from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.turns import Partition
+from remit.kernel.state.rows import Op
 from remit.policy.control import Control
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import Applied, Granted, ToolSpec

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from remit.kernel import bounds
 from remit.kernel.app_events import as_stored
-from remit.kernel.rows import Op, Task, row_key
-from remit.kernel.state import Seen
+from remit.kernel.drafting import bounds
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Seen
 from remit.schemas import operations as e
 from remit.schemas.budgets import AgentSpec, Budget, Spend
 from remit.schemas.codec import unpack

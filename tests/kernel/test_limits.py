@@ -1,6 +1,6 @@
 import pytest
 
-from remit.kernel.rows import Usage
+from remit.kernel.state.rows import Usage
 from remit.schemas import limits as m
 from remit.schemas import operations as e
 from remit.schemas.control import Limit

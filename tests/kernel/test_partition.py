@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from remit.kernel.draft import ANSWERS, TIMERS
-from remit.kernel.ledger import BrokenLedger
-from remit.kernel.rows import Op
+from remit.kernel.drafting.draft import ANSWERS, TIMERS
+from remit.kernel.partition.ledger import BrokenLedger
+from remit.kernel.state.rows import Op
 from remit.schemas.codec import decode
 from remit.schemas.control import Revoked
 from remit.schemas.envelopes import Command, Decision

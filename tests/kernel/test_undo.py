@@ -1,4 +1,4 @@
-from remit.kernel.rows import Op
+from remit.kernel.state.rows import Op
 from remit.schemas import operations as e
 from remit.schemas.control import Halted
 from remit.schemas.intents import Approve, Claim, Report, Undo

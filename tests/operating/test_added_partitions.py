@@ -11,7 +11,7 @@ from remit.infra.roles import ROLES, run_roles
 from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.restoring import restore
 from remit.insight.audit.sources import Cluster
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.projections.rebuild import rebuild
 from remit.streams import clients, pinning, topics
 from tests.bank import Bank, bank_app

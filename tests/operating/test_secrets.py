@@ -9,7 +9,7 @@ import remit
 from remit.infra import proofs
 from remit.infra.roles import ROLES, run_roles
 from remit.infra.worker_key import UnfitKey
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.control import Granted, Revoked
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring

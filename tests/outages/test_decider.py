@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from remit.kernel.opened import Unreadable
+from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.timing import MAX_ORDERS
 from remit.schemas import operations as e
 from remit.schemas.control import Halted, Resumed

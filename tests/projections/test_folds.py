@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 
 from benchmarks.synthetic_log import Scribe
-from remit.kernel.rows import Op
+from remit.kernel.state.rows import Op
 from remit.projections.inbox import Waiting
 from remit.projections.known import INBOX, OPERATIONS, SESSIONS
 from remit.schemas.control import NOTIFY

@@ -7,7 +7,7 @@ import pytest
 
 import remit
 import remit.testing
-from remit.kernel import bounds
+from remit.kernel.drafting import bounds
 from remit.schemas.operations import Executed
 from remit.schemas.partitions import Describe
 from remit.schemas.stops import TaskEnded

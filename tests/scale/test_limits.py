@@ -9,7 +9,8 @@ from pydantic import SecretStr
 
 import remit.testing
 from remit.console.api import limits, stream
-from remit.kernel import bounds, intake, opened
+from remit.kernel.drafting import bounds, opened
+from remit.kernel.partition import intake
 from remit.kernel.rules import notes, proposals, rehearsals
 from remit.outbox import gates, worker
 from remit.policy import budgets, roles, validation

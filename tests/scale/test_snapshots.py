@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from remit.kernel.ledger import BrokenLedger, Ledger, Position
-from remit.kernel.state import Chain
+from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
+from remit.kernel.state.session import Chain
 from remit.streams import log, snapshots, snapshotting, topics
 from remit.streams.snapshots import SNAPSHOTS, Snapshots
 from remit.streams.snapshotting import Snapshotter

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-from remit.schemas.merkle import (
+from remit.kernel.partition.merkle import (
     EMPTY_ROOT,
     Frontier,
     Prover,

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from remit.kernel.rows import UNSENT, Task, row_key
+from remit.kernel.state.rows import UNSENT, Task, row_key
 from remit.schemas import intents
 from remit.schemas.hashing import operation_key
 from remit.schemas.partitions import partition_of

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from remit.kernel.rows import Releasing, Usage
-from remit.kernel.state import Head
+from remit.kernel.state.rows import Releasing, Usage
+from remit.kernel.state.session import Head
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from remit.kernel.ledger import Ledger, Position
 from remit.kernel.memory import MemoryStore
-from remit.kernel.partition import Partition
+from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.turns import Partition
 from remit.outbox.worker import Worker
 from tests.simulation.app import app
 from tests.simulation.loop import Process, current_process, later

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from remit.kernel.draft import ANSWERS
+from remit.kernel.drafting.draft import ANSWERS
 from remit.kernel.rules import claims, doubts
 from remit.outbox.claims import Claims
 from remit.schemas.errors import Refusal, require

@@ -3,9 +3,9 @@
 import asyncio
 from functools import cache
 
-from remit.kernel.ledger import Ledger, Position
 from remit.kernel.memory import MemoryStore
-from remit.kernel.rows import Op
+from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.state.rows import Op
 from remit.policy.control import Control
 from remit.schemas.control import Granted
 from remit.schemas.keys import Keyring

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from remit.infra.roles import run_roles
-from remit.kernel.ledger import BrokenLedger
+from remit.kernel.partition.ledger import BrokenLedger
 from remit.streams import clients, log, topics
 from remit.streams.follower import ControlFollower
 from remit.streams.owner import Owner, Shared

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from remit.kernel.ledger import Position
 from remit.kernel.memory import MemoryStore
-from remit.kernel.ports import Address
-from remit.kernel.rows import Op
-from remit.kernel.state import Chain, Seen
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.ports import Address
+from remit.kernel.state.rows import Op
+from remit.kernel.state.session import Chain, Seen
 from remit.schemas.payloads import wrap
 from remit.streams.store import SqliteStore
 

@@ -16,8 +16,8 @@ from pydantic import SecretStr
 import remit
 from remit.insight.audit.archive import write_archive
 from remit.insight.audit.sources import Cluster
-from remit.kernel.partition import Partition
-from remit.kernel.ports import wall_clock
+from remit.kernel.partition.ports import wall_clock
+from remit.kernel.partition.turns import Partition
 from tests.audit.marked.kiosk import kiosk
 from tests.cluster import apply, fresh_settings, serving
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from remit.kernel.state import Row
+from remit.kernel.state.session import Row
 from remit.policy.budgets import DEFAULT
 from remit.schemas.assignments import Assigned
 from remit.schemas.budgets import Budget, Spend

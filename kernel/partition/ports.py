@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from remit.kernel.state import Changes, Row
+from remit.kernel.state.session import Changes, Row
 from remit.schemas.envelopes import Record
 
 Clock = Callable[[], int]  # milliseconds since the epoch

@@ -8,16 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from remit.kernel import bounds, intake
 from remit.kernel.decide import decide, refused
-from remit.kernel.draft import Draft, Request, Rules
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.draft import Draft, Request, Rules
+from remit.kernel.drafting.opened import Opened, Unopened
 from remit.kernel.folds.formats import format_of
-from remit.kernel.ledger import Answer, Ledger
-from remit.kernel.offers import Offers
-from remit.kernel.opened import Opened, Unopened
-from remit.kernel.ports import Address
-from remit.kernel.rows import row_key
-from remit.kernel.state import Seen, Session
+from remit.kernel.partition import intake
+from remit.kernel.partition.ledger import Answer, Ledger
+from remit.kernel.partition.offers import Offers
+from remit.kernel.partition.ports import Address
+from remit.kernel.state.rows import row_key
+from remit.kernel.state.session import Seen, Session
 from remit.kernel.tools import DomainTools
 from remit.policy.control import Control
 from remit.policy.grants import Grant

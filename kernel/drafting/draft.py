@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from remit.kernel import bounds
+from remit.kernel.drafting import bounds
+from remit.kernel.drafting.opened import Opened
 from remit.kernel.evolve import evolve
-from remit.kernel.opened import Opened
-from remit.kernel.rows import Op, Task
-from remit.kernel.state import R, Row, Session, Stamp
-from remit.kernel.task_rows import Summons, Verifying
+from remit.kernel.state.rows import Op, Task
+from remit.kernel.state.session import R, Row, Session, Stamp
+from remit.kernel.state.task_rows import Summons, Verifying
 from remit.kernel.tools import DomainTools
 from remit.policy.contracts import Contract
 from remit.policy.control import Control

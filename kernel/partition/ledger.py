@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.evolve import link, replay
-from remit.kernel.pardons import require_a_deciders
-from remit.kernel.ports import Store
-from remit.kernel.state import Session
+from remit.kernel.partition.merkle import grown, leaf_hash
+from remit.kernel.partition.pardons import require_a_deciders
+from remit.kernel.partition.ports import Store
+from remit.kernel.state.session import Session
 from remit.policy.control import Control
 from remit.schemas.codec import decode, encode, pack, unpack
 from remit.schemas.envelopes import Command, Decision, Outgoing, Record
@@ -16,7 +17,6 @@ from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.formats import FORMAT, PartitionSwitched
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
-from remit.schemas.merkle import grown, leaf_hash
 from remit.schemas.model import Event, Intent
 
 MAX_DETAIL_CHARS = 500

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from remit.kernel.rows import Task, row_key
-from remit.kernel.state import Row, Session
+from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.session import Row, Session
 from remit.schemas.assignments import Assigned
 from remit.schemas.budgets import Spend
 from remit.schemas.envelopes import Payload

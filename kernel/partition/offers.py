@@ -4,7 +4,7 @@ They are kept in memory alone. Losing them costs one trip through Kafka, and gua
 owner of the partition never uses one twice.
 """
 
-from remit.kernel.draft import Draft, Offered
+from remit.kernel.drafting.draft import Draft, Offered
 from remit.schemas.partitions import Offer
 
 MAX_LIFE_MS = 2_000  # how long a dead worker can go on being granted attempts

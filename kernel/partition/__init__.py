@@ -1,0 +1,1 @@
+"""The shell around `decide` for one partition: signed records in, chained decisions out."""

@@ -1,0 +1,1 @@
+"""A session's state: the rows that folds write and rules read."""
