@@ -12,7 +12,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 from remit.agents.questions import Question, tokens_in
 from remit.policy.hints import without_hints
 from remit.schemas.control import ToolSpec
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 
 async def ask(

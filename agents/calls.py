@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
-from remit.streams.journalling import recalled
-from remit.streams.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
-from remit.streams.run import Run
+from remit.streams.client.journal import recalled
+from remit.streams.client.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
+from remit.streams.client.run import Run
 
 State = Literal["done", "open", "refused"]
 

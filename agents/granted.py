@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from remit.kernel.partition.ports import Bus
 from remit.policy.control import Control
 from remit.schemas.control import NOTIFY, ToolSpec
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 _controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
 

@@ -20,7 +20,7 @@ from remit.agents.granted import granted_tools
 from remit.agents.questions import MAX_TOKENS, Prices, Question, tokens_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import sha256
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 __all__ = ["Governed", "outcomes"]
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import RemitError
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 T = TypeVar("T")
 

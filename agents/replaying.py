@@ -17,10 +17,10 @@ from remit.schemas.payloads import wrap
 from remit.schemas.stops import AskHuman, HumanAnswered, Parked, TaskExtended, TaskStopped
 from remit.schemas.verdicts import CompletionClaimed, VerdictGiven
 from remit.storage.vault import Vault
-from remit.streams.link import Decided, Link
-from remit.streams.run import Run, started
-from remit.streams.standing import Standing
-from remit.streams.stopped import Waiting
+from remit.streams.client.operation_watch import Standing
+from remit.streams.client.run import Run, started
+from remit.streams.client.stopped import Waiting
+from remit.streams.link.requests import Decided, Link
 
 
 class NotRecorded(RefusalError):

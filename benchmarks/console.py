@@ -31,7 +31,8 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import HEADER, Purpose
 from remit.schemas.operations import Proposed
-from remit.streams import clients, log
+from remit.streams import log
+from remit.streams.kafka import clients
 from remit.streams.settings import Settings
 from tests.bank import Bank, bank_app
 from tests.cluster import environment, fresh_settings, role_process, running

@@ -25,7 +25,7 @@ from benchmarks.synthetic_log import Scribe, begin
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.projections.queries import Views
-from remit.streams import clients, topics
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
 WRITES = 5  # in each session

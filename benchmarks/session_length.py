@@ -18,7 +18,7 @@ from remit.schemas.budgets import AgentSpec, Budget
 from remit.schemas.intents import Claim, Report
 from remit.schemas.keys import WORKER
 from remit.schemas.tasks import StartRun
-from remit.streams.store import SqliteStore
+from remit.streams.decider.sqlite_store import SqliteStore
 from tests.kernel.scene import AGENT, TASK, Scene, key, propose, tool, value
 
 LENGTH, SAMPLES = 10_000, 300

@@ -21,7 +21,7 @@ from remit.console.web.site import add_console
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
 from remit.schemas.partitions import PARTITION
-from remit.streams.client import Client, connect
+from remit.streams.client.connection import Client, connect
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.http")

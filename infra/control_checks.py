@@ -6,7 +6,7 @@ from remit.policy import unverified
 from remit.policy.control import Control
 from remit.schemas.formats import FORMAT
 from remit.streams import log
-from remit.streams.findings import Finding
+from remit.streams.checks.findings import Finding
 from remit.streams.settings import Settings
 
 

@@ -21,8 +21,8 @@ from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES
 from remit.policy.plan import validated
 from remit.schemas.formats import FORMAT, Switched
-from remit.streams import topics
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
+from remit.streams.kafka import topics
 from remit.streams.settings import SAVED, Settings, saved
 
 # These may name a real cluster, which development must never touch.

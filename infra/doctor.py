@@ -15,10 +15,10 @@ from remit.projections.inbox import Kind
 from remit.projections.queries import InboxItem, ViewBehind, Views
 from remit.projections.status import ViewStatus
 from remit.schemas.errors import RemitError
-from remit.streams import safeguards, samples
-from remit.streams.findings import Finding, or_else
-from remit.streams.pinning import Misshapen
-from remit.streams.presence import has_deciders
+from remit.streams.checks import log_health, topic_settings
+from remit.streams.checks.findings import Finding, or_else
+from remit.streams.kafka.decider_group import has_deciders
+from remit.streams.kafka.partition_count import Misshapen
 from remit.streams.settings import Settings
 
 _MINUTE_MS = 60_000
@@ -54,17 +54,17 @@ async def examine(settings: Settings) -> list[Finding]:
 
 
 def _kafka(settings: Settings) -> list[Finding]:
-    survey = safeguards.survey(settings)
-    spans = samples.spans(settings, survey.partitions)
-    findings = safeguards.judge(survey, settings)
-    if lost := list(samples.lost_beginnings(spans)):
+    survey = topic_settings.survey(settings)
+    spans = log_health.spans(settings, survey.partitions)
+    findings = topic_settings.judge(survey, settings)
+    if lost := list(log_health.lost_beginnings(spans)):
         findings = lost + [each for each in findings if each[:2] != ("retention", "ok")]
     if survey.transactions is None:
-        what = f"{safeguards.TRANSACTION_LOG} is yet to be made, or this user may not see it."
+        what = f"{topic_settings.TRANSACTION_LOG} is yet to be made, or this user may not see it."
         findings.append(Finding("replication", "skip", what))
     shape = f"{survey.partitions} each for commands, events and outbox, as it began."
     findings.append(Finding("partitions", "ok", shape))
-    findings += samples.clocks(list(samples.newest(settings, spans)), wall_clock())
+    findings += log_health.clocks(list(log_health.newest(settings, spans)), wall_clock())
     if not has_deciders(settings):
         mend = "Start one: remit serve APP --role decider"
         findings.append(Finding("deciders", "warn", "No decider is running.", mend))

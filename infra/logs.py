@@ -5,7 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
-from remit.streams import tracing
+from remit.streams.instrumentation import tracing
 from remit.streams.settings import Settings
 
 # Any other exception may quote the value that caused it, so only its type and place are logged.

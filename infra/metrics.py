@@ -14,7 +14,7 @@ from remit.projections.inbox import Kind
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
 from remit.streams import log
-from remit.streams.decider import Decider
+from remit.streams.decider.service import Decider
 from remit.streams.settings import Settings
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)

@@ -16,8 +16,8 @@ from remit.infra import metrics
 from remit.infra.vitals import Vitals
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
-from remit.streams import meter
-from remit.streams.admin import Pulse
+from remit.streams.instrumentation import meter
+from remit.streams.kafka.admin import Pulse
 from remit.streams.settings import Settings
 
 T = TypeVar("T")

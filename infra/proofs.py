@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection, Iterator
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs, BlobStoreUnavailable
 from remit.storage.seals import parse_seals, seal_folder
-from remit.streams import own_store
-from remit.streams.findings import Finding
-from remit.streams.root_secret import WrongSecret, prove_root_secret
+from remit.streams.checks import blob_store
+from remit.streams.checks.findings import Finding
+from remit.streams.checks.root_secret import WrongSecret, prove_root_secret
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit")
@@ -38,8 +38,8 @@ def _root_secret(settings: Settings, _: Collection[str]) -> Iterator[Finding]:
 
 def _blob_store(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
     try:
-        own_store.prove(settings, as_decider="decider" in roles)
-    except (own_store.WrongBlobStore, BlobStoreUnavailable) as error:
+        blob_store.prove(settings, as_decider="decider" in roles)
+    except (blob_store.WrongBlobStore, BlobStoreUnavailable) as error:
         if settings.blobs:
             yield Finding("blob store", "fail", str(error))
         else:  # a namespace with no subjects, secrets or large payloads can do without a shared one

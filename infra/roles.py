@@ -25,7 +25,7 @@ async def _others_have_imported() -> None:
 
 
 async def _decider(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
-    from remit.streams.decider import Decider
+    from remit.streams.decider.service import Decider
 
     loop, stopping = asyncio.get_running_loop(), threading.Event()
 
@@ -62,7 +62,7 @@ async def _projector(app: App, settings: Settings, stop: asyncio.Event, vitals: 
 
 
 async def _worker_key(settings: Settings) -> Key:
-    from remit.streams.client import connect
+    from remit.streams.client.connection import connect
 
     if (key := settings.own_key()) and key.actor.startswith("system:"):
         return key
@@ -104,9 +104,9 @@ async def run_roles(
 
 def _require_safety(settings: Settings, roles: Sequence[str]) -> None:
     from remit.infra.proofs import require_proofs
-    from remit.streams import safeguards
+    from remit.streams.checks import topic_settings
 
-    safeguards.refuse(safeguards.judge(safeguards.survey(settings), settings), settings)
+    topic_settings.refuse(topic_settings.judge(topic_settings.survey(settings), settings), settings)
     require_proofs(settings, roles)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from remit.schemas.errors import RemitError
-from remit.streams import tracing
+from remit.streams.instrumentation import tracing
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from remit.streams.decider import Decider
+    from remit.streams.decider.service import Decider
 
 
 class Vitals:

@@ -24,7 +24,8 @@ from remit.schemas.keys import HEADER, WORKER, Key, Purpose
 from remit.schemas.model import Change
 from remit.schemas.partitions import PARTITION, Offer
 from remit.schemas.sending import command_for, signed
-from remit.streams import clients, log, topics
+from remit.streams import log
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.worker")

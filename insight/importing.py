@@ -16,7 +16,7 @@ from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.rollout import IMPORT, ImportRun, RunImported
 from remit.storage.subjects import Subject
-from remit.streams.client import Client
+from remit.streams.client.connection import Client
 
 _AT_ONCE = 100
 

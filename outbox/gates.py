@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from remit.kernel.tools import Options
-from remit.streams.lanes import Lanes
+from remit.streams.link.fair_queue import Lanes
 
 DEFAULT_CONCURRENCY = 1024
 TRIP_AFTER = 10  # failures in a row

@@ -17,10 +17,10 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.tasks import StartRun
 from remit.storage.blobs import BlobStoreUnavailable
-from remit.streams.client import Client
-from remit.streams.outcomes import Ambiguous
-from remit.streams.run import started
-from remit.streams.stopped import Stopped, Waiting
+from remit.streams.client.connection import Client
+from remit.streams.client.outcomes import Ambiguous
+from remit.streams.client.run import started
+from remit.streams.client.stopped import Stopped, Waiting
 
 log = logging.getLogger("remit.worker")
 

@@ -20,7 +20,7 @@ from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.payloads import wrap
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import Vault, is_unreadable, outlasting
-from remit.streams import meter, tracing
+from remit.streams.instrumentation import meter, tracing
 
 log = logging.getLogger("remit.worker")
 

@@ -13,9 +13,9 @@ from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
-from remit.streams import clients
-from remit.streams.bus import KafkaPublisher, deliver, follow
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
+from remit.streams.kafka import clients
+from remit.streams.link.kafka_bus import KafkaPublisher, deliver, follow
 from remit.streams.settings import Settings
 
 log = logging.getLogger("remit.worker")

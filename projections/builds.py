@@ -13,7 +13,8 @@ from remit.projections import layout
 from remit.projections.advance import Place
 from remit.projections.layout import Build, Keys, Part, Slot, Standing
 from remit.schemas.errors import RemitError
-from remit.streams import log, topics
+from remit.streams import log
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 T = TypeVar("T")

@@ -16,7 +16,8 @@ from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.storage.vault import Vault
-from remit.streams import log, topics
+from remit.streams import log
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 Batches = Iterable[Sequence[Record]]  # of one partition, in order

@@ -4,7 +4,8 @@ import threading
 
 from confluent_kafka import Consumer, KafkaException
 
-from remit.streams import clients, log, topics
+from remit.streams import log
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
 

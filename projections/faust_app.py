@@ -17,8 +17,8 @@ from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
 from remit.projections.feeder import Chunk
-from remit.streams import clients
-from remit.streams.bus import record_of
+from remit.streams.kafka import clients
+from remit.streams.link.kafka_bus import record_of
 from remit.streams.settings import Settings
 
 Starts = Callable[[list[int]], Awaitable[dict[int, int]]]

@@ -14,7 +14,7 @@ from remit.projections.builds import open_builds
 from remit.projections.feeder import catch_up
 from remit.projections.known import known
 from remit.projections.layout import Build
-from remit.streams.garbage import collect_rarely
+from remit.streams.instrumentation.gc_tuning import collect_rarely
 from remit.streams.settings import Settings
 
 OFFSETS_PER_PROCESS = 50_000  # fewer would not repay starting one

@@ -9,7 +9,8 @@ from confluent_kafka import TopicPartition
 
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
-from remit.streams import clients, log, topics
+from remit.streams import log
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
 _FETCH_BYTES = 128 * 1024

@@ -26,7 +26,7 @@ from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.stops import TaskStopped
-from remit.streams.link import Decided
+from remit.streams.link.requests import Decided
 from remit.streams.settings import Settings
 
 

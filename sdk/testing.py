@@ -23,7 +23,7 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs, mark_of
-from remit.streams.client import Client
+from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 if TYPE_CHECKING:

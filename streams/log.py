@@ -11,7 +11,7 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import HEADER
 from remit.schemas.partitions import partition_of
-from remit.streams import clients, topics
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings, Topic
 
 _BATCH = 2000

@@ -14,7 +14,7 @@ import pytest
 import remit
 from remit.infra.process import Child
 from remit.infra.roles import run_roles
-from remit.streams import topics
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 ROOT = Path(__file__).parent.parent

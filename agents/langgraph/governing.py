@@ -14,7 +14,7 @@ from remit.agents.langgraph.replies import JournalledModel, Replies
 from remit.agents.langgraph.tools import Tools
 from remit.agents.questions import Prices
 from remit.schemas.errors import RemitError
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 
 class Governed:

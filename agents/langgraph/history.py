@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from remit.agents.calls import Told
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 _KEY = "remit"
 

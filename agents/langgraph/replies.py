@@ -24,7 +24,7 @@ from remit.agents.langgraph.tools import ASYNC_ONLY, Tools
 from remit.agents.questions import MAX_TOKENS, Prices, Question, tokens_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, sha256
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 
 @dataclass

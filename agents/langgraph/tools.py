@@ -19,8 +19,8 @@ from remit.policy.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
-from remit.streams.journalling import recalled
-from remit.streams.run import Run
+from remit.streams.client.journal import recalled
+from remit.streams.client.run import Run
 
 ASYNC_ONLY = "A governed graph is asynchronous. Use ainvoke or astream, in its nodes too."
 

@@ -6,8 +6,8 @@ from typing import Any
 from remit.agents.loop.terms import Terms
 from remit.apps.verifiers import Verdict
 from remit.schemas.verdicts import BUILT_IN
-from remit.streams.journalling import recalled
-from remit.streams.run import Run
+from remit.streams.client.journal import recalled
+from remit.streams.client.run import Run
 
 
 @dataclass(frozen=True)

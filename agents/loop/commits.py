@@ -13,10 +13,11 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.operations import Executed
 from remit.schemas.tasks import Journalled, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
-from remit.streams import log, topics
-from remit.streams.continuity import Continuity
+from remit.streams import log
+from remit.streams.kafka import topics
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
+from remit.streams.subscriptions.chain_check import Continuity
 
 _SUMMARY_CHARS = 2_000
 

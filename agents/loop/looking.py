@@ -8,7 +8,7 @@ from remit.agents.loop.documents import Documents
 from remit.agents.loop.terms import Terms
 from remit.agents.loop.thinking import Thinker
 from remit.agents.loop.window import clipped, if_room
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 _MAX_CITED = 64
 

@@ -12,8 +12,8 @@ from remit.agents.loop.window import check_goal
 from remit.agents.loop.working import LOOP, Work
 from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RemitError
-from remit.streams.journalling import recalled
-from remit.streams.run import Run
+from remit.streams.client.journal import recalled
+from remit.streams.client.run import Run
 
 Workflow = Callable[[Run, str], Awaitable[Any]]
 W = TypeVar("W", bound=Workflow)

@@ -13,8 +13,8 @@ from remit.agents.loop.prompts import PROMPTS, Kind
 from remit.agents.loop.terms import Terms
 from remit.agents.questions import Question, tokens_in
 from remit.schemas.hashing import digest
-from remit.streams.journalling import look_up
-from remit.streams.run import Run
+from remit.streams.client.journal import look_up
+from remit.streams.client.run import Run
 
 _ERROR = "remit_error"
 

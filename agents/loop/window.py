@@ -9,7 +9,7 @@ from remit.agents.calls import Told, as_text
 from remit.agents.loop.thinking import Thinker
 from remit.agents.questions import BYTES_PER_TOKEN, tokens_in
 from remit.schemas.errors import Refusal, RefusalError, RemitError
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 _CUT = " [cut]"
 _STATES = {"done": "done", "open": "not ended", "refused": "did not happen"}

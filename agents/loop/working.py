@@ -18,7 +18,7 @@ from remit.agents.loop.window import Window
 from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
-from remit.streams.run import Run
+from remit.streams.client.run import Run
 
 LOOP = "loop"
 MAX_CALLS = 16  # in one reply

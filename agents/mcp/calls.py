@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from remit.schemas.hashing import Json, canonical, digest
 from remit.schemas.tasks import Journal
-from remit.streams.journalling import look_up
-from remit.streams.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
-from remit.streams.run import Run
-from remit.streams.secrecy import plain_arguments
-from remit.streams.stopped import Stopped
+from remit.streams.client.arguments import plain_arguments
+from remit.streams.client.journal import look_up
+from remit.streams.client.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
+from remit.streams.client.run import Run
+from remit.streams.client.stopped import Stopped
 
 ID_CHARS = 16
 

@@ -21,9 +21,9 @@ from remit.policy.hints import without_hints
 from remit.schemas.control import NOTIFY, UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key, name_of
-from remit.streams.client import Client
-from remit.streams.link import Unanswered
-from remit.streams.stopped import Stopped
+from remit.streams.client.connection import Client
+from remit.streams.client.stopped import Stopped
+from remit.streams.link.requests import Unanswered
 
 TASK = "mcp"
 _MOST_TAKEOVERS = 10

@@ -8,7 +8,7 @@ import pydantic
 from mcp import types
 
 from remit.agents.mcp.calls import ID_CHARS
-from remit.streams.outcomes import Ambiguous, Done, Outcome, Pending
+from remit.streams.client.outcomes import Ambiguous, Done, Outcome, Pending
 
 OPERATION = f"^[0-9a-f]{{{ID_CHARS},64}}$"
 

@@ -16,8 +16,8 @@ from starlette.types import Receive, Scope, Send
 from remit.agents.mcp.gateway import Context, Gateway, Terms, mcp_server
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.keys import Key
-from remit.streams.client import Client
-from remit.streams.link import Unanswered
+from remit.streams.client.connection import Client
+from remit.streams.link.requests import Unanswered
 
 PATH = "/mcp"
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

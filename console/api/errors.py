@@ -17,9 +17,9 @@ from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.storage.blobs import BlobError, BlobStoreUnavailable
-from remit.streams.link import Unanswered
+from remit.streams.kafka.topics import Unreachable
+from remit.streams.link.requests import Unanswered
 from remit.streams.log import LostRecords
-from remit.streams.topics import Unreachable
 
 # A refusal that is not listed is a conflict with the session's state: 409.
 _STATUSES = {

@@ -13,8 +13,8 @@ from remit.policy.grants import Grant
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.keys import Key
 from remit.schemas.partitions import RESERVED, Synced
-from remit.streams.client import Client
-from remit.streams.link import Decided
+from remit.streams.client.connection import Client
+from remit.streams.link.requests import Decided
 
 FRESH_FOR_MS = 1_000
 CONFIRM_WITHIN_S = 5

@@ -15,8 +15,8 @@ from remit.apps.app import App
 from remit.console.api.errors import Problem
 from remit.console.api.keys import Caller, Keys
 from remit.projections.queries import ViewBehind, Views
-from remit.streams import tracing
-from remit.streams.client import Client
+from remit.streams.client.connection import Client
+from remit.streams.instrumentation import tracing
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ from remit.console.api.keys import Caller
 from remit.console.api.routing import Calling, keyed_router
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.tasks import Journal, Recall, Recalled, RunStarted
-from remit.streams.link import Unanswered
-from remit.streams.run import Run
+from remit.streams.client.run import Run
+from remit.streams.link.requests import Unanswered
 
 VERDICT_WAIT_S = 45
 

@@ -20,7 +20,7 @@ from remit.projections.opening import plain
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.model import Event
 from remit.schemas.tasks import SessionOpened
-from remit.streams.subscriptions import Received, Subscription, types_of
+from remit.streams.subscriptions.subscription import Received, Subscription, types_of
 
 MAX_STREAMS = 16  # for each key; each is a connection to Kafka
 HEARTBEAT_S = 10

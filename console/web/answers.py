@@ -16,7 +16,7 @@ from remit.console.web.visitors import go, signed_in_router
 from remit.policy.edits import json_or_text
 from remit.projections.queries import InboxItem, ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
-from remit.streams.supervisor import Supervisor
+from remit.streams.client.supervisor import Supervisor
 
 router = signed_in_router()
 

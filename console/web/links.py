@@ -6,7 +6,7 @@ from pathlib import Path
 
 from remit.console.web import ROOT
 from remit.schemas.hashing import digest
-from remit.streams.identity import local_human
+from remit.streams.client.identity import local_human
 
 LIFE_S = 24 * 3600
 

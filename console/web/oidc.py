@@ -15,7 +15,7 @@ from remit.policy.control import Control
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
 from remit.schemas.keys import Key, checked_actor
-from remit.streams.client import Client
+from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.http")

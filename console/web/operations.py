@@ -21,7 +21,7 @@ from remit.projections.layout import RedisUnreachable
 from remit.projections.queries import ViewBehind
 from remit.schemas.control import Limit
 from remit.schemas.errors import RemitError
-from remit.streams.link import Unanswered
+from remit.streams.link.requests import Unanswered
 
 router = signed_in_router()
 _log = logging.getLogger("remit.http")

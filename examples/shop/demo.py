@@ -11,7 +11,7 @@ import remit
 from remit.projections.queries import Views
 from remit.projections.rebuild import rebuild
 from remit.schemas.operations import BecameAmbiguous, Executed
-from remit.streams.link import Decided
+from remit.streams.link.requests import Decided
 
 from . import app as shop
 from .connector import Shop

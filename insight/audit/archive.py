@@ -21,7 +21,7 @@ from remit.schemas.vault import KEYS
 from remit.storage.blobs import MARKS, SEALS, BlobError, Blobs
 from remit.storage.seals import Hash, dump_seals, seal_folder, stored_seals
 from remit.storage.subjects import PERSONAL
-from remit.streams.snapshots import SNAPSHOTS
+from remit.streams.decider.snapshots import SNAPSHOTS
 
 MANIFEST = "manifest.json"
 COPIES = "copies/"  # in the blob store: each export that took erasure keys, and which

@@ -28,8 +28,8 @@ from remit.schemas.tasks import RunStarted, TaskCompleted
 from remit.schemas.vault import key_name
 from remit.storage.blobs import Blobs
 from remit.storage.subjects import Subject
-from remit.streams.client import Client
-from remit.streams.own_store import key_opened
+from remit.streams.checks.blob_store import key_opened
+from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 News = Callable[[], Iterable[Record]]  # the decisions since the last call

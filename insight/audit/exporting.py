@@ -14,7 +14,8 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, RemitError
 from remit.schemas.partitions import partition_of
 from remit.storage.seals import Seal, stored_seals
-from remit.streams import log, topics
+from remit.streams import log
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 

@@ -18,7 +18,7 @@ from remit.schemas.pardons import Pardoned
 from remit.schemas.sending import signed_change
 from remit.storage.blobs import Blobs
 from remit.storage.seals import dump_seals, parse_seals, seal_folder
-from remit.streams.identity import local_human
+from remit.streams.client.identity import local_human
 from remit.streams.settings import Settings
 
 MAX_REASON_CHARS = 500

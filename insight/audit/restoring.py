@@ -30,8 +30,9 @@ from remit.schemas.sending import command_for, signed
 from remit.storage.blobs import Blobs
 from remit.storage.seals import stored_seals
 from remit.storage.subjects import is_erased
-from remit.streams import clients, own_store, pinning, topics
-from remit.streams.client import connect
+from remit.streams.checks import blob_store
+from remit.streams.client.connection import connect
+from remit.streams.kafka import clients, partition_count, topics
 from remit.streams.settings import Settings
 
 _STAMP = "message.timestamp.type"
@@ -111,9 +112,9 @@ def restore_blobs(archive: Archive, target: Blobs) -> None:
 def _adopt(archive: Archive, blobs: Blobs, settings: Settings) -> int:
     """Keys that neither the export nor the store has are written off. Return how many."""
     decisions = (it for n in range(archive.partitions) for it in archive.records("events", n))
-    missing = own_store.missing_keys(blobs, decisions)
-    own_store.write_off_keys(blobs, missing)
-    own_store.mark(settings)
+    missing = blob_store.missing_keys(blobs, decisions)
+    blob_store.write_off_keys(blobs, missing)
+    blob_store.mark(settings)
     return len(missing)
 
 
@@ -128,7 +129,7 @@ def at_their_offsets(records: Iterable[Record]) -> Iterator[Record]:
 
 def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Record]) -> None:
     producer, name, errors = clients.producer(settings), settings.topic(topic), list[KafkaError]()
-    pin = [pinning.header(settings.partitions)] if topic == "control" else []
+    pin = [partition_count.header(settings.partitions)] if topic == "control" else []
 
     def delivered(error: KafkaError | None, _: object) -> None:
         errors.extend([error] if error else [])

@@ -6,7 +6,9 @@ from typing import Literal, Protocol
 from remit.schemas.envelopes import Record
 from remit.storage.blobs import Blobs
 from remit.storage.seals import Seal, stored_seals
-from remit.streams import log, own_store, topics
+from remit.streams import log
+from remit.streams.checks import blob_store
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 Kept = Literal["events", "commands", "control"]  # the outbox holds only hints and lapsed grants
@@ -30,7 +32,7 @@ class Cluster:
         self.partitions = topics.partitions_in_use(settings)
         has_store = settings.blobs or (settings.home / "blobs").exists()
         if has_store:
-            own_store.prove(settings)
+            blob_store.prove(settings)
         self.blobs = settings.vault().blobs if has_store and any(self._ends().values()) else None
         self.seals = stored_seals(self.blobs, self.namespace) if self.blobs else []
         # Taken after the seals, and past open transactions, so that no seal can be ahead of it.

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
-from remit.streams import log, topics
+from remit.streams import log
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 CONTROL = -1  # stands among the partitions for the control topic

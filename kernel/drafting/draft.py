@@ -1,6 +1,7 @@
 """A decision in the making, and the tables that say which rule answers what."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from remit.kernel.drafting import bounds
@@ -46,7 +47,7 @@ class Rules(NamedTuple):
     control: Control
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
-    handlers: DomainTools = {}  # likewise
+    handlers: DomainTools = MappingProxyType({})  # likewise
     must_defer: bool = False  # the decision was too large, and this is its second try
 
 

@@ -16,7 +16,7 @@ from remit.outbox.connectors.answers import result_of
 from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
 from remit.outbox.connectors.webhooks import signature_headers
 from remit.schemas.errors import RemitError
-from remit.streams import tracing
+from remit.streams.instrumentation import tracing
 
 Fields = Mapping[str, str | int | bool]
 

@@ -14,8 +14,8 @@ from remit.outbox.environments.port import Finished, Limits, Provider, Workspace
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
-from remit.streams.journalling import journalled
-from remit.streams.run import Run
+from remit.streams.client.journal import journalled
+from remit.streams.client.run import Run
 
 
 @pydantic.with_config(pydantic.ConfigDict(ser_json_bytes="hex", val_json_bytes="hex"))

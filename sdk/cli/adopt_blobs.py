@@ -4,7 +4,9 @@ from remit.cli.common import json_option, print_json
 from remit.cli.layout import say
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs
-from remit.streams import log, own_store, topics
+from remit.streams import log
+from remit.streams.checks import blob_store
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 
@@ -26,14 +28,14 @@ def command(writes_off: bool, as_json: bool) -> None:
     blobs, numbers = Blobs(settings.blobs_url), list(range(topics.partitions_in_use(settings)))
     ends = log.ends(settings, "events", numbers, committed=False)
     batches = log.read(settings, "events", dict.fromkeys(numbers, 0), ends)
-    missing = own_store.missing_keys(blobs, (record for batch in batches for record in batch))
+    missing = blob_store.missing_keys(blobs, (record for batch in batches for record in batch))
     if missing and not writes_off:
         raise RemitError(
             f"Nothing was changed: {blobs.location} lacks {len(missing):,} of the keys that the "
             "log uses. Check REMIT_BLOBS. If they are lost for good, pass --write-off-keys."
         )
-    own_store.write_off_keys(blobs, missing)
-    own_store.mark(settings)
+    blob_store.write_off_keys(blobs, missing)
+    blob_store.mark(settings)
     if as_json:
         print_json({"location": blobs.location, "written_off": missing})
         return

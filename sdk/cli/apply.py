@@ -7,8 +7,8 @@ from remit.cli.common import as_option, asynchronous, json_option, load_app, pri
 from remit.cli.layout import say
 from remit.cli.plan import plan_for, plan_json, print_plan
 from remit.schemas.errors import RemitError
-from remit.streams import topics
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 

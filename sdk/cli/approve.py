@@ -13,7 +13,7 @@ from remit.cli.timeline import SHORT_KEY
 from remit.policy.edits import is_text, json_or_text
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.hashing import Json
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 from remit.streams.settings import Settings
 
 

@@ -12,7 +12,7 @@ from remit.schemas.budgets import Budget
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, parse
 from remit.streams import log
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 from remit.streams.settings import Settings
 
 _CAP = click.IntRange(min=0)

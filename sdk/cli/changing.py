@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 import click
 
 from remit.schemas.errors import RemitError
-from remit.streams.link import Unanswered
-from remit.streams.presence import has_deciders
+from remit.streams.kafka.decider_group import has_deciders
+from remit.streams.link.requests import Unanswered
 from remit.streams.settings import Settings
 
 accept_loss_option = click.option(

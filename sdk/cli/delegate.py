@@ -3,7 +3,7 @@ import click
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.halt import known_agents
 from remit.cli.layout import say
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 agent_option = click.option("--agent", metavar="NAME", required=True, help="Whose task it is.")
 session_option = click.option("--session", metavar="NAME", help="Default: the task's name.")

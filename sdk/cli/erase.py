@@ -7,8 +7,8 @@ from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import moment, say, table
 from remit.cli.learning import refresh_history
 from remit.insight.audit.erasing import Receipt, erase, news_of
-from remit.streams import own_store
-from remit.streams.client import connect
+from remit.streams.checks import blob_store
+from remit.streams.client.connection import connect
 
 
 @click.command("erase")
@@ -35,7 +35,7 @@ async def command(
     """
     async with connect() as client:
         settings, by = client.settings, await client.identity.key("human", human)
-        await asyncio.to_thread(own_store.prove, settings)
+        await asyncio.to_thread(blob_store.prove, settings)
         receipt = await erase(
             client, by, subject, news_of(settings), wait_s=wait_s, withdraw=withdraw
         )

@@ -12,7 +12,7 @@ from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
 from remit.schemas.errors import Refusal, RemitError
 from remit.storage.seals import dump_seals
-from remit.streams.root_secret import prove_root_secret
+from remit.streams.checks.root_secret import prove_root_secret
 from remit.streams.settings import Settings
 
 _WITH_KEYS = (

@@ -6,7 +6,7 @@ from remit.cli.layout import say, table
 from remit.policy.control import Control
 from remit.schemas.control import Halted
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 agent_option = click.option("--agent", metavar="NAME", help="Only this agent.")
 tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")

@@ -9,8 +9,8 @@ from remit.cli.layout import say
 from remit.cli.learning import FILE, count, current_trust, print_result
 from remit.insight.importing import import_runs
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
-from remit.streams.presence import has_deciders
+from remit.streams.client.connection import connect
+from remit.streams.kafka.decider_group import has_deciders
 
 _BAD_LINES_SHOWN = 50
 

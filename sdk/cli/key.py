@@ -14,9 +14,9 @@ from remit.schemas.control import Revoked
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import checked_actor
 from remit.schemas.model import checked_name
-from remit.streams import topics
-from remit.streams.client import connect
-from remit.streams.root_secret import prove_root_secret
+from remit.streams.checks.root_secret import prove_root_secret
+from remit.streams.client.connection import connect
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}

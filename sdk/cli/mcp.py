@@ -8,7 +8,7 @@ import click
 from remit.cli.common import asynchronous, json_option, print_json
 from remit.cli.layout import say, table
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _SECONDS = click.FloatRange(0.01, 10**6)

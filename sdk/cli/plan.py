@@ -9,9 +9,9 @@ from remit.cli.common import asynchronous, json_option, load_app, print_json, pr
 from remit.cli.layout import literal, say, table
 from remit.kernel.releases.losses import Loss, risks_of
 from remit.policy.plan import Plan, plan, validated
-from remit.streams import topics
-from remit.streams.client import connect
-from remit.streams.releasing import counted, flags_for
+from remit.streams.client.connection import connect
+from remit.streams.client.releases import counted, flags_for
+from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}

@@ -3,7 +3,7 @@ import click
 from remit.cli import finding
 from remit.cli.cards import report_answer
 from remit.cli.common import as_option, asynchronous, json_option
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 
 @click.command("reject")

@@ -18,8 +18,8 @@ from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs
 from remit.storage.seals import checked_public_key
-from remit.streams.bus import KafkaBus
-from remit.streams.root_secret import prove_root_secret
+from remit.streams.checks.root_secret import prove_root_secret
+from remit.streams.link.kafka_bus import KafkaBus
 from remit.streams.settings import Settings
 
 _SHOWN = 20

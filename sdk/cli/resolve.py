@@ -9,8 +9,8 @@ from remit.cli.layout import say
 from remit.policy.edits import json_or_text
 from remit.projections.queries import Views
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
-from remit.streams.supervisor import Supervisor
+from remit.streams.client.connection import connect
+from remit.streams.client.supervisor import Supervisor
 
 # Each answer, and the options that go with it.
 _ANSWERS = {

@@ -3,7 +3,7 @@ import click
 from remit.cli.changing import acknowledged
 from remit.cli.common import as_option, asynchronous, json_option
 from remit.cli.halt import agent_option, report, tool_option
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 
 @click.command("resume")

@@ -19,8 +19,8 @@ from remit.cli.timeline import SHORT_KEY
 from remit.insight.shadows import Shadows
 from remit.policy.control import Control
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
-from remit.streams.supervisor import Supervisor
+from remit.streams.client.connection import connect
+from remit.streams.client.supervisor import Supervisor
 
 
 @click.group("rollout", invoke_without_command=True)

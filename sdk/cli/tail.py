@@ -12,7 +12,8 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.partitions import REJECTS, RESERVED, partition_of
-from remit.streams import clients, log, topics
+from remit.streams import log
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
 

@@ -3,7 +3,7 @@ import click
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.delegate import agent_option, session_option
 from remit.cli.layout import say
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 
 @click.command("undelegate")

@@ -9,7 +9,7 @@ from remit.cli.layout import say, table
 from remit.cli.timeline import SHORT_KEY
 from remit.projections.queries import OperationRecord, Views
 from remit.schemas.errors import RemitError
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 
 @click.command("undo")

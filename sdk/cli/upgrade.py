@@ -7,8 +7,8 @@ from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say
 from remit.schemas.errors import RemitError
 from remit.schemas.formats import FORMAT, Switched
-from remit.streams.client import connect
-from remit.streams.presence import older_deciders
+from remit.streams.client.connection import connect
+from remit.streams.kafka.decider_group import older_deciders
 
 
 @click.command("upgrade")

@@ -31,7 +31,8 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.partitions import Snoozed
 from remit.schemas.sending import signed_change
-from remit.streams import clients, log, topics
+from remit.streams import log
+from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 from tests.audit.marked.kiosk import kiosk
 from tests.audit.marked.record import EXPORT, NAMESPACE, SECRET

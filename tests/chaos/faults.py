@@ -8,7 +8,8 @@ from contextlib import suppress
 import redis
 from confluent_kafka import KafkaException
 
-from remit.streams import clients, log
+from remit.streams import log
+from remit.streams.kafka import clients
 from tests.chaos.rewinding import publish_again
 from tests.chaos.stage import PARTITIONS
 from tests.chaos.terms import LONGEST_FREEZE_S

@@ -1,5 +1,5 @@
 from remit.schemas.keys import HEADER
-from remit.streams import clients
+from remit.streams.kafka import clients
 
 
 def publish_again(settings, topic, records):

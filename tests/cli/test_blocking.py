@@ -9,8 +9,8 @@ import pytest
 
 import remit
 import remit.testing
-from remit.streams.blocking import blocking
-from remit.streams.run import Run
+from remit.streams.client.blocking import blocking
+from remit.streams.client.run import Run
 from tests.bank import Bank, Order, bank_app
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import remit
 from remit.schemas.operations import Authorised
-from remit.streams.outcomes import UnreadableResult
+from remit.streams.client.outcomes import UnreadableResult
 from tests.bank import POLICY, Bank, bank_app
 from tests.cluster import apply, eventually, serving
 from tests.outbox.rig import open_app

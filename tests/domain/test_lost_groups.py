@@ -7,7 +7,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import TopicPartition
 
-from remit.streams import clients, groups, log
+from remit.streams import log
+from remit.streams.kafka import clients
+from remit.streams.subscriptions import groups
 from tests.cluster import eventually, running
 from tests.domain.wallet import Deposited, deposit, take, wallet_app
 

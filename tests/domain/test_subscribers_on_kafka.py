@@ -5,7 +5,8 @@ import pytest
 
 from remit.infra.process import Child
 from remit.schemas.partitions import partition_of
-from remit.streams import clients, log
+from remit.streams import log
+from remit.streams.kafka import clients
 from tests.cluster import ROOT, environment, eventually, running
 from tests.domain.wallet import Deposited, deposit, take, wallet_app
 

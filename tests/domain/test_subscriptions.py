@@ -11,7 +11,7 @@ from remit.kernel.partition.ledger import BrokenLedger
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.partitions import partition_of
-from remit.streams.subscriptions import OWN_TYPES
+from remit.streams.subscriptions.subscription import OWN_TYPES
 from tests.cluster import eventually
 from tests.contract.conftest import on_kafka, start  # noqa: F401
 from tests.domain.wallet import Deposited, deposit, take, wallet_app

@@ -7,7 +7,8 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from remit.infra.errors import InfraError
 from remit.infra.kafka import LocalKafka
-from remit.streams import safeguards, topics
+from remit.streams.checks import topic_settings as safeguards
+from remit.streams.kafka import topics
 from tests.cluster import fresh_settings
 from tests.infra.support import commit, create_topic, eventually, is_gone, read
 

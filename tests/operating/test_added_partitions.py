@@ -13,7 +13,7 @@ from remit.insight.audit.restoring import restore
 from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
 from remit.projections.rebuild import rebuild
-from remit.streams import clients, pinning, topics
+from remit.streams.kafka import clients, partition_count, topics
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, running
 
@@ -40,9 +40,9 @@ async def test_roles_clients_and_the_doctor_refuse_topics_that_all_grew_alike(se
     await apply(app := bank_app(Bank()), settings)
     await grow(settings, *SHARED)
     for role in ROLES:
-        with pytest.raises(pinning.Misshapen, match=BY_NAME):
+        with pytest.raises(partition_count.Misshapen, match=BY_NAME):
             await run_roles(app, settings, [role], asyncio.Event(), pytest.fail)
-    with pytest.raises(pinning.Misshapen, match=BY_NAME):
+    with pytest.raises(partition_count.Misshapen, match=BY_NAME):
         async with remit.connect(settings):
             pass
     [finding] = await examine(settings)
@@ -53,7 +53,9 @@ async def test_roles_clients_and_the_doctor_refuse_topics_that_all_grew_alike(se
 async def test_one_topic_that_grew_alone_is_named(settings):
     topics.create(settings)
     await grow(settings, "outbox")
-    with pytest.raises(pinning.Misshapen, match="commands 2, events 2, outbox 3, control 1"):
+    with pytest.raises(
+        partition_count.Misshapen, match="commands 2, events 2, outbox 3, control 1"
+    ):
         topics.describe(settings)
 
 
@@ -70,7 +72,7 @@ async def test_an_export_and_a_restore_undo_the_growth_and_repeat_no_write(setti
     await eventually(lambda: not names & admin.list_topics().topics.keys())
 
     await restore(Archive(tmp_path / "export"), settings, "admin")
-    assert pinning.pinned(settings) == 2
+    assert partition_count.pinned(settings) == 2
     assert ("views", "fail") in [finding[:2] for finding in await examine(settings)]
     await asyncio.to_thread(rebuild, settings)
     assert ("views", "ok") in [finding[:2] for finding in await examine(settings)]

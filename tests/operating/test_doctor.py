@@ -14,7 +14,8 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES, run_roles
 from remit.projections.queries import InboxItem, Views
-from remit.streams import clients, safeguards, samples, topics
+from remit.streams.checks import log_health, topic_settings
+from remit.streams.kafka import clients, topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, fresh_settings, running, serving
@@ -51,7 +52,7 @@ def follow(settings, finding):
 async def troubles(settings, check):
     """Leaving out the transaction log, which is the cluster's."""
     found = (each for each in await doctor.examine(settings) if each.check == check)
-    own = (each for each in found if safeguards.TRANSACTION_LOG not in each.found)
+    own = (each for each in found if topic_settings.TRANSACTION_LOG not in each.found)
     return [each for each in own if each.level in ("warn", "fail")]
 
 
@@ -64,7 +65,7 @@ async def clears(settings, check):
 
 async def refuses(settings, *roles):
     for role in roles:
-        with pytest.raises(safeguards.Unsafe) as refusal:
+        with pytest.raises(topic_settings.Unsafe) as refusal:
             await run_roles(bank_app(Bank()), settings, [role], asyncio.Event(), pytest.fail)
     return str(refusal.value)
 
@@ -76,7 +77,7 @@ async def break_and_mend(settings, topic, config, check, level):
     if level == "fail":
         assert finding.command in await refuses(settings, *ROLES)
     else:
-        safeguards.refuse([finding], settings)
+        topic_settings.refuse([finding], settings)
     follow(settings, finding)
     await clears(settings, check)
 
@@ -226,6 +227,6 @@ async def test_a_senders_clock_is_compared_through_the_log(settings, skew_s, say
     assert any(
         "agent:support" in f.found and says in f.found for f in await troubles(settings, "clocks")
     )
-    decisions = list(samples.newest(settings, samples.spans(settings, 2)))
-    *_, finding = samples.clocks(decisions, decisions[0].now_ms - 60_000)
+    decisions = list(log_health.newest(settings, log_health.spans(settings, 2)))
+    *_, finding = log_health.clocks(decisions, decisions[0].now_ms - 60_000)
     assert (finding.level, "ahead of this machine's" in finding.found) == ("fail", True)

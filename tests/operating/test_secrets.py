@@ -14,8 +14,9 @@ from remit.schemas.control import Granted, Revoked
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.schemas.sending import signed_change
-from remit.streams import log, topics
-from remit.streams.bus import KafkaBus
+from remit.streams import log
+from remit.streams.kafka import topics
+from remit.streams.link.kafka_bus import KafkaBus
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, running, serving

@@ -18,8 +18,8 @@ from remit import events
 from remit.infra.folder import remembered_ports
 from remit.infra.roles import ROLES, run_roles
 from remit.schemas.errors import RemitError
-from remit.streams import clients, topics
-from remit.streams.admin import TurnedAway
+from remit.streams.kafka import clients, topics
+from remit.streams.kafka.admin import TurnedAway
 from remit.streams.settings import Settings
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app

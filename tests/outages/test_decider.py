@@ -16,7 +16,7 @@ from remit.schemas.tasks import StartRun
 from remit.schemas.vault import key_name
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.subjects import Subject
-from remit.streams.impatience import ImpatientVault
+from remit.streams.decider.blob_reads import ImpatientVault
 from tests.kernel.scene import ALLOW_ALL, LEAD, SESSION, TASK, Scene, key, propose, tool, value
 from tests.kernel.steps import KEY, claim, report
 from tests.outage import WAYS, away, marked_vault, moved

@@ -10,7 +10,8 @@ from remit.infra import proofs
 from remit.schemas.errors import RefusalError
 from remit.storage.blobs import MARKS, Blobs
 from remit.storage.subjects import Subject
-from remit.streams import own_store, topics
+from remit.streams.checks import blob_store
+from remit.streams.kafka import topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually, running, serving
@@ -51,19 +52,19 @@ async def test_a_write_outlasts_an_outage_and_no_role_takes_another_store(settin
 
     # The release before marks leaves only seals, and those of another log prove nothing.
     shutil.rmtree(folder / "named" / MARKS)
-    await asyncio.to_thread(own_store.prove, settings)
+    await asyncio.to_thread(blob_store.prove, settings)
     other = Blobs(tmp_path / "other")
     for name in (blobs := Blobs(folder)).names("seals/"):
         other.write(name, blobs.read(name).replace(b'"size": ', b'"size": 1'))
-    with pytest.raises(own_store.WrongBlobStore):
-        await asyncio.to_thread(own_store.prove, at(settings, other.location), as_decider=True)
-    await asyncio.to_thread(own_store.prove, settings, as_decider=True)
+    with pytest.raises(blob_store.WrongBlobStore):
+        await asyncio.to_thread(blob_store.prove, at(settings, other.location), as_decider=True)
+    await asyncio.to_thread(blob_store.prove, settings, as_decider=True)
     assert len(blobs.names(MARKS)) == 2
 
     new = at(settings, tmp_path / "new")
     assert "lacks 1 of the keys" in await cli(new, "adopt-blobs", code=1)
     (lost,) = (await cli(new, "adopt-blobs", "--write-off-keys", "--json"))["written_off"]
-    await asyncio.to_thread(own_store.prove, new)
+    await asyncio.to_thread(blob_store.prove, new)
     with pytest.raises(RefusalError, match="payload_erased"):
         new.vault().key(lost)
     assert len(bank.paid) == 2
@@ -86,7 +87,7 @@ async def test_a_restored_store_is_proven_and_tells_erased_from_left_out(setting
 
     new = at(settings, tmp_path / "new")
     assert "lacks: 1." in await cli(new, "restore", tmp_path / "backup")
-    await asyncio.to_thread(own_store.prove, new)
+    await asyncio.to_thread(blob_store.prove, new)
     assert [len(new.vault().blobs.names(it)) for it in ("erased/", "written-off/")] == [1, 1]
     for key_id in key_ids:
         with pytest.raises(RefusalError, match="payload_erased"):

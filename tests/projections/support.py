@@ -4,7 +4,7 @@ from redis import Redis
 
 from benchmarks.synthetic_log import Scribe, begin, story
 from remit.projections.checks import Folded
-from remit.streams import clients, topics
+from remit.streams.kafka import clients, topics
 from tests.bank import Bank, bank_app
 
 ROLES = ("decider", "outbox", "projector")

@@ -10,8 +10,8 @@ from remit.projections.feeder import Chunk, feed
 from remit.projections.known import SESSIONS
 from remit.projections.queries import ViewBehind
 from remit.schemas.errors import RemitError
-from remit.streams import clients
 from remit.streams import log as reading
+from remit.streams.kafka import clients
 from tests.cluster import eventually, fresh_settings, role_process, serving, start_ready
 from tests.projections.support import digests, ledger_app, status
 

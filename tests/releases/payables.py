@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import remit
-from remit.streams.releasing import LossesNotAccepted
+from remit.streams.client.releases import LossesNotAccepted
 
 PERMIT = """
 @id("all") @unattended

@@ -7,7 +7,8 @@ from remit.outbox import worker
 from remit.schemas.envelopes import Message, Order
 from remit.schemas.partitions import Describe
 from remit.schemas.tasks import StartRun
-from remit.streams import link, log
+from remit.streams import log
+from remit.streams.link import requests
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, serving
 from tests.kernel.scene import TASK, propose
@@ -15,7 +16,7 @@ from tests.outbox.rig import Rig, in_virtual_time, open_app
 
 
 async def test_a_flooding_session_has_only_a_few_commands_ahead_of_another(settings, monkeypatch):
-    monkeypatch.setattr(link, "MAX_QUEUED", flood := 1_000)
+    monkeypatch.setattr(requests, "MAX_QUEUED", flood := 1_000)
     settings = settings.model_copy(update={"partitions": 1})
     await apply(app := bank_app(Bank()), settings)
     async with remit.connect(settings) as client:
@@ -30,12 +31,12 @@ async def test_a_flooding_session_has_only_a_few_commands_ahead_of_another(setti
         floods = [ask("flood") for _ in range(flood)]
         with pytest.raises(remit.RefusalError, match=r"too_many_in_flight.*unanswered commands"):
             await ask("flood")
-        await eventually(lambda: published() >= link.MAX_PUBLISHED)
+        await eventually(lambda: published() >= requests.MAX_PUBLISHED)
         others = ask("quiet"), ask("flood", lead)
-        await eventually(lambda: published() >= link.MAX_PUBLISHED + 2)
+        await eventually(lambda: published() >= requests.MAX_PUBLISHED + 2)
         async with serving(app, settings, "decider"):
             for answer in await asyncio.gather(*others):
-                assert answer.decision.index < link.MAX_PUBLISHED + 2
+                assert answer.decision.index < requests.MAX_PUBLISHED + 2
             in_order = [answer.decision.sequence for answer in await asyncio.gather(*floods)]
     assert in_order == sorted(in_order)
 

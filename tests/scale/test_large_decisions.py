@@ -11,7 +11,8 @@ from remit.kernel.drafting import bounds
 from remit.schemas.operations import Executed
 from remit.schemas.partitions import Describe
 from remit.schemas.stops import TaskEnded
-from remit.streams import clients, log
+from remit.streams import log
+from remit.streams.kafka import clients
 from tests.cluster import apply, eventually, serving
 from tests.connectors.support import PERMIT
 

@@ -17,7 +17,8 @@ from remit.policy import budgets, roles, validation
 from remit.schemas import hashing, payloads, sending
 from remit.schemas.envelopes import Record
 from remit.schemas.tasks import StartRun
-from remit.streams import link, owner
+from remit.streams import owner
+from remit.streams.link import requests
 from remit.streams.settings import Settings
 from tests.cluster import ROOT
 from tests.connectors.support import PERMIT
@@ -135,7 +136,7 @@ def test_the_page_states_the_limits_that_are_in_force():
         "Operations in a session": proposals.MAX_OPERATIONS,
         "A session's notes": notes.MAX_BYTES,
         "Open operations in a session": proposals.MAX_IN_FLIGHT,
-        "One actor's unanswered commands in a session": link.MAX_QUEUED,
+        "One actor's unanswered commands in a session": requests.MAX_QUEUED,
         "Nesting of child tasks": budgets.DEFAULT.depth,
         "Children of a task": budgets.DEFAULT.children,
         "A manifest with its policy, or any other change of the rules": sending.MAX_CONTROL_BYTES,
@@ -155,7 +156,7 @@ def test_the_page_states_the_limits_that_are_in_force():
         "Requests a second": Settings.model_fields["http_rate"].default,
         "Open event streams": stream.MAX_STREAMS,
         "A request's body": limits.MAX_BODY_BYTES,
-        "Client to Kafka": link.MAX_PUBLISHED,
+        "Client to Kafka": requests.MAX_PUBLISHED,
         "Kafka to decider": owner.COMMANDS_PER_TURN,
         "Decider to worker": worker.MAX_WAITING,
         "Worker to receiver": gates.DEFAULT_CONCURRENCY,

@@ -9,8 +9,9 @@ from remit.projections.rebuild import rebuild
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.hashing import sha256
-from remit.streams import log, topics
-from remit.streams.admin import Admin
+from remit.streams import log
+from remit.streams.kafka import topics
+from remit.streams.kafka.admin import Admin
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually, running, serving

@@ -10,7 +10,7 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.process import stop_all
 from remit.infra.roles import ROLES
 from remit.projections.queries import Views
-from remit.streams import clients
+from remit.streams.kafka import clients
 from tests.api.support import begin
 from tests.cluster import apply, eventually, fresh_settings, role_process, start_ready
 from tests.streams import till

@@ -7,10 +7,11 @@ import zstandard
 
 from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
 from remit.kernel.state.session import Chain
-from remit.streams import log, snapshots, snapshotting, topics
-from remit.streams.snapshots import SNAPSHOTS, Snapshots
-from remit.streams.snapshotting import Snapshotter
-from remit.streams.store import SqliteStore
+from remit.streams import log, snapshots, snapshotting
+from remit.streams.decider.snapshot_taker import Snapshotter
+from remit.streams.decider.snapshots import SNAPSHOTS, Snapshots
+from remit.streams.decider.sqlite_store import SqliteStore
+from remit.streams.kafka import topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually, running

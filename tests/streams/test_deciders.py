@@ -8,9 +8,10 @@ from confluent_kafka import TopicPartition
 
 from remit.infra.roles import run_roles
 from remit.kernel.partition.ledger import BrokenLedger
-from remit.streams import clients, log, topics
-from remit.streams.follower import ControlFollower
-from remit.streams.owner import Owner, Shared
+from remit.streams import log
+from remit.streams.decider.control_follower import ControlFollower
+from remit.streams.decider.owner import Owner, Shared
+from remit.streams.kafka import clients, topics
 from tests.chaos.rewinding import publish_again
 from tests.cluster import eventually, serving, start_ready
 from tests.streams import till

@@ -8,9 +8,10 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from remit.schemas.partitions import partition_of
-from remit.streams import clients, log, topics
-from remit.streams.bus import KafkaBus
-from remit.streams.follower import ControlFollower
+from remit.streams import log
+from remit.streams.decider.control_follower import ControlFollower
+from remit.streams.kafka import clients, topics
+from remit.streams.link.kafka_bus import KafkaBus
 from tests.cluster import eventually
 
 

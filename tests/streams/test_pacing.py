@@ -1,6 +1,6 @@
 import pytest
 
-from remit.streams.pacing import BACK_OFF_S, Pace
+from remit.streams.decider.pacing import BACK_OFF_S, Pace
 
 
 def commit_in_a_row(markers_s, count=500):

@@ -5,7 +5,7 @@ import sys
 from remit.infra.process import Child
 from remit.projections.queries import Views
 from remit.schemas.operations import AttemptGranted, BecameAmbiguous, Executed
-from remit.streams import clients
+from remit.streams.kafka import clients
 from tests.cluster import ROOT, environment, eventually, start_ready
 from tests.streams import till
 from tests.streams.support import events, load

@@ -10,7 +10,7 @@ from remit.kernel.partition.ports import Address
 from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Chain, Seen
 from remit.schemas.payloads import wrap
-from remit.streams.store import SqliteStore
+from remit.streams.decider.sqlite_store import SqliteStore
 
 
 class Flushing(SqliteStore):

@@ -6,7 +6,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from remit.outbox.service import POLL_INTERVAL_MS
 from remit.schemas.operations import AttemptGranted, Dispatched
-from remit.streams import clients, log
+from remit.streams import log
+from remit.streams.kafka import clients
 from tests.chaos.rewinding import publish_again
 from tests.cluster import eventually, serving, start_ready
 from tests.connectors.endpoint import endpoint_server

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from remit.outbox.environments import Bubblewrap, bubblewrap
 from remit.outbox.environments.checkpoints import workspace
-from remit.streams.client import connect
+from remit.streams.client.connection import connect
 
 STEPS = 20
 

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 import remit
 from remit import Budget
 from remit.outbox.handling import Handlers
-from remit.streams.client import Client
+from remit.streams.client.connection import Client
 from tests.tasks.support import TICKET, pay, ticket
 
 MONDAY = datetime(2030, 1, 7, 8, tzinfo=UTC)

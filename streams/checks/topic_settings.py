@@ -1,0 +1,172 @@
+"""The Kafka settings on which the ledger depends. Kafka's defaults would lose it in a week."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from confluent_kafka import KafkaException
+
+from remit.schemas.errors import RemitError
+from remit.streams.checks.findings import Finding, Level, or_else
+from remit.streams.kafka import topics
+from remit.streams.kafka.admin import Admin
+from remit.streams.settings import Settings, Topic
+
+_log = logging.getLogger("remit.kafka")
+
+TRANSACTION_LOG = "__transaction_state"
+_LEDGER: tuple[Topic, ...] = ("events", "control")
+_BATCH_BYTES = 1_000_000  # the most that Remit's producers put in a batch
+
+
+class Unsafe(RemitError):
+    """A role will not start on settings that would lose the ledger."""
+
+
+class Stored(NamedTuple):
+    """How a topic is kept. The counts are those of its worst partition."""
+
+    name: str
+    replicas: int
+    in_sync: int
+    config: Mapping[str, str]
+
+
+class Survey(NamedTuple):
+    brokers: int
+    partitions: int
+    topics: Mapping[Topic, Stored]
+    transactions: Stored | None  # unless it is yet to be made, or this user may not see it
+
+
+def survey(settings: Settings) -> Survey:
+    admin = Admin(settings)
+    partitions = topics.describe(settings, admin).partitions
+    try:
+        own = {topic: _stored(admin, settings.topic(topic)) for topic in topics.CONFIG}
+    except KafkaException as error:
+        raise RemitError(
+            f"Cannot read the settings of {settings.namespace}'s topics: {error.args[0].str()} "
+            "Allow this Kafka user DescribeConfigs on them."
+        ) from None
+    try:
+        transactions = _stored(admin, TRANSACTION_LOG)
+    except KafkaException:
+        transactions = None
+    return Survey(admin.brokers(), partitions, own, transactions)
+
+
+def _stored(admin: Admin, name: str) -> Stored:
+    partitions = admin.shape(name).partitions
+    return Stored(
+        name,
+        min(len(each.replicas) for each in partitions),
+        min(len(each.isr) for each in partitions),
+        admin.config(name),
+    )
+
+
+def judge(found: Survey, settings: Settings) -> list[Finding]:
+    events = found.topics["events"]
+    copies = f"{events.replicas} replicas, of which {_acks(events)} must have each write."
+    kept = copies if events.replicas > 1 else "One copy, synced to disk at each write."
+    return [
+        *or_else(_retention(found, settings), "retention", "The ledger is kept for ever."),
+        *or_else(_compaction(found, settings), "compaction", "No topic is compacted."),
+        *or_else(_replication(found, settings), "replication", kept),
+        *_control_times(found.topics["control"], settings),
+        *_record_sizes(found, settings),
+    ]
+
+
+def refuse(findings: list[Finding], settings: Settings) -> None:
+    """Raise on any failure. Warnings are logged, outside development."""
+    for each in findings:
+        if each.level == "warn" and not settings.dev:
+            _log.warning("%s See: remit doctor", each.found)
+    if failures := [each for each in findings if each.level == "fail"]:
+        lines = (line for each in failures for line in (each.found, each.mend, each.command))
+        raise Unsafe("\n".join(["Not starting: the ledger could be lost.", *filter(None, lines)]))
+
+
+def _retention(found: Survey, settings: Settings) -> Iterator[Finding]:
+    for topic in (*_LEDGER, "commands"):
+        stored = found.topics[topic]
+        limits = {name: stored.config.get(name) for name in ("retention.ms", "retention.bytes")}
+        if set_to := ", ".join(f"{k}={v}" for k, v in limits.items() if v not in (None, "-1")):
+            level: Level = "fail" if topic in _LEDGER else "warn"
+            fix = _alter(settings, stored, "retention.ms=-1,retention.bytes=-1")
+            yield Finding("retention", level, f"{stored.name} deletes records ({set_to}).", "", fix)
+
+
+def _compaction(found: Survey, settings: Settings) -> Iterator[Finding]:
+    for topic, stored in found.topics.items():
+        if "compact" in stored.config.get("cleanup.policy", ""):
+            what = f"{stored.name} is compacted, which keeps only the last record of each key."
+            fix = _alter(settings, stored, "cleanup.policy=delete")
+            yield Finding("compaction", "warn" if topic == "outbox" else "fail", what, "", fix)
+
+
+def _replication(found: Survey, settings: Settings) -> Iterator[Finding]:
+    for topic, stored in found.topics.items():
+        yield from _copies(stored, "warn" if topic == "outbox" else "fail", settings)
+    if found.transactions:  # the cluster's, so not Remit's to insist on
+        yield from _copies(found.transactions, "warn", settings)
+    single = [stored.name for stored in found.topics.values() if stored.replicas == 1]
+    if single and found.brokers > 1:
+        what = f"There are {found.brokers} brokers, but only one copy of {', '.join(single)}."
+        mend = "Add replicas with kafka-reassign-partitions.sh."
+        yield Finding("replication", "warn", what, mend)
+
+
+def _copies(stored: Stored, level: Level, settings: Settings) -> Iterator[Finding]:
+    name, is_synced = stored.name, stored.config.get("flush.messages") == "1"
+    if stored.replicas == 1:
+        if not is_synced:
+            what = f"{name} has one copy and no fsync, so a power cut can lose commits."
+            fix = _alter(settings, stored, "flush.messages=1")
+            yield Finding(
+                "replication", "warn" if settings.may_skip_fsync else level, what, "", fix
+            )
+        return
+    if _acks(stored) < 2 and not is_synced:
+        what = f"{name} counts a write as made when one replica has it."
+        fix = _alter(settings, stored, "min.insync.replicas=2")
+        yield Finding("replication", level, what, "", fix)
+    if stored.config.get("unclean.leader.election.enable") == "true":
+        what = f"{name} lets a replica that lacks commits become leader."
+        fix = _alter(settings, stored, "unclean.leader.election.enable=false")
+        yield Finding("replication", level, what, "", fix)
+    if stored.in_sync < stored.replicas:
+        what = (
+            f"{name} has a partition with {stored.in_sync} of {stored.replicas} replicas in sync."
+        )
+        yield Finding("replication", "warn", what, "Bring back the broker that is down or behind.")
+
+
+def _control_times(control: Stored, settings: Settings) -> Iterator[Finding]:
+    if control.config.get("message.timestamp.type") == "CreateTime":
+        what = f"{control.name} lets writers date their records, so an expired key could backdate."
+        fix = _alter(settings, control, "message.timestamp.type=LogAppendTime")
+        yield Finding("timestamps", "warn", what, "", fix)
+
+
+def _record_sizes(found: Survey, settings: Settings) -> Iterator[Finding]:
+    for stored in found.topics.values():
+        most = int(stored.config.get("max.message.bytes", _BATCH_BYTES))
+        if most < _BATCH_BYTES:
+            what = f"{stored.name} takes only {most:,} bytes at once, which can stall a partition."
+            fix = _alter(settings, stored, "max.message.bytes=1048588")
+            yield Finding("record size", "warn", what, "", fix)
+
+
+def _acks(stored: Stored) -> int:
+    return int(stored.config.get("min.insync.replicas", "1"))
+
+
+def _alter(settings: Settings, stored: Stored, config: str) -> str:
+    login = "" if settings.kafka_protocol == "PLAINTEXT" else " --command-config admin.properties"
+    return (
+        f"kafka-configs.sh --bootstrap-server {settings.bootstrap}{login} "
+        f"--alter --topic {stored.name} --add-config {config}"
+    )

@@ -1,0 +1,1 @@
+"""The client that agents and humans use: runs, steps, approvals and changes to the rules."""

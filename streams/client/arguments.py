@@ -1,0 +1,98 @@
+"""Turning a call into plain arguments, with its secrets hidden before they leave the process."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+import pydantic
+
+from remit.apps.signatures import steady
+from remit.apps.tools import Tool
+from remit.kernel.partition.ports import Bus
+from remit.schemas.codec import decode, unpack
+from remit.schemas.control import Applied
+from remit.schemas.envelopes import ControlRecord, Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
+from remit.schemas.model import checked_name
+from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.text.redaction import SECRET_FIELD
+
+if TYPE_CHECKING:
+    from remit.streams.client.run import Run
+
+_ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
+
+
+class _Marks:
+    """The schema of each applied tool that has a secret. A new name sends it to read again."""
+
+    def __init__(self) -> None:
+        self._schemas: dict[str, Json] = {}
+        self._next, self._lock = 0, asyncio.Lock()
+
+    async def of(self, tool: str, bus: Bus) -> Json:
+        if tool not in self._schemas:
+            async with self._lock:
+                if tool not in self._schemas:
+                    await self._read(bus)
+        return self._schemas.get(tool)
+
+    async def _read(self, bus: Bus) -> None:
+        for record in await bus.read_control(self._next):
+            self._next = record.offset + 1
+            with suppress(RefusalError, ValueError, RecursionError):  # another change, or junk
+                for spec in unpack(decode(record.value, ControlRecord).message, Applied).tools:
+                    schema = json.loads(spec.args_schema)
+                    self._schemas[spec.name] = schema if has_secrets(schema) else None
+
+
+_marks: WeakKeyDictionary[Bus, _Marks] = WeakKeyDictionary()
+
+
+async def sealed_arguments(
+    run: "Run", tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Payload:
+    plain, schema = await _prepared(run, tool, args, kwargs)
+    sealed = await run._seal(plain)
+    if schema and secrets_in(schema, plain):
+        return msgspec.structs.replace(sealed, redactions=(SECRET_FIELD,))
+    return sealed
+
+
+async def plain_arguments(run: "Run", tool: Tool[..., Any] | str, kwargs: dict[str, Any]) -> Json:
+    return (await _prepared(run, tool, (), kwargs))[0]
+
+
+async def _prepared(
+    run: "Run", tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Json, Json]:
+    """The arguments as JSON, and the tool's schema if it marks any secret."""
+    bus = run._link.bus
+    if isinstance(tool, Tool):
+        schema = tool.arguments.schema if tool.arguments.has_secrets else None
+    else:
+        marks = _marks.get(bus) or _marks.setdefault(bus, _Marks())
+        schema = await marks.of(checked_name(tool, "tool"), bus)
+    if schema:
+        box = await run._vault.waiting(SecretBox, run._vault, run.session)
+        args, kwargs = _hidden(_ANYTHING.dump_python((args, kwargs), by_alias=True), box)
+    plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else steady(kwargs)
+    return with_secrets(schema, plain, box.hide) if schema else plain, schema
+
+
+def _hidden(value: Any, box: SecretBox, depth: int = 0) -> Any:
+    """Left to pydantic, a `SecretStr` would reach the tool as a row of stars."""
+    require(depth <= MAX_DEPTH + 1, Refusal.BAD_PAYLOAD, TOO_DEEP)  # with the pair around it all
+    if isinstance(value, pydantic.SecretStr):
+        return box.hide(value.get_secret_value())
+    if isinstance(value, pydantic.SecretBytes):
+        return box.hide(value.get_secret_value().decode())
+    if isinstance(value, dict):
+        return {key: _hidden(member, box, depth + 1) for key, member in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return type(value)(_hidden(member, box, depth + 1) for member in value)
+    return value

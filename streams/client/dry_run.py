@@ -1,0 +1,69 @@
+"""`run.dry_run`: the decider forecasts each call, and each limit says how much room it has."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from remit.apps.signatures import jsonable
+from remit.apps.tools import Tool
+from remit.kernel.drafting.bodies import Forecast, Share
+from remit.schemas.hashing import Json
+from remit.schemas.model import checked_name
+from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
+from remit.streams.client.arguments import plain_arguments
+
+if TYPE_CHECKING:
+    from remit.streams.client.run import Run
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call to rehearse, with the `facts` to suppose and the session `notes` it would set."""
+
+    tool: Tool[..., Any] | str
+    args: Mapping[str, object] = field(default_factory=dict)
+    _: KW_ONLY
+    facts: object = None
+    notes: Mapping[str, object] | None = None
+
+    async def plain(self, run: "Run") -> Json:
+        name = self.tool.name if isinstance(self.tool, Tool) else checked_name(self.tool, "tool")
+        args = await plain_arguments(run, self.tool, dict(self.args))
+        return jsonable({"tool": name, "args": args, "facts": self.facts, "notes": self.notes})
+
+
+async def rehearse(run: "Run", plan: Sequence[Call]) -> list[Forecast]:
+    calls = await run._seal([await call.plain(run) for call in plan])
+    answer = (await run._ask(Rehearse(run.task, run.number, calls))).get(Rehearsed)
+    return await _against_limits(run, await run._vault.aopen(answer.forecasts))
+
+
+async def _against_limits(run: "Run", answer: Json) -> list[Forecast]:
+    """A limit is a session of its own, so the decider that made the forecasts could not see it."""
+    used: dict[tuple[str, str], int] = {}
+    forecasts: list[Forecast] = []
+    caveat: tuple[str, ...] = ()
+    for forecast in msgspec.convert(answer, list[Forecast]):
+        shares = []
+        for share in forecast.limits:
+            if (place := (share.session, share.period)) not in used:
+                read = await run._link.ask(run._key, share.session, ReadLimit(share.period))
+                used[place] = read.get(LimitRead).used
+            shares.append(replace(share, used=used[place]))
+        forecast = replace(forecast, limits=tuple(shares), assumed=forecast.assumed + caveat)
+        if full := _full(shares):
+            reason = f"It would pass the limit of {full.maximum:,}, of which {full.used:,} is used."
+            rule = f"limit:{full.limit}"
+            forecast = replace(forecast, verdict="deny", rule=rule, reason=reason, cost=0)
+            caveat = ("An earlier call that a limit denies still counts as spent in the session.",)
+        else:
+            used |= {(share.session, share.period): share.used + share.amount for share in shares}
+        forecasts.append(forecast)
+    return forecasts
+
+
+def _full(shares: Sequence[Share]) -> Share | None:
+    return next((share for share in shares if share.used + share.amount > share.maximum), None)

@@ -1,0 +1,118 @@
+"""Changing the rules in force: apps, keys and halts."""
+
+import asyncio
+from collections.abc import Sequence
+
+from remit.policy.control import Control
+from remit.policy.grants import EVERY_ROLE, WORKER_ROLE
+from remit.schemas.control import Granted
+from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.formats import FORMAT, Switched
+from remit.schemas.keys import Key, Keyring, actor_of, checked_actor
+from remit.schemas.model import Change
+from remit.schemas.partitions import PARTITION, Sync, Synced
+from remit.schemas.sending import signed_change
+from remit.streams.link.requests import Link
+
+_TRIES = 20
+
+
+class Governor:
+    """With no keyring it cannot check signatures, so only the deciders' word on a change counts."""
+
+    def __init__(self, link: Link, keyring: Keyring | None) -> None:
+        self._link, self._bus, self.keyring = link, link.bus, keyring
+        self._control = Control()
+        self._reading, self._writing = asyncio.Lock(), asyncio.Lock()
+        self._issuing = asyncio.Lock()
+
+    async def control(self) -> Control:
+        async with self._reading:
+            for record in await self._bus.read_control(self._control.offset + 1):
+                self._control = self._control.after(record, self.keyring)
+            return self._control
+
+    async def change(self, change: Change, by: Key, *, wait: bool = True) -> Control:
+        """With `wait`, return only when every partition has acknowledged the change."""
+        if self.keyring and self._control.changed_at < 0 and not isinstance(change, Switched):
+            await self._switch_if_new(self.keyring.root)
+        async with self._writing:
+            for _ in range(_TRIES):
+                before, now_ms = await self.control(), self._link.clock()
+                before.changed(change, before.grant(by.id, now_ms))  # refuse here, if it must
+                record = signed_change(change, before.offset, by, self._bus.namespace, now_ms)
+                offset = await self._bus.publish_control(record)
+                void = (await self.control()).voids.get(offset)
+                if wait:
+                    void = await self.sync(offset, by)
+                if void is None:
+                    return self._control
+                if void.code != Refusal.STALE_CONTROL:
+                    break
+            assert void
+            raise void
+
+    async def _switch_if_new(self, root: Key) -> None:
+        """A namespace's first change needs the root secret, and no older decider has served it."""
+        if (await self.control()).changed_at < 0:
+            await self.change(Switched(FORMAT), root, wait=False)
+
+    async def sync(self, offset: int, by: Key) -> RefusalError | None:
+        """Wait for every partition to read a control record. Return why it is void, if it is."""
+        key = self.keyring.root if self.keyring else by
+        sessions = (f"{PARTITION}{number}" for number in range(self._bus.partitions))
+        answers = await asyncio.gather(*(self._link.ask(key, s, Sync(offset)) for s in sessions))
+        synced = answers[0].get(Synced)
+        return RefusalError(synced.refusal, synced.detail or "") if synced.refusal else None
+
+    async def issue(
+        self,
+        actor: str,
+        *,
+        roles: Sequence[str] = (),
+        tools: Sequence[str] = ("*",),
+        sessions: Sequence[str] = (),
+        org: str = "",
+        expires_ms: int | None = None,
+        account: str = "",
+        acts_for: Sequence[str] = (),
+    ) -> Key:
+        """Make the actor a new key. A decider that meets it catches up, so there is no wait."""
+        keyring = self._root()
+        if any(
+            isinstance(each, str) and len(each) > 1 for each in (roles, tools, sessions, acts_for)
+        ):
+            # Each of its characters would be a pattern, and a * among them would grant everything.
+            raise RemitError('Give roles, tools, sessions and acts_for as lists, as in ["eu-*"].')
+        if checked_actor(actor).startswith("system:"):
+            roles = (WORKER_ROLE,)
+        async with self._issuing:
+            used = [key_id for key_id in (await self.control()).grants if actor_of(key_id) == actor]
+            number = 1 + max((int(key_id.rpartition(":")[2]) for key_id in used), default=0)
+            terms = Granted(
+                key_id=f"{actor}:{number}",
+                roles=tuple(roles),
+                tools=tuple(tools),
+                sessions=tuple(sessions),
+                org=org,
+                expires_ms=expires_ms,
+                account=account,
+                acts_for=tuple(name.removeprefix("human:") for name in acts_for),
+            )
+            await self.change(terms, keyring.root, wait=False)
+        return keyring.key(terms.key_id)
+
+    async def borrow(self, actor: str) -> Key:
+        """For whoever holds the root secret: the actor's newest key, or a first that can do all."""
+        keyring, control = self._root(), await self.control()
+        own = [grant for grant in control.grants.values() if grant.actor == actor]
+        if not own:
+            is_human = actor.startswith("human:")
+            return await self.issue(actor, roles=[EVERY_ROLE] * is_human, sessions=["*"])
+        live = [grant for grant in control.live_grants(self._link.clock()) if grant in own]
+        return keyring.key((live or own)[-1].key_id)
+
+    def _root(self) -> Keyring:
+        if self.keyring is None:
+            raise RemitError("Making a key takes REMIT_ROOT_SECRET. Do it where a decider runs.")
+        return self.keyring

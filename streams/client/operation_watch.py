@@ -1,0 +1,120 @@
+"""Following one operation through its session's events."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import pydantic
+
+from remit.apps.tools import Tool
+from remit.kernel.state.rows import FINAL
+from remit.schemas import operations as e
+from remit.schemas.envelopes import Payload
+from remit.schemas.model import Event
+from remit.schemas.stops import Parked
+from remit.storage.vault import Vault
+from remit.streams.client import outcomes
+from remit.streams.client.outcomes import Outcome
+from remit.streams.client.stopped import Stopped
+
+
+class Standing:
+    def __init__(self, key: str, call: str) -> None:
+        self.key, self._call = key, call
+        self.status, self.rule, self.binding = "proposed", "", ""
+        self.roles: tuple[str, ...] = ()
+        self.result: Payload | None = None
+        self.reason: Payload | None = None
+        self.edited: Payload | None = None
+        self.attempt, self.stop = 0, ""
+        self.is_escalated = self.is_halted = self.was_done = False
+        self.changed = asyncio.Event()
+
+    @property
+    def has_ended(self) -> bool:
+        """Or has come as far as it can without a human who knows the receiver."""
+        is_stuck = self.status == "ambiguous" and self.is_escalated
+        return self.status in FINAL or is_stuck or bool(self.stop)
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.has_ended or self.status in ("pending", "ambiguous") or self.is_halted
+
+    @property
+    def needs_no_process(self) -> bool:
+        """It has ended, or will go on only when a human acts."""
+        return self.has_ended or self.status == "pending" or self.is_halted
+
+    async def until(self, condition: Callable[["Standing"], bool]) -> None:
+        while not condition(self):
+            self.changed.clear()
+            await self.changed.wait()
+
+    def follow(self, event: Event) -> None:
+        match event:
+            case e.Executed():
+                self.status, self.result = "executed", event.result
+            case e.AttemptGranted():
+                self.status, self.is_halted, self.is_escalated = "executing", False, False
+                return
+            case e.Dispatched():
+                self.is_halted = event.halted
+            case e.Authorised() | e.AttemptFailed() | e.Approved():
+                self.status, self.roles, self.is_escalated = "approved", (), False
+                return
+            case e.Held():
+                self.status, self.rule, self.reason = "pending", event.rule, event.reason
+                self.roles, self.binding = event.roles, event.binding
+            case e.Edited() if event.is_by_a_human:
+                self.edited = event.args
+            case e.BecameAmbiguous():
+                self.status, self.attempt, self.reason = "ambiguous", event.attempt, event.reason
+            case e.Escalated():
+                self.is_escalated, self.reason = True, event.reason
+            case e.Denied():
+                self.status, self.rule, self.reason = "denied", event.rule, event.reason
+            case e.Failed() | e.Rejected():
+                self.status, self.reason = type(event).__name__.lower(), event.reason
+            case e.Expired() | e.Withdrawn():
+                self.status, self.reason = type(event).__name__.lower(), None
+            case Parked():
+                self.stop = event.reason
+            case e.Skipped():
+                self._catch_up(event)
+        self.changed.set()
+
+    def _catch_up(self, event: e.Skipped) -> None:
+        self.status, self.rule, self.roles = event.status, event.rule, event.roles
+        self.binding, self.result, self.reason = event.binding, event.result, event.reason
+        self.edited, self.is_escalated = event.edited_args, event.escalated
+        self.attempt, self.was_done = event.attempt, event.status == "executed"
+
+    async def outcome(self, vault: Vault, tool: Tool[..., Any] | None) -> Outcome[Any]:
+        key, call, status = self.key, self._call, self.status
+        if self.stop:
+            raise Stopped(self.stop)
+        if status == "executed":
+            result, edited = await self._result(vault, tool), await vault.aopen(self.edited)
+            return outcomes.Done(result, key, edited, self.was_done)
+        reason = str(await vault.aopen(self.reason) or "")
+        if status == "failed":
+            return outcomes.Failed(key, call, reason)
+        if status in FINAL:
+            return outcomes.Denied(key, call, status, self.rule, reason)
+        if status == "ambiguous":
+            return outcomes.Ambiguous(key, call, self.attempt, reason)
+        if status == "pending":
+            return outcomes.Pending(key, self.rule, self.roles, reason, self.binding)
+        return outcomes.Pending(key, reason="It is halted." if self.is_halted else "")
+
+    async def _result(self, vault: Vault, tool: Tool[..., Any] | None) -> Any:
+        assert self.result
+        if tool is None:
+            return await vault.aopen(self.result)
+        if tool.run.returns is type(None):
+            return None
+        try:
+            return tool.read_result(await vault.aopen_bytes(self.result))
+        except pydantic.ValidationError:
+            recorded = await vault.aopen(self.result)
+            raise outcomes.UnreadableResult(self.key, self._call, recorded) from None

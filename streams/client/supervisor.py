@@ -1,0 +1,266 @@
+"""What a human does: answer operations, apply apps, halt and resume."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from remit.apps.app import App
+from remit.apps.signatures import jsonable
+from remit.schemas import intents
+from remit.schemas.assignments import Assign, Assigned, Unassign
+from remit.schemas.budgets import Budget, Spend, checked
+from remit.schemas.control import Halted, Resumed, Revoked, Scope
+from remit.schemas.delegation import Delegate, Undelegate
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.keys import Key
+from remit.schemas.model import Change, Intent
+from remit.schemas.operations import UndoRequested
+from remit.schemas.partitions import Describe, Described
+from remit.schemas.provenance import AttachOutcome, RunOutcome
+from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
+from remit.storage.vault import Vault
+from remit.streams.client.governor import Governor
+from remit.streams.client.identity import Identity
+from remit.streams.client.releases import require_no_loss
+from remit.streams.client.subjects import subject_key_id
+from remit.streams.link.requests import Decided, Link
+
+
+class Supervisor:
+    """Each method is one signed command under the human's name, and raises if it is refused."""
+
+    def __init__(
+        self, link: Link, vault: Vault, governor: Governor, identity: Identity, name: str | None
+    ) -> None:
+        self._link, self._vault, self._governor = link, vault, governor
+        self._identity, self._name = identity, name
+
+    async def approve(
+        self,
+        session: str,
+        key: str,
+        binding: str,
+        *,
+        role: str | None = None,
+        args: Mapping[str, object] | None = None,
+    ) -> None:
+        """`binding` comes with the pending operation. `args` replaces all its arguments."""
+        edited = None if args is None else await self._seal(session, dict(args))
+        await self._ask(session, intents.Approve(key, binding, role, edited))
+
+    async def reject(self, session: str, key: str, reason: str) -> None:
+        await self._ask(session, intents.Reject(key, await self._seal(session, reason)))
+
+    async def withdraw(self, session: str, key: str) -> None:
+        await self._ask(session, intents.Withdraw(key))
+
+    async def resolve(
+        self,
+        session: str,
+        key: str,
+        attempt: int,
+        *,
+        happened: bool,
+        result: object = None,
+        retry: bool = True,
+    ) -> None:
+        """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
+        sealed = None if result is None else await self._seal(session, result)
+        await self._ask(session, intents.Resolve(key, attempt, happened, retry, sealed))
+
+    async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
+        """Start to reverse an operation, or its whole task. Return the first undo's key."""
+        heard = asyncio.Queue[Decided]()
+        with self._link.watch(session, heard.put_nowait):
+            decided = await self._ask(session, intents.Undo(key, whole_task))
+            while not (requested := decided.find(UndoRequested)):  # a long task takes some steps
+                decided = await _next_step(decided, heard)
+        return requested.undo_key
+
+    async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
+        """Take a duplicate out of the inbox, once it has been dealt with at the receiver."""
+        await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
+
+    async def attach_outcome(
+        self,
+        session: str,
+        outcome: RunOutcome,
+        *,
+        agent: str,
+        task: str | None = None,
+        key: str | None = None,
+        note: str = "",
+    ) -> None:
+        """Say how a task, or its operation `key`, turned out. A worker's key may do this too."""
+        sealed = await self._seal(session, note)
+        await self._ask(session, AttachOutcome(agent, task or session, outcome, sealed, key))
+
+    async def extend(
+        self,
+        session: str,
+        task: str,
+        *,
+        agent: str,
+        steps: int = 0,
+        money: int = 0,
+        tokens: int = 0,
+        seconds: int = 0,
+        note: str = "",
+        stop: str | None = None,
+    ) -> None:
+        """Let a stopped task go on, with this much more. With `stop`, answer only that stop."""
+        more, said = Spend(steps=steps, money=money, tokens=tokens), await self._note(session, note)
+        await self._ask(session, checked(ExtendTask(agent, task, more, seconds, said, stop)))
+
+    async def take_over(
+        self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
+    ) -> None:
+        """Take a task from its agent for good, to finish it by hand."""
+        said = await self._note(session, note)
+        await self._ask(session, checked(EndTask(agent, task, "taken_over", said, stop)))
+
+    async def cancel(
+        self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
+    ) -> None:
+        """End a task and its children. Calls not yet sent never will be; nothing is undone."""
+        said = await self._note(session, note)
+        await self._ask(session, checked(EndTask(agent, task, "cancelled", said, stop)))
+
+    async def assign(
+        self,
+        name: str,
+        *,
+        agent: str,
+        session: str | None = None,
+        schedule: str | None = None,
+        at: datetime | None = None,
+        input: object = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+    ) -> datetime:
+        """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`.
+
+        Return when it is first due.
+        """
+        session = session or name
+        if subject is None:
+            key_id = await self._key_id(session)
+        else:
+            by = await self._key()
+            key_id = await subject_key_id(self._link, self._vault, subject, by, session)
+        assign = Assign(
+            agent=agent,
+            name=name,
+            schedule=schedule,
+            start_ms=round(at.timestamp() * 1000) if at else None,
+            input=None if input is None else await self._vault.aseal(jsonable(input), key_id),
+            budget=budget,
+            key_id=key_id,
+        )
+        assigned = (await self._ask(session, checked(assign))).get(Assigned)
+        return datetime.fromtimestamp(assigned.due_ms / 1000, UTC)
+
+    async def unassign(self, name: str, *, agent: str, session: str | None = None) -> None:
+        await self._ask(session or name, checked(Unassign(agent, name)))
+
+    async def delegate(self, task: str, *, agent: str, session: str | None = None) -> None:
+        """Let the agent act for you in this task and its children, while your key is live."""
+        await self._ask(session or task, checked(Delegate(agent.removeprefix("agent:"), task)))
+
+    async def undelegate(self, task: str, *, agent: str, session: str | None = None) -> None:
+        """Take a delegation back. The task goes on under the same name, which is unverified."""
+        await self._ask(session or task, checked(Undelegate(agent.removeprefix("agent:"), task)))
+
+    async def apply(
+        self, app: App, *, wait: bool = True, accept_losses: Sequence[str] = ()
+    ) -> None:
+        """Put an app's tools and policy in force, unless they already are.
+
+        A change that would forget or strand something, such as a limit's count, is refused unless
+        `accept_losses` names each loss as `remit plan` does. `*` in a name matches any text.
+        """
+        manifest, governor = app.manifest(), self._governor
+        await require_no_loss(manifest, accept_losses, governor, self._link, self._vault)
+        # With no keyring, what looks applied may be a record that the deciders found void.
+        if not governor.keyring or (await governor.control()).applied != manifest:
+            await self._change(manifest, wait=wait)
+
+    async def stage(self, policy: str, *, percent: int = 0, wait: bool = True) -> None:
+        """Have this Cedar text govern a stable share of sessions, and run in shadow on the rest."""
+        await self._change(checked(PolicyStaged(policy, percent)), wait=wait)
+
+    async def promote(self, version: str, *, wait: bool = True) -> None:
+        """Put the staged policy in force everywhere, provided that it has this version."""
+        await self._change(checked(PolicyPromoted(version)), wait=wait)
+
+    async def roll_back(self, *, wait: bool = True) -> None:
+        """Drop the staged policy, or if there is none, undo the last promotion."""
+        await self._change(PolicyRolledBack(), wait=wait)
+
+    async def shadow(self, agent: str, *, on: bool = True, wait: bool = True) -> None:
+        """Have the agent's external writes recorded and never sent."""
+        await self._change(checked(AgentShadowed(agent.removeprefix("agent:"), on)), wait=wait)
+
+    async def halt(
+        self,
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        reason: str = "",
+        locked: bool = False,
+        wait: bool = True,
+    ) -> None:
+        """Return when no partition will grant another attempt. Granted ones may still land.
+
+        Only an admin can make a `locked` halt, or lift one.
+        """
+        await self._change(Halted(*_scope(agent, tool), reason, locked), wait=wait)
+
+    async def resume(
+        self, *, agent: str | None = None, tool: str | None = None, wait: bool = True
+    ) -> None:
+        await self._change(Resumed(*_scope(agent, tool)), wait=wait)
+
+    async def revoke(self, key_id: str, *, wait: bool = True) -> None:
+        await self._change(Revoked(key_id), wait=wait)
+
+    async def _key(self) -> Key:
+        return await self._identity.key("human", self._name)
+
+    async def _ask(self, session: str, intent: Intent) -> Decided:
+        return await self._link.ask(await self._key(), session, intent)
+
+    async def _change(self, change: Change, *, wait: bool = True) -> None:
+        await self._governor.change(change, await self._key(), wait=wait)
+
+    async def _note(self, session: str, note: str) -> Payload | None:
+        return await self._seal(session, note) if note else None
+
+    async def _seal(self, session: str, value: object) -> Payload:
+        return await self._vault.aseal(jsonable(value), await self._key_id(session))
+
+    async def _key_id(self, session: str) -> str | None:
+        return (await self._ask(session, Describe())).get(Described).key_id
+
+
+def _scope(agent: str | None, tool: str | None) -> tuple[Scope, str]:
+    if agent is not None and tool is not None:
+        raise RemitError("Name an agent or a tool, not both.")
+    if agent is not None:
+        return "agent", agent.removeprefix("agent:")
+    return ("all", "") if tool is None else ("tool", tool)
+
+
+async def _next_step(last: Decided, heard: "asyncio.Queue[Decided]") -> Decided:
+    """The decision that goes on with the search for a write to undo."""
+    search = last.get(WorkDeferred)
+    require(search.due_ms, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
+    which = search.agent, search.task, search.work
+    while True:
+        decided = await heard.get()
+        step = decided.find(WorkDeferred)
+        is_same = step and (step.agent, step.task, step.work) == which
+        if is_same and decided.decision.sequence > last.decision.sequence:
+            return decided

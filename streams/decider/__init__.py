@@ -1,0 +1,1 @@
+"""The decider role: one fenced owner for each partition, which answers its commands."""

@@ -1,0 +1,1 @@
+"""How a process reports on itself and tunes itself: timings, traces and the cycle collector."""

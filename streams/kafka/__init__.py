@@ -1,0 +1,1 @@
+"""Kafka plumbing: configuring its clients, and making and describing topics."""

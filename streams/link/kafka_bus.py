@@ -1,0 +1,165 @@
+"""The client's side of Kafka, on aiokafka."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Self
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError
+
+from remit.schemas.envelopes import Record
+from remit.schemas.errors import RemitError
+from remit.schemas.keys import HEADER
+from remit.streams import log
+from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
+from remit.streams.kafka import clients, partition_count
+from remit.streams.kafka.admin import why_unreachable
+from remit.streams.kafka.topics import NotApplied
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.client")
+
+
+def record_of(message: ConsumerRecord) -> Record:
+    return Record(
+        message.partition,
+        message.key or b"",
+        message.value or b"",
+        dict(message.headers).get(HEADER),
+        message.offset,
+        message.timestamp,
+    )
+
+
+@asynccontextmanager
+async def follow(settings: Settings, topic: str, count: int) -> AsyncIterator[AIOKafkaConsumer]:
+    """A reader of everything that is committed to the topic from now on."""
+    async with clients.async_consumer(settings, auto_offset_reset="latest") as reader:
+        partitions = [TopicPartition(topic, number) for number in range(count)]
+        reader.assign(partitions)
+        for partition in partitions:
+            await reader.position(partition)
+        yield reader
+
+
+async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) -> None:
+    """Hand over each record until cancelled. Many wait on this loop, so no error ends it."""
+    while True:
+        try:
+            fetched = await reader.getmany(timeout_ms=5000)
+        except KafkaError as error:
+            _log.warning("Cannot read from Kafka: %s", error)
+            await asyncio.sleep(1)
+            continue
+        for messages in fetched.values():
+            for message in messages:
+                try:
+                    listener(record_of(message))
+                except Exception:
+                    _log.exception("Passed over offset %d of %s", message.offset, message.topic)
+
+
+class KafkaPublisher:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._commands = settings, settings.topic("commands")
+        self.namespace, self.partitions = settings.namespace, 0
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            try:
+                await self._open(stack)
+            except KafkaConnectionError:
+                raise await asyncio.to_thread(why_unreachable, self._settings) from None
+            except UnknownTopicOrPartitionError:
+                raise NotApplied(self._settings) from None
+            except KafkaError as error:
+                raise RemitError(f"Cannot use Kafka at {self._settings.kafka}: {error}") from None
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        self._producer = clients.async_producer(self._settings)
+        stack.push_async_callback(self._producer.stop)
+        await self._producer.start()
+        # Asking for the topic by name would wait for it to appear, or even create it.
+        if self._commands not in (await self._producer.client.fetch_all_metadata()).topics():
+            raise NotApplied(self._settings)
+        self.partitions = len(await self._producer.partitions_for(self._commands))
+
+    async def publish(self, record: Record) -> None:
+        await self._produce(self._commands, record)
+
+    async def _produce(self, topic: str, record: Record, *more: tuple[str, bytes]) -> int:
+        headers = [(HEADER, record.signature), *more] if record.signature else []
+        while True:
+            try:
+                sent = await self._producer.send(
+                    topic, record.value, record.key, record.partition, headers=headers
+                )
+                return int((await sent).offset)
+            except KafkaError as error:
+                if not error.retriable and "Timeout" not in type(error).__name__:
+                    raise RemitError(f"Kafka refused a record for {topic}: {error}") from None
+                _log.warning("Sending to %s again: %s", topic, error)
+                await asyncio.sleep(0.25)
+
+
+class KafkaBus(KafkaPublisher):
+    """One reader of the events topic serves every request of a client."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._listeners: list[Callable[[Record], None]] = []
+        self._is_secret_proven = False
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        await super()._open(stack)
+        await asyncio.to_thread(partition_count.require_pinned, self._settings, self.partitions)
+        events = follow(self._settings, self._settings.topic("events"), self.partitions)
+        reading = asyncio.create_task(deliver(await stack.enter_async_context(events), self._hear))
+        stack.push_async_callback(_cancel, reading)
+
+    def _hear(self, record: Record) -> None:
+        for listener in self._listeners:
+            listener(record)
+
+    def listen(self, listener: Callable[[Record], None]) -> None:
+        self._listeners.append(listener)
+
+    def read_events(self) -> Iterator[Record]:
+        return log.everything(self._settings)
+
+    async def read_control(self, start: int) -> list[Record]:
+        where = TopicPartition(self._settings.topic("control"), 0)
+        records: list[Record] = []
+        async with clients.async_consumer(self._settings, fetch_max_wait_ms=10) as reader:
+            reader.assign([where])
+            reader.seek(where, start)
+            end = (await reader.end_offsets([where]))[where]
+            while await reader.position(where) < end:
+                records += map(record_of, (await reader.getmany(timeout_ms=200)).get(where, ()))
+        await self._require_own_secret(records)
+        return records
+
+    async def _require_own_secret(self, records: list[Record]) -> None:
+        """Under a wrong root secret the namespace would look new, and be given keys afresh."""
+        if self._settings.root_secret and not self._is_secret_proven:
+            keyring = self._settings.keyring()
+            if any(casts_doubt(record, keyring) for record in records):
+                self._is_secret_proven = await asyncio.to_thread(prove_root_secret, self._settings)
+
+    async def publish_control(self, record: Record) -> int:
+        pin = partition_count.header(self.partitions)
+        return await self._produce(self._settings.topic("control"), record, pin)
+
+
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task
