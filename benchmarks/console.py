@@ -25,7 +25,7 @@ from benchmarks.synthetic_log import Scribe, story
 from remit.console.web.links import one_time_link
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256

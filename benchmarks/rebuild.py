@@ -24,7 +24,7 @@ from benchmarks.peers.report import spread, table
 from benchmarks.synthetic_log import Scribe, begin
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 

@@ -13,7 +13,7 @@ import psutil
 import remit
 from benchmarks.scale_app import NAME, NEEDS_A_HUMAN, app, pay
 from remit.infra.roles import ROLES
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.partitions import PARTITION, Sync
 from remit.streams import log
 from tests.cluster import apply, role_process, start_ready

@@ -18,7 +18,7 @@ from remit.console.api.limits import BodyCap
 from remit.console.api.routing import Backend
 from remit.console.web.indexer import Indexer
 from remit.console.web.site import add_console
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.schemas.partitions import PARTITION
 from remit.streams.client.connection import Client, connect

@@ -10,10 +10,10 @@ from redis import RedisError, ResponseError
 from remit.infra.control_checks import check_control
 from remit.infra.proofs import prove
 from remit.kernel.partition.ports import wall_clock
-from remit.projections.builds import open_builds
+from remit.projections.engine.builds import open_builds
 from remit.projections.inbox import Kind
-from remit.projections.queries import InboxItem, ViewBehind, Views
-from remit.projections.status import ViewStatus
+from remit.projections.queries.status import ViewStatus
+from remit.projections.queries.views import InboxItem, ViewBehind, Views
 from remit.schemas.errors import RemitError
 from remit.streams.checks import log_health, topic_settings
 from remit.streams.checks.findings import Finding, or_else

@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from remit.kernel.partition.ports import wall_clock
 from remit.projections.inbox import Kind
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams import log
 from remit.streams.decider.service import Decider

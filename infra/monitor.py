@@ -14,7 +14,7 @@ from redis import RedisError
 
 from remit.infra import metrics
 from remit.infra.vitals import Vitals
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams.instrumentation import meter
 from remit.streams.kafka.admin import Pulse

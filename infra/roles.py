@@ -55,7 +55,7 @@ async def _outbox(app: App, settings: Settings, stop: asyncio.Event, vitals: Vit
 
 
 async def _projector(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
-    from remit.projections.live import run_projector
+    from remit.projections.engine.service import run_projector
 
     await _others_have_imported()
     await run_projector(app, settings, stop, partial(vitals.started, "projector"))

@@ -15,7 +15,7 @@ from .kernel.tools import Refused as Refused
 from .outbox.environments.checkpoints import TaskWorkspace as TaskWorkspace
 from .outbox.environments.checkpoints import workspace as workspace
 from .projections.projection import ViewBehind as ViewBehind
-from .projections.queries import Views as Views
+from .projections.queries.views import Views as Views
 from .schemas.budgets import Budget as Budget
 from .schemas.budgets import Spend as Spend
 from .schemas.control import Limit as Limit

@@ -27,7 +27,7 @@ from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 if TYPE_CHECKING:
-    from remit.projections.queries import InboxItem
+    from remit.projections.queries.views import InboxItem
 
 __all__ = ["Runtime", "runtime"]
 
@@ -91,7 +91,7 @@ class Runtime:
 
     def inbox(self) -> list["InboxItem"]:
         """What waits for a human, oldest first, as `remit inbox` would list it."""
-        from remit.projections.queries import InboxItem
+        from remit.projections.queries.views import InboxItem
 
         operations, rows = self._folded(Operations()), self._folded(Inbox())
         items = [

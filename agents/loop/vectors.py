@@ -10,7 +10,7 @@ import numpy as np
 from redis import Redis
 
 from remit.agents.loop.embedding import Embedder, default_embedder
-from remit.projections.layout import CONNECTION, UNREACHABLE, RedisUnreachable
+from remit.projections.engine.redis_layout import CONNECTION, UNREACHABLE, RedisUnreachable
 from remit.schemas.hashing import Json, digest
 from remit.streams.settings import Settings
 

@@ -14,7 +14,7 @@ from benchmarks.peers.app import app
 from benchmarks.peers.meter import measured
 from remit.infra.dev import Dev
 from remit.infra.process import Child
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 
 ROOT = Path(__file__).parents[2]
 LANES = 512

@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 
 from remit.apps.versions import NewerVersion
 from remit.kernel.partition.ledger import BrokenLedger
-from remit.projections.layout import RedisUnreachable
-from remit.projections.queries import ViewBehind
+from remit.projections.engine.redis_layout import RedisUnreachable
+from remit.projections.queries.views import ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.storage.blobs import BlobError, BlobStoreUnavailable
 from remit.streams.kafka.topics import Unreachable

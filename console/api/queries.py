@@ -12,7 +12,7 @@ from remit.console.api.handles import handle_for, value_of
 from remit.console.api.keys import Caller
 from remit.console.api.routing import Calling, Shared, keyed_router
 from remit.projections import inbox, sessions
-from remit.projections.queries import Page, SessionRecord, Views
+from remit.projections.queries.views import Page, SessionRecord, Views
 from remit.schemas.errors import Refusal, require
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from fastapi.security.utils import get_authorization_scheme_param
 from remit.apps.app import App
 from remit.console.api.errors import Problem
 from remit.console.api.keys import Caller, Keys
-from remit.projections.queries import ViewBehind, Views
+from remit.projections.queries.views import ViewBehind, Views
 from remit.streams.client.connection import Client
 from remit.streams.instrumentation import tracing
 

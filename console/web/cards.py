@@ -11,7 +11,7 @@ from remit.policy.control import Control
 from remit.policy.grants import OPERATOR, Grant
 from remit.projections.opening import plain
 from remit.projections.phrases import opened_or_why
-from remit.projections.queries import InboxItem
+from remit.projections.queries.views import InboxItem
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json

@@ -15,8 +15,8 @@ from remit.console.web.visitors import go, signed_in_router
 from remit.insight.precedents.calls import Precedents
 from remit.insight.trust import Trust
 from remit.projections.inbox import Kind
-from remit.projections.queries import InboxItem
-from remit.projections.reader import MAX_PAGE
+from remit.projections.queries.reader import MAX_PAGE
+from remit.projections.queries.views import InboxItem
 
 router = signed_in_router()
 

@@ -15,10 +15,10 @@ from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
 from remit.kernel.rules.reservations import period_at
 from remit.policy.grants import OPERATOR, require_unconfined
-from remit.projections import rebuild
+from remit.projections.engine import rebuild
+from remit.projections.engine.redis_layout import RedisUnreachable
 from remit.projections.gauges import Breaker, LimitUsage
-from remit.projections.layout import RedisUnreachable
-from remit.projections.queries import ViewBehind
+from remit.projections.queries.views import ViewBehind
 from remit.schemas.control import Limit
 from remit.schemas.errors import RemitError
 from remit.streams.link.requests import Unanswered

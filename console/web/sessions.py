@@ -16,7 +16,7 @@ from remit.console.web.rendering import render
 from remit.console.web.visitors import link, signed_in_router
 from remit.insight.provenance import why
 from remit.projections.phrases import SHORT_KEY, Line, Teller, entry
-from remit.projections.queries import SessionRecord, Views
+from remit.projections.queries.views import SessionRecord, Views
 from remit.projections.sessions import Status
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record

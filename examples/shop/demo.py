@@ -8,8 +8,8 @@ from typing import TypeVar, cast
 from redis.asyncio import Redis
 
 import remit
-from remit.projections.queries import Views
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
+from remit.projections.queries.views import Views
 from remit.schemas.operations import BecameAmbiguous, Executed
 from remit.streams.link.requests import Decided
 

@@ -4,7 +4,7 @@ from remit.cli import finding
 from remit.cli.common import print_json
 from remit.cli.layout import moment, pairs, say, table
 from remit.cli.timeline import SHORT_KEY
-from remit.projections.queries import OperationRecord, Views
+from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.hashing import Json
 
 _ANSWER_WAIT_S = 5

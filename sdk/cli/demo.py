@@ -7,7 +7,7 @@ import click
 from remit.cli.causes import print_graph
 from remit.console.web.links import one_time_link
 from remit.insight.provenance import Graph, why
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.shop.bustle import keep_busy
 from remit.shop.demo import tell
 from remit.shop.narrator import Narrator

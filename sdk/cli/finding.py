@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from remit.cli.layout import say
 from remit.kernel.state.rows import FINAL
-from remit.projections.queries import OperationRecord, Views
+from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import RemitError
 
 _POLL_S = 0.1

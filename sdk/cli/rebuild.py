@@ -4,7 +4,7 @@ from rich.progress import Progress
 
 from remit.cli.common import json_option, load_app
 from remit.cli.views import report
-from remit.projections import rebuild
+from remit.projections.engine import rebuild
 from remit.streams.instrumentation.gc_tuning import collect_rarely
 from remit.streams.settings import Settings
 

@@ -7,7 +7,7 @@ from remit.cli.cards import report_answer
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say
 from remit.policy.edits import json_or_text
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect
 from remit.streams.client.supervisor import Supervisor

@@ -4,7 +4,7 @@ from remit.cli import finding
 from remit.cli.cards import print_card, print_stop
 from remit.cli.common import asynchronous, json_option, print_json
 from remit.cli.timeline import Timeline, entry
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 

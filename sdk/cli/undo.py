@@ -7,7 +7,7 @@ from remit.cli.cards import print_status
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say, table
 from remit.cli.timeline import SHORT_KEY
-from remit.projections.queries import OperationRecord, Views
+from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect
 

@@ -9,8 +9,8 @@ from rich.table import Table
 
 from remit.cli.common import json_option, load_app, print_json, printable
 from remit.projections import checks
-from remit.projections.queries import Views
-from remit.projections.status import ViewStatus
+from remit.projections.queries.status import ViewStatus
+from remit.projections.queries.views import Views
 from remit.streams.settings import Settings
 
 

@@ -5,7 +5,7 @@ import click
 from remit.cli.causes import print_graph, print_trajectory
 from remit.cli.common import asynchronous, json_option, print_json
 from remit.insight.provenance import trajectories, why
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 
 

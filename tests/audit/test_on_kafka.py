@@ -14,8 +14,8 @@ import remit
 from remit.infra.kafka import LocalKafka
 from remit.insight.audit.exporting import latest_seals
 from remit.kernel.partition.ports import wall_clock
-from remit.projections.queries import Views
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
+from remit.projections.queries.views import Views
 from remit.streams import log
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app

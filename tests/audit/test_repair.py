@@ -21,8 +21,8 @@ from remit.insight.history.feeds import KafkaFeed
 from remit.insight.history.following import History
 from remit.kernel.partition.ledger import BrokenLedger
 from remit.policy.control import Control
-from remit.projections.queries import Views
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
+from remit.projections.queries.views import Views
 from remit.schemas import limits, payloads
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, encode, events_of, pack

@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import suppress
 
 import remit
-from remit.projections.queries import Views
-from remit.projections.reader import ViewBehind
+from remit.projections.queries.reader import ViewBehind
+from remit.projections.queries.views import Views
 from tests.chaos.faults import FAULTS
 from tests.chaos.human import Operator
 from tests.chaos.stage import staged

@@ -12,7 +12,7 @@ from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.restoring import restore
 from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
 from remit.streams.kafka import clients, partition_count, topics
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, running

@@ -13,7 +13,7 @@ from remit.infra import doctor
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES, run_roles
-from remit.projections.queries import InboxItem, Views
+from remit.projections.queries.views import InboxItem, Views
 from remit.streams.checks import log_health, topic_settings
 from remit.streams.kafka import clients, topics
 from tests.audit.verbs import cli

@@ -1,6 +1,6 @@
 import pytest
 
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from tests.projections.support import Log, flush
 
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from remit.projections.queries import ViewBehind
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
+from remit.projections.queries.views import ViewBehind
 from tests.bank import Bank, bank_app
 from tests.cluster import running
 from tests.projections.support import ROLES, digests, flush

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from benchmarks.synthetic_log import START_MS
 from remit.cli import main
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
 from remit.schemas.errors import RemitError
 from tests.cluster import environment
 from tests.projections.support import app

@@ -4,11 +4,12 @@ from itertools import islice
 
 import pytest
 
-from remit.projections import helpers, rebuild
-from remit.projections.builds import open_builds
-from remit.projections.feeder import Chunk, feed
+from remit.projections.engine import rebuild
+from remit.projections.engine import rebuild_processes as helpers
+from remit.projections.engine.builds import open_builds
+from remit.projections.engine.feeder import Chunk, feed
 from remit.projections.known import SESSIONS
-from remit.projections.queries import ViewBehind
+from remit.projections.queries.views import ViewBehind
 from remit.schemas.errors import RemitError
 from remit.streams import log as reading
 from remit.streams.kafka import clients

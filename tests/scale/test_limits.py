@@ -17,7 +17,7 @@ from remit.policy import budgets, roles, validation
 from remit.schemas import hashing, payloads, sending
 from remit.schemas.envelopes import Record
 from remit.schemas.tasks import StartRun
-from remit.streams import owner
+from remit.streams.decider import owner
 from remit.streams.link import requests
 from remit.streams.settings import Settings
 from tests.cluster import ROOT

@@ -4,8 +4,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 import remit
-from remit.projections.queries import Views
-from remit.projections.rebuild import rebuild
+from remit.projections.engine.rebuild import rebuild
+from remit.projections.queries.views import Views
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.hashing import sha256

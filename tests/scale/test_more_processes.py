@@ -9,7 +9,7 @@ import remit
 from remit.infra.kafka import LocalKafka
 from remit.infra.process import stop_all
 from remit.infra.roles import ROLES
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.streams.kafka import clients
 from tests.api.support import begin
 from tests.cluster import apply, eventually, fresh_settings, role_process, start_ready

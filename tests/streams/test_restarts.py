@@ -3,7 +3,7 @@ import re
 import sys
 
 from remit.infra.process import Child
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from remit.schemas.operations import AttemptGranted, BecameAmbiguous, Executed
 from remit.streams.kafka import clients
 from tests.cluster import ROOT, environment, eventually, start_ready

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 import remit
-from remit.projections.queries import Views
+from remit.projections.queries.views import Views
 from tests.bank import Order
 from tests.cluster import eventually
 

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from remit.projections.builds import open_builds
-from remit.projections.feeder import catch_up
+from remit.projections.engine.builds import open_builds
+from remit.projections.engine.feeder import catch_up
+from remit.projections.engine.redis_layout import Build
 from remit.projections.known import known
-from remit.projections.layout import Build
 from remit.streams.instrumentation.gc_tuning import collect_rarely
 from remit.streams.settings import Settings
 

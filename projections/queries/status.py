@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from remit.projections import layout
 from remit.projections.advance import DIGEST_BYTES, Stop
-from remit.projections.layout import Build, Standing
+from remit.projections.engine import redis_layout as layout
+from remit.projections.engine.redis_layout import Build, Standing
 
 
 class BuildStatus(msgspec.Struct, frozen=True):

@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from remit.projections import layout
 from remit.projections.advance import Changes, Place, Stop, advance
-from remit.projections.builds import Builds
-from remit.projections.layout import Build
+from remit.projections.engine import redis_layout as layout
+from remit.projections.engine.builds import Builds
+from remit.projections.engine.redis_layout import Build
 from remit.projections.projection import NO_DECISION, Projection, Step, steps_of
 from remit.schemas.envelopes import Record
 from remit.streams import log
 
 _log = logging.getLogger("remit.projector")
 
-_COMMIT = (resources.files("remit.projections") / "commit.lua").read_text()
+_COMMIT = (resources.files("remit.projections.engine") / "commit.lua").read_text()
 _offset = attrgetter("offset")
 
 Fed = Mapping[Build, Projection[Any]]

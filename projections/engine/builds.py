@@ -9,9 +9,9 @@ import hiredis
 import msgspec
 from redis import Redis
 
-from remit.projections import layout
 from remit.projections.advance import Place
-from remit.projections.layout import Build, Keys, Part, Slot, Standing
+from remit.projections.engine import redis_layout as layout
+from remit.projections.engine.redis_layout import Build, Keys, Part, Slot, Standing
 from remit.schemas.errors import RemitError
 from remit.streams import log
 from remit.streams.kafka import topics

@@ -11,11 +11,11 @@ from redis import RedisError
 
 from remit.apps.app import App
 from remit.projections.advance import Unavailable
-from remit.projections.builds import open_builds
-from remit.projections.faust_app import FaustApp
-from remit.projections.feeder import Chunk
+from remit.projections.engine.builds import open_builds
+from remit.projections.engine.faust_app import FaustApp
+from remit.projections.engine.feeder import Chunk
+from remit.projections.engine.projector import Projector
 from remit.projections.known import known
-from remit.projections.projector import Projector
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from remit.projections import layout
-from remit.projections.builds import Builds, Slots
-from remit.projections.feeder import Chunk, Fed, catch_up, feed
+from remit.projections.engine import redis_layout as layout
+from remit.projections.engine.builds import Builds, Slots
+from remit.projections.engine.feeder import Chunk, Fed, catch_up, feed
 from remit.projections.known import Known, latest
 
 _log = logging.getLogger("remit.projector")

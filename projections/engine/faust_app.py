@@ -16,7 +16,7 @@ import faust
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
-from remit.projections.feeder import Chunk
+from remit.projections.engine.feeder import Chunk
 from remit.streams.kafka import clients
 from remit.streams.link.kafka_bus import record_of
 from remit.streams.settings import Settings

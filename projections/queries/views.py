@@ -6,21 +6,22 @@ from dataclasses import dataclass
 from typing import Any, Self, get_args, overload
 
 from remit.apps.views import BUILT_IN, S, View
-from remit.projections import custom, history, inbox, opening, sessions
-from remit.projections.ends import Ends
+from remit.projections import custom, inbox, opening, sessions
+from remit.projections.engine.redis_layout import Build
 from remit.projections.gauges import Breaker, LimitUsage
 from remit.projections.known import GAUGES, INBOX, OPERATIONS, SESSIONS
-from remit.projections.layout import Build
 from remit.projections.opening import ERASED as ERASED
 from remit.projections.operations import OperationRecord as OperationRecord
 from remit.projections.projection import Projection, entry
 from remit.projections.projection import ViewBehind as ViewBehind
-from remit.projections.reader import Page as Page
-from remit.projections.reader import Reader
+from remit.projections.queries import decisions as history
+from remit.projections.queries.log_ends import Ends
+from remit.projections.queries.reader import Page as Page
+from remit.projections.queries.reader import Reader
+from remit.projections.queries.session_at import Snapshot
+from remit.projections.queries.status import ViewStatus, build_status, view_status
 from remit.projections.sessions import OFFSETS_PER_ROW
 from remit.projections.sessions import SessionRecord as SessionRecord
-from remit.projections.snapshot import Snapshot
-from remit.projections.status import ViewStatus, build_status, view_status
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError

@@ -6,11 +6,11 @@ from functools import partial
 
 from remit.apps.app import App
 from remit.apps.views import BUILT_IN
-from remit.projections.builds import Builds, Slots, earlier, open_builds
-from remit.projections.feeder import Fed, catch_up
-from remit.projections.helpers import helping, shares
+from remit.projections.engine.builds import Builds, Slots, earlier, open_builds
+from remit.projections.engine.feeder import Fed, catch_up
+from remit.projections.engine.rebuild_processes import helping, shares
+from remit.projections.engine.redis_layout import Build
 from remit.projections.known import Known, known, latest
-from remit.projections.layout import Build
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from redis.asyncio import Redis
 
-from remit.projections import layout
-from remit.projections.layout import Build, Keys, Standing
+from remit.projections.engine import redis_layout as layout
+from remit.projections.engine.redis_layout import Build, Keys, Standing
 from remit.projections.projection import END, ViewBehind
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings

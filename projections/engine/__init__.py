@@ -1,0 +1,1 @@
+"""Running folds: on live traffic with Faust, and in bulk for a rebuild, into Redis."""

@@ -1,0 +1,1 @@
+"""Asking the views, and saying how far each has come."""
