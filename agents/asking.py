@@ -10,7 +10,7 @@ from pydantic_ai import ModelMessage, ModelResponse, ToolCallPart, ToolDefinitio
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from remit.agents.questions import Question, tokens_in
-from remit.policy.hints import without_hints
+from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.streams.client.run import Run
 

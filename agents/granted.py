@@ -3,7 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from remit.kernel.partition.ports import Bus
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.control import NOTIFY, ToolSpec
 from remit.streams.client.run import Run
 

@@ -19,8 +19,8 @@ from remit.apps.tools import P, R, Tool
 from remit.apps.versions import Versioned
 from remit.apps.views import Fold, View
 from remit.kernel.tools import Options
-from remit.policy.contracts import BUILT_IN_GROUPS
-from remit.policy.lineage import terms_of
+from remit.policy.contracts.contract import BUILT_IN_GROUPS
+from remit.policy.control.lineage import terms_of
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
 from remit.schemas.errors import RemitError
 from remit.schemas.model import checked_name

@@ -12,9 +12,9 @@ import pydantic_core
 from remit.apps.operation import Operation
 from remit.apps.spelling import Hinted, Speller, may_respell
 from remit.kernel.tools import Refused
-from remit.policy.hints import RESPELT
-from remit.policy.readings import Reading
-from remit.policy.values import completed, normal
+from remit.policy.contracts.hints import RESPELT
+from remit.policy.contracts.json_schema import Reading
+from remit.policy.contracts.normal_form import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.hashing import TOO_DEEP, Json, canonical, parse
 from remit.storage.secret_fields import has_secrets

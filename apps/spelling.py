@@ -11,7 +11,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
-from remit.policy.hints import IS_DECIMAL, OTHER_NAMES
+from remit.policy.contracts.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
 
 Node = dict[str, Any]  # of a pydantic core schema

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from remit.policy import unverified
-from remit.policy.control import Control
+from remit.policy.cedar import unverified_user as unverified
+from remit.policy.control.state import Control
 from remit.schemas.formats import FORMAT
 from remit.streams import log
 from remit.streams.checks.findings import Finding

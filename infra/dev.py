@@ -19,7 +19,7 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.process import Child
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES
-from remit.policy.plan import validated
+from remit.policy.control.plan import validated
 from remit.schemas.formats import FORMAT, Switched
 from remit.streams.client.connection import connect
 from remit.streams.kafka import topics

@@ -15,7 +15,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from confluent_kafka import KafkaException, TopicPartition
 
 from remit.kernel.partition.ports import wall_clock
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Granted, Revoked
 from remit.schemas.envelopes import ControlRecord, Record

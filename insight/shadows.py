@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision
 from remit.schemas.operations import Denied, Proposed

@@ -23,9 +23,9 @@ from remit.insight.runs import Run, Step
 from remit.insight.shadows import Shadows, shadows_in
 from remit.insight.suggest.advice import Advice, advise
 from remit.insight.whatif import WhatIf, what_if
-from remit.policy.cedar import Policy
-from remit.policy.control import Control
-from remit.policy.manifest import Manifest
+from remit.policy.cedar.policy import Policy
+from remit.policy.contracts.manifest import Manifest
+from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
 from remit.schemas.rollout import IMPORT
 from remit.streams.settings import Settings

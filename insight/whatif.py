@@ -14,8 +14,8 @@ from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.kernel.rules import notes, questions
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.policy.cedar import Policy, Verdict
-from remit.policy.manifest import Manifest
+from remit.policy.cedar.policy import Policy, Verdict
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas import operations as e
 from remit.schemas import payloads
 from remit.schemas.envelopes import Decision

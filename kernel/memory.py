@@ -9,7 +9,7 @@ from remit.kernel.partition.ports import Address, Clock
 from remit.kernel.partition.turns import Partition
 from remit.kernel.state.session import Changes, Row
 from remit.kernel.tools import DomainTools
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.storage.vault import Vault

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from remit.policy.lineage import limit_in
+from remit.policy.control.lineage import limit_in
 from remit.projections.projection import Projection, Step, entry, newest_first, types
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.partitions import BreakerMoved, Circuit

@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 
 from remit.agents.calls import Calls, Told
 from remit.agents.langgraph.history import noted, since_prompt, told_in
-from remit.policy.hints import without_hints
+from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest

@@ -13,7 +13,7 @@ from remit.agents.mcp.app import app_of
 from remit.agents.mcp.manifest import Entry, Manifest, pinned
 from remit.agents.mcp.servers import listed_in
 from remit.agents.mcp.upstream import Upstream
-from remit.policy.manifest import Manifest as Compiled
+from remit.policy.contracts.manifest import Manifest as Compiled
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
 

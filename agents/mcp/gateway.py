@@ -17,7 +17,7 @@ from remit.agents.mcp import replies
 from remit.agents.mcp.app import GROUP
 from remit.agents.mcp.calls import Call, Calls
 from remit.agents.mcp.replies import REPEAT, STATUS
-from remit.policy.hints import without_hints
+from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import NOTIFY, UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key, name_of

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from remit.console.api.routing import Calling, Shared, keyed_router
-from remit.policy.hints import without_hints
+from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import NOTIFY, Safety
 
 open_router = APIRouter(tags=["service"])

@@ -8,8 +8,8 @@ from aiokafka.errors import KafkaError
 
 from remit.console.api.errors import HttpError
 from remit.console.api.limits import RateLimit
-from remit.policy.control import Control
-from remit.policy.grants import Grant
+from remit.policy.control.grants import Grant
+from remit.policy.control.state import Control
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.keys import Key
 from remit.schemas.partitions import RESERVED, Synced

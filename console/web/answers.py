@@ -13,7 +13,7 @@ from remit.console.web.editing import edited
 from remit.console.web.inbox import Where, cards, inbox_page, waiting
 from remit.console.web.rendering import words
 from remit.console.web.visitors import go, signed_in_router
-from remit.policy.edits import json_or_text
+from remit.policy.contracts.edits import json_or_text
 from remit.projections.queries.views import InboxItem, ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.streams.client.supervisor import Supervisor

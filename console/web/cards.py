@@ -7,8 +7,8 @@ from remit.insight.provenance import Node, why
 from remit.insight.provenance.story import story_of
 from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
-from remit.policy.control import Control
-from remit.policy.grants import OPERATOR, Grant
+from remit.policy.control.grants import OPERATOR, Grant
+from remit.policy.control.state import Control
 from remit.projections.opening import plain
 from remit.projections.phrases import opened_or_why
 from remit.projections.queries.views import InboxItem

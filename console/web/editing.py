@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from remit.policy.edits import is_text, json_or_text
+from remit.policy.contracts.edits import is_text, json_or_text
 from remit.schemas.hashing import Json
 from remit.text.display import literal, printable
 

@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from remit.console.api.errors import HttpError
 from remit.console.web import ROOT
 from remit.console.web.visitors import VISIT_S
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
 from remit.schemas.keys import Key, checked_actor

@@ -14,7 +14,7 @@ from remit.console.web.answers import explained
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
 from remit.kernel.rules.reservations import period_at
-from remit.policy.grants import OPERATOR, require_unconfined
+from remit.policy.control.grants import OPERATOR, require_unconfined
 from remit.projections.engine import rebuild
 from remit.projections.engine.redis_layout import RedisUnreachable
 from remit.projections.gauges import Breaker, LimitUsage

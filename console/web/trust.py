@@ -15,7 +15,7 @@ from remit.insight.history import listing
 from remit.insight.history.listing import DAY_MS, Standing
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.trust import Cohort, Trust
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError, RemitError
 
 router = signed_in_router()

@@ -8,7 +8,7 @@ from remit.insight.audit.faults import Fault
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.partition.pardons import pardons_in
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, RemitError

@@ -15,7 +15,7 @@ from remit.kernel import timing
 from remit.kernel.state.rows import Op, Releasing, Reservation, Task, Usage, row_key
 from remit.kernel.state.session import Session
 from remit.kernel.state.task_rows import Assignment, Summons, task_of
-from remit.policy.grants import BUILT_IN
+from remit.policy.control.grants import BUILT_IN
 from remit.schemas import limits
 from remit.schemas.assignments import AssignmentDue, HandlerFailed, TaskSuspended
 from remit.schemas.envelopes import Decision

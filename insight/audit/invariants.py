@@ -3,7 +3,7 @@
 import msgspec
 
 from remit.insight.audit.faults import Flaw, expect
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision

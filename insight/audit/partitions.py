@@ -9,7 +9,7 @@ from remit.insight.audit.sources import Source
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.merkle import root_of
 from remit.kernel.partition.pardons import require_a_deciders
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError

@@ -9,8 +9,8 @@ from itertools import chain
 
 from remit.insight.audit.marks import Survey
 from remit.insight.audit.sources import Kept, Source
-from remit.policy.control import Control
-from remit.policy.grants import ADMIN
+from remit.policy.control.grants import ADMIN
+from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.keys import checked_actor

@@ -8,7 +8,7 @@ from remit.insight.audit import invariants
 from remit.insight.audit.faults import Flaw, Report, expect
 from remit.insight.audit.invariants import Life
 from remit.insight.audit.scratch import Scratch
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas import payloads
 from remit.schemas.codec import events_of, is_known
 from remit.schemas.envelopes import Decision, Payload

@@ -16,7 +16,7 @@ from remit.insight.suggest.rulings import Ruling
 from remit.kernel.rules import questions
 from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Session
-from remit.policy.shapes import Misfit
+from remit.policy.contracts.cedar_types import Misfit
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import RefusalError

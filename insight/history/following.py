@@ -14,7 +14,7 @@ from remit.insight.history.replaying import Controls
 from remit.insight.history.store import Store, veiled
 from remit.insight.precedents import Index
 from remit.kernel.partition.pardons import pardons_in, require_a_deciders
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError, RemitError

@@ -7,7 +7,7 @@ import remit.kernel.decide  # noqa: F401  (importing it fills the table of folds
 from remit.kernel.drafting.opened import Opened
 from remit.kernel.evolve import evolve, stamp_of
 from remit.kernel.state.session import Session
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json

@@ -13,8 +13,8 @@ from remit.insight.suggest.declared import UNDECLARED, declared_by, is_comparabl
 from remit.insight.suggest.oversight import Withdrawal, withdrawals
 from remit.insight.suggest.rulings import Ruling
 from remit.insight.suggest.suggestions import UNTRUSTED, Obstacle, Search, Suggestion
-from remit.policy.cedar import Policy, Question
-from remit.policy.control import Control
+from remit.policy.cedar.policy import Policy, Question
+from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.hashing import Json
 

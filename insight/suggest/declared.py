@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from remit.insight.suggest.bounds import Declared
 from remit.insight.suggest.conditions import Path, fields_of
-from remit.policy.contracts import Contract
-from remit.policy.manifest import Manifest
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas.hashing import Json
 
 UNDECLARED = "args.*"

@@ -11,9 +11,9 @@ from remit.kernel.state.rows import Op, Task
 from remit.kernel.state.session import R, Row, Session, Stamp
 from remit.kernel.state.task_rows import Summons, Verifying
 from remit.kernel.tools import DomainTools
-from remit.policy.contracts import Contract
-from remit.policy.control import Control
-from remit.policy.grants import Grant
+from remit.policy.contracts.contract import Contract
+from remit.policy.control.grants import Grant
+from remit.policy.control.state import Control
 from remit.schemas.codec import pack
 from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError

@@ -1,7 +1,7 @@
 """The door: a record gets in only if an actor with a live grant answers for its bytes."""
 
-from remit.policy.control import Control
-from remit.policy.grants import Grant
+from remit.policy.control.grants import Grant
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode, is_known, unpack
 from remit.schemas.envelopes import Command, Message, Record
 from remit.schemas.errors import Refusal, RefusalError, require

@@ -10,7 +10,7 @@ from remit.kernel.partition.merkle import grown, leaf_hash
 from remit.kernel.partition.pardons import require_a_deciders
 from remit.kernel.partition.ports import Store
 from remit.kernel.state.session import Session
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode, encode, pack, unpack
 from remit.schemas.envelopes import Command, Decision, Outgoing, Record
 from remit.schemas.errors import RefusalError, RemitError

@@ -20,8 +20,8 @@ from remit.kernel.partition.ports import Address
 from remit.kernel.state.rows import row_key
 from remit.kernel.state.session import Seen, Session
 from remit.kernel.tools import DomainTools
-from remit.policy.control import Control
-from remit.policy.grants import Grant
+from remit.policy.control.grants import Grant
+from remit.policy.control.state import Control
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Command, Order, Record
 from remit.schemas.errors import Refusal, RefusalError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from remit.policy.lineage import limit_in
+from remit.policy.control.lineage import limit_in
 from remit.schemas import operations as e
 from remit.schemas.codec import unpack
 from remit.schemas.control import NOTIFY

@@ -2,7 +2,7 @@
 
 import json
 
-from remit.policy.readings import Reading
+from remit.policy.contracts.json_schema import Reading
 from remit.schemas.control import ToolSpec
 
 _MAX_DEPTH = 4  # also what ends a recursive schema

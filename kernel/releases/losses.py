@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from remit.kernel.releases import limits, state, tools
 from remit.kernel.releases.census import Census
 from remit.kernel.releases.release import Release, Risk
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.control import Applied
 
 _FINDERS = (

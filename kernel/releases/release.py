@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from remit.kernel.releases.census import Census
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.control import NOTIFY, Applied, Renamable, ToolSpec
 
 Counts = Mapping[str, int]  # by what is counted, such as "pending operations"

@@ -2,7 +2,7 @@
 
 from remit.kernel.drafting.draft import Draft
 from remit.kernel.state.rows import Task, row_key
-from remit.policy.grants import OPERATOR
+from remit.policy.control.grants import OPERATOR
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.partitions import LIMIT, RESERVED
 

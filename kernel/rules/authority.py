@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from remit.kernel.drafting.draft import Draft
 from remit.kernel.state.rows import Approval, Op
-from remit.policy.answers import Verdict
-from remit.policy.cedar import SUPERVISOR
-from remit.policy.grants import Grant
+from remit.policy.cedar.answers import Verdict
+from remit.policy.cedar.policy import SUPERVISOR
+from remit.policy.control.grants import Grant
 from remit.schemas.operations import ApprovalLapsed, ApprovalsVoided
 
 

@@ -4,7 +4,7 @@ from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state.session import Row, Session
-from remit.policy.grants import require_unconfined
+from remit.policy.control.grants import require_unconfined
 from remit.schemas.assignments import Assign
 from remit.schemas.erasure import ERASURE, Erase, Erased, ErasureBegan
 from remit.schemas.errors import Refusal, require

@@ -15,7 +15,7 @@ from remit.kernel.rules import (
 )
 from remit.kernel.state.rows import Op
 from remit.kernel.state.task_rows import is_ended, task_of
-from remit.policy.cedar import Verdict
+from remit.policy.cedar.policy import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
 from remit.schemas.keys import DECIDER

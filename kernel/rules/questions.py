@@ -6,10 +6,10 @@ from remit.kernel.drafting.opened import Opened
 from remit.kernel.rules import notes
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.policy.cedar import EVALUATION_ERROR, Policy, Question, Verdict
-from remit.policy.contracts import Contract
-from remit.policy.control import Control
-from remit.policy.shapes import Misfit
+from remit.policy.cedar.policy import EVALUATION_ERROR, Policy, Question, Verdict
+from remit.policy.contracts.cedar_types import Misfit
+from remit.policy.contracts.contract import Contract
+from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import MAX_INTEGER
 from remit.schemas.keys import actor_of, name_of

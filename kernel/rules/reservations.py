@@ -7,8 +7,8 @@ from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import dispatch, judging, questions
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
-from remit.policy.cedar import Verdict
-from remit.policy.shapes import Misfit
+from remit.policy.cedar.policy import Verdict
+from remit.policy.contracts.cedar_types import Misfit
 from remit.schemas import limits as m
 from remit.schemas.control import Limit
 from remit.schemas.partitions import LIMIT

@@ -11,7 +11,7 @@ from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import endings, judging, reservations
 from remit.kernel.state.rows import Op, repeats_key
 from remit.kernel.state.session import Repeats
-from remit.policy.contracts import Contract
+from remit.policy.contracts.contract import Contract
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.operations import Edited, Failed

@@ -7,7 +7,7 @@ from remit.kernel.drafting.draft import Draft, wakes
 from remit.kernel.rules import notices
 from remit.kernel.state.rows import Task
 from remit.kernel.state.task_rows import Summons, Verifying, lineage
-from remit.policy.grants import OPERATOR
+from remit.policy.control.grants import OPERATOR
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
 from remit.schemas.stops import Cause, StopReminded, TaskStopped, refusal_for, refusal_for_ended

@@ -10,7 +10,7 @@ from remit.cli.common import as_option, asynchronous, json_option
 from remit.cli.inbox import add_precedents
 from remit.cli.layout import literal, say
 from remit.cli.timeline import SHORT_KEY
-from remit.policy.edits import is_text, json_or_text
+from remit.policy.contracts.edits import is_text, json_or_text
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.hashing import Json
 from remit.streams.client.connection import connect

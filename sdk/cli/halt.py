@@ -3,7 +3,7 @@ import click
 from remit.cli.changing import acknowledged, standing
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say, table
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.control import Halted
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect

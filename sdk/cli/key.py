@@ -8,8 +8,8 @@ from remit.cli.changing import acknowledged, standing
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import moment, say, table
 from remit.kernel.partition.ports import wall_clock
-from remit.policy.control import Control
-from remit.policy.grants import BUILT_IN, Grant
+from remit.policy.control.grants import BUILT_IN, Grant
+from remit.policy.control.state import Control
 from remit.schemas.control import Revoked
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import checked_actor

@@ -8,7 +8,7 @@ from remit.apps.app import App
 from remit.cli.common import asynchronous, json_option, load_app, print_json, printable
 from remit.cli.layout import literal, say, table
 from remit.kernel.releases.losses import Loss, risks_of
-from remit.policy.plan import Plan, plan, validated
+from remit.policy.control.plan import Plan, plan, validated
 from remit.streams.client.connection import connect
 from remit.streams.client.releases import counted, flags_for
 from remit.streams.kafka import topics

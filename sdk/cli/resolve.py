@@ -6,7 +6,7 @@ from remit.cli import finding
 from remit.cli.cards import report_answer
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say
-from remit.policy.edits import json_or_text
+from remit.policy.contracts.edits import json_or_text
 from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect

@@ -17,7 +17,7 @@ from remit.cli.learning import (
 )
 from remit.cli.timeline import SHORT_KEY
 from remit.insight.shadows import Shadows
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect
 from remit.streams.client.supervisor import Supervisor

@@ -19,7 +19,7 @@ from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
 from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
 from remit.insight.trust import Trust
-from remit.policy.cedar import Policy
+from remit.policy.cedar.policy import Policy
 from remit.schemas.errors import RemitError
 
 _WEEKS_SHOWN = 8

@@ -16,7 +16,7 @@ from remit.cli.learning import (
 from remit.cli.timeline import SHORT_KEY
 from remit.insight.trust import WHATIF_SESSIONS
 from remit.insight.whatif import WhatIf
-from remit.policy.manifest import Manifest
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas.control import Applied
 from remit.streams.settings import Settings
 

@@ -8,7 +8,7 @@ signatures under two secrets, the events topic settles the matter: only deciders
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from remit.policy.grants import BUILT_IN
+from remit.policy.control.grants import BUILT_IN
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import ControlRecord, Decision, Record
 from remit.schemas.errors import RefusalError, RemitError

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from remit.policy.control import Control
-from remit.policy.grants import EVERY_ROLE, WORKER_ROLE
+from remit.policy.control.grants import EVERY_ROLE, WORKER_ROLE
+from remit.policy.control.state import Control
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.formats import FORMAT, Switched

@@ -7,7 +7,7 @@ import time
 from confluent_kafka import KafkaException, TopicPartition
 
 from remit.kernel.partition.pardons import pardons_in
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.streams import log
 from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
 from remit.streams.kafka import clients

@@ -20,7 +20,7 @@ from remit.insight.audit.verifying import Trust, verify
 from remit.insight.history.feeds import KafkaFeed
 from remit.insight.history.following import History
 from remit.kernel.partition.ledger import BrokenLedger
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.projections.engine.rebuild import rebuild
 from remit.projections.queries.views import Views
 from remit.schemas import limits, payloads

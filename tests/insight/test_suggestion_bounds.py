@@ -19,8 +19,8 @@ from remit.insight.suggest import Ruling
 from remit.insight.suggest.adopting import with_rule
 from remit.insight.suggest.advice import advise
 from remit.insight.trust import Trust
-from remit.policy.cedar import Policy, Question
-from remit.policy.manifest import Manifest
+from remit.policy.cedar.policy import Policy, Question
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas.control import ToolSpec
 from remit.schemas.hashing import canonical
 from remit.storage.subjects import Subject

@@ -16,7 +16,7 @@ from remit.kernel.partition.intake import intent_of
 from remit.kernel.partition.ledger import Ledger, Position
 from remit.kernel.partition.turns import Partition
 from remit.kernel.state.rows import Op
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode, events_of
 from remit.schemas.control import Applied, Granted, ToolSpec
 from remit.schemas.envelopes import Command, Decision, Order

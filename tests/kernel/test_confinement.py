@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from remit.policy.grants import Grant
+from remit.policy.control.grants import Grant
 from remit.schemas.control import Applied, Granted, Halted, Limit, Rename, Resumed, Revoked
 from remit.schemas.erasure import Erase
 from remit.schemas.errors import RefusalError

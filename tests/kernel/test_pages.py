@@ -6,7 +6,7 @@ import pytest
 
 import remit.testing
 from remit.kernel.tools import Options
-from remit.policy.manifest import Manifest
+from remit.policy.contracts.manifest import Manifest
 from tests.cluster import ROOT, eventually
 
 

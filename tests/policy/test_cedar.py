@@ -5,7 +5,7 @@ import cedarpy
 import pytest
 from pydantic import BaseModel
 
-from remit.policy.shapes import Misfit, shape_of
+from remit.policy.contracts.cedar_types import Misfit, shape_of
 from remit.schemas.errors import RefusalError
 from tests.kernel.scene import ALLOW_ALL, Scene, propose, tool
 from tests.kernel.steps import TIERS, started

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from remit.infra.control_checks import corrected_rules
-from remit.policy.contracts import Contract
-from remit.policy.plan import plan
+from remit.policy.contracts.contract import Contract
+from remit.policy.control.plan import plan
 from remit.schemas.control import Limit
 from remit.schemas.errors import RefusalError
 from remit.schemas.formats import FORMAT, Switched

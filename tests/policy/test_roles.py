@@ -7,8 +7,8 @@ from itertools import combinations
 import cedarpy
 import pytest
 
-from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule
-from remit.policy.roles import Roles
+from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule
+from remit.policy.cedar.roles import Roles
 
 EIGHT = tuple("abcdefgh")
 OVERFLOW = "9223372036854775807 + context.n > 0"

@@ -1,6 +1,6 @@
 import pytest
 
-from remit.policy.unverified import warnings
+from remit.policy.cedar.unverified_user import warnings
 from tests.kernel.scene import Scene
 
 CEO, VERIFIED, SMALL = 'context.user == "ceo"', "context.user_verified", "context.cost < 5"

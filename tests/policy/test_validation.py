@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from remit.policy.contracts import Contract
+from remit.policy.contracts.contract import Contract
 from remit.schemas.errors import RefusalError
 from tests.kernel.scene import tool
 

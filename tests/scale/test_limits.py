@@ -13,7 +13,9 @@ from remit.kernel.drafting import bounds, opened
 from remit.kernel.partition import intake
 from remit.kernel.rules import notes, proposals, rehearsals
 from remit.outbox import gates, worker
-from remit.policy import budgets, roles, validation
+from remit.policy import budgets
+from remit.policy.cedar import roles
+from remit.policy.contracts import validation
 from remit.schemas import hashing, payloads, sending
 from remit.schemas.envelopes import Record
 from remit.schemas.tasks import StartRun

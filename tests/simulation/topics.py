@@ -6,7 +6,7 @@ from functools import cache
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Ledger, Position
 from remit.kernel.state.rows import Op
-from remit.policy.control import Control
+from remit.policy.control.state import Control
 from remit.schemas.control import Granted
 from remit.schemas.keys import Keyring
 from remit.schemas.sending import signed_change

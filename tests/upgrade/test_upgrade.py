@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from remit.policy.hints import without_hints
+from remit.policy.contracts.hints import without_hints
 from tests.cli.terminal import until
 from tests.upgrade.releases import APP, PREVIOUS, DeskError
 from tests.upgrade.sites import founded, succeeded

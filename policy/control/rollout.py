@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from remit.policy.cedar import Policy
+from remit.policy.cedar.policy import Policy
 from remit.schemas.hashing import digest
 
 

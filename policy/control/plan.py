@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from remit.policy import unverified
-from remit.policy.cedar import Policy
-from remit.policy.control import Control
-from remit.policy.lineage import Lineage
-from remit.policy.manifest import Manifest
+from remit.policy.cedar import unverified_user as unverified
+from remit.policy.cedar.policy import Policy
+from remit.policy.contracts.manifest import Manifest
+from remit.policy.control.lineage import Lineage
+from remit.policy.control.state import Control
 from remit.schemas.control import Applied, Rename, ToolSpec
 from remit.schemas.errors import RefusalError
 from remit.schemas.formats import FORMAT

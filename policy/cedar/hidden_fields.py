@@ -4,11 +4,11 @@
 A call that does carry such a field would slip past the rule, so it is denied.
 """
 
-from remit.policy.answers import EVALUATION_ERROR, Verdict
-from remit.policy.contracts import Contract
-from remit.policy.expressions import is_about, paths_in
-from remit.policy.manifest import Manifest
-from remit.policy.shapes import Path, type_at
+from remit.policy.cedar.answers import EVALUATION_ERROR, Verdict
+from remit.policy.cedar.expressions import is_about, paths_in
+from remit.policy.contracts.cedar_types import Path, type_at
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas.hashing import Json
 
 

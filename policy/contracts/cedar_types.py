@@ -14,8 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from remit.policy.readings import Reading
-from remit.policy.values import Misfit, digits, normal, number_in
+from remit.policy.contracts.json_schema import Reading
+from remit.policy.contracts.normal_form import Misfit, digits, normal, number_in
 from remit.schemas.hashing import MAX_INTEGER, Json, canonical
 
 __all__ = [

@@ -8,9 +8,9 @@ import json
 import re
 from typing import NamedTuple
 
-from remit.policy.expressions import CONTEXT, path_of
-from remit.policy.shapes import BOOLEAN, DECIMAL, LONG, OPAQUE, STRING, Path, type_at
-from remit.policy.values import digits, number_in
+from remit.policy.cedar.expressions import CONTEXT, path_of
+from remit.policy.contracts.cedar_types import BOOLEAN, DECIMAL, LONG, OPAQUE, STRING, Path, type_at
+from remit.policy.contracts.normal_form import digits, number_in
 from remit.schemas.hashing import Json, canonical
 
 JSON_TEXT = {"type": "JSON"}  # what `first_type_of` did not understand

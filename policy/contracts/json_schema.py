@@ -8,7 +8,7 @@ import json
 from functools import cached_property, reduce
 from urllib.parse import unquote
 
-from remit.policy.hints import IS_DECIMAL, OTHER_NAMES
+from remit.policy.contracts.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
 
 Branch = dict[str, Json]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from remit.policy.readings import Reading
+from remit.policy.contracts.json_schema import Reading
 from remit.schemas.hashing import Json, canonical
 
 _MAX_EXPONENT = 400  # past that, a number is not written out in full

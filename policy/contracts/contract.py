@@ -4,11 +4,11 @@ import json
 
 import jsonschema_rs
 
-from remit.policy.hints import RESPELT
-from remit.policy.readings import Reading
-from remit.policy.shapes import shape_of
-from remit.policy.validation import Validator
-from remit.policy.values import completed, normal
+from remit.policy.contracts.cedar_types import shape_of
+from remit.policy.contracts.hints import RESPELT
+from remit.policy.contracts.json_schema import Reading
+from remit.policy.contracts.normal_form import completed, normal
+from remit.policy.contracts.validation import Validator
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json

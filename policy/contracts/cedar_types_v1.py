@@ -4,7 +4,7 @@ Every policy that was applied then is validated against these, so this file must
 Whatever was not understood was a String, and held the value's JSON, quotes and all.
 """
 
-from remit.policy.shapes import BOOLEAN, DECIMAL, LONG, STRING
+from remit.policy.contracts.cedar_types import BOOLEAN, DECIMAL, LONG, STRING
 from remit.schemas.hashing import Json
 
 _MAX_DEPTH = 8

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Verdict
+from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Verdict
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 

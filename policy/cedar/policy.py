@@ -9,14 +9,14 @@ from typing import NamedTuple
 import cedarpy
 import msgspec
 
-from remit.policy.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule, Verdict
-from remit.policy.contracts import Contract
-from remit.policy.corrections import JSON_TEXT, Correction, Corrector
-from remit.policy.decimals import fitted
-from remit.policy.expressions import decimals_in, is_about, paths_in
-from remit.policy.manifest import Manifest
-from remit.policy.roles import Roles
-from remit.policy.unseen import Unseen
+from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule, Verdict
+from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
+from remit.policy.cedar.decimals import fitted
+from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
+from remit.policy.cedar.hidden_fields import Unseen
+from remit.policy.cedar.roles import Roles
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, digest
 

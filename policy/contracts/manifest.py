@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Iterable
 
-from remit.policy.contracts import BUILT_IN_GROUPS, UNDOS, Contract
-from remit.policy.first_types import first_type_of
-from remit.policy.shapes import BOOLEAN, LONG, STRING, shape_of
+from remit.policy.contracts.cedar_types import BOOLEAN, LONG, STRING, shape_of
+from remit.policy.contracts.cedar_types_v1 import first_type_of
+from remit.policy.contracts.contract import BUILT_IN_GROUPS, UNDOS, Contract
 from remit.schemas.control import NOTIFY, ToolSpec
 from remit.schemas.hashing import Json
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from remit.policy.contracts import Contract
-from remit.policy.shapes import Path
+from remit.policy.contracts.cedar_types import Path
+from remit.policy.contracts.contract import Contract
 from remit.schemas.hashing import Json
 
 CONTEXT = {"Var": "context"}

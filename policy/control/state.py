@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from remit.policy import grants
-from remit.policy.cedar import Policy, normalised
-from remit.policy.contracts import Contract
-from remit.policy.grants import Grant
-from remit.policy.lineage import Lineage
-from remit.policy.manifest import Manifest
-from remit.policy.rollout import Rollout
+from remit.policy.cedar.policy import Policy, normalised
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.manifest import Manifest
+from remit.policy.control import grants
+from remit.policy.control.grants import Grant
+from remit.policy.control.lineage import Lineage
+from remit.policy.control.rollout import Rollout
 from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import UNDO_SUFFIX, Applied, Granted, Halted, Rename, Resumed, Revoked

@@ -9,7 +9,7 @@ equals no decimal, and which makes a rule that asks which is larger fail.
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
-from remit.policy.shapes import decimal
+from remit.policy.contracts.cedar_types import decimal
 from remit.schemas.hashing import Json
 
 _STEP = Decimal("0.0001")

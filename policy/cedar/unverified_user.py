@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 import cedarpy
 
-from remit.policy.cedar import Policy
+from remit.policy.cedar.policy import Policy
 from remit.schemas.hashing import Json
 
 _USER = {".": {"left": {"Var": "context"}, "attr": "user"}}

@@ -1,0 +1,1 @@
+"""Putting a call to a Cedar policy, and reading what its rules mean."""

@@ -1,0 +1,1 @@
+"""What a tool accepts: checking a value against its schema, and showing it to Cedar."""
