@@ -1,1 +1,1 @@
-"""The only code that touches the outside world: workers, connectors and the sandbox."""
+"""The only code that writes to the outside world: workers and their connectors."""

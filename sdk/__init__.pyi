@@ -1,3 +1,5 @@
+from .agents.sandbox.checkpoints import TaskWorkspace as TaskWorkspace
+from .agents.sandbox.checkpoints import workspace as workspace
 from .apps.app import App as App
 from .apps.domains import Domain as Domain
 from .apps.operation import Notes as Notes
@@ -12,8 +14,6 @@ from .apps.views import View as View
 from .apps.views import ViewEvent as ViewEvent
 from .kernel.drafting.bodies import Forecast as Forecast
 from .kernel.tools import Refused as Refused
-from .outbox.environments.checkpoints import TaskWorkspace as TaskWorkspace
-from .outbox.environments.checkpoints import workspace as workspace
 from .projections.projection import ViewBehind as ViewBehind
 from .projections.queries.views import Views as Views
 from .schemas.budgets import Budget as Budget

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from remit.agents.sandbox.snapshots import restore_snapshot, take_snapshot
 from remit.outbox.environments import Limits, SnapshotRefused
-from remit.outbox.environments.snapshots import restore_snapshot, take_snapshot
 from remit.storage.blobs import BlobMissing, Blobs
 
 LIMITS = Limits(file_bytes=100, snapshot_bytes=150, snapshot_entries=70)

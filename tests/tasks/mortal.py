@@ -9,8 +9,9 @@ import signal
 import sys
 from pathlib import Path
 
-from remit.outbox.environments import Bubblewrap, bubblewrap
-from remit.outbox.environments.checkpoints import workspace
+from remit.agents.sandbox import bubblewrap
+from remit.agents.sandbox.checkpoints import workspace
+from remit.outbox.environments import Bubblewrap
 from remit.streams.client.connection import connect
 
 STEPS = 20

@@ -15,8 +15,8 @@ from threading import Event
 
 import psutil
 
-from remit.outbox.environments.confinement import bubblewrap_arguments, stand_in_user
-from remit.outbox.environments.port import Cap, Finished, Limits, SandboxUnavailable
+from remit.agents.sandbox.confinement import bubblewrap_arguments, stand_in_user
+from remit.agents.sandbox.port import Cap, Finished, Limits, SandboxUnavailable
 
 _POLL_S = 0.1
 _READ_BYTES = 2**16

@@ -1,7 +1,7 @@
-"""Disposable workspaces in which an agent's commands run confined."""
+"""The public names of the sandbox, whose code is in `remit.agents.sandbox`."""
 
-from remit.outbox.environments.bubblewrap import Bubblewrap
-from remit.outbox.environments.port import (
+from remit.agents.sandbox.bubblewrap import Bubblewrap
+from remit.agents.sandbox.port import (
     Finished,
     Limits,
     Provider,

@@ -13,10 +13,10 @@ from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
-from remit.outbox.environments.confinement import require_hidden, stand_in_user
-from remit.outbox.environments.execution import execute, unavailable
-from remit.outbox.environments.port import Finished, Limits, Workspace, WorkspaceError
-from remit.outbox.environments.snapshots import restore_snapshot, take_snapshot
+from remit.agents.sandbox.confinement import require_hidden, stand_in_user
+from remit.agents.sandbox.execution import execute, unavailable
+from remit.agents.sandbox.port import Finished, Limits, Workspace, WorkspaceError
+from remit.agents.sandbox.snapshots import restore_snapshot, take_snapshot
 from remit.schemas.payloads import ErasureKey
 from remit.storage.blobs import Blobs
 

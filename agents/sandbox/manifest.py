@@ -8,7 +8,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 import msgspec
 import rfc8785
 
-from remit.outbox.environments.port import Limits, SnapshotRefused
+from remit.agents.sandbox.port import Limits, SnapshotRefused
 
 MAX_DEPTH = 64
 MAX_PATH_BYTES = 2048

@@ -9,8 +9,8 @@ from functools import partial
 import pydantic
 import pydantic_core
 
-from remit.outbox.environments.bubblewrap import Bubblewrap
-from remit.outbox.environments.port import Finished, Limits, Provider, Workspace
+from remit.agents.sandbox.bubblewrap import Bubblewrap
+from remit.agents.sandbox.port import Finished, Limits, Provider, Workspace
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest

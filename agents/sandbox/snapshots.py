@@ -13,9 +13,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from remit.outbox.environments import manifest
-from remit.outbox.environments.manifest import Entry, File, Folder, Link, escape, unescape
-from remit.outbox.environments.port import Limits, SnapshotRefused
+from remit.agents.sandbox import manifest
+from remit.agents.sandbox.manifest import Entry, File, Folder, Link, escape, unescape
+from remit.agents.sandbox.port import Limits, SnapshotRefused
 from remit.schemas.payloads import ErasureKey, unwrap, wrap
 from remit.storage.blobs import Blobs, BlobStoreUnavailable
 

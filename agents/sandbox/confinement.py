@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from remit.outbox.environments.port import Limits, SandboxUnavailable
+from remit.agents.sandbox.port import Limits, SandboxUnavailable
 
 WORKSPACE = "/workspace"
 _NOBODY = 65534

@@ -1,0 +1,1 @@
+"""Disposable workspaces in which an agent's commands run confined."""
