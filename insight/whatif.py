@@ -11,7 +11,8 @@ from typing import Any
 
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
-from remit.kernel.rules import notes, questions
+from remit.kernel.rules import notes
+from remit.kernel.rules import policy_requests as questions
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.policy.cedar.policy import Policy, Verdict

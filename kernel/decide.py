@@ -5,7 +5,8 @@ import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
-from remit.kernel.rules import brakes, erasure, notes, outages
+from remit.kernel.rules import erasure, notes, outages
+from remit.kernel.rules import guardrails as brakes
 from remit.kernel.state.session import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from remit.kernel.partition.ports import Clock
-from remit.outbox.claims import Claims, Ticket
+from remit.outbox.lease_ids import Claims, Ticket
 from remit.schemas.partitions import Offer
 
 COUNT = 4096

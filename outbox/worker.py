@@ -8,11 +8,11 @@ from typing import Any
 
 from remit.apps.app import App
 from remit.kernel.partition.ports import Clock, Publisher, wall_clock
-from remit.outbox.claims import Claims
 from remit.outbox.duties import Duties
 from remit.outbox.gates import Gate
+from remit.outbox.lease_ids import Claims
 from remit.outbox.offers import Offering
-from remit.outbox.running import Attempted, Runner, Unprepared
+from remit.outbox.tool_runner import Attempted, Runner, Unprepared
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order, Record
 from remit.schemas.errors import RefusalError

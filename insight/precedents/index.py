@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from remit.insight.precedents.sketch import Sketch, hashed, sketch
+from remit.insight.precedents.minhash import Sketch, hashed, sketch
 from remit.insight.runs import Run
 
 EVERY_RUN = "every run"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from remit.insight.precedents.sketch import Conduct, Sketch, conduct
+from remit.insight.precedents.minhash import Conduct, Sketch, conduct
 
 NEAREST = 32
 HALF_LIFE_MS = 90 * 86_400_000

@@ -1,33 +1,10 @@
-"""The folds behind `evolve`, one file for each family of events."""
+"""The folds behind `evolve`, one file for each family of events.
 
-from remit.kernel.folds import (
-    assignments,
-    attempts,
-    breakers,
-    delegation,
-    domains,
-    formats,
-    limits,
-    proposals,
-    provenance,
-    stops,
-    tallies,
-    tasks,
-    verdicts,
-)
+Importing a file registers its folds, and every file in this folder is imported here.
+"""
 
-__all__ = [
-    "assignments",
-    "attempts",
-    "breakers",
-    "delegation",
-    "domains",
-    "formats",
-    "limits",
-    "proposals",
-    "provenance",
-    "stops",
-    "tallies",
-    "tasks",
-    "verdicts",
-]
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -1,59 +1,10 @@
-"""The rules behind `decide`, one file for each family of commands."""
+"""The rules behind `decide`, one file for each family of commands.
 
-from remit.kernel.rules import (
-    approvals,
-    assignments,
-    brakes,
-    claims,
-    delegation,
-    doubts,
-    erasure,
-    facts,
-    formats,
-    handlers,
-    imports,
-    interventions,
-    journal,
-    limits,
-    partitions,
-    proposals,
-    provenance,
-    rehearsals,
-    reports,
-    reservations,
-    restoring,
-    stops,
-    tasks,
-    timers,
-    undo,
-    verdicts,
-)
+Importing a file registers its rules, and every file in this folder is imported here.
+"""
 
-__all__ = [
-    "approvals",
-    "assignments",
-    "brakes",
-    "claims",
-    "delegation",
-    "doubts",
-    "erasure",
-    "facts",
-    "formats",
-    "handlers",
-    "imports",
-    "interventions",
-    "journal",
-    "limits",
-    "partitions",
-    "proposals",
-    "provenance",
-    "rehearsals",
-    "reports",
-    "reservations",
-    "restoring",
-    "stops",
-    "tasks",
-    "timers",
-    "undo",
-    "verdicts",
-]
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

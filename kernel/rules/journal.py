@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import brakes, stops
+from remit.kernel.rules import guardrails as brakes
+from remit.kernel.rules import stops
 from remit.kernel.rules.access import running_task
 from remit.kernel.state.rows import Entry, Task, row_key
 from remit.kernel.state.task_rows import Earmark

@@ -3,16 +3,16 @@
 from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import (
     authority,
-    brakes,
     delegation,
     dispatch,
     domains,
     endings,
     notices,
-    questions,
     reservations,
     spellings,
 )
+from remit.kernel.rules import guardrails as brakes
+from remit.kernel.rules import policy_requests as questions
 from remit.kernel.state.rows import Op
 from remit.kernel.state.task_rows import is_ended, task_of
 from remit.policy.cedar.policy import Verdict

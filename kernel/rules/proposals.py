@@ -1,7 +1,8 @@
 """An agent proposes a call, or takes one back."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import access, brakes, judging, notes, provenance, spellings
+from remit.kernel.rules import access, judging, notes, provenance, spellings
+from remit.kernel.rules import guardrails as brakes
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import UNSENT, Op
 from remit.schemas.control import NOTIFY

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
-from remit.kernel.rules import dispatch, judging, questions
+from remit.kernel.rules import dispatch, judging
+from remit.kernel.rules import policy_requests as questions
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
 from remit.policy.cedar.policy import Verdict

@@ -2,7 +2,9 @@
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
-from remit.kernel.rules import access, brakes, dossiers, stops
+from remit.kernel.rules import access, stops
+from remit.kernel.rules import guardrails as brakes
+from remit.kernel.rules import verifier_orders as dossiers
 from remit.kernel.state.rows import Task, row_key
 from remit.kernel.state.task_rows import CLAIMING, Verifying, is_ended, state_of
 from remit.schemas import verdicts as m

@@ -11,7 +11,8 @@ import remit.testing
 from remit.console.api import limits, stream
 from remit.kernel.drafting import bounds, opened
 from remit.kernel.partition import intake
-from remit.kernel.rules import notes, proposals, rehearsals
+from remit.kernel.rules import dry_runs as rehearsals
+from remit.kernel.rules import notes, proposals
 from remit.outbox import gates, worker
 from remit.policy import budgets
 from remit.policy.cedar import roles

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from remit.kernel.drafting.draft import ANSWERS
-from remit.kernel.rules import claims, doubts
-from remit.outbox.claims import Claims
+from remit.kernel.rules import doubts
+from remit.kernel.rules import leases as claims
+from remit.outbox.lease_ids import Claims
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Report, ReportProbe
 
