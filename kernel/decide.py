@@ -5,8 +5,7 @@ import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
-from remit.kernel.rules import erasure, notes, outages
-from remit.kernel.rules import guardrails as brakes
+from remit.kernel.rules import erasure, guardrails, notes, outages
 from remit.kernel.state.session import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
@@ -47,8 +46,8 @@ def refused(
     match request.intent:
         case Claim(claim=claim) if request.by.is_worker:
             draft.decline(claim)
-        case Propose() if why.code in brakes.MISFITS:
-            brakes.count_misfit(draft, request.intent)
+        case Propose() if why.code in guardrails.MISFITS:
+            guardrails.count_misfit(draft, request.intent)
         case Wake() if request.by.is_decider and why.code in UNREADABLE:
             outages.snooze(draft, request.intent, why.code)
         case Wake(kind=kind, key=key) if request.by.is_decider:

@@ -13,7 +13,7 @@ import msgspec
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.insight.runs import Outcome, Run, Status, Step, digest
 from remit.insight.suggest.rulings import Ruling
-from remit.kernel.rules import policy_requests as questions
+from remit.kernel.rules import policy_requests
 from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Session
 from remit.policy.contracts.cedar_types import Misfit
@@ -145,7 +145,9 @@ class _Folding:
     def _rule(self, op: Op, moment: Moment, **how: Any) -> None:
         context: dict[str, Any] = {}
         with suppress(Misfit, RefusalError):
-            context = questions.question(self.session, op, moment.control, self._opened).context
+            context = policy_requests.question(
+                self.session, op, moment.control, self._opened
+            ).context
         self._rulings[op.key] = Ruling(
             run=self.tasks[op.agent, op.task].run.id,
             key=op.key,

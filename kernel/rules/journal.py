@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import guardrails as brakes
-from remit.kernel.rules import stops
+from remit.kernel.rules import guardrails, stops
 from remit.kernel.rules.access import running_task
 from remit.kernel.state.rows import Entry, Task, row_key
 from remit.kernel.state.task_rows import Earmark
@@ -18,7 +17,7 @@ def recall(draft: Draft, command: m.Recall) -> None:
     if _recalled(draft, task, command.name):
         return
     wanted = replace(command.reserve, steps=1) if command.reserve else Spend()
-    if brakes.admit(draft, task, wanted, step=command.name) and command.reserve:
+    if guardrails.admit(draft, task, wanted, step=command.name) and command.reserve:
         draft.emit(m.Earmarked(task.agent, task.name, command.name, wanted))
 
 

@@ -7,12 +7,12 @@ from remit.kernel.rules import (
     dispatch,
     domains,
     endings,
+    guardrails,
     notices,
+    policy_requests,
     reservations,
     spellings,
 )
-from remit.kernel.rules import guardrails as brakes
-from remit.kernel.rules import policy_requests as questions
 from remit.kernel.state.rows import Op
 from remit.kernel.state.task_rows import is_ended, task_of
 from remit.policy.cedar.policy import Verdict
@@ -26,7 +26,7 @@ from remit.schemas.rollout import SHADOW, ShadowJudged
 def consider(draft: Draft, op: Op) -> None:
     """A worker is asked first if the tool has facts, or may read the arguments as other values."""
     tool = draft.tool(op)
-    if verdict := questions.barred(op, draft.control):
+    if verdict := policy_requests.barred(op, draft.control):
         deny(draft, op, verdict)
     elif tool.spec.domain and (args := domains.respelt(draft, op)):
         spellings.respell(draft, op, args, DECIDER)
@@ -40,7 +40,7 @@ def verdict_on(draft: Draft, op: Op) -> Verdict:
     if op.is_the_agents and is_ended(draft.session, task_of(draft.session, op.agent, op.task)):
         return Verdict("deny", "task-ended", "A human has ended its task.")  # or an ancestor
     op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
-    verdict = questions.verdict_on(draft.session, op, draft.control, draft.opened)
+    verdict = policy_requests.verdict_on(draft.session, op, draft.control, draft.opened)
     draft.work += verdict.work
     return authority.under_proposers_key(draft, op, verdict)
 
@@ -53,7 +53,7 @@ def judge(draft: Draft, op: Op) -> None:
         stop(draft, op, verdict)
         return
     tool = draft.tool(op)
-    if not brakes.afford(draft, op, cost := questions.cost_of(tool, op, draft.opened)):
+    if not guardrails.afford(draft, op, cost := policy_requests.cost_of(tool, op, draft.opened)):
         return
     draft.emit(Authorised(op.key, verdict.rule, cost))
     if tool.spec.limits:
@@ -67,7 +67,7 @@ def _shadow(draft: Draft, op: Op, enforced: Verdict) -> None:
     control, session = draft.control, draft.session
     if control.rollout and not control.rollout.governs(session.name):
         candidate = control.rollout.candidate
-        would = questions.verdict_of(candidate, session, op, control, draft.opened)
+        would = policy_requests.verdict_of(candidate, session, op, control, draft.opened)
         draft.work += would.work
         draft.emit(
             ShadowJudged(

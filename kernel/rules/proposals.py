@@ -1,8 +1,7 @@
 """An agent proposes a call, or takes one back."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import access, judging, notes, provenance, spellings
-from remit.kernel.rules import guardrails as brakes
+from remit.kernel.rules import access, guardrails, judging, notes, provenance, spellings
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import UNSENT, Op
 from remit.schemas.control import NOTIFY
@@ -22,7 +21,7 @@ def propose(draft: Draft, command: Propose) -> None:
     key = operation_key(draft.rules.namespace, session.name, task.agent, task.name, command.name)
     draft.opened.fingerprint(command.args)  # refuses what is not canonical
     if earlier := session.find(Op, key):
-        if brakes.admit_repeat(draft, task, earlier):
+        if guardrails.admit_repeat(draft, task, earlier):
             _repeat(draft, command, earlier)
         return
 
@@ -33,7 +32,7 @@ def propose(draft: Draft, command: Propose) -> None:
     tool.check(draft.opened.value(command.args))
     args = spellings.with_defaults(draft, tool, command.args)
     fingerprint = spellings.fingerprint_of(draft, tool, command.args)
-    if not brakes.admit_call(draft, task, command, fingerprint):
+    if not guardrails.admit_call(draft, task, command, fingerprint):
         return
     draft.emit(
         Proposed(

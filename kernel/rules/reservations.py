@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
-from remit.kernel.rules import dispatch, judging
-from remit.kernel.rules import policy_requests as questions
+from remit.kernel.rules import dispatch, judging, policy_requests
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
 from remit.policy.cedar.policy import Verdict
@@ -43,7 +42,7 @@ def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.Hold]:
             tool.field_as_sent(limit.by, opened.value(op.sent_args or op.args), facts),
         )
         sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
-    amount = questions.amount(tool, limit.sum, op, opened) if limit.sum else 1
+    amount = policy_requests.amount(tool, limit.sum, op, opened) if limit.sum else 1
     period = period_at(limit, draft.now_ms)
     return [m.Hold(limit.name, session, period, amount, limit.maximum) for session in sessions]
 

@@ -2,9 +2,7 @@
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
-from remit.kernel.rules import access, stops
-from remit.kernel.rules import guardrails as brakes
-from remit.kernel.rules import verifier_orders as dossiers
+from remit.kernel.rules import access, guardrails, stops, verifier_orders
 from remit.kernel.state.rows import Task, row_key
 from remit.kernel.state.task_rows import CLAIMING, Verifying, is_ended, state_of
 from remit.schemas import verdicts as m
@@ -34,12 +32,12 @@ def _claim(draft: Draft, task: Task, command: Complete) -> None:
     stops.require_going(draft, task)
     require(not task.open, Refusal.OPERATIONS_OPEN, f"{task.open} still pending or in flight")
     require(not task.open_children, Refusal.CHILDREN_OPEN, ", ".join(task.open_children))
-    if not brakes.admit(draft, task, Spend()):
+    if not guardrails.admit(draft, task, Spend()):
         return
-    if loop := brakes.insistence(draft, task, CLAIMING):
+    if loop := guardrails.insistence(draft, task, CLAIMING):
         stops.refuse(draft, task, "loop", loop, detail=command.summary)
         return
-    verifier = dossiers.verifier_of(draft, task)
+    verifier = verifier_orders.verifier_of(draft, task)
     draft.emit(
         m.CompletionClaimed(
             agent=task.agent,
@@ -59,7 +57,7 @@ def _claim(draft: Draft, task: Task, command: Complete) -> None:
 
 
 def _order(draft: Draft, task: Task, claim: Verifying) -> None:
-    deadline_ms = dossiers.send(draft, task, claim, task.last_op)
+    deadline_ms = verifier_orders.send(draft, task, claim, task.last_op)
     backed_off_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, claim.tries)
     due_ms = draft.reissue_at(claim, max(deadline_ms, backed_off_ms))
     draft.emit(m.VerdictAwaited(task.agent, task.name, due_ms, ordered=True))
@@ -79,7 +77,7 @@ def turn_page(draft: Draft, command: m.TurnPage) -> None:
     task, claim = _awaited(draft, command)
     op = draft.op(command.start)
     require((op.agent, op.task) == (task.agent, task.name), Refusal.UNKNOWN_OPERATION)
-    deadline_ms = dossiers.send(draft, task, claim, op.key)
+    deadline_ms = verifier_orders.send(draft, task, claim, op.key)
     draft.emit(m.VerdictAwaited(task.agent, task.name, deadline_ms))
 
 

@@ -10,7 +10,7 @@ import msgspec
 from redis import Redis
 
 from remit.projections.advance import Place
-from remit.projections.engine import redis_layout as layout
+from remit.projections.engine import redis_layout
 from remit.projections.engine.redis_layout import Build, Keys, Part, Slot, Standing
 from remit.schemas.errors import RemitError
 from remit.streams import log
@@ -34,10 +34,10 @@ class Builds:
         return log.ends(self.settings, "events", self.partitions)
 
     def all(self) -> dict[str, Slots]:
-        return layout.slots_of(self.redis.hgetall(self.keys.views))
+        return redis_layout.slots_of(self.redis.hgetall(self.keys.views))
 
     def standing(self, build: Build) -> Standing:
-        return layout.standing_of(self.redis.hgetall(self.keys.of(build, "places")))
+        return redis_layout.standing_of(self.redis.hgetall(self.keys.of(build, "places")))
 
     def begin(
         self, view: str, version: int, ends: Mapping[int, int], needed: Callable[[Slots], bool]
@@ -71,7 +71,7 @@ class Builds:
         with self.redis.pipeline() as pipe:  # both at one instant
             for each in (build, active or build):
                 pipe.hgetall(self.keys.of(each, "places"))
-            new, old = map(layout.standing_of, pipe.execute())
+            new, old = map(redis_layout.standing_of, pipe.execute())
         for number, place in new.places.items():
             rival = old.places.get(number, place)
             # A view that stops is better than none, and no worse than one that stops there too.
@@ -104,7 +104,7 @@ class Builds:
         name = self.keys.of(build, "places")
 
         def change(pipe: Any) -> None:
-            places = layout.standing_of(pipe.hgetall(name)).places
+            places = redis_layout.standing_of(pipe.hgetall(name)).places
             pipe.multi()
             for number, place in places.items():
                 if place.stop and number in partitions:
@@ -127,14 +127,16 @@ class Builds:
         """Store the slots as `change` leaves them, and delete each build that it leaves out."""
 
         def attempt(pipe: Any) -> T:
-            before = layout.slots_of(pipe.hgetall(self.keys.views)).get(view, {})
+            before = redis_layout.slots_of(pipe.hgetall(self.keys.views)).get(view, {})
             pipe.multi()
             result = change(slots := dict(before), pipe)
             for slot in get_args(Slot):
                 if slot in before and slot not in slots:
-                    pipe.hdel(self.keys.views, layout.slot_field(view, slot))
+                    pipe.hdel(self.keys.views, redis_layout.slot_field(view, slot))
                 elif slots.get(slot) != before.get(slot):
-                    pipe.hset(self.keys.views, layout.slot_field(view, slot), str(slots[slot]))
+                    pipe.hset(
+                        self.keys.views, redis_layout.slot_field(view, slot), str(slots[slot])
+                    )
             for build in set(before.values()) - set(slots.values()):
                 pipe.unlink(*(self.keys.of(build, part) for part in get_args(Part)))
             return result
@@ -154,11 +156,11 @@ def earlier(view: str, slots: Slots) -> Build:
 
 
 def lag_of(standing: Standing, partition: int) -> int:
-    return layout.lag(standing.places[partition], standing.target[partition])
+    return redis_layout.lag(standing.places[partition], standing.target[partition])
 
 
 def _target(ends: Mapping[int, int]) -> dict[Any, bytes]:
-    return {layout.TARGET: msgspec.json.encode(ends)}
+    return {redis_layout.TARGET: msgspec.json.encode(ends)}
 
 
 class _Packer:
@@ -170,8 +172,10 @@ class _Packer:
 
 @contextmanager
 def open_builds(settings: Settings) -> Iterator[Builds]:
-    with Redis.from_url(settings.redis_url, command_packer=_Packer(), **layout.CONNECTION) as redis:
+    with Redis.from_url(
+        settings.redis_url, command_packer=_Packer(), **redis_layout.CONNECTION
+    ) as redis:
         try:
             yield Builds(settings, redis)
-        except layout.UNREACHABLE as error:
-            raise layout.RedisUnreachable(settings, error) from None
+        except redis_layout.UNREACHABLE as error:
+            raise redis_layout.RedisUnreachable(settings, error) from None

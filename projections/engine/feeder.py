@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from remit.projections.advance import Changes, Place, Stop, advance
-from remit.projections.engine import redis_layout as layout
+from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds
 from remit.projections.engine.redis_layout import Build
 from remit.projections.projection import NO_DECISION, Projection, Step, steps_of
@@ -77,7 +77,7 @@ def feed(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> list[Gap]:
 def _plan(
     chunk: Chunk, stored: Mapping[Build, bytes | None], wanted: frozenset[str]
 ) -> Iterator[_Work | Gap]:
-    places = [(build, raw, layout.place_of(raw)) for build, raw in stored.items() if raw]
+    places = [(build, raw, redis_layout.place_of(raw)) for build, raw in stored.items() if raw]
     places = [each for each in places if not each[2].stop and each[2].offset < chunk.end]
     if not places:
         return

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from remit.projections.engine import redis_layout as layout
+from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds, Slots
 from remit.projections.engine.feeder import Chunk, Fed, catch_up, feed
 from remit.projections.known import Known, latest
@@ -97,10 +97,10 @@ class Projector:
                 views = builds.all()
         return views
 
-    def _is_late(self, build: layout.Build, ends: Mapping[int, int]) -> bool:
+    def _is_late(self, build: redis_layout.Build, ends: Mapping[int, int]) -> bool:
         places = self._builds.standing(build).places
         return any(
-            not places[number].stop and layout.lag(places[number], end)
+            not places[number].stop and redis_layout.lag(places[number], end)
             for number, end in ends.items()
             if places
         ) and not self._builds.is_leased(build)

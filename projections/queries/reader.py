@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from redis.asyncio import Redis
 
-from remit.projections.engine import redis_layout as layout
+from remit.projections.engine import redis_layout
 from remit.projections.engine.redis_layout import Build, Keys, Standing
 from remit.projections.projection import END, ViewBehind
 from remit.schemas.errors import RemitError
@@ -32,7 +32,7 @@ class Page(Generic[T]):
 class Reader:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._keys = settings, Keys(settings.namespace)
-        self._redis: Any = Redis.from_url(settings.redis_url, **layout.CONNECTION)
+        self._redis: Any = Redis.from_url(settings.redis_url, **redis_layout.CONNECTION)
 
     async def close(self) -> None:
         await self._redis.aclose()
@@ -40,23 +40,23 @@ class Reader:
     async def _ask(self, asking: Awaitable[Any]) -> Any:
         try:
             return await asking
-        except layout.UNREACHABLE as error:
-            raise layout.RedisUnreachable(self._settings, error) from None
+        except redis_layout.UNREACHABLE as error:
+            raise redis_layout.RedisUnreachable(self._settings, error) from None
 
     async def builds(self) -> dict[str, dict[str, Build]]:
-        return layout.slots_of(await self._ask(self._redis.hgetall(self._keys.views)))
+        return redis_layout.slots_of(await self._ask(self._redis.hgetall(self._keys.views)))
 
     async def standing(self, build: Build) -> Standing:
         places = self._redis.hgetall(self._keys.of(build, "places"))
-        return layout.standing_of(await self._ask(places))
+        return redis_layout.standing_of(await self._ask(places))
 
     async def is_followed(self, build: Build) -> bool:
         return bool(await self._ask(self._redis.exists(self._keys.of(build, "followed"))))
 
     async def active(self, view: str) -> Build | None:
-        field = layout.slot_field(view, "active")
+        field = redis_layout.slot_field(view, "active")
         stored = await self._ask(self._redis.hget(self._keys.views, field))
-        return layout.build_of(stored) if stored else None
+        return redis_layout.build_of(stored) if stored else None
 
     async def read(self, view: str, query: Callable[[Build], Awaitable[T]]) -> T:
         """Ask again if the build was replaced or flushed meanwhile."""
@@ -112,7 +112,7 @@ class Reader:
         while True:
             build = await self.active(view)
             places = (await self.standing(build)).places if build else {}
-            late = [at for n, at in places.items() if layout.lag(at, ends.get(n, 0))]
+            late = [at for n, at in places.items() if redis_layout.lag(at, ends.get(n, 0))]
             if places and not late:
                 return
             if stop := next((at.stop for at in late if at.stop), None):

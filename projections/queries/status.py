@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from remit.projections.advance import DIGEST_BYTES, Stop
-from remit.projections.engine import redis_layout as layout
+from remit.projections.engine import redis_layout
 from remit.projections.engine.redis_layout import Build, Standing
 
 
@@ -41,7 +41,7 @@ def build_status(
     build: Build, standing: Standing, ends: Mapping[int, int], followed: bool
 ) -> BuildStatus:
     places = standing.places
-    lag = sum(layout.lag(place, ends.get(number, 0)) for number, place in places.items())
+    lag = sum(redis_layout.lag(place, ends.get(number, 0)) for number, place in places.items())
     return BuildStatus(
         version=build.version,
         decisions=sum(place.index for place in places.values()),

@@ -14,7 +14,7 @@ from remit.projections.opening import ERASED as ERASED
 from remit.projections.operations import OperationRecord as OperationRecord
 from remit.projections.projection import Projection, entry
 from remit.projections.projection import ViewBehind as ViewBehind
-from remit.projections.queries import decisions as history
+from remit.projections.queries import decisions as stored_decisions
 from remit.projections.queries.log_ends import Ends
 from remit.projections.queries.reader import Page as Page
 from remit.projections.queries.reader import Reader
@@ -149,7 +149,7 @@ class Views:
         rows = await self._get(SESSIONS, [sessions.offsets_key(session, n) for n in numbers])
         offsets = [offset for row in (*rows, found) for offset in row.offsets]
         wanted = offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)]
-        reading = history.records_at(self.settings, found.partition, wanted)
+        reading = stored_decisions.records_at(self.settings, found.partition, wanted)
         return await asyncio.to_thread(lambda: list(reading))
 
     async def decisions(

@@ -25,6 +25,7 @@ from remit.streams import log
 from remit.streams.decider.blob_reads import ImpatientVault
 from remit.streams.decider.control_follower import ControlFollower
 from remit.streams.decider.pacing import Pace
+from remit.streams.decider.sealing import sealing
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import Snapshots
 from remit.streams.decider.sqlite_store import SqliteStore, state_version
@@ -32,7 +33,6 @@ from remit.streams.instrumentation import meter
 from remit.streams.kafka import clients
 from remit.streams.kafka.topics import Layout
 from remit.streams.pardons import PardonedHashes
-from remit.streams.sealing import sealing
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")

@@ -15,10 +15,10 @@ from remit.apps.domains import Handler
 from remit.schemas.errors import RemitError
 from remit.streams.decider.control_follower import ControlFollower
 from remit.streams.decider.owner import Owner, Shared
+from remit.streams.decider.watchdog import Watchdog
 from remit.streams.kafka import clients, topics
 from remit.streams.kafka.decider_group import CLIENT_ID, decider_group
 from remit.streams.settings import Settings
-from remit.streams.watchdog import Watchdog
 
 _log = logging.getLogger("remit.decider")
 

@@ -11,8 +11,7 @@ import remit.testing
 from remit.console.api import limits, stream
 from remit.kernel.drafting import bounds, opened
 from remit.kernel.partition import intake
-from remit.kernel.rules import dry_runs as rehearsals
-from remit.kernel.rules import notes, proposals
+from remit.kernel.rules import dry_runs, notes, proposals
 from remit.outbox import gates, worker
 from remit.policy import budgets
 from remit.policy.cedar import roles
@@ -147,7 +146,7 @@ def test_the_page_states_the_limits_that_are_in_force():
         "The work of one step": bounds.STEP_WORK,
         "The events of one decision": bounds.MAX_DECISION_BYTES,
         "An order to a worker": bounds.MAX_ORDER_BYTES,
-        "The work of a dry run": rehearsals.MAX_WORK,
+        "The work of a dry run": dry_runs.MAX_WORK,
         "The work of finding who may approve a call": roles.MAX_SEARCH_WORK,
         "Text searched by a pattern that looks around or back, and does not begin with `^`": (
             validation.MAX_SEARCHED_CHARS

@@ -7,7 +7,8 @@ import zstandard
 
 from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
 from remit.kernel.state.session import Chain
-from remit.streams import log, snapshots, snapshotting
+from remit.streams import log
+from remit.streams.decider import snapshot_taker, snapshots
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import SNAPSHOTS, Snapshots
 from remit.streams.decider.sqlite_store import SqliteStore
@@ -22,7 +23,7 @@ PERSON = "ada@example.com"
 
 @pytest.fixture
 def settings(settings, monkeypatch):
-    for module in (snapshots, snapshotting):
+    for module in (snapshots, snapshot_taker):
         monkeypatch.setattr(module, "WORTHWHILE", 1)
     return settings.model_copy(update={"partitions": 1, "snapshot_every_s": 0.05})
 

@@ -1,47 +1,137 @@
-"""The simulated app: a payment and its undo for each kind of receiver, and two policies."""
+"""The simulated app: a payment and its undo for each kind of receiver, in several releases."""
 
 from contextvars import ContextVar
-from typing import NamedTuple
+from decimal import Decimal
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import msgspec
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 import remit
 from remit.schemas.control import NOTIFY
 from tests.simulation.receiver import SETTLE_S, TIMEOUT_S, WINDOW_S
 
 KINDS = ("fence", "idempotent", "lookup", "none")
-TOTAL = remit.Limit("total", 700, sum="cents")
+TOTAL = remit.Limit("total", 400, sum="cents")
 LIMITED = ("idempotent", "lookup")
 RECEIVER = ContextVar("receiver")
 
-app = remit.App("simulation", policy="policy.cedar", remind=120)
+Shouted = Annotated[str, StringConstraints(to_upper=True)]  # which no schema tells of
+
+
+class Extras(BaseModel, frozen=True):
+    tip: Decimal = Field(Decimal(0), alias="tipAmount")
+
+
+class ExtrasByEitherName(Extras, frozen=True):
+    model_config = ConfigDict(populate_by_name=True)
 
 
 class Facts(BaseModel):
     price: int
 
 
-@app.read(timeout=TIMEOUT_S)
+class Terms(NamedTuple):
+    """A policy as plain numbers, so that the checks do not have to trust Cedar."""
+
+    unattended: int
+    most: int
+
+
+LAX, STRICT = Terms(100, 900), Terms(30, 300)
+TIP_TERMS = Terms(2, 5)
+_NEWER_RULES = Path(__file__).with_name("switched.cedar").read_text()
+
+
+class Release(NamedTuple):
+    """What the `lookup` payment and its `once_per` field are called, and the policy."""
+
+    tool: str = "lookup"
+    field: str = "order"
+    declares_renames: bool = False
+    terms: Terms = LAX
+    has_newer_rules: bool = False
+
+    def tool_for(self, kind):
+        return self.tool if kind == "lookup" else kind
+
+    def field_for(self, kind):
+        return self.field if kind == "lookup" else "order"
+
+    @property
+    def manifest(self):
+        return _manifest(self)
+
+
+NAMINGS = (("lookup", "order"), ("lookup", "invoice"), ("lookup_v2", "order"))
+
+
+def kind_of(tool):
+    return tool.removesuffix(".undo").removesuffix("_v2")
+
+
+@cache
+def _manifest(release):
+    first = _app(release.tool, release.field, release.declares_renames).manifest()
+    policy = first.policy.replace("100", str(release.terms.unattended))
+    policy = policy.replace("900", str(release.terms.most)) + _NEWER_RULES * release.has_newer_rules
+    return msgspec.structs.replace(first, policy=policy)
+
+
+class EveryRelease(remit.App):
+    """The workers' app. It stands for old workers that are kept beside the new."""
+
+    @cached_property
+    def tools(self):
+        apps = [_app(tool, field, False) for tool, field in NAMINGS]
+        tools = {tool.spec().version: tool for app in apps for tool in app.tools.values()}
+        for tool in tools.values():
+            tool.spec = cache(tool.spec)  # each new worker asks, and workers crash all the time
+        return tools
+
+
+EVERY_RELEASE = EveryRelease("simulation", policy="policy.cedar")
+
+
+@cache
+def _app(tool, field, declares_renames):
+    app = remit.App("simulation", policy="policy.cedar", remind=120)
+    app.read(timeout=TIMEOUT_S)(price)
+    app.external(name=NOTIFY, timeout=TIMEOUT_S, settle=SETTLE_S)(notify)
+    _add_payment(app, "fence", _plain)
+    _add_payment(app, "idempotent", _plain)
+    _add_payment(app, "none", _lenient, concurrency=2, rate=5)
+    signature = _lenient if field == "order" else _renamed
+    lookup = _add_payment(app, tool, signature, once_per=field)
+    lookup.facts(signature(_facts, Facts))
+    if declares_renames and tool != "lookup":
+        app.renamed("tool", "lookup", to=tool)
+    if declares_renames and field != "order":
+        app.renamed("field", "order", to=field)
+    return app
+
+
 async def price(order: str, cents: int) -> int:
     return await RECEIVER.get().price(order)
 
 
-@app.external(name=NOTIFY, timeout=TIMEOUT_S, settle=SETTLE_S)
 async def notify(op: remit.Operation, /, notice: dict) -> str:
-    return await RECEIVER.get().write("notice", op, "", 0)
+    return await RECEIVER.get().write("notice", op, "", 0, 0)
 
 
-def _add_payment(kind, **options):
-    async def send(op: remit.Operation, /, order: str, cents: int) -> str:
-        return await RECEIVER.get().write(kind, op, order, cents)
+async def _facts(op, order, cents, tip):
+    return Facts(price=await RECEIVER.get().price(order))
 
-    async def find(op: remit.Operation, /, order: str, cents: int) -> str | None:
-        return await RECEIVER.get().probe(kind, op)
 
+def _add_payment(app, name, signature, **options):
+    kind = kind_of(name)
+    send = signature(lambda *call: RECEIVER.get().write(kind, *call), str)
+    find = signature(lambda op, *_: RECEIVER.get().probe(kind, op), str | None)
     window = WINDOW_S if kind == "idempotent" else False
     payment = app.external(
-        name=kind,
+        name=name,
         groups=["payments"],
         timeout=TIMEOUT_S,
         settle=SETTLE_S,
@@ -59,23 +149,41 @@ def _add_payment(kind, **options):
     return payment
 
 
-_add_payment("fence")
-_add_payment("idempotent")
-_add_payment("none", concurrency=2, rate=5)
+# Each gives `body(op, order, cents, tip)` one of the signatures that a payment may have.
+
+_NO_EXTRAS, _NO_EXTRAS_BY_EITHER_NAME = Extras(), ExtrasByEitherName()
 
 
-@_add_payment("lookup", once_per="order").facts
-async def facts(order: str, cents: int) -> Facts:
-    return Facts(price=await RECEIVER.get().price(order))
+def _plain(body, returns):
+    async def call(
+        op: remit.Operation, /, order: str, cents: int, extras: Extras = _NO_EXTRAS
+    ) -> returns:
+        return await body(op, order, cents, extras.tip)
+
+    return call
 
 
-class Terms(NamedTuple):
-    """A policy as plain numbers, so that the checks do not have to trust Cedar."""
+def _lenient(body, returns):
+    async def call(
+        op: remit.Operation,
+        /,
+        order: Shouted,
+        cents: int,
+        extras: ExtrasByEitherName = _NO_EXTRAS_BY_EITHER_NAME,
+    ) -> returns:
+        return await body(op, order, cents, extras.tip)
 
-    unattended: int
-    most: int
+    return call
 
 
-LAX = app.manifest()
-STRICT = msgspec.structs.replace(LAX, policy=LAX.policy.replace("100", "30").replace("900", "300"))
-TERMS = {LAX.policy: Terms(100, 900), STRICT.policy: Terms(30, 300)}
+def _renamed(body, returns):
+    async def call(
+        op: remit.Operation,
+        /,
+        invoice: Shouted,
+        cents: int,
+        extras: ExtrasByEitherName = _NO_EXTRAS_BY_EITHER_NAME,
+    ) -> returns:
+        return await body(op, invoice, cents, extras.tip)
+
+    return call

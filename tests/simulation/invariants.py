@@ -1,17 +1,22 @@
 """What must hold at the end of every run. Effects are counted at the receiver."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from remit.kernel.state.rows import Releasing, Usage
 from remit.kernel.state.session import Head
-from remit.schemas import operations as e
+from remit.outbox.tool_runner import UNRECORDED
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision
+from remit.schemas.formats import Switched
+from remit.schemas.operations import Proposed
 from remit.schemas.partitions import LIMIT
-from tests.simulation.app import KINDS, LIMITED, TERMS, TOTAL
-from tests.simulation.topics import LEAD, VAULT
+from tests.simulation import authority
+from tests.simulation.app import KINDS, LIMITED, TOTAL, kind_of
+from tests.simulation.diary import Card
+from tests.simulation.topics import VAULT
 
 _REPORTS = ("remit.Report", "remit.ReportProbe")
+_TELL_A_HUMAN = {"remit.TaskStopped", "remit.Snoozed"}  # so even a refusal may bring a notice
 
 
 def check(topics, receiver, seen):
@@ -20,17 +25,19 @@ def check(topics, receiver, seen):
     receipts_tell_the_truth(ops, receiver)
     limits_hold_and_leak_nothing(topics, receiver)
     totals_add_up(topics)
-    grants = {}
+    an_outage_ends_no_work(ops, receiver, topics.diary)
+    history = []
     for commands, records in zip(topics.commands, topics.events, strict=True):
         decisions = [decode(record.value, Decision) for record in records]
         every_command_is_answered_once(commands, decisions)
-        history = [(each, event) for each in decisions for event in events_of(each)]
-        grants |= every_grant_was_permitted(history, topics.controls)
-        seen.update(type(event).__name__ for _, event in history)
-        seen["grant on an offer"] += sum("." in getattr(event, "claim", "") for _, event in history)
-        assert not seen["DuplicateDetected"], "an incident was raised with no duplicate"
+        history += [(each, event) for each in decisions for event in events_of(each)]
         seen.update(decision.refusal for decision in decisions if decision.refusal)
-    nothing_is_sent_without_its_own_grant(grants, receiver)
+    another_spelling_is_no_conflict(history, topics.diary)
+    authority.check(history, topics, receiver)
+    seen.update(type(event).__name__ for _, event in history)
+    seen.update(f"{op.status} by {op.rule}" for op in ops.values() if op.rule)
+    seen["grant on an offer"] += sum("." in getattr(event, "claim", "") for _, event in history)
+    assert not seen["DuplicateDetected"], "an incident was raised with no duplicate"
     for replica in topics.replicas:
         assert not replica.store.untimed, f"a timer is missing or left: {replica.store.untimed[0]}"
 
@@ -64,7 +71,7 @@ def limits_hold_and_leak_nothing(topics, receiver):
     total = sum(effect.cents for effect in paid)
     assert total <= TOTAL.maximum, f"the limit is overshot: {total}"
     orders = [effect.order for effect in paid if effect.kind == "lookup"]
-    assert len(orders) == len(set(orders)), f"once_per is broken: {orders}"
+    assert len(orders) == len(set(orders)), f"an order was paid twice: {orders}"
     rows = (r.store.get(LIMIT + TOTAL.name, Usage.kind, "ever") for r in topics.replicas)
     used = sum(row.used for row in rows if row)
     assert used == total, f"the limit counts {used}, and the receiver {total}"
@@ -73,7 +80,7 @@ def limits_hold_and_leak_nothing(topics, receiver):
 def totals_add_up(topics):
     spent = Counter()
     for (session, _), op in topics.ops.items():
-        if op.status == "executed" and op.tool in KINDS:
+        if op.status == "executed" and kind_of(op.tool) in KINDS and not op.undoes:
             spent[session] += VAULT.open(op.args)["cents"]
     for replica in topics.replicas:
         for (session, _, _), row in replica.store.rows.items():
@@ -93,44 +100,35 @@ def every_command_is_answered_once(commands, decisions):
     for each in decisions:
         assert each.refusal != "internal_error", f"a rule raised: {each}"
         did = {event.type for event in each.events} - {"remit.Rebuffed"}  # it only counts refusals
-        assert each.outcome == "accepted" or not did, f"a refusal had events: {each}"
+        is_inert = not did or did & _TELL_A_HUMAN
+        assert each.outcome == "accepted" or is_inert, f"a refusal had events, {did}: {each}"
     for field in ("now_ms", "control_offset"):
         values = [getattr(each, field) for each in decisions]
         assert values == sorted(values), f"{field} went back"
 
 
-def every_grant_was_permitted(history, controls):
-    """Judge each grant again, without the kernel. Return the cents that each may send."""
-    proposals, cents, approvers, facts, grants = {}, {}, defaultdict(set), {}, {}
+def another_spelling_is_no_conflict(history, diary):
+    """For calls that were first made after the switch."""
+    one_call = set()
     for decision, event in history:
-        match event:
-            case e.Proposed(key=key):
-                assert key not in proposals, f"proposed twice: {event}"
-                proposals[key], cents[key] = event, VAULT.open(event.args).get("cents", 0)
-            case e.Edited(key=key):
-                cents[key], approvers[key] = VAULT.open(event.args)["cents"], set()
-            case e.FactsFetched(key=key):
-                if facts.get(key) != event.facts:
-                    approvers[key] = set()
-                facts[key] = event.facts
-            case e.Approved(key=key):
-                assert decision.actor == LEAD.actor, f"{decision.actor} was let approve"
-                approvers[key].add(decision.actor)
-            case e.AttemptGranted(key=key):
-                assert (key, event.attempt) not in grants, f"granted twice: {event}"
-                grants[key, event.attempt] = cents[key]
-                if (tool := proposals[key].tool) in KINDS:
-                    control = controls[decision.control_offset]
-                    terms = TERMS[control.applied.policy]
-                    most = terms.most if approvers[key] else terms.unattended
-                    assert 0 <= cents[key] <= most, f"policy forbids {cents[key]}: {event}"
-                    halts = {("all", ""), ("agent", "support"), ("tool", tool)}
-                    assert halts.isdisjoint(control.halts), f"granted in a halt: {event}"
-    return grants
+        if isinstance(event, Proposed) and diary.in_force(Switched, decision.control_offset):
+            one_call |= {event.key} - diary.altered
+        elif decision.refusal == "key_conflict":
+            key = diary.proposals[decision.command_id]
+            assert key not in one_call, f"another spelling was a conflict: {decision}"
 
 
-def nothing_is_sent_without_its_own_grant(grants, receiver):
-    unspent = dict(grants)
-    for request in receiver.requests:
-        granted = unspent.pop((request.key, request.attempt), None)
-        assert granted == request.cents, f"sent with no grant of its own: {request}"
+def an_outage_ends_no_work(ops, receiver, diary):
+    """Each operation that came to nothing did so for a cause that is not the blob store."""
+    sent = {request.key for request in receiver.requests}
+    for key, op in ops.items():
+        if op.is_notice or (op.undoes and kind_of(op.tool) == "lookup"):
+            continue  # a release that renames its field strands that undo, and the admin accepts it
+        call, ending = Card.of(VAULT.open(op.args), None), f"{op.rule}, {VAULT.open(op.reason)}"
+        if op.status == "denied" and op.rule == "evaluation-error":
+            assert call.cents < 0, f"ended for no cause: {key}, {ending}"
+        elif op.status == "failed" and key not in sent | diary.given_up:
+            had_no_facts = call.order.upper() in receiver.failed_reads
+            assert had_no_facts, f"ended for no cause: {key}, {ending}"
+        elif op.status == "executed":
+            assert UNRECORDED not in str(VAULT.open(op.result)), f"its result was lost: {op}"

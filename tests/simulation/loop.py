@@ -25,6 +25,15 @@ class VirtualLoop(asyncio.BaseEventLoop):
         heapq.heappush(self._timers, (when, next(self._count), timer))
         return timer
 
+    def run_in_executor(self, executor, function, *args):
+        """A thread's work is done at once, since a real one would end at no set time."""
+        done = self.create_future()
+        try:
+            done.set_result(function(*args))
+        except Exception as error:
+            done.set_exception(error)
+        return done
+
     def _run_once(self):
         if self._ready:
             handle = self._ready.popleft()

@@ -3,21 +3,22 @@
 import asyncio
 from contextlib import suppress
 
+from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Ledger, Position
 from remit.kernel.partition.turns import Partition
 from remit.outbox.worker import Worker
-from tests.simulation.app import app
+from tests.simulation.app import EVERY_RELEASE
 from tests.simulation.loop import Process, current_process, later
-from tests.simulation.topics import KEYRING, PARTITIONS, VAULT, WORKER
+from tests.simulation.topics import KEYRING, PARTITIONS, WORKER
 
 
 class Decider:
     """One partition's owners, one after another. Kafka's fence is taken as given: an owner that
     has lost the partition is one whose batch is not committed."""
 
-    def __init__(self, number, topics, dice):
-        self._number, self._topics, self._dice = number, topics, dice
+    def __init__(self, number, topics, vault, dice):
+        self._number, self._topics, self._vault, self._dice = number, topics, vault, dice
 
     async def run(self):
         while True:
@@ -36,7 +37,7 @@ class Decider:
         self._ledger = Ledger(self._number, KEYRING, MemoryStore(), Position())
         for record in self._topics.events[self._number]:
             self._ledger.restore(record)
-        self._partition = Partition(self._ledger, PARTITIONS, VAULT, self._refresh)
+        self._partition = Partition(self._ledger, PARTITIONS, self._vault, self._refresh)
         self._refresh()
 
     def _refresh(self):
@@ -52,7 +53,12 @@ class Decider:
         dice, topics = self._dice, self._topics
         if not dice.strikes("lagging control", 0.3):
             self._refresh()
-        batch = self._partition.turn(self._waiting(), self._control, self._clock())
+        try:
+            batch = self._partition.turn(self._waiting(), self._control, self._clock())
+        except Unreadable:  # the older format cannot record that work waits for the blob store
+            assert not self._control.has_switched, "an outage stopped a partition"
+            await asyncio.sleep(1)
+            return False
         if not batch.decisions:
             return True
         if dice.strikes("slow commit", 0.02):
@@ -82,8 +88,8 @@ class Decider:
 class Fleet:
     """The workers. Each hears of a rebalance in its own time, so two may own one partition."""
 
-    def __init__(self, topics, dice):
-        self._topics, self._dice = topics, dice
+    def __init__(self, topics, vault, dice):
+        self._topics, self._vault, self._dice = topics, vault, dice
         self.ever = []
         self.live = [self._start() for _ in range(dice.randint(1, 3))]
         topics.readers += [self._reader(place) for place in range(len(self.live))]
@@ -91,7 +97,8 @@ class Fleet:
 
     def _start(self):
         process = Process(self._dice.skew_ms())
-        worker = Worker(app, WORKER, self._topics, VAULT, process.clock, self._dice.new_id)
+        app, key = EVERY_RELEASE, self._topics.keys[WORKER]
+        worker = Worker(app, key, self._topics, self._vault, process.clock, self._dice.new_id)
         self.ever.append((process, worker))
         return process, worker
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from decimal import Decimal
 from typing import NamedTuple
 
 import remit
@@ -17,7 +18,10 @@ class Request(NamedTuple):
     attempt: int
     order: str
     cents: int
+    tip: Decimal
     undoes: str | None
+    price: int | None  # as its facts had it
+    at_s: float
 
 
 class Receiver:
@@ -27,12 +31,15 @@ class Receiver:
         self.effects = []
         self.on_write = lambda key: None
         self.prices = defaultdict(int)
+        self.reads = defaultdict(list)  # when each order was seen to have each price
+        self.failed_reads = set()
         self._barred = defaultdict(int)
         self._first_seen_s = {}
 
-    async def write(self, kind, op, order, cents):
+    async def write(self, kind, op, order, cents, tip):
         """The body of every write tool."""
-        dice, request = self._dice, Request(kind, op.key, op.attempt, order, cents, op.undoes)
+        dice, price = self._dice, op.facts and op.facts["price"]
+        request = Request(kind, op.key, op.attempt, order, cents, tip, op.undoes, price, now_s())
         self.requests.append(request)
         self.on_write(op.key)
         pause_s = dice.up_to(TIMEOUT_S - 0.01) if dice.strikes("slow send", 0.3) else 0.001
@@ -96,8 +103,14 @@ class Receiver:
             self._barred[key] = max(self._barred[key], attempt)
         return any(effect.key == key for effect in self.effects)
 
+    def raise_prices(self):
+        for order in self.prices:
+            self.prices[order] += 1
+
     async def price(self, order):
         if self._dice.strikes("failed read", 0.1):
+            self.failed_reads.add(order.upper())
             raise ConnectionError("503")
         self.prices[order] += self._dice.strikes("changed facts", 0.1)
+        self.reads[order, self.prices[order]].append(now_s())
         return self.prices[order]

@@ -6,13 +6,14 @@ import logging
 from collections import Counter
 from typing import NamedTuple
 
-from remit.schemas.control import Halted, Resumed
 from tests.simulation import invariants
 from tests.simulation.actors import Agent, Human
-from tests.simulation.app import KINDS, LAX, RECEIVER, STRICT
+from tests.simulation.admin import Admin
+from tests.simulation.app import RECEIVER
 from tests.simulation.dice import LONGEST_DELAY_S, Dice
 from tests.simulation.loop import VirtualLoop, now_s
 from tests.simulation.machines import Decider, Fleet
+from tests.simulation.outages import Mount
 from tests.simulation.receiver import Receiver
 from tests.simulation.topics import PARTITIONS, Topics
 
@@ -50,13 +51,17 @@ class World:
         dice = self._dice
         self._topics, self._receiver = topics, receiver = Topics(dice), Receiver(dice)
         RECEIVER.set(receiver)
-        self._fleet = Fleet(topics, dice)
+        self._admin = admin = Admin(topics, receiver, dice)
+        if dice.random() < 0.7:  # the others switch in the storm, or never
+            admin.switch()
+        self._mounts = deciders_mount, workers_mount = Mount(dice), Mount(dice)
+        self._fleet = Fleet(topics, workers_mount.vault, dice)
         receiver.on_write = self._on_write
-        deciders = [Decider(number, topics, dice) for number in range(PARTITIONS)]
-        work = [Human(topics, dice).run(receiver), *(each.run() for each in deciders)]
+        deciders = [Decider(n, topics, deciders_mount.vault, dice) for n in range(PARTITIONS)]
+        work = [Human(topics, dice, admin).run(receiver), *(each.run() for each in deciders)]
         self._servers = [asyncio.create_task(each) for each in work]
         self._agents = [
-            asyncio.create_task(Agent(topics, dice).run(f"ticket-{number}"))
+            asyncio.create_task(Agent(topics, dice, f"ticket-{number}").run())
             for number in range(dice.randint(1, 3))
         ]
         try:
@@ -78,17 +83,22 @@ class World:
         self._fleet.strike_the_writer()
 
     async def _storm(self):
-        dice, topics, fleet = self._dice, self._topics, self._fleet
-        scopes = [("all", ""), ("agent", "support"), *(("tool", kind) for kind in KINDS)]
+        dice, topics, fleet, admin = self._dice, self._topics, self._fleet, self._admin
         faults = [
             ("worker crash", 0.04, fleet.crash),
             ("worker freeze", 0.04, fleet.freeze),
             ("rebalance", 0.03, fleet.rebalance),
             ("rewound commands", 0.004, topics.rewind_commands),
             ("rewound outbox", 0.02, lambda: topics.rewind_outbox(dice.choice(topics.readers))),
-            ("halt", 0.015, lambda: topics.change(Halted(*dice.choice(scopes)))),
-            ("resume", 0.08, self._resume),
-            ("policy change", 0.012, lambda: topics.change(dice.choice([LAX, STRICT, STRICT]))),
+            ("halt", 0.015, admin.halt),
+            ("resume", 0.08, admin.resume),
+            ("policy change", 0.012, admin.change_policy),
+            ("release", 0.06, admin.release),
+            ("switch", 0.04, admin.switch),
+            ("agent's key revoked", 0.004, admin.replace_agents_key),
+            ("approver's key revoked", 0.01, admin.replace_approvers_key),
+            ("prices rise", 0.02, self._receiver.raise_prices),
+            ("blob outage", 0.03, lambda: dice.choice(self._mounts).go_away()),
         ]
         while now_s() < STORM_S:
             await asyncio.sleep(dice.uniform(0, 1.5))
@@ -96,11 +106,7 @@ class World:
                 if dice.strikes(name, chance):
                     inflict()
         dice.is_calm = True
-        self._resume()
-
-    def _resume(self):
-        for scope in self._topics.control.halts:
-            self._topics.change(Resumed(*scope))
+        admin.resume()
 
     async def _recover(self):
         await asyncio.sleep(LONGEST_DELAY_S + 1)  # whatever is still on its way arrives

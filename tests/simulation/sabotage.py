@@ -2,12 +2,26 @@
 
 from msgspec.structs import replace
 
+from remit.apps.signatures import Arguments
 from remit.kernel.drafting.draft import ANSWERS
-from remit.kernel.rules import doubts
-from remit.kernel.rules import leases as claims
+from remit.kernel.releases import losses
+from remit.kernel.rules import (
+    authority,
+    delegation,
+    dispatch,
+    doubts,
+    leases,
+    policy_requests,
+    reservations,
+    spellings,
+)
+from remit.kernel.state.task_rows import task_of
 from remit.outbox.lease_ids import Claims
-from remit.schemas.errors import Refusal, require
-from remit.schemas.intents import Report, ReportProbe
+from remit.schemas.delegation import UserChecked
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.intents import Report, ReportProbe, Withdraw
+from remit.storage.blobs import BlobStoreUnavailable
+from remit.storage.vault import Vault
 
 
 def the_claim_check(patch):
@@ -17,7 +31,7 @@ def the_claim_check(patch):
         running = detail in ("it is executing", "it is backing off")
         require(condition or (code == Refusal.NOT_CLAIMABLE and running), code, detail)
 
-    patch.setattr(claims, "require", lenient)
+    patch.setattr(leases, "require", lenient)
 
 
 def spending_the_claim_id(patch):
@@ -46,10 +60,93 @@ def the_key_window(patch):
     patch.setattr(doubts, "may_resend", may_resend)
 
 
-SAFEGUARDS = (
-    the_claim_check,
-    spending_the_claim_id,
-    the_settle_wait,
-    the_attempt_number,
-    the_key_window,
-)
+def the_tools_own_reading(patch):
+    """A worker runs the tool on what it reads, whatever was judged."""
+    load = Arguments.load
+    patch.setattr(Arguments, "load", lambda self, data, as_judged=False: load(self, data))
+
+
+def one_value_for_each_call(patch):
+    def as_spelt(draft, op, args):
+        return draft.opened.fingerprint(args) in (op.fingerprint, op.first_fingerprint)
+
+    patch.setattr(spellings, "is_same_call", as_spelt)
+
+
+def the_approvers_key(patch):
+    patch.setattr(authority, "drop_lapsed_approvals", lambda draft, op: op)
+
+
+def the_proposers_key(patch):
+    def lenient(op, control, barred=policy_requests.barred):
+        verdict = barred(op, control)
+        return None if verdict and verdict.rule == "key-revoked" else verdict
+
+    patch.setattr(policy_requests, "barred", lenient)
+
+
+def verifying_the_user(patch):
+    def trusting(draft, op):
+        if op.on_behalf_of and not draft.op(op.key).verified_by and draft.control.has_switched:
+            draft.emit(UserChecked(op.key, op.grant))
+        return draft.op(op.key)
+
+    patch.setattr(delegation, "check_user", trusting)
+
+
+def the_age_of_facts(patch):
+    for rules in (leases, dispatch):
+        patch.setattr(rules, "needs_fresh_facts", lambda draft, op: False)
+
+
+def the_fence_on_withdrawals(patch):
+    def unfenced(draft, withdrawal, rule=ANSWERS[Withdraw]):
+        op = draft.op(withdrawal.key)
+        rule(draft, replace(withdrawal, run=task_of(draft.session, op.agent, op.task).run))
+
+    patch.setitem(ANSWERS, Withdraw, unfenced)
+
+
+def the_guard_on_releases(patch):
+    patch.setattr(losses, "losses_of", lambda risks, census: [])
+
+
+def carrying_a_limits_count(patch):
+    """A release that declares its rename applies, and its limit then starts from nothing."""
+
+    def afresh(draft, op, limit, holds_for=reservations.holds_for):
+        stored = draft.control.lineage.stored("limit", limit.name)
+        holds = holds_for(draft, op, limit)
+        return [replace(it, session=it.session.replace(stored, limit.name)) for it in holds]
+
+    patch.setattr(reservations, "holds_for", afresh)
+
+
+def absent_is_not_erased(patch):
+    def hasty(vault, key_id, key=Vault.key):
+        try:
+            return key(vault, key_id)
+        except BlobStoreUnavailable:
+            raise RefusalError(Refusal.PAYLOAD_ERASED) from None
+
+    patch.setattr(Vault, "key", hasty)
+
+
+# Each, and the words of the invariant that must then fail.
+SAFEGUARDS = {
+    the_claim_check: "duplicate effect",
+    spending_the_claim_id: "duplicate effect",
+    the_settle_wait: "duplicate effect",
+    the_attempt_number: "duplicate effect",
+    the_key_window: "duplicate effect",
+    the_tools_own_reading: "policy forbids it",
+    one_value_for_each_call: "another spelling was a conflict",
+    the_approvers_key: "a revoked approver's word",
+    the_proposers_key: "a revoked agent's word",
+    verifying_the_user: "policy forbids it with no approval",
+    the_age_of_facts: "stale facts",
+    the_fence_on_withdrawals: "withdrawn by a fenced run",
+    the_guard_on_releases: "an order was paid twice",
+    carrying_a_limits_count: "an order was paid twice",
+    absent_is_not_erased: "ended for no cause",
+}

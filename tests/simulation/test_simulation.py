@@ -18,6 +18,9 @@ MUST_HAPPEN = {
     *("crash before the commit", "crash after the commit", "crash in a write", "rewound outbox"),
     *("sent after a freeze", "barred by the fence", "known key", "grant on an offer", "halt"),
     *("Edited", "Rejected", "Withdrawn", "Resolved", "LimitReleased", "UndoRequested"),
+    *("ApprovalLapsed", "denied by key-revoked", "FactsRechecked", "executed by for-the-chief"),
+    *("renaming release", "refused release", "denied by huge-tip", "blob_store_unavailable"),
+    *("fenced withdrawal", "denied by limit:total", "denied by limit:lookup-once-per-order"),
 }
 
 
@@ -29,14 +32,14 @@ def test_every_invariant_holds_whatever_fails(first):
 
 
 @pytest.mark.parametrize("remove", SAFEGUARDS)
-def test_without_a_safeguard_the_receiver_counts_a_duplicate(monkeypatch, remove):
+def test_without_a_safeguard_its_invariant_fails(monkeypatch, remove):
     remove(monkeypatch)
     for seed in range(SEEDS):
         try:
             simulate(seed)
         except Violation as violation:
             assert f"make simulate SEED={seed}" in str(violation)
-            if "duplicate effect" in str(violation):
+            if SAFEGUARDS[remove] in str(violation):
                 return
     pytest.fail("the simulator did not notice")
 

@@ -10,16 +10,27 @@ from remit.policy.control.state import Control
 from remit.schemas.control import Granted
 from remit.schemas.keys import Keyring
 from remit.schemas.sending import signed_change
-from remit.storage.blobs import Blobs
-from remit.storage.vault import Vault
-from tests.simulation.app import LAX
+from remit.schemas.vault import key_name
+from remit.storage.vault import KEY_BYTES
+from tests.outage import marked_vault
+from tests.simulation.app import Release
+from tests.simulation.diary import Diary
 from tests.simulation.loop import EPOCH_MS, later
 
 PARTITIONS = 2
 KEYRING = Keyring("0" * 64, "simulation")
-VAULT = Vault(Blobs("memory://simulation"))
-AGENT, WORKER = KEYRING.key("agent:support:1"), KEYRING.key("system:worker:1")
-LEAD, OWNER = KEYRING.key("human:lead:1"), KEYRING.key("human:owner:1")
+AGENT, WORKER = "agent:support", "system:worker"
+ADMIN, CHIEF, LEAD, OWNER = "human:admin", "human:chief", "human:lead", "human:owner"
+FIRST_KEYS = {it: KEYRING.key(f"{it}:1") for it in (AGENT, WORKER, ADMIN, CHIEF, LEAD, OWNER)}
+
+VAULT = marked_vault("memory://simulation", KEYRING.namespace)  # people's, which is never away
+SUBJECT = "a-subjects-key"
+VAULT.blobs.write(key_name(SUBJECT), bytes(range(KEY_BYTES)))
+
+
+def granted(key_id):
+    roles = {"agent": (), "system": ("worker",), "human": ("*",)}[key_id.partition(":")[0]]
+    return Granted(key_id=key_id, roles=roles)
 
 
 def _after(control, change, key):
@@ -32,9 +43,9 @@ def _after(control, change, key):
 @cache
 def _first_control():
     control = Control()
-    for key, roles in ((AGENT, ()), (WORKER, ("worker",)), (LEAD, ("*",)), (OWNER, ("*",))):
-        control = _after(control, Granted(key_id=key.id, roles=roles), KEYRING.root)
-    return _after(control, LAX, LEAD)
+    for key in FIRST_KEYS.values():
+        control = _after(control, granted(key.id), KEYRING.root)
+    return _after(control, Release().manifest, FIRST_KEYS[ADMIN])
 
 
 class Replica(MemoryStore):
@@ -64,6 +75,8 @@ class Topics:
         self.commands, self.events, self.outbox = ([[] for _ in range(PARTITIONS)] for _ in "ceo")
         self.control = _first_control()
         self.controls = {self.control.offset: self.control}
+        self.keys, self.release = dict(FIRST_KEYS), Release()
+        self.diary = Diary([(self.control.offset, self.release)])
         self.has_news = [asyncio.Event() for _ in range(PARTITIONS)]
         self.replicas = [Ledger(n, KEYRING, Replica(), Position()) for n in range(PARTITIONS)]
         self.readers = []
@@ -73,8 +86,14 @@ class Topics:
     def ops(self):
         return {at: op for ledger in self.replicas for at, op in ledger.store.ops.items()}
 
-    def change(self, change):
-        self.control = _after(self.control, change, LEAD)
+    def apply(self, release):
+        self.change(release.manifest)
+        self.release = release
+        self.diary.changes.append((self.control.offset, release))
+
+    def change(self, change, by=FIRST_KEYS[ADMIN]):
+        self.control = _after(self.control, change, by)
+        self.diary.changes.append((self.control.offset, change))
         self.controls[self.control.offset] = self.control
         for news in self.has_news:
             news.set()
