@@ -51,7 +51,7 @@ async def replay(
 
 
 class _Reader(Vault):
-    def seal_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
+    def wrap_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
         return wrap(data)
 
 

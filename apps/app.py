@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Protocol, Unpack, get_args, overload
 import pydantic
 
 from remit.apps.agents import Agents
-from remit.apps.domains import Domain, Handler, S
+from remit.apps.domains import Domain, DomainTool, S
 from remit.apps.events import AppEvents
 from remit.apps.operation import Operation
 from remit.apps.signatures import Function, describing
@@ -142,10 +142,10 @@ class App(Agents):
     def events(self) -> AppEvents:
         return AppEvents(self.name, self.domains.values())
 
-    def handlers(self) -> dict[str, Handler[..., Any]]:
+    def handlers(self) -> dict[str, DomainTool[..., Any]]:
         """What a decider runs itself."""
         tools = self._tools.values()
-        return {tool.spec().version: tool for tool in tools if isinstance(tool, Handler)}
+        return {tool.spec().version: tool for tool in tools if isinstance(tool, DomainTool)}
 
     def view(
         self, *, version: int, name: str | None = None, types: Iterable[str] | None = None

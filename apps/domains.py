@@ -36,7 +36,7 @@ class Reading(Generic[R]):
     sequence: int
 
 
-class Handler(Tool[P, R]):
+class DomainTool(Tool[P, R]):
     """A tool that the decider runs itself, in the decision that permits it."""
 
     def __init__(
@@ -197,13 +197,13 @@ class Domain(Generic[S]):
         """From the state and arguments to events. Calling it gives the domain's new sequence."""
 
         def register(function: Callable[..., Any]) -> object:
-            return self._add(Handler(self, function, "internal", options))
+            return self._add(DomainTool(self, function, "internal", options))
 
         return register(function) if function else register
 
     def query(self, function: Callable[Concatenate[S, P], R], /) -> Tool[P, Reading[R]]:
         """From the state and arguments to an answer. To policy it is a read."""
-        handler: Handler[P, Reading[R]] = Handler(self, function, "read", {})
+        handler: DomainTool[P, Reading[R]] = DomainTool(self, function, "read", {})
         self._add(handler)
         return handler
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from remit.kernel.partition.ledger import Ledger, Position
 from remit.kernel.partition.turns import Partition
 from remit.schemas.budgets import AgentSpec, Budget
-from remit.schemas.intents import Claim, Report
+from remit.schemas.intents import Report, RequestLease
 from remit.schemas.keys import WORKER
 from remit.schemas.tasks import StartRun
 from remit.streams.decider.sqlite_store import SqliteStore
@@ -45,7 +45,7 @@ class Decider:
         op = key(step, session)
         return (
             self._decide(session, propose(step=step, cents=number), AGENT)
-            + self._decide(session, Claim(op, "refund-1", f"claim {number}"), WORKER)
+            + self._decide(session, RequestLease(op, "refund-1", f"claim {number}"), WORKER)
             + self._decide(session, Report(op, 1, "done", value("paid")), WORKER)
         )
 

@@ -43,7 +43,7 @@ async def import_runs(
 
     async def send(run: Run) -> None:
         try:
-            body = await asyncio.to_thread(_sealed, run, client, subject_label)
+            body = await asyncio.to_thread(_wrapped, run, client, subject_label)
         except RemitError as error:
             report.leave_out(run, error.detail if isinstance(error, RefusalError) else str(error))
         else:
@@ -64,7 +64,7 @@ async def import_runs(
     return report
 
 
-def _sealed(run: Run, client: Client, subject_label: str | None) -> Payload:
+def _wrapped(run: Run, client: Client, subject_label: str | None) -> Payload:
     key_id = None
     if subject_label:
         labels = dict(run.labels)
@@ -72,7 +72,7 @@ def _sealed(run: Run, client: Client, subject_label: str | None) -> Payload:
             raise RemitError(f"it has no {subject_label}; it has {', '.join(labels) or 'no label'}")
         key_id = Subject(client.vault.blobs, client.settings.namespace, name).enrol()
         run = replace(run, labels=labels)
-    return client.vault.seal_bytes(msgspec.json.encode(run), key_id)
+    return client.vault.wrap_bytes(msgspec.json.encode(run), key_id)
 
 
 def _readable(files: Iterable[Path], report: Imported) -> Iterator[Run]:

@@ -14,7 +14,7 @@ from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.kernel.rules import notes, policy_requests
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.policy.cedar.policy import Policy, Verdict
+from remit.policy.cedar.policy import Judgement, Policy
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas import operations as e
 from remit.schemas import payloads
@@ -158,13 +158,13 @@ class _Replay:
             case _ if change:
                 pass
             case e.Authorised():
-                self._judge(op, moment, Verdict("go", event.rule))
+                self._judge(op, moment, Judgement("go", event.rule))
             case e.Held():
-                self._judge(op, moment, Verdict("hold", event.rule, roles=event.roles))
+                self._judge(op, moment, Judgement("hold", event.rule, roles=event.roles))
             case e.Denied() if not event.rule.startswith(("limit:", "invalid-amount")):
-                self._judge(op, moment, Verdict("deny", event.rule))
+                self._judge(op, moment, Judgement("deny", event.rule))
 
-    def _judge(self, op: Op, moment: Moment, was: Verdict) -> None:
+    def _judge(self, op: Op, moment: Moment, was: Judgement) -> None:
         args, tool = self._opened.value(op.args), moment.control.versions[op.tool_version]
         now = was  # one that was barred before its facts were fetched never reached policy
         if op.facts or not tool.spec.facts_schema:
@@ -174,7 +174,7 @@ class _Replay:
             now = policy_requests.verdict_on(self._as_it_would_be(), op, control, self._opened)
         cost = policy_requests.cost_of(tool, op, self._opened) if now.effect == "go" else 0
         if cost > op.cost and op.is_the_agents and not self._affords(op, cost):
-            now = Verdict("hold", "budget:money", "It costs more than its task has left.")
+            now = Judgement("hold", "budget:money", "It costs more than its task has left.")
         self.firsts.setdefault(op.key, (was.effect, now.effect, moment.decision.policy_version))
         if (was.effect, was.roles) == (now.effect, now.roles):
             return

@@ -11,7 +11,7 @@ from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.intents import Claim, Propose, Report, ReportProbe
+from remit.schemas.intents import Propose, Report, ReportProbe, RequestLease
 from remit.schemas.partitions import Snoozed, Wake
 
 KERNEL_VERSION = 2
@@ -44,7 +44,7 @@ def refused(
     draft = Draft(session.fork(), request, now_ms, rules)
     draft.refusal = why
     match request.intent:
-        case Claim(claim=claim) if request.by.is_worker:
+        case RequestLease(claim=claim) if request.by.is_worker:
             draft.decline(claim)
         case Propose() if why.code in guardrails.MISFITS:
             guardrails.count_misfit(draft, request.intent)

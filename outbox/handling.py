@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from remit.apps.agents import Duty
 from remit.outbox.gates import Gate
-from remit.outbox.verifying import sealed_error
+from remit.outbox.verifying import wrapped_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -55,7 +55,7 @@ class Handlers:
             log.warning("The handler %s waits: %s", duty.name, error)
             return None
         log.warning("The handler %s raised %s", duty.name, type(error).__name__)
-        sealed = await sealed_error(error, self._client.vault, order.key_id)
+        sealed = await wrapped_error(error, self._client.vault, order.key_id)
         return ReportHandlerError(order.agent, order.task, call.round, sealed)
 
     async def _run(self, duty: Duty, order: Order, call: HandlerCall) -> None:

@@ -28,7 +28,7 @@ class Ticket:
     answer: "asyncio.Future[Order] | None" = None
 
 
-class Claims:
+class LeaseIds:
     def __init__(self, clock: Clock, new_id: Callable[[], str] | None = None) -> None:
         self._clock = clock
         self.new_id = new_id or (lambda: secrets.token_hex(12))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from remit.kernel.partition.ports import Clock
-from remit.outbox.lease_ids import Claims, Ticket
+from remit.outbox.lease_ids import LeaseIds, Ticket
 from remit.schemas.partitions import Offer
 
 COUNT = 4096
@@ -12,7 +12,7 @@ _BUSY_MS, _RENEW_MS = 1_000, 500
 
 
 class Offering:
-    def __init__(self, claims: Claims, clock: Clock) -> None:
+    def __init__(self, claims: LeaseIds, clock: Clock) -> None:
         self._claims, self._clock = claims, clock
         self._last_seen_ms: dict[tuple[int, str], int] = {}
         self._open: dict[tuple[int, str], Ticket] = {}

@@ -53,17 +53,17 @@ class Secrecy:
             box = await asyncio.to_thread(SecretBox, self._vault, order.session)
             args = with_secrets(self._arguments.schema, args, box.hide)
         kinds = (SECRET_FIELD,) if secrets_in(self._arguments.schema, args) else ()
-        return await self._sealed(args, kinds, order)
+        return await self._wrapped(args, kinds, order)
 
     async def result(self, value: Json, order: Order) -> Payload:
         kinds = self._masked
         if known := await self._known(order):
             value, found = redact(value, by_form=False, by_name=False, known=known)
             kinds = kinds or found
-        return await self._sealed(value, kinds, order)
+        return await self._wrapped(value, kinds, order)
 
     async def reason(self, text: str, order: Order) -> Payload:
-        return await self._sealed(*loggable(text, await self._known(order)), order)
+        return await self._wrapped(*loggable(text, await self._known(order)), order)
 
     async def _known(self, order: Order) -> list[str]:
         with suppress(Refused):  # then the tool never saw them
@@ -71,6 +71,6 @@ class Secrecy:
                 return secrets_in(self._arguments.schema, parse(await self.arguments(order)))
         return []
 
-    async def _sealed(self, value: Json, kinds: tuple[str, ...], order: Order) -> Payload:
-        payload = await self._vault.aseal(value, order.key_id)
+    async def _wrapped(self, value: Json, kinds: tuple[str, ...], order: Order) -> Payload:
+        payload = await self._vault.awrap(value, order.key_id)
         return msgspec.structs.replace(payload, redactions=kinds) if kinds else payload

@@ -110,7 +110,7 @@ class Runner:
     async def report(self, attempted: Attempted) -> Report:
         order, ended = attempted
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
-        value, notes = await self._sealed(ended, order)
+        value, notes = await self._wrapped(ended, order)
         return Report(
             order.key, order.attempt, ended.outcome, value, notes, after_ms, ended.respelt
         )
@@ -126,14 +126,14 @@ class Runner:
             outcome = "unknown"
         elif ended.value is None or (ended.value is False and self.tool.run.returns is not bool):
             outcome, ended = "absent", Ended("done", "A probe found that it did not happen.")
-        value, notes = await self._sealed(ended, order)
+        value, notes = await self._wrapped(ended, order)
         return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
 
     async def facts(self, order: Order) -> ReportFacts:
         ended = await self._traced("facts", self._fact_finder, order)
         if ended.outcome == "done":
             try:
-                value = await self._vault.aseal(self.tool.facts_as_json(ended.value), order.key_id)
+                value = await self._vault.awrap(self.tool.facts_as_json(ended.value), order.key_id)
                 return ReportFacts(order.key, order.attempt, "done", value)
             except Refused as why:
                 ended = Ended("refused", str(why))
@@ -141,7 +141,7 @@ class Runner:
                 if is_unreadable(error):
                     raise Unprepared(error) from error
                 ended = Ended("unknown", _unstorable(ended.value, error))
-        value, _ = await self._sealed(ended, order)
+        value, _ = await self._wrapped(ended, order)
         if ended.outcome == "refused" or ended.respelt:
             return ReportFacts(order.key, order.attempt, "refused", value, ended.respelt)
         return ReportFacts(order.key, order.attempt, "unknown", value)
@@ -207,7 +207,7 @@ class Runner:
         # A probe looks for what an attempt has sent, however that was judged.
         return op, self.tool.arguments.load(data, as_judged=order.kind != "probe")
 
-    async def _sealed(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
+    async def _wrapped(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept.
 
         A result waits for the blob store for a while. Notes wait for as long as it takes, since
@@ -221,7 +221,7 @@ class Runner:
             if ended.outcome != "done":
                 return await outlasting(wait_s, partial(secrecy.reason, value, order)), None
             if ended.notes:
-                seal = partial(self._vault.aseal, ended.notes, order.key_id)
+                seal = partial(self._vault.awrap, ended.notes, order.key_id)
                 notes = await outlasting(math.inf, seal)
             return await outlasting(wait_s, partial(secrecy.result, jsonable(value), order)), notes
         except Exception as error:

@@ -51,15 +51,15 @@ class Verifiers:
             if not isinstance(verdict, Verdict):
                 raise RemitError(f"it returned {type(verdict).__name__}, not a remit.Verdict")
             outcome = "passed" if verdict else "failed"
-            reasons = await vault.aseal_redacted(list(verdict.reasons), key_id)
-            evidence = await vault.aseal_redacted(jsonable(verdict.evidence), key_id, by_name=False)
+            reasons = await vault.awrap_redacted(list(verdict.reasons), key_id)
+            evidence = await vault.awrap_redacted(jsonable(verdict.evidence), key_id, by_name=False)
         except (Exception, SystemExit) as error:
             if is_unreadable(error):  # no fault of the verifier's, and its timer orders it again
                 log.warning("The verifier %s waits: %s", duty.name, error)
                 return None
             log.warning("The verifier %s raised %s", duty.name, type(error).__name__)
             outcome, evidence = "unknown", None
-            reasons = await sealed_error(error, vault, key_id)
+            reasons = await wrapped_error(error, vault, key_id)
         return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)
 
     def _opened(self, order: Order, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
@@ -88,6 +88,6 @@ class Verifiers:
         )
 
 
-async def sealed_error(error: BaseException, vault: Vault, key_id: str | None) -> Payload:
+async def wrapped_error(error: BaseException, vault: Vault, key_id: str | None) -> Payload:
     text, kinds = loggable(f"{type(error).__name__}: {error}".removesuffix(": "))
-    return replace(await vault.aseal(text, key_id), redactions=kinds)
+    return replace(await vault.awrap(text, key_id), redactions=kinds)

@@ -10,14 +10,14 @@ from remit.apps.app import App
 from remit.kernel.partition.ports import Clock, Publisher, wall_clock
 from remit.outbox.duties import Duties
 from remit.outbox.gates import Gate
-from remit.outbox.lease_ids import Claims
+from remit.outbox.lease_ids import LeaseIds
 from remit.outbox.offers import Offering
 from remit.outbox.tool_runner import Attempted, Runner, Unprepared
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
-from remit.schemas.intents import Claim, ReportFacts, ReportProbe
+from remit.schemas.intents import ReportFacts, ReportProbe, RequestLease
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
@@ -56,7 +56,7 @@ class Worker:
         self.duties = Duties(app, vault)
         abilities = sorted([*self._runners, *self.duties.names])
         self.version = digest("remit.worker", *abilities)[:6].hex()
-        self._claims = Claims(clock, new_id)
+        self._claims = LeaseIds(clock, new_id)
         self._offering = Offering(self._claims, clock)
         self._owned: frozenset[int] = frozenset()
         self._waiting: dict[str, dict[tuple[str, str], Order]] = {v: {} for v in self._runners}
@@ -198,7 +198,7 @@ class Worker:
     async def _claim(self, hint: Order, partition: int) -> Order | None:
         ticket = self._claims.make(partition)
         ticket.answer = answer = asyncio.get_running_loop().create_future()
-        claim = Claim(hint.key, hint.tool_version, ticket.id)
+        claim = RequestLease(hint.key, hint.tool_version, ticket.id)
         try:
             async with asyncio.timeout(CLAIM_WAIT_S):
                 await self._send(hint.session, claim, hint.correlation, _SHORT_LIFE_MS)

@@ -55,11 +55,11 @@ def format_needed(value: object) -> int:
 
 def avro_record(model: type[Model], format: int, written: set[str]) -> Json:
     """Avro spells a record out where it first appears, and `written` names those so far."""
-    written.add(model.__name__)
+    written.add(model.stored_as)
     fields = (field for field in fields_of(model) if field.since <= format)
     return {
         "type": "record",
-        "name": model.__name__,
+        "name": model.stored_as,
         "namespace": "remit",
         "doc": inspect.cleandoc(model.__doc__ or "").partition("\n")[0],
         "fields": [_avro_field(field, format, written) for field in fields],
@@ -92,4 +92,4 @@ def _avro_type(kind: Json, format: int, written: set[str]) -> Json:
         return ["null", _avro_type(other, format, written)]
     if kind in _PRIMITIVES:
         return _PRIMITIVES[kind]
-    return kind.__name__ if kind.__name__ in written else avro_record(kind, format, written)
+    return kind.stored_as if kind.stored_as in written else avro_record(kind, format, written)

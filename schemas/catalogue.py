@@ -39,7 +39,7 @@ def _versions(model: type[Model]) -> Iterator[Schema]:
     formats = sorted({since, *(each for each in formats_of(model) if each > since)})
     for earlier, format in enumerate(formats):
         id = first_id + earlier * IDS_PER_VERSION
-        yield Schema(id, model, f"remit.{model.__name__}", earlier + 1, format)
+        yield Schema(id, model, f"remit.{model.stored_as}", earlier + 1, format)
 
 
 for _file in sorted((resources.files("remit.schemas") / "avro").iterdir(), key=str):

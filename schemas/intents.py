@@ -74,8 +74,13 @@ class Dismiss(Intent, frozen=True):
 
 
 @schema(106)
-class Claim(Intent, frozen=True):
-    """A worker asks to make the next attempt. `claim` is random, and lives only in its memory."""
+class RequestLease(Intent, frozen=True):
+    """A worker asks to make the next attempt. `claim` is the lease's id.
+
+    The id is random, and lives only in the worker's memory.
+    """
+
+    stored_as: ClassVar[str] = "Claim"
 
     key: Name
     tool_version: Name

@@ -1,10 +1,14 @@
 """The conversation between an operation's session and the session of a limit."""
 
+from typing import ClassVar
+
 from remit.schemas.model import Count, Event, Intent, Model, schema
 
 
-class Hold(Model, frozen=True):
+class LimitShare(Model, frozen=True):
     """A share of one limit, in one period."""
+
+    stored_as: ClassVar[str] = "Hold"
 
     limit: str
     session: str
@@ -20,7 +24,7 @@ class Reserve(Intent, frozen=True):
     key: str
     generation: int
     reply_to: str
-    hold: Hold
+    hold: LimitShare
 
 
 @schema(301)
@@ -57,7 +61,7 @@ class ReservationRequested(Event, frozen=True):
 
     key: str
     generation: int
-    holds: tuple[Hold, ...]
+    holds: tuple[LimitShare, ...]
     due_ms: int
 
 
@@ -94,7 +98,7 @@ class LimitReserved(Event, frozen=True):
 
     key: str
     generation: int
-    hold: Hold
+    hold: LimitShare
     granted: bool
     used: int
 

@@ -1,4 +1,4 @@
-"""The bases of everything that has an Avro schema. A class and its schema share a name."""
+"""The bases of everything that has an Avro schema."""
 
 import re
 from collections.abc import Callable
@@ -18,11 +18,14 @@ MODELS: dict[str, type["Model"]] = {}
 
 
 class Model(msgspec.Struct, frozen=True, gc=False):
+    stored_as: ClassVar[str]  # its Avro name: the class's, unless it was renamed after a release
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        cls.stored_as = vars(cls).get("stored_as", cls.__name__)
         if cls.__module__.startswith("remit.schemas.") and cls.__module__ != __name__:
-            assert cls.__name__ not in MODELS, f"two models are named {cls.__name__}"
-            MODELS[cls.__name__] = cls
+            assert cls.stored_as not in MODELS, f"two models are named {cls.stored_as}"
+            MODELS[cls.stored_as] = cls
 
 
 M = TypeVar("M", bound=Model)

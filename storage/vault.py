@@ -54,7 +54,7 @@ class Vault:
         payloads.check(payload, stored)
         return stored
 
-    def seal_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
+    def wrap_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
         fits = len(data) + _TAG_BYTES <= payloads.MAX_BYTES
         require(fits, Refusal.PAYLOAD_TOO_LARGE, payloads.TOO_LARGE)
         payload = payloads.wrap(data, self.key(key_id) if key_id else None, media_type)
@@ -67,13 +67,13 @@ class Vault:
         key = self.key(payload.key_id) if payload.key_id else None
         return payloads.unwrap(self.stored(payload), key)
 
-    def seal(self, value: Json, key_id: str | None = None) -> Payload:
-        return self.seal_bytes(canonical(value), key_id)
+    def wrap(self, value: Json, key_id: str | None = None) -> Payload:
+        return self.wrap_bytes(canonical(value), key_id)
 
     def open(self, payload: Payload | None) -> Json:
         return None if payload is None else parse(self.open_bytes(payload))
 
-    async def aseal_redacted(
+    async def awrap_redacted(
         self, value: Json, key_id: str | None = None, *, by_name: bool = True
     ) -> Payload:
         """For text that nobody chose to keep, such as an error or a model's reply."""
@@ -81,13 +81,13 @@ class Vault:
             value, kinds = redact(value, by_name=by_name)
         else:
             value, kinds = await asyncio.to_thread(redact, value, by_name=by_name)
-        return msgspec.structs.replace(await self.aseal(value, key_id), redactions=kinds)
+        return msgspec.structs.replace(await self.awrap(value, key_id), redactions=kinds)
 
-    async def aseal(self, value: Json, key_id: str | None = None) -> Payload:
+    async def awrap(self, value: Json, key_id: str | None = None) -> Payload:
         data = canonical(value)
         if key_id is None and len(data) <= payloads.INLINE_BYTES:
             return payloads.wrap(data)
-        return await self.waiting(self.seal_bytes, data, key_id)
+        return await self.waiting(self.wrap_bytes, data, key_id)
 
     async def aopen_bytes(self, payload: Payload) -> bytes:
         if payload.key_id is None and payload.inline is not None:

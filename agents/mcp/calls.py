@@ -97,5 +97,5 @@ class Calls:
 
     async def _keep(self, name: str, value: Json, *, untrusted: bool = False) -> None:
         run = self.run
-        sealed = await run._seal(value)
-        await run._ask(Journal(run.task, run.number, name, sealed, untrusted=untrusted))
+        wrapped = await run._wrap(value)
+        await run._ask(Journal(run.task, run.number, name, wrapped, untrusted=untrusted))

@@ -17,8 +17,8 @@ def _key(caller: Caller, kind: str) -> ErasureKey:
 
 
 def handle_for(caller: Caller, kind: str, value: Json) -> str:
-    sealed = wrap(canonical(value), _key(caller, kind)).inline
-    return base64.urlsafe_b64encode(sealed or b"").decode().rstrip("=")
+    wrapped = wrap(canonical(value), _key(caller, kind)).inline
+    return base64.urlsafe_b64encode(wrapped or b"").decode().rstrip("=")
 
 
 def value_of(caller: Caller, kind: str, handle: str) -> Json:

@@ -102,13 +102,13 @@ class Draft:
     def tool(self, op: Op) -> Contract:
         return self.control.versions[op.tool_version]
 
-    def seal(self, value: Json) -> Payload:
+    def wrap(self, value: Json) -> Payload:
         """For a value that may hold the session's data, and so must be erased with it."""
-        return self.opened.seal(value, self.session.head.key_id)
+        return self.opened.wrap(value, self.session.head.key_id)
 
     def say(self, text: str) -> Payload:
         """For Remit's own words."""
-        return self.opened.seal(text, None)
+        return self.opened.wrap(text, None)
 
     def order(self, kind: str, op: Op, deadline_ms: int, **fields: Any) -> None:
         if kind != "hint":

@@ -64,7 +64,7 @@ class Opened:
         """The same name for a value in every session, which does not give the value away."""
         return keyed(self._secret, "remit.pseudonym", canonical(value))[:12].hex()
 
-    def seal(self, value: Json, key_id: str | None) -> Payload:
+    def wrap(self, value: Json, key_id: str | None) -> Payload:
         if key_id and not self.has_key(key_id):
             return erased(key_id)  # an operation must be able to end after its subject has gone
         return wrap(canonical(value), self._key(key_id))

@@ -1,4 +1,4 @@
-"""A domain's state, kept sealed: only a rule opens it."""
+"""A domain's state, kept wrapped: only a rule opens it."""
 
 from remit.kernel.evolve import folds
 from remit.kernel.state.session import Row, Session

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from remit.kernel.drafting.draft import Draft
 from remit.kernel.state.rows import Approval, Op
-from remit.policy.cedar.answers import Verdict
+from remit.policy.cedar.answers import Judgement
 from remit.policy.cedar.policy import SUPERVISOR
 from remit.policy.control.grants import Grant
 from remit.schemas.operations import ApprovalLapsed, ApprovalsVoided
@@ -52,23 +52,25 @@ def _covers_session(draft: Draft, grant: Grant) -> bool:
     return not grant.terms.sessions or grant.names_session(draft.session.name)
 
 
-def under_proposers_key(draft: Draft, op: Op, verdict: Verdict) -> Verdict:
-    """Policy's verdict, unless the proposer's key no longer bears it out.
+def under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
+    """Policy's judgement, unless the proposer's key no longer bears it out.
 
     An approval may take days, so a key that has expired does not end its operations. But then a
     write needs someone who still has authority: the same actor with a newer key, or an approver.
     """
-    if verdict.effect == "deny":
-        return verdict
+    if judgement.effect == "deny":
+        return judgement
     grant = draft.control.grants[op.grant]
     if not _covers_session(draft, grant):
         reason = f"{op.proposer} may no longer act in this session."
-        return replace(verdict, effect="deny", rule="session-not-granted", reason=reason, roles=())
-    is_unattended_write = verdict.effect == "go" and not op.approvals and op.safety != "read"
+        return replace(
+            judgement, effect="deny", rule="session-not-granted", reason=reason, roles=()
+        )
+    is_unattended_write = judgement.effect == "go" and not op.approvals and op.safety != "read"
     if is_unattended_write and _has_run_out(draft, grant) and not _has_newer_key(draft, op):
         reason, roles = "The key that proposed it has expired.", (SUPERVISOR,)
-        return replace(verdict, effect="hold", rule="key-expired", reason=reason, roles=roles)
-    return verdict
+        return replace(judgement, effect="hold", rule="key-expired", reason=reason, roles=roles)
+    return judgement
 
 
 def _has_newer_key(draft: Draft, op: Op) -> bool:

@@ -19,14 +19,14 @@ def respelt(draft: Draft, op: Op) -> Payload | None:
     if (handler := draft.rules.handlers.get(op.tool_version)) is None:
         return None
     args = handler.respelt(draft.opened.value(op.args))
-    return None if args is None else draft.seal(args)
+    return None if args is None else draft.wrap(args)
 
 
 def handle(draft: Draft, op: Op) -> None:
     try:
         _handle(draft, op)
     except Refused as no:
-        endings.end(draft, op, Failed(op.key, draft.seal(str(no)[:2000])))
+        endings.end(draft, op, Failed(op.key, draft.wrap(str(no)[:2000])))
     except RefusalError as why:
         # A refused proposal leaves no trace, so its step can be sent again once the cause is
         # mended. An operation that has waited for a human or a limit exists, and must end.
@@ -53,15 +53,15 @@ def _handle(draft: Draft, op: Op) -> None:
     stored = (row.version, draft.opened.value(row.state)) if row else None
     handled = handler.run_on(stored, sequence, args)
     for name, version, data in handled.events:
-        draft.emit(AppEvent(f"{app.app}.{name}", version, draft.seal(data)))
+        draft.emit(AppEvent(f"{app.app}.{name}", version, draft.wrap(data)))
     if handled.events:
         draft.emit(
             DomainAdvanced(
                 key=op.key,
                 domain=domain,
                 sequence=sequence + len(handled.events),
-                state=draft.seal(handled.state),
+                state=draft.wrap(handled.state),
                 state_version=handled.state_version,
             )
         )
-    endings.succeed(draft, op, 1, draft.seal(handled.result), None, "kernel")
+    endings.succeed(draft, op, 1, draft.wrap(handled.result), None, "kernel")

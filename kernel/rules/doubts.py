@@ -125,7 +125,7 @@ def resolve(draft: Draft, command: Resolve) -> None:
     draft.emit(Resolved(op.key, op.attempt, command.happened, draft.by.actor))
     reason = draft.say(f"{draft.by.actor} found that it did not happen.")
     if command.happened:
-        endings.succeed(draft, op, op.attempt, command.result or draft.seal(None), None, "human")
+        endings.succeed(draft, op, op.attempt, command.result or draft.wrap(None), None, "human")
     elif command.retry:
         endings.retry(draft, op, reason, counted=False)
     else:

@@ -36,7 +36,7 @@ def rehearse(draft: Draft, command: Rehearse) -> None:
         forecast = _try(draft, session, task, call, f"\x00{number}")
         forecasts.append(replace(forecast, assumed=carried + forecast.assumed))
         carried = tuple(dict.fromkeys(carried + _suppositions(draft, call, forecast)))
-    sealed = draft.seal(msgspec.to_builtins(forecasts))
+    sealed = draft.wrap(msgspec.to_builtins(forecasts))
     draft.emit(Rehearsed(task.agent, task.name, task.run, sealed))
 
 
@@ -44,7 +44,7 @@ def _try(draft: Draft, before: Session, task: Task, call: Planned, name: str) ->
     """What the call would meet. `before` becomes the session as it would then be."""
     if draft.work > MAX_WORK:
         return Forecast(tool=call.tool, verdict="unknown", reason=_UNTRIED)
-    proposal = Propose(task.name, task.run, name, call.tool, draft.seal(call.args))
+    proposal = Propose(task.name, task.run, name, call.tool, draft.wrap(call.args))
     request, rules = Request(draft.command, proposal, draft.by), draft.rules._replace(offers={})
     scratch = Draft(before.fork(), request, draft.now_ms, rules)
     key = operation_key(rules.namespace, before.name, task.agent, task.name, name)
@@ -72,7 +72,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
             wanted = ", ".join(scratch.tool(scratch.op(key)).facts.type["attributes"])
             reason = f"Policy needs facts, and a dry run fetches none. Supply: {wanted}."
             return replace(forecast, verdict="unknown", reason=reason)
-        facts = scratch.seal(call.facts)
+        facts = scratch.wrap(call.facts)
         scratch.emit(FactsFetched(key, facts, scratch.opened.fingerprint(facts)))
         judging.judge(scratch, scratch.op(key))
         forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
@@ -93,7 +93,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         reason = _reason(scratch, op)
         return replace(forecast, verdict="deny", rule=op.rule, reason=reason, approvals=())
     if call.notes:
-        notes.take(scratch, scratch.seal([["set", *note] for note in call.notes.items()]))
+        notes.take(scratch, scratch.wrap([["set", *note] for note in call.notes.items()]))
     return replace(
         forecast,
         rule=forecast.rule or op.rule,

@@ -5,11 +5,11 @@ from remit.kernel.rules import dispatch, doubts, judging, reservations
 from remit.kernel.rules.access import require_worker
 from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.errors import Refusal, require
-from remit.schemas.intents import Claim
+from remit.schemas.intents import RequestLease
 
 
-@answers(Claim)
-def claim(draft: Draft, command: Claim) -> None:
+@answers(RequestLease)
+def claim(draft: Draft, command: RequestLease) -> None:
     require_worker(draft)
     op = draft.op(command.key)
     require(command.tool_version == op.tool_version, Refusal.WRONG_TOOL_VERSION)

@@ -57,8 +57,8 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
         after = merged(before, draft.control.lineage.notes_as_stored(told))
         if after == before:
             return None
-        sealed = draft.seal(after)
-        return Noted(sealed if sealed.size <= 2 * MAX_BYTES else draft.seal(_OVERFULL))
+        sealed = draft.wrap(after)
+        return Noted(sealed if sealed.size <= 2 * MAX_BYTES else draft.wrap(_OVERFULL))
     except RefusalError as why:
         if why.code == Refusal.PAYLOAD_TOO_LARGE:  # too large to open, and so they are full
             return Noted(max(changes, key=lambda each: each.size))

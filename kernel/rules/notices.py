@@ -53,7 +53,7 @@ def send(draft: Draft, agent: str, task: str, notice: dict[str, Json]) -> None:
     place = f"{session.chain.sequence + 1}.{len(draft.events)}"
     key = digest("remit.notice", draft.rules.namespace, session.name, place)[:16].hex()
     where = {"session": session.name, "agent": agent, "task": task, "at_ms": draft.now_ms}
-    args = draft.opened.seal({"notice": notice | where}, None)
+    args = draft.opened.wrap({"notice": notice | where}, None)
     draft.emit(
         Proposed(
             key=key,

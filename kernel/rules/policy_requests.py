@@ -6,7 +6,7 @@ from remit.kernel.drafting.opened import Opened
 from remit.kernel.rules import notes
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.policy.cedar.policy import EVALUATION_ERROR, Policy, Question, Verdict
+from remit.policy.cedar.policy import EVALUATION_ERROR, Judgement, Policy, Question
 from remit.policy.contracts.cedar_types import Misfit
 from remit.policy.contracts.contract import Contract
 from remit.policy.control.state import Control
@@ -61,46 +61,46 @@ def _user(op: Op) -> str:
     return name_of(voucher if voucher.startswith("human:") else op.on_behalf_of or "")
 
 
-def barred(op: Op, control: Control) -> Verdict | None:
+def barred(op: Op, control: Control) -> Judgement | None:
     """What stops an operation before policy is even asked."""
     if op.tool not in control.manifest.tools:
-        return Verdict("deny", "tool-removed", "The tool is no longer applied.")
+        return Judgement("deny", "tool-removed", "The tool is no longer applied.")
     if op.grant in control.revoked:
-        return Verdict("deny", "key-revoked", "The key that proposed it has been revoked.")
+        return Judgement("deny", "key-revoked", "The key that proposed it has been revoked.")
     if not control.grants[op.grant].may_call(op.tool):
-        return Verdict("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
+        return Judgement("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
     if not control.grants[op.grant].may_act_for(op.on_behalf_of):
-        return Verdict("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
+        return Judgement("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
     return None
 
 
-def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Verdict:
+def verdict_on(session: Session, op: Op, control: Control, opened: Opened) -> Judgement:
     """Every way to a write asks this last, so it is also what keeps an agent in shadow."""
-    verdict = verdict_of(control.policy_for(session.name), session, op, control, opened)
+    judgement = verdict_of(control.policy_for(session.name), session, op, control, opened)
     is_shadowed = op.agent in control.shadowed and op.safety == "external" and op.is_the_agents
-    if is_shadowed and verdict.effect != "deny":
-        fate = "gone ahead" if verdict.effect == "go" else "waited for a human"
+    if is_shadowed and judgement.effect != "deny":
+        fate = "gone ahead" if judgement.effect == "go" else "waited for a human"
         reason = (
-            f"Its agent is in shadow, so it is not sent. By {verdict.rule}, it would have {fate}."
+            f"Its agent is in shadow, so it is not sent. By {judgement.rule}, it would have {fate}."
         )
-        return Verdict("deny", SHADOW, reason)
-    return verdict
+        return Judgement("deny", SHADOW, reason)
+    return judgement
 
 
 def verdict_of(
     policy: Policy, session: Session, op: Op, control: Control, opened: Opened
-) -> Verdict:
-    if verdict := barred(op, control):
-        return verdict
+) -> Judgement:
+    if judgement := barred(op, control):
+        return judgement
     if op.is_the_agents and (task := session.find(Task, row_key(op.agent, op.task))) and task.ended:
-        return Verdict("deny", "task-ended", "A human has ended its task.")
+        return Judgement("deny", "task-ended", "A human has ended its task.")
     if notes.are_full(session.head):
-        return Verdict("deny", EVALUATION_ERROR, "The session's notes are full.")
+        return Judgement("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:
-        verdict = policy.judge(question(session, op, control, opened))
+        judgement = policy.judge(question(session, op, control, opened))
         if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
             as_sent = question(session, replace(op, args=op.sent_args), control, opened)
-            return max(verdict, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))
-        return verdict
+            return max(judgement, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))
+        return judgement
     except (Misfit, RefusalError) as error:
-        return Verdict("deny", EVALUATION_ERROR, str(error))
+        return Judgement("deny", EVALUATION_ERROR, str(error))

@@ -7,7 +7,7 @@ from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules import dispatch, judging, policy_requests
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
-from remit.policy.cedar.policy import Verdict
+from remit.policy.cedar.policy import Judgement
 from remit.policy.contracts.cedar_types import Misfit
 from remit.schemas import limits as m
 from remit.schemas.control import Limit
@@ -27,7 +27,7 @@ def period_at(limit: Limit, now_ms: int) -> str:
     return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
 
 
-def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.Hold]:
+def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
     """A limit `by` a field is held under the field's value, and also under its spelling.
 
     Limits once counted each spelling apart, and an invoice that was paid then must stay paid.
@@ -44,7 +44,9 @@ def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.Hold]:
         sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
     amount = policy_requests.amount(tool, limit.sum, op, opened) if limit.sum else 1
     period = period_at(limit, draft.now_ms)
-    return [m.Hold(limit.name, session, period, amount, limit.maximum) for session in sessions]
+    return [
+        m.LimitShare(limit.name, session, period, amount, limit.maximum) for session in sessions
+    ]
 
 
 def reserve(draft: Draft, op: Op) -> None:
@@ -53,7 +55,7 @@ def reserve(draft: Draft, op: Op) -> None:
             hold for it in draft.tool(op).spec.limits for hold in holds_for(draft, op, it)
         )
     except Misfit as misfit:
-        judging.deny(draft, op, Verdict("deny", "invalid-amount", str(misfit)))
+        judging.deny(draft, op, Judgement("deny", "invalid-amount", str(misfit)))
         return
     if holds == op.holds:  # its facts have changed, but not its shares
         dispatch.dispatch(draft, op, just_judged=True)
@@ -72,7 +74,7 @@ def lacks_a_hold(draft: Draft, op: Op) -> bool:
     return not op.in_doubt and not all(lineage.heir("limit", it.name, held) for it in limits)
 
 
-def request(draft: Draft, op: Op, generation: int, holds: tuple[m.Hold, ...]) -> None:
+def request(draft: Draft, op: Op, generation: int, holds: tuple[m.LimitShare, ...]) -> None:
     due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, op.tries)
     draft.emit(m.ReservationRequested(op.key, generation, holds, due_ms))
     for hold in holds:
@@ -91,7 +93,7 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
         hold = next(hold for hold in op.holds if hold.session == answer.session)
         period = "" if hold.period == "ever" else f" for {hold.period}"
         reason = f"It would pass the limit of {hold.maximum:,}{period}."
-        judging.deny(draft, op, Verdict("deny", f"limit:{hold.limit}", reason))
+        judging.deny(draft, op, Judgement("deny", f"limit:{hold.limit}", reason))
         return
     draft.emit(m.ReservationConfirmed(op.key, answer.session))
     if not (op := draft.op(op.key)).awaiting:

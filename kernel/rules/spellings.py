@@ -27,7 +27,7 @@ def fingerprint_of(draft: Draft, tool: Contract, args: Payload) -> bytes:
         return as_spelt  # spellings once had fingerprints of their own, and this one is counted
     if (normal := tool.normal(value)) != value:
         with suppress(RefusalError):  # a default such as infinity has no JSON form
-            return opened.fingerprint(opened.seal(normal, args.key_id))
+            return opened.fingerprint(opened.wrap(normal, args.key_id))
     return as_spelt
 
 
@@ -47,7 +47,7 @@ def with_defaults(draft: Draft, tool: Contract, args: Payload) -> Payload:
     if args.inline is not None and (more := tool.plain_defaults_for(value)):
         with suppress(RefusalError):  # a default need not fit its own schema
             tool.check(value | more)
-            if (full := draft.opened.seal(value | more, args.key_id)).size <= INLINE_BYTES:
+            if (full := draft.opened.wrap(value | more, args.key_id)).size <= INLINE_BYTES:
                 return full
     return args
 

@@ -115,7 +115,7 @@ def _give(
     verifier, version = claim.verifier, state_of(draft.session, task.agent).version
     if passed and claim.state and claim.base_version != version:
         verifier, passed, evidence = m.BUILT_IN, False, None
-        reasons = draft.opened.seal([_STALE], None)
+        reasons = draft.opened.wrap([_STALE], None)
     draft.emit(
         m.VerdictGiven(
             agent=task.agent,

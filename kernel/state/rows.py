@@ -9,7 +9,7 @@ from remit.schemas.budgets import Budget, Spend
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.hashing import digest
-from remit.schemas.limits import Hold
+from remit.schemas.limits import LimitShare
 from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
 from remit.schemas.stops import Ending, TaskStopped
@@ -61,7 +61,7 @@ class Op(Row, frozen=True, kw_only=True):
 
     cost: int = 0
     generation: int = 0
-    holds: tuple[Hold, ...] = ()
+    holds: tuple[LimitShare, ...] = ()
     awaiting: tuple[str, ...] = ()  # limit sessions that have yet to answer
 
     attempt: int = 0

@@ -22,7 +22,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Judgement:
     effect: Literal["go", "hold", "deny"]
     rule: str
     reason: str = ""

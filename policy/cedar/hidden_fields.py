@@ -4,7 +4,7 @@
 A call that does carry such a field would slip past the rule, so it is denied.
 """
 
-from remit.policy.cedar.answers import EVALUATION_ERROR, Verdict
+from remit.policy.cedar.answers import EVALUATION_ERROR, Judgement
 from remit.policy.cedar.expressions import is_about, paths_in
 from remit.policy.contracts.cedar_types import Path, type_at
 from remit.policy.contracts.contract import Contract
@@ -18,7 +18,7 @@ class Unseen:
         self._rules, self._manifest = rules, manifest
         self._found: dict[Contract, list[tuple[str, Path]]] = {}
 
-    def denial(self, tool: Contract, values: Json) -> Verdict | None:
+    def denial(self, tool: Contract, values: Json) -> Judgement | None:
         """`values` holds the call's `args`, `facts` and `session`, as JSON."""
         if tool not in self._found:
             self._found[tool] = self._of(tool)
@@ -30,7 +30,7 @@ class Unseen:
             if _has(values, path):
                 field = ".".join(path)
                 why = f"{rule} reads {field}, which is not declared with the type that it expects."
-                return Verdict("deny", EVALUATION_ERROR, why)
+                return Judgement("deny", EVALUATION_ERROR, why)
         return None
 
     def _of(self, tool: Contract) -> list[tuple[str, Path]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cedarpy
 import msgspec
 
-from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Rule, Verdict
+from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Judgement, Rule
 from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
 from remit.policy.cedar.decimals import fitted
 from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
@@ -20,7 +20,7 @@ from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import Json, digest
 
-__all__ = ["EVALUATION_ERROR", "SUPERVISOR", "Policy", "Question", "Verdict", "normalised"]
+__all__ = ["EVALUATION_ERROR", "SUPERVISOR", "Judgement", "Policy", "Question", "normalised"]
 
 SUPERVISOR = "supervisor"
 
@@ -111,7 +111,7 @@ class Policy:
             self._decimals |= set(decimals_in(corrected))
             self._reads |= {path[:2] for path in paths_in(corrected)}
 
-    def judge(self, question: Question) -> Verdict:
+    def judge(self, question: Question) -> Judgement:
         if denial := self._unseen.denial(question.tool, question.values):
             return denial
         context = self._as_read(question.context)
@@ -122,12 +122,12 @@ class Policy:
             return self._roles.hold_or_deny(ask, question.approvals, answer)
         rules, work = answer.rules, self._roles.work(answer)
         if question.approvals or not question.tool.needs_a_human:
-            return Verdict("go", rules[0].name, work=work)
+            return Judgement("go", rules[0].name, work=work)
         for rule in rules:
             if rule.unattended:
-                return Verdict("go", rule.name, work=work)
+                return Judgement("go", rule.name, work=work)
         reason = "It cannot be undone, and the rule that permits it is not marked @unattended."
-        return Verdict("hold", rules[0].name, reason, (SUPERVISOR,), work)
+        return Judgement("hold", rules[0].name, reason, (SUPERVISOR,), work)
 
     def _as_read(self, record: dict[str, Json], at: tuple[str, ...] = ()) -> dict[str, Json]:
         """Without the fields that no rule names. Loading them is most of what Cedar takes."""

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Verdict
+from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Judgement
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 
@@ -40,7 +40,7 @@ class Roles:
         text = answer.context
         return self._rules_work + len(text) // 50 + 2 * text.count(",") + 10 * text.count("{")
 
-    def hold_or_deny(self, ask: Ask, given: tuple[str, ...], refusal: Answer) -> Verdict:
+    def hold_or_deny(self, ask: Ask, given: tuple[str, ...], refusal: Answer) -> Judgement:
         """Hold the call for the roles in the smallest sets of approvals that would permit it."""
         answers: dict[tuple[str, ...], Answer] = {(): refusal}
         each = self.work(refusal)
@@ -60,10 +60,10 @@ class Roles:
             elif (rule := refusal.rules[0]).name == DEFAULT_DENY:
                 rule = with_more(enough[0]).rules[0]
         except _TooCostly:
-            return Verdict("deny", EVALUATION_ERROR, _TOO_COSTLY, work=len(answers) * each)
+            return Judgement("deny", EVALUATION_ERROR, _TOO_COSTLY, work=len(answers) * each)
         roles = tuple(sorted({role for extra in enough for role in extra}))
         work = len(answers) * each
-        return Verdict("hold" if enough else "deny", rule.name, rule.reason, roles, work)
+        return Judgement("hold" if enough else "deny", rule.name, rule.reason, roles, work)
 
     def _smallest_sets(self, ask: Ask, missing: tuple[str, ...]) -> list[tuple[str, ...]]:
         def is_hopeless(extra: tuple[str, ...]) -> bool:

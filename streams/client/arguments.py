@@ -53,11 +53,11 @@ class _Marks:
 _marks: WeakKeyDictionary[Bus, _Marks] = WeakKeyDictionary()
 
 
-async def sealed_arguments(
+async def wrapped_arguments(
     run: "Run", tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Payload:
     plain, schema = await _prepared(run, tool, args, kwargs)
-    sealed = await run._seal(plain)
+    sealed = await run._wrap(plain)
     if schema and secrets_in(schema, plain):
         return msgspec.structs.replace(sealed, redactions=(SECRET_FIELD,))
     return sealed

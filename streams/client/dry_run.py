@@ -36,7 +36,7 @@ class Call:
 
 
 async def rehearse(run: "Run", plan: Sequence[Call]) -> list[Forecast]:
-    calls = await run._seal([await call.plain(run) for call in plan])
+    calls = await run._wrap([await call.plain(run) for call in plan])
     answer = (await run._ask(Rehearse(run.task, run.number, calls))).get(Rehearsed)
     return await _against_limits(run, await run._vault.aopen(answer.forecasts))
 

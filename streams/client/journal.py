@@ -50,7 +50,7 @@ async def journalled(
         made = await made if inspect.isawaitable(made) else made
         entry = replace(
             entry,
-            value=await run._seal_redacted(jsonable(made)),
+            value=await run._wrap_redacted(jsonable(made)),
             used=checked(used(made)) if used else None,
             untrusted=bool(terms.get("untrusted")),
             snapshot=snapshot_of(made),

@@ -24,7 +24,7 @@ from remit.schemas.model import Intent, checked_name
 from remit.schemas.stops import AskHuman, HumanAnswered
 from remit.schemas.tasks import Complete, RunStarted, StartRun
 from remit.storage.vault import Vault
-from remit.streams.client.arguments import sealed_arguments
+from remit.streams.client.arguments import wrapped_arguments
 from remit.streams.client.completion import verdict_on
 from remit.streams.client.dry_run import Call, rehearse
 from remit.streams.client.journal import Terms, journalled
@@ -54,7 +54,7 @@ class Run:
         self.state_version = began.state_version
         self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
         self._following: dict[str, list[Standing]] = {}
-        self.trail = Trail(self.task, self.number, self._ask, self._seal_redacted)
+        self.trail = Trail(self.task, self.number, self._ask, self._wrap_redacted)
 
     def step(
         self, name: str, *, rests_on: Iterable[str] = (), confidence: float | None = None
@@ -90,13 +90,13 @@ class Run:
 
         After a fail the task goes on. The claim is refused while an operation is open.
         """
-        new_state = None if state is None else await self._seal(jsonable(state))
-        claim = Complete(self.task, self.number, await self._seal(jsonable(summary)), new_state)
+        new_state = None if state is None else await self._wrap(jsonable(state))
+        claim = Complete(self.task, self.number, await self._wrap(jsonable(summary)), new_state)
         return await verdict_on(self, claim)
 
     async def escalate(self, question: str) -> str:
         """Stop the task for a human. Once they extend it, the same question returns their note."""
-        answer = await self._ask(AskHuman(self.task, self.number, await self._seal(question)))
+        answer = await self._ask(AskHuman(self.task, self.number, await self._wrap(question)))
         return await self._vault.aopen(answer.get(HumanAnswered).note) or ""
 
     async def suspend(self) -> None:
@@ -139,12 +139,12 @@ class Run:
                 self._key, self.session, intent, on_behalf_of=human, correlation=correlation
             )
 
-    async def _seal_redacted(self, value: object) -> Payload:
+    async def _wrap_redacted(self, value: object) -> Payload:
         """Not by name: a journalled reply may hold a call that has to be made as it was written."""
-        return await self._vault.aseal_redacted(value, self._began.key_id, by_name=False)
+        return await self._vault.awrap_redacted(value, self._began.key_id, by_name=False)
 
-    async def _seal(self, value: object) -> Payload:
-        return await self._vault.aseal(value, self._began.key_id)
+    async def _wrap(self, value: object) -> Payload:
+        return await self._vault.awrap(value, self._began.key_id)
 
 
 @asynccontextmanager
@@ -211,7 +211,7 @@ class Step:
     ) -> Outcome[Any]:
         run = self._run
         typed, name = (tool, tool.name) if isinstance(tool, Tool) else (None, tool)
-        sealed = await sealed_arguments(run, tool, args, kwargs)
+        sealed = await wrapped_arguments(run, tool, args, kwargs)
         proposal = Propose(run.task, run.number, self.name, name, sealed, rests_on=self._rests_on)
         if self._confidence is not None:
             proposal = checked(replace(proposal, confidence=self._confidence))

@@ -67,8 +67,8 @@ class Supervisor:
         retry: bool = True,
     ) -> None:
         """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
-        sealed = None if result is None else await self._seal(session, result)
-        await self._ask(session, intents.Resolve(key, attempt, happened, retry, sealed))
+        wrapped = None if result is None else await self._seal(session, result)
+        await self._ask(session, intents.Resolve(key, attempt, happened, retry, wrapped))
 
     async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
         """Start to reverse an operation, or its whole task. Return the first undo's key."""
@@ -94,8 +94,8 @@ class Supervisor:
         note: str = "",
     ) -> None:
         """Say how a task, or its operation `key`, turned out. A worker's key may do this too."""
-        sealed = await self._seal(session, note)
-        await self._ask(session, AttachOutcome(agent, task or session, outcome, sealed, key))
+        wrapped = await self._seal(session, note)
+        await self._ask(session, AttachOutcome(agent, task or session, outcome, wrapped, key))
 
     async def extend(
         self,
@@ -155,7 +155,7 @@ class Supervisor:
             name=name,
             schedule=schedule,
             start_ms=round(at.timestamp() * 1000) if at else None,
-            input=None if input is None else await self._vault.aseal(jsonable(input), key_id),
+            input=None if input is None else await self._vault.awrap(jsonable(input), key_id),
             budget=budget,
             key_id=key_id,
         )
@@ -239,7 +239,7 @@ class Supervisor:
         return await self._seal(session, note) if note else None
 
     async def _seal(self, session: str, value: object) -> Payload:
-        return await self._vault.aseal(jsonable(value), await self._key_id(session))
+        return await self._vault.awrap(jsonable(value), await self._key_id(session))
 
     async def _key_id(self, session: str) -> str | None:
         return (await self._ask(session, Describe())).get(Described).key_id

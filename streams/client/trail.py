@@ -28,9 +28,9 @@ class Trail:
         task: str,
         run: int,
         ask: Callable[[Intent], Awaitable[Decided]],
-        seal: Callable[[object], Awaitable[Payload]],
+        wrap: Callable[[object], Awaitable[Payload]],
     ) -> None:
-        self._task, self._run, self._ask, self._seal = task, run, ask, seal
+        self._task, self._run, self._ask, self._wrap = task, run, ask, wrap
 
     async def query(
         self,
@@ -103,9 +103,9 @@ class Trail:
         await self._remark("summary", Said(text=text), None, rests_on)
 
     async def _record(self, kind: ArtifactKind, body: Body, inputs: Iterable[str]) -> str:
-        sealed, named = await self._seal(msgspec.to_builtins(body)), references(inputs)
-        await self._ask(RecordArtifact(self._task, self._run, kind, sealed, named))
-        return artifact_id(kind, sealed, named)
+        wrapped, named = await self._wrap(msgspec.to_builtins(body)), references(inputs)
+        await self._ask(RecordArtifact(self._task, self._run, kind, wrapped, named))
+        return artifact_id(kind, wrapped, named)
 
     async def _remark(
         self,
@@ -121,7 +121,7 @@ class Trail:
                 run=self._run,
                 kind=kind,
                 basis="inferred" if named else "asserted",
-                body=await self._seal(msgspec.to_builtins(said)),
+                body=await self._wrap(msgspec.to_builtins(said)),
                 confidence=confidence,
                 rests_on=named,
             )

@@ -11,7 +11,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from remit.apps.domains import Handler
+from remit.apps.domains import DomainTool
 from remit.schemas.errors import RemitError
 from remit.streams.decider.control_follower import ControlFollower
 from remit.streams.decider.owner import Owner, Shared
@@ -25,7 +25,7 @@ _log = logging.getLogger("remit.decider")
 
 class Decider:
     def __init__(
-        self, settings: Settings, handlers: Mapping[str, Handler[..., Any]] | None = None
+        self, settings: Settings, handlers: Mapping[str, DomainTool[..., Any]] | None = None
     ) -> None:
         self._settings = settings
         layout = topics.describe(settings)

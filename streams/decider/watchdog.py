@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from remit.apps.domains import Handler
+from remit.apps.domains import DomainTool
 
 _log = logging.getLogger("remit.decider")
 
@@ -37,7 +37,7 @@ class _Call:
 class Watchdog:
     """`handlers` are the given ones, watched. Owners take turns, so one runs at a time."""
 
-    def __init__(self, handlers: Mapping[str, Handler[..., Any]]) -> None:
+    def __init__(self, handlers: Mapping[str, DomainTool[..., Any]]) -> None:
         self._call: _Call | None = None
         self._lock = threading.Lock()  # so that an interruption lands in the call that earned it
         self.handlers = {version: copy.copy(handler) for version, handler in handlers.items()}

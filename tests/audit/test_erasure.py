@@ -106,7 +106,7 @@ async def test_no_receipt_is_given_while_the_decider_can_read_the_key(shop):
 
 async def test_a_session_keeps_the_subject_that_it_was_opened_with(shop):
     async with task(shop, "open", None), task(shop) as run:
-        clear = shop.client.vault.seal({"customer": "c1"})
+        clear = shop.client.vault.wrap({"customer": "c1"})
         with refused("not_encrypted"):
             await run._ask(Propose(run.task, run.number, "who", "identify", clear))
     for name in ("open", "ticket"):

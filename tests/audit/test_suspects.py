@@ -1,6 +1,6 @@
 """A write that was unsent at an export, as the restored kernel treats it."""
 
-from remit.schemas.intents import Claim
+from remit.schemas.intents import RequestLease
 from remit.schemas.keys import DECIDER, WORKER
 from remit.schemas.operations import AttemptGranted, BecameAmbiguous, ProbeOrdered
 from remit.schemas.restoring import Suspect
@@ -12,6 +12,6 @@ def test_a_suspect_write_is_looked_for_before_any_worker_may_send_it():
     scene = Scene().given(StartRun(TASK), propose(cents=5))
     scene.when(Suspect(key(), 0)).then_refused("only_the_decider")
     scene.given(Suspect(key(), START_MS - 1000), by=DECIDER)
-    claimed = scene.when(Claim(key(), "refund-1", "c"), by=WORKER).ordering("declined")
+    claimed = scene.when(RequestLease(key(), "refund-1", "c"), by=WORKER).ordering("declined")
     assert claimed.event(AttemptGranted).granted_ms == START_MS - 1000
     scene.at_next_timer().then(BecameAmbiguous, ProbeOrdered).ordering("probe")

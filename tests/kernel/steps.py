@@ -1,6 +1,6 @@
 """Commands and starting points that the rule tests share."""
 
-from remit.schemas.intents import Approve, Claim, Report, ReportFacts, ReportProbe
+from remit.schemas.intents import Approve, Report, ReportFacts, ReportProbe, RequestLease
 from remit.schemas.keys import WORKER
 from remit.schemas.tasks import StartRun
 from tests.kernel.scene import TASK, Scene, key, propose, tool, value
@@ -18,7 +18,7 @@ when { context.args.cents > 1000 };
 
 
 def claim(step="step", version="refund-1"):
-    return Claim(key(step), version, "claim")
+    return RequestLease(key(step), version, "claim")
 
 
 def report(outcome, attempt=1, step="step", **more):

@@ -16,7 +16,7 @@ from remit.schemas.budgets import AgentSpec, Budget, Spend
 from remit.schemas.codec import unpack
 from remit.schemas.control import Granted, Halted, Limit
 from remit.schemas.errors import RefusalError
-from remit.schemas.intents import Approve, Claim, Propose, Reject, Report, ReportFacts, Undo
+from remit.schemas.intents import Approve, Propose, Reject, Report, ReportFacts, RequestLease, Undo
 from remit.schemas.keys import WORKER, Purpose
 from remit.schemas.partitions import Describe, Greet, ReportBreaker, Snoozed
 from remit.schemas.provenance import Rehearse, Rehearsed
@@ -108,7 +108,7 @@ def test_a_large_tree_ends_in_steps_and_nothing_in_it_is_sent_or_committed_meanw
     first = scene.when(cancel(), by=LEAD).events
     assert (first[-2].task, type(first[-1])) == (TASK, WorkDeferred)
     assert not scene.session().get(Task, row_key("support", "7")).ended
-    denied = scene.when(Claim(key("unsent", task="7"), "refund-1", "claim"), by=WORKER)
+    denied = scene.when(RequestLease(key("unsent", task="7"), "refund-1", "claim"), by=WORKER)
     assert denied.then(e.Denied).ordering("declined").events[0].rule == "task-ended"
     passed = ReportVerdict("support", names[-2], 1, "passed", None, None)
     scene.when(passed, by=WORKER).then_refused("stale_report")
@@ -195,7 +195,9 @@ def test_a_receipt_is_kept_though_what_follows_from_it_is_too_large(switched):
     scene = Measured(tool(undoable=True), tool("mail", undoable=True), *undos, switched=switched)
     written(written(scene, "step"), "mail", "mail").given(Undo(KEY, whole_task=True), by=LEAD)
     undo = scene.op("mail").undo
-    scene.given(Claim(undo, "mail.undo-1", "claim"), Report(undo, 1, "done", value(1)), by=WORKER)
+    scene.given(
+        RequestLease(undo, "mail.undo-1", "claim"), Report(undo, 1, "done", value(1)), by=WORKER
+    )
     assert scene.session().get(Op, undo).status == "executed"
     put_off = [it.code for it in of(Snoozed, scene.events_until_idle())]
     assert put_off == ["decision_too_large"] * switched
@@ -203,7 +205,7 @@ def test_a_receipt_is_kept_though_what_follows_from_it_is_too_large(switched):
 
 def test_a_megabyte_of_notes_fills_the_session_and_costs_no_receipt():
     scene = Measured().given(propose(cents=5)).given(claim(), by=WORKER)
-    notes = scene.vault.seal([["add", "seen", f"{n:0200}"] for n in range(4800)])
+    notes = scene.vault.wrap([["add", "seen", f"{n:0200}"] for n in range(4800)])
     scene.when(report("done", notes=notes), by=WORKER).then(e.Executed, e.Noted)
     scene.when(propose(step="next", cents=5)).then_refused("session_full")
 
@@ -258,7 +260,7 @@ def test_a_large_argument_that_no_rule_reads_does_not_count_against_the_search_f
     needs = f"context.args.cents > 0 && context.approvals.containsAll({EIGHT})"
     policy = f'permit (principal, action == Action::"refund", resource) when {{ {needs} }};'
     scene = Measured(tool(args_schema=json.dumps(schema)), policy=policy)
-    args = scene.vault.seal({"cents": 1, "rows": [{"cents": n} for n in range(12_000)]})
+    args = scene.vault.wrap({"cents": 1, "rows": [{"cents": n} for n in range(12_000)]})
     assert len(scene.when(Propose(TASK, 1, "step", "refund", args)).event(e.Held).roles) == 8
 
 
@@ -326,7 +328,7 @@ def test_no_command_within_the_limits_makes_a_record_too_large_or_needs_the_back
             return ReportFacts(order.key, order.attempt, "done", large({"price": 1}))
         if order.kind == "grant":
             return Report(order.key, order.attempt, dice.choice(["done"] * 5 + ["retry"]), large())
-        return Claim(order.key, order.tool_version, name())
+        return RequestLease(order.key, order.tool_version, name())
 
     def take(then):
         assert not {"oversized", "decision_too_large", "internal_error"} & set(then.refusals)

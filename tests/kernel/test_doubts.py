@@ -5,7 +5,7 @@ import pytest
 from remit.kernel.timing import MAX_ORDERS
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
-from remit.schemas.intents import Claim, Report, Resolve
+from remit.schemas.intents import Report, RequestLease, Resolve
 from remit.schemas.keys import WORKER
 from tests.kernel.scene import AGENT, CLERK, LEAD, START_MS, propose, tool, value
 from tests.kernel.steps import (
@@ -149,6 +149,6 @@ def test_did_not_happen_counts_only_if_it_was_sent_after_the_settle_time(retry, 
 def test_a_notice_in_doubt_calls_nobody_and_is_no_incident_if_it_arrived():
     scene = started(tool(), tool(NOTIFY, args_schema="{}", receiver="none"), policy=TIERS)
     (hint,) = scene.when(propose(cents=500)).orders
-    scene.given(Claim(hint.key, hint.tool_version, "claim"), by=WORKER)
+    scene.given(RequestLease(hint.key, hint.tool_version, "claim"), by=WORKER)
     scene.at_next_timer().then(e.BecameAmbiguous, e.Failed)
     scene.when(Report(hint.key, 1, "done", value(None)), by=WORKER).then(e.Executed)

@@ -1,7 +1,7 @@
 from remit.kernel.state.rows import Op
 from remit.schemas import operations as e
 from remit.schemas.control import Halted
-from remit.schemas.intents import Approve, Claim, Report, Undo
+from remit.schemas.intents import Approve, Report, RequestLease, Undo
 from remit.schemas.keys import WORKER
 from tests.kernel.scene import ADMIN, AGENT, LEAD, key, propose, tool, value
 from tests.kernel.steps import KEY, claim, report, started
@@ -20,14 +20,14 @@ def paid(*steps):
 
 def carried_out(scene, step, outcome="done"):
     undo = scene.op(step).undo
-    scene.given(Claim(undo, "refund.undo-1", "claim"), by=WORKER)
+    scene.given(RequestLease(undo, "refund.undo-1", "claim"), by=WORKER)
     return scene.when(Report(undo, 1, outcome, value(None)), by=WORKER)
 
 
 def test_an_undo_is_an_operation_that_is_told_what_it_undoes():
     scene = paid()
     (hint,) = scene.when(Undo(KEY), by=LEAD).then(*BEGUN).orders
-    (grant,) = scene.when(Claim(hint.key, "refund.undo-1", "claim"), by=WORKER).orders
+    (grant,) = scene.when(RequestLease(hint.key, "refund.undo-1", "claim"), by=WORKER).orders
     assert grant.key != KEY
     assert (grant.undoes, grant.undone_result) == (KEY, value("done"))
 

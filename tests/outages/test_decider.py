@@ -9,7 +9,7 @@ from remit.kernel.timing import MAX_ORDERS
 from remit.schemas import operations as e
 from remit.schemas.control import Halted, Resumed
 from remit.schemas.erasure import Erase
-from remit.schemas.intents import Claim, Propose, Report, Undo, Withdraw
+from remit.schemas.intents import Propose, Report, RequestLease, Undo, Withdraw
 from remit.schemas.keys import WORKER
 from remit.schemas.outages import NotesCaughtUp, NotesPutOff, UndoPutOff
 from remit.schemas.tasks import StartRun
@@ -38,7 +38,7 @@ class Personal(Scene):
         self.given(StartRun(TASK, key_id=self.key_id))
 
     def sealed(self, json):
-        return self.vault.seal(json, self.key_id)
+        return self.vault.wrap(json, self.key_id)
 
     def proposal(self, step="step"):
         return Propose(TASK, 1, step, "refund", self.sealed({"cents": 5}))
@@ -105,7 +105,7 @@ def test_a_receipt_is_kept_and_its_notes_forbid_the_next_call(how):
 def test_nothing_is_judged_while_notes_are_unread_though_it_needs_no_blob():
     scene = Scene(policy=ALLOW_ALL + PAID_ONCE, notes_schema=NOTES)
     scene.given(StartRun(TASK), propose(cents=5)).given(claim(), by=WORKER)
-    large = scene.vault.seal([["set", "paid", "x" * 40_000], ["set", "paid", True]])
+    large = scene.vault.wrap([["set", "paid", "x" * 40_000], ["set", "paid", True]])
     with away(scene.vault.blobs):
         scene.when(report("done", notes=large), by=WORKER).then(e.Executed, NotesPutOff)
         scene.when(propose(step="second", cents=5)).then_refused(AWAY)
@@ -116,7 +116,7 @@ def test_nothing_is_judged_while_notes_are_unread_though_it_needs_no_blob():
 def test_notes_too_large_to_read_close_the_session():
     scene = Scene(notes_schema=NOTES)
     scene.given(StartRun(TASK), propose(cents=5)).given(claim(), by=WORKER)
-    huge = scene.vault.seal([["set", "paid", "x" * 1_100_000]])
+    huge = scene.vault.wrap([["set", "paid", "x" * 1_100_000]])
     scene.when(report("done", notes=huge), by=WORKER).then(e.Executed, e.Noted)
     scene.when(propose(step="second", cents=5)).then_refused("session_full")
 
@@ -136,7 +136,7 @@ def test_the_undo_of_a_task_goes_on_after_an_outage():
         scene.given(claim(step), report("done", step=step), by=WORKER)
     scene.given(Undo(key("second"), whole_task=True), by=LEAD)
     undo = scene.op("second").undo
-    scene.given(Claim(undo, "refund.undo-1", "claim"), by=WORKER)
+    scene.given(RequestLease(undo, "refund.undo-1", "claim"), by=WORKER)
     with away(scene.blobs):
         scene.when(Report(undo, 1, "done", value(None)), by=WORKER).then(e.Executed, UndoPutOff)
         assert scene.at_next_timer().refusals == [AWAY]

@@ -15,7 +15,7 @@ USES = {
     "blob": lambda vault: vault.blobs.get("0" * 64),
     "has": lambda vault: vault.blobs.has("0" * 64),
     "digests": lambda vault: vault.blobs.digests(),
-    "seal": lambda vault: vault.seal("x" * 40_000),
+    "seal": lambda vault: vault.wrap("x" * 40_000),
     "pointer": lambda vault: Subject(vault.blobs, "test", "pat").key_id(),
     "enrol": lambda vault: Subject(vault.blobs, "test", "pat").enrol(),
     "destroy": lambda vault: Subject(vault.blobs, "test", "pat").destroy("k"),

@@ -9,7 +9,7 @@ from remit.projections.inbox import Waiting
 from remit.projections.known import INBOX, OPERATIONS, SESSIONS
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import RemitError
-from remit.schemas.intents import Approve, Claim, Dismiss, Report, Resolve, Undo
+from remit.schemas.intents import Approve, Dismiss, Report, RequestLease, Resolve, Undo
 from remit.schemas.keys import WORKER
 from remit.schemas.operations import DuplicateDismissed, Proposed
 from remit.schemas.tasks import StartRun
@@ -27,7 +27,7 @@ def proposed(*tools, policy=ALLOW_ALL):
 
 
 def attempt(scene, outcome, number=1, of=None, version="refund-1"):
-    scene.given(Claim(of or key(), version, f"claim-{len(scene.log)}"), by=WORKER)
+    scene.given(RequestLease(of or key(), version, f"claim-{len(scene.log)}"), by=WORKER)
     scene.given(Report(of or key(), number, outcome, value("said")), by=WORKER)
 
 

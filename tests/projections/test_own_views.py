@@ -82,7 +82,7 @@ def test_a_state_made_of_the_apps_own_events_is_erased_with_its_session(tmp_path
     app.domain(Home).event(name="Moved")(Home)
     view = app.view(version=1, name="street", types=["bank.Moved"])(lambda _, e: e.data.street)
     key_id = (subject := Subject(vault.blobs, "test", "c1")).enrol()
-    moved = as_stored(AppEvent("bank.Moved", 1, vault.seal({"street": "Elm Row"}, key_id)))
+    moved = as_stored(AppEvent("bank.Moved", 1, vault.wrap({"street": "Elm Row"}, key_id)))
     records = [scribe.record("ticket", [SessionOpened("agent:support", key_id), moved])]
     live = fold(custom.Custom(view, vault), records)
     assert custom.states(view, 1, live.rows.items(), vault) == [("ticket", "Elm Row")]

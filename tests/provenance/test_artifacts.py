@@ -57,7 +57,7 @@ async def test_artifacts_can_still_be_named_after_a_restart(client, run, bank):
 
 
 async def test_a_body_of_the_wrong_shape_is_refused_without_being_quoted(run):
-    body = await run._seal({"card-4242": 1})
+    body = await run._wrap({"card-4242": 1})
     with pytest.raises(remit.RefusalError, match=r"^bad_payload: it is not a query artifact$"):
         await run._ask(RecordArtifact(run.task, run.number, "query", body))
 
@@ -76,7 +76,7 @@ async def test_a_redacted_value_never_reaches_the_log(client, run, history):
     ("basis", "code"), [("observed", "only_remit_observes"), ("inferred", "dangling_reference")]
 )
 async def test_an_agent_cannot_claim_more_than_it_has_shown(run, basis, code):
-    body = await run._seal({"text": "the customer agreed"})
+    body = await run._wrap({"text": "the customer agreed"})
     with pytest.raises(remit.RefusalError, match=code):
         await run._ask(Remark(task=run.task, run=run.number, kind="note", basis=basis, body=body))
 

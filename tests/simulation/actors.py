@@ -106,7 +106,7 @@ class Agent(Actor):
         if self._calls.setdefault(key, (step, tool, field)) != (step, tool, field):
             self._diary.altered.add(key)
         args = {field: step.order, "cents": step.cents} | self._extras(step)
-        proposal = intents.Propose(TASK, run, step.name, tool, VAULT.seal(args, self._key_id))
+        proposal = intents.Propose(TASK, run, step.name, tool, VAULT.wrap(args, self._key_id))
         self._diary.proposals[self._send(AGENT, self._session, proposal)] = key
 
     def _extras(self, step):
@@ -169,7 +169,7 @@ class Human(Actor):
     def _ruling(self, op):
         roll, key_id = self._dice.random(), op.args.key_id
         if roll < 0.15:
-            return intents.Reject(op.key, VAULT.seal("no", key_id))
+            return intents.Reject(op.key, VAULT.wrap("no", key_id))
         edit = VAULT.open(op.args) | {"cents": self._dice.choice([50, 200, 950])}
-        edited = VAULT.seal(edit, key_id) if roll < 0.4 else None
+        edited = VAULT.wrap(edit, key_id) if roll < 0.4 else None
         return intents.Approve(op.key, op.binding, args=edited)

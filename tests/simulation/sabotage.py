@@ -16,7 +16,7 @@ from remit.kernel.rules import (
     spellings,
 )
 from remit.kernel.state.task_rows import task_of
-from remit.outbox.lease_ids import Claims
+from remit.outbox.lease_ids import LeaseIds
 from remit.schemas.delegation import UserChecked
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Report, ReportProbe, Withdraw
@@ -35,7 +35,7 @@ def the_claim_check(patch):
 
 
 def spending_the_claim_id(patch):
-    patch.setattr(Claims, "spend", lambda self, claim: self._tickets.get(claim.partition(".")[0]))
+    patch.setattr(LeaseIds, "spend", lambda self, claim: self._tickets.get(claim.partition(".")[0]))
 
 
 def the_settle_wait(patch):

@@ -3,7 +3,7 @@
 import json
 
 from remit.schemas.budgets import Budget
-from remit.schemas.intents import Claim, Propose, Report
+from remit.schemas.intents import Propose, Report, RequestLease
 from remit.schemas.keys import WORKER
 from remit.schemas.tasks import StartRun
 from tests.kernel.scene import TASK, Scene, key, tool, value
@@ -19,7 +19,7 @@ def is_stopped(scene, session, calls, budget):
         if scene.when(proposal, session=session).refusals:
             return True
         op, outcome = key(step, session), "refused" if call.refused else "done"
-        claims = [Claim(op, f"{call.tool}-1", op)] * (call.tool in WRITES)
+        claims = [RequestLease(op, f"{call.tool}-1", op)] * (call.tool in WRITES)
         report = Report(op, 1, outcome, value(call.result))
         scene.given(*claims, report, by=WORKER, session=session)
     return False

@@ -5,7 +5,7 @@ from benchmarks.session_length import CAPS, LENGTH
 from remit.kernel.evolve import evolve
 from remit.kernel.memory import MemoryStore
 from remit.schemas.budgets import AgentSpec
-from remit.schemas.intents import Claim, Report
+from remit.schemas.intents import Report, RequestLease
 from remit.schemas.keys import WORKER
 from remit.schemas.operations import Proposed
 from remit.schemas.tasks import StartRun
@@ -15,7 +15,7 @@ from tests.kernel.scene import SESSION, TASK, Scene, key, propose, tool, value
 def operate(scene, step, cents):
     return (
         scene.when(propose(step=step, cents=cents)).events
-        + scene.when(Claim(key(step), "refund-1", step), by=WORKER).events
+        + scene.when(RequestLease(key(step), "refund-1", step), by=WORKER).events
         + scene.when(Report(key(step), 1, "done", value("paid")), by=WORKER).events
     )
 

@@ -122,7 +122,7 @@ async def test_a_wrong_resolution_raises_a_duplicate_which_can_be_dismissed(offi
     await open_card(page, item, "It did not happen")
     await press(page, "Send it again")
     await office.ended(item, "executed")
-    late = Report(item.key, 1, "done", await client.vault.aseal("paid 100", None))
+    late = Report(item.key, 1, "done", await client.vault.awrap("paid 100", None))
     await client.link.ask(await client.identity.key("system", "worker"), item.session, late)
 
     await open_card(page, await office.waiting(item.key), "Dismiss")
