@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench bench-idle bench-rebuild release-record chaos demo fuzz lint local-model replay simulate test
+.PHONY: bench bench-idle bench-rebuild release-record chaos demo docs fuzz lint local-model replay simulate test
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -40,7 +40,11 @@ simulate: | $(UV)
 release-record: | $(UV)
 	$(RUN) python -m tests.compatibility.record
 
-lint: | $(UV)
+# The manual, as a site in build/site. A broken link or anchor fails the build.
+docs: | $(UV)
+	$(RUN) mkdocs build
+
+lint: docs | $(UV)
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy

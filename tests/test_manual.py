@@ -34,8 +34,9 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+def test_the_nav_in_mkdocs_yml_lists_every_page():
+    listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
 
 
 def test_the_map_names_files_that_exist():

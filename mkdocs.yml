@@ -1,0 +1,83 @@
+site_name: Remit
+site_description: The runtime that AI agents act through
+site_dir: build/site
+strict: true
+exclude_docs: /tooling/
+hooks: [docs/tooling/hooks.py]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # the site loads nothing from other hosts
+  features: [content.code.copy, navigation.footer, navigation.tabs, navigation.sections, search.highlight]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: black}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: black}
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+# The pages lie flat in docs/. Each one must be listed here.
+nav:
+  - Home: index.md
+  - How-to guides:
+      - Write an app:
+          - tools.md
+          - policy.md
+          - delegation.md
+          - connectors.md
+          - domain.md
+          - testing.md
+          - shop.md
+      - Run agents:
+          - tasks.md
+          - workspaces.md
+          - pydantic-ai.md
+          - langgraph.md
+          - mcp.md
+          - loop.md
+      - Supervise:
+          - console.md
+          - provenance.md
+      - Follow the log:
+          - subscribers.md
+          - views.md
+      - Learn from history:
+          - history.md
+          - precedents.md
+          - drift.md
+          - rollout.md
+          - evals.md
+      - Audit:
+          - evidence.md
+          - erasure.md
+      - Operate:
+          - runbook.md
+          - releases.md
+          - security.md
+          - scaling.md
+          - local-servers.md
+          - upgrading.md
+          - repair.md
+  - Concepts:
+      - exactly-once.md
+      - chaos.md
+      - blob-store.md
+      - threat-model.md
+      - performance.md
+      - architecture.md
+  - Reference:
+      - api.md
+      - cli.md
+      - http.md
+      - settings.md
+      - limits.md
+      - capacity.md
+      - wire-protocol.md
