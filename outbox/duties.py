@@ -5,8 +5,8 @@ from remit.outbox.handling import Handlers
 from remit.outbox.verifying import Verifiers
 from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
-from remit.schemas.envelopes import Order
 from remit.schemas.model import Intent, Model
+from remit.schemas.orders import TaskOrder
 from remit.schemas.verdicts import Dossier
 from remit.storage.vault import Vault
 
@@ -21,9 +21,8 @@ class Duties:
             for agent, duty in duties.items()
         ]
 
-    async def serve(self, order: Order) -> Intent | None:
+    async def serve(self, order: TaskOrder) -> Intent | None:
         """The report, or None if the order is for a worker of another release."""
-        assert order.brief
         match unpack(order.brief, Model) if is_known(order.brief) else None:
             case Dossier() as dossier:
                 duty = self._app.verifiers.get(order.agent) or self._app.verifiers.get(None)

@@ -12,9 +12,9 @@ from remit.apps.agents import Duty
 from remit.outbox.gates import Gate
 from remit.outbox.verifying import wrapped_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
-from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
+from remit.schemas.orders import TaskOrder
 from remit.schemas.tasks import StartRun
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.streams.client.connection import Client
@@ -38,7 +38,9 @@ class Handlers:
         for task in self._running:
             task.cancel()
 
-    async def serve(self, duty: Duty, order: Order, call: HandlerCall) -> ReportHandlerError | None:
+    async def serve(
+        self, duty: Duty, order: TaskOrder, call: HandlerCall
+    ) -> ReportHandlerError | None:
         running = asyncio.create_task(self._run(duty, order, call))
         self._running.add(running)
         try:
@@ -58,7 +60,7 @@ class Handlers:
         sealed = await wrapped_error(error, self._client.vault, order.key_id)
         return ReportHandlerError(order.agent, order.task, call.round, sealed)
 
-    async def _run(self, duty: Duty, order: Order, call: HandlerCall) -> None:
+    async def _run(self, duty: Duty, order: TaskOrder, call: HandlerCall) -> None:
         link, vault, key = self._client.link, self._client.vault, await self._key(order.agent)
         start = StartRun(order.task, round=call.round)
         turn = self._gate.turn(order.session)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from remit.kernel.partition.ports import Clock
-from remit.schemas.envelopes import Order
+from remit.schemas.orders import AnyOrder
 
 KEPT_MS = 300_000  # so that a late grant is answered with `unsent`, and leaves no doubt
 AWAITED_MS = 15_000
@@ -25,7 +25,7 @@ class Ticket:
     made_ms: int
     count: int = 0
     spent: set[str] = field(default_factory=set)
-    answer: "asyncio.Future[Order] | None" = None
+    answer: "asyncio.Future[AnyOrder] | None" = None
 
 
 class LeaseIds:

@@ -10,9 +10,10 @@ import pydantic
 
 from remit.apps.tools import Tool
 from remit.kernel.tools import Refused
-from remit.schemas.envelopes import Order, Payload
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical, parse
+from remit.schemas.orders import ToolOrder
 from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
 from remit.storage.vault import Vault
 from remit.text.redaction import SECRET_FIELD, redact
@@ -35,8 +36,7 @@ class Secrecy:
             if has_secrets(tool.result_type.json_schema()):
                 self._masked = (SECRET_FIELD,)
 
-    async def arguments(self, order: Order) -> bytes:
-        assert order.args
+    async def arguments(self, order: ToolOrder) -> bytes:
         data = await self._vault.aopen_bytes(order.args)
         if not self._arguments.has_secrets:
             return data
@@ -47,7 +47,7 @@ class Secrecy:
             why = "A secret argument was hidden for another session, or under another blob store."
             raise Refused(why) from None
 
-    async def respelt(self, args: Json, order: Order) -> Payload:
+    async def respelt(self, args: Json, order: ToolOrder) -> Payload:
         """Arguments on their way back to the log, with their secrets hidden again."""
         if self._arguments.has_secrets:
             box = await asyncio.to_thread(SecretBox, self._vault, order.session)
@@ -55,22 +55,22 @@ class Secrecy:
         kinds = (SECRET_FIELD,) if secrets_in(self._arguments.schema, args) else ()
         return await self._wrapped(args, kinds, order)
 
-    async def result(self, value: Json, order: Order) -> Payload:
+    async def result(self, value: Json, order: ToolOrder) -> Payload:
         kinds = self._masked
         if known := await self._known(order):
             value, found = redact(value, by_form=False, by_name=False, known=known)
             kinds = kinds or found
         return await self._wrapped(value, kinds, order)
 
-    async def reason(self, text: str, order: Order) -> Payload:
+    async def reason(self, text: str, order: ToolOrder) -> Payload:
         return await self._wrapped(*loggable(text, await self._known(order)), order)
 
-    async def _known(self, order: Order) -> list[str]:
+    async def _known(self, order: ToolOrder) -> list[str]:
         with suppress(Refused):  # then the tool never saw them
             if self._arguments.has_secrets:
                 return secrets_in(self._arguments.schema, parse(await self.arguments(order)))
         return []
 
-    async def _wrapped(self, value: Json, kinds: tuple[str, ...], order: Order) -> Payload:
+    async def _wrapped(self, value: Json, kinds: tuple[str, ...], order: ToolOrder) -> Payload:
         payload = await self._vault.awrap(value, order.key_id)
         return msgspec.structs.replace(payload, redactions=kinds) if kinds else payload

@@ -13,10 +13,11 @@ from remit.kernel.partition.ports import Clock
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Refused
 from remit.outbox.secrecy import Secrecy
-from remit.schemas.envelopes import Order, Payload
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
+from remit.schemas.orders import Hint, Lease, Probe, ToolOrder
 from remit.schemas.payloads import wrap
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import Vault, is_unreadable, outlasting
@@ -46,7 +47,7 @@ async def _no_facts(**_: Any) -> Json:
     return {}
 
 
-def _allowed_ms(order: Order) -> int:
+def _allowed_ms(order: ToolOrder) -> int:
     """The time-out that is applied, which during a deployment is not the one in this code."""
     return order.deadline_ms - order.issued_ms - DELIVERY_MS
 
@@ -54,7 +55,7 @@ def _allowed_ms(order: Order) -> int:
 class Attempted(NamedTuple):
     """An attempt whose report is yet to be sealed."""
 
-    order: Order
+    order: ToolOrder
     ended: Ended
 
     @property
@@ -72,16 +73,16 @@ class Runner:
         self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
         self._clock, self._secrecy = clock, Secrecy(tool, self._vault)
         self._fact_finder = tool.fact_finder or Callback(_no_facts)
-        self._handed_back: dict[str, Order] = {}  # grants that it could not read, by key
+        self._handed_back: dict[str, ToolOrder] = {}  # grants that it could not read, by key
 
-    def spare_ms(self, order: Order) -> float:
+    def spare_ms(self, order: ToolOrder) -> float:
         """How long it can wait. Work that starts with under half its time left ends in doubt."""
         return order.deadline_ms - self._clock() - _allowed_ms(order) / 2
 
-    def is_too_late(self, order: Order) -> bool:
+    def is_too_late(self, order: ToolOrder) -> bool:
         return self.spare_ms(order) < 0
 
-    async def require_readable(self, hint: Order) -> None:
+    async def require_readable(self, hint: Hint) -> None:
         """What was handed back is not claimed again until it can be read."""
         if grant := self._handed_back.get(hint.key):
             try:
@@ -91,12 +92,12 @@ class Runner:
                     raise Unprepared(error) from error
             self._handed_back.pop(hint.key, None)
 
-    async def attempt(self, order: Order) -> Attempted:
+    async def attempt(self, order: ToolOrder) -> Attempted:
         began_ms = self._clock() if meter.installed else 0
         try:
             ended = await self._traced("attempt", self.tool.run, order)
         except Unprepared as why:
-            if order.kind != "grant":  # only a grant must be answered; a timer brings the rest back
+            if not isinstance(order, Lease):  # only a lease must be answered; reads have a timer
                 raise
             log.warning("%s (%s) is handed back: %s", self.spec.name, order.key[:8], why)
             if len(self._handed_back) >= _HANDED_BACK_KEPT:
@@ -115,10 +116,10 @@ class Runner:
             order.key, order.attempt, ended.outcome, value, notes, after_ms, ended.respelt
         )
 
-    def hand_back(self, order: Order) -> Attempted:
+    def hand_back(self, order: ToolOrder) -> Attempted:
         return Attempted(order, _TOO_LATE)
 
-    async def probe(self, order: Order) -> ReportProbe:
+    async def probe(self, order: ToolOrder) -> ReportProbe:
         assert self.tool.prober
         ended = await self._traced("probe", self.tool.prober, order)
         outcome: Literal["found", "absent", "unknown"] = "found"
@@ -129,7 +130,7 @@ class Runner:
         value, notes = await self._wrapped(ended, order)
         return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
 
-    async def facts(self, order: Order) -> ReportFacts:
+    async def facts(self, order: ToolOrder) -> ReportFacts:
         ended = await self._traced("facts", self._fact_finder, order)
         if ended.outcome == "done":
             try:
@@ -146,7 +147,7 @@ class Runner:
             return ReportFacts(order.key, order.attempt, "refused", value, ended.respelt)
         return ReportFacts(order.key, order.attempt, "unknown", value)
 
-    async def _traced(self, verb: str, callback: Callback, order: Order) -> Ended:
+    async def _traced(self, verb: str, callback: Callback, order: ToolOrder) -> Ended:
         if not (order.correlation or tracing.is_on()):
             return await self._call(callback, order)
         about: dict[str, Any] = {"operation": order.key, "attempt": order.attempt}
@@ -158,7 +159,7 @@ class Runner:
             conclude(ended.outcome, ended.outcome != "done")
             return ended
 
-    async def _call(self, callback: Callback, order: Order) -> Ended:
+    async def _call(self, callback: Callback, order: ToolOrder) -> Ended:
         try:
             try:
                 op, args = await self._prepare(order)
@@ -191,7 +192,7 @@ class Runner:
             log.warning("%s (%s) raised %s", callback.name, order.key[:8], type(error).__name__)
             return Ended("unknown", f"{type(error).__name__}: {error}")
 
-    async def _prepare(self, order: Order) -> tuple[Operation, dict[str, Any]]:
+    async def _prepare(self, order: ToolOrder) -> tuple[Operation, dict[str, Any]]:
         op = Operation(
             key=order.key,
             attempt=order.attempt,
@@ -205,9 +206,9 @@ class Runner:
         )
         data = await self._secrecy.arguments(order)
         # A probe looks for what an attempt has sent, however that was judged.
-        return op, self.tool.arguments.load(data, as_judged=order.kind != "probe")
+        return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe))
 
-    async def _wrapped(self, ended: Ended, order: Order) -> tuple[Payload, Payload | None]:
+    async def _wrapped(self, ended: Ended, order: ToolOrder) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept.
 
         A result waits for the blob store for a while. Notes wait for as long as it takes, since

@@ -10,9 +10,10 @@ from remit.apps.agents import Duty
 from remit.apps.signatures import jsonable
 from remit.apps.verifiers import Claim, Receipt, Verdict
 from remit.outbox.secrecy import loggable
-from remit.schemas.envelopes import Order, Payload
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
+from remit.schemas.orders import TaskOrder
 from remit.schemas.verdicts import Dossier, ReceiptCopy, ReportVerdict, TurnPage
 from remit.storage.vault import Vault, is_unreadable
 
@@ -26,7 +27,7 @@ class Verifiers:
         self._vault = vault
         self._pages: dict[tuple[object, ...], list[ReceiptCopy]] = {}
 
-    async def serve(self, duty: Duty, order: Order, dossier: Dossier) -> Intent | None:
+    async def serve(self, duty: Duty, order: TaskOrder, dossier: Dossier) -> Intent | None:
         claim = (order.session, order.agent, order.task, dossier.claim)
         receipts = self._pages.pop((*claim, dossier.start), None) if dossier.start else []
         if receipts is None:
@@ -40,7 +41,7 @@ class Verifiers:
         return TurnPage(order.agent, order.task, dossier.claim, dossier.rest)
 
     async def _verify(
-        self, duty: Duty, order: Order, dossier: Dossier, receipts: list[ReceiptCopy]
+        self, duty: Duty, order: TaskOrder, dossier: Dossier, receipts: list[ReceiptCopy]
     ) -> ReportVerdict | None:
         vault, key_id = self._vault, order.key_id
         outcome: Literal["passed", "failed", "unknown"]
@@ -62,7 +63,7 @@ class Verifiers:
             reasons = await wrapped_error(error, vault, key_id)
         return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)
 
-    def _opened(self, order: Order, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
+    def _opened(self, order: TaskOrder, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
         read = self._vault.open
         receipts = (
             Receipt(

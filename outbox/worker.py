@@ -1,4 +1,4 @@
-"""The outbox worker: claim, send once, report. It knows nothing of Kafka."""
+"""The outbox worker: ask for a lease, send once, report. It knows nothing of Kafka."""
 
 import asyncio
 import logging
@@ -13,20 +13,32 @@ from remit.outbox.gates import Gate
 from remit.outbox.lease_ids import LeaseIds
 from remit.outbox.offers import Offering
 from remit.outbox.tool_runner import Attempted, Runner, Unprepared
-from remit.schemas.codec import decode
-from remit.schemas.envelopes import Order, Record
-from remit.schemas.errors import RefusalError
+from remit.schemas.envelopes import Record
 from remit.schemas.hashing import digest
 from remit.schemas.intents import ReportFacts, ReportProbe, RequestLease
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.model import Intent
+from remit.schemas.orders import (
+    AnyOrder,
+    BaseOrder,
+    Declined,
+    Facts,
+    Hint,
+    Lease,
+    OpOrder,
+    Probe,
+    Read,
+    TaskOrder,
+    ToolOrder,
+    read_order,
+)
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
 from remit.schemas.sending import command_for, signed
 from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.worker")
 
-CLAIM_WAIT_S = 5
+LEASE_WAIT_S = 5
 # For each tool, and for duties. Past it orders are dropped, and their timers bring them back.
 MAX_WAITING = 10_000
 _SHORT_LIFE_MS = 10_000
@@ -47,19 +59,19 @@ class Worker:
         self._runners = {runner.spec.version: runner for runner in runners}
         self.gates = {version: Gate(r.tool.options) for version, r in self._runners.items()}
         # Or a healthy probe would keep closing the breaker of a dead write, and use up its rate.
-        self._side_gates = {
+        self._side_gates: dict[tuple[str, type], Gate] = {
             (version, kind): Gate(runner.tool.options)
             for version, runner in self._runners.items()
-            for kind in ("facts", "probe")
+            for kind in (Facts, Probe)
         }
         self._tripped: dict[Gate, tuple[str, Circuit]] = {}
         self.duties = Duties(app, vault)
         abilities = sorted([*self._runners, *self.duties.names])
         self.version = digest("remit.worker", *abilities)[:6].hex()
-        self._claims = LeaseIds(clock, new_id)
-        self._offering = Offering(self._claims, clock)
+        self._lease_ids = LeaseIds(clock, new_id)
+        self._offering = Offering(self._lease_ids, clock)
         self._owned: frozenset[int] = frozenset()
-        self._waiting: dict[str, dict[tuple[str, str], Order]] = {v: {} for v in self._runners}
+        self._waiting: dict[str, dict[tuple[type, str], OpOrder]] = {v: {} for v in self._runners}
         self._duties_open = 0
         self._queued: set[asyncio.Task[Any]] = set()
         self.tasks: set[asyncio.Task[None]] = set()
@@ -82,39 +94,36 @@ class Worker:
 
     @property
     def partitions_to_read(self) -> frozenset[int]:
-        return self._owned | self._claims.awaited()
+        return self._owned | self._lease_ids.awaited()
 
     @property
     def is_idle(self) -> bool:
         """No attempt is running, and none can still be granted."""
-        return not self.tasks and not self._claims.awaited()
+        return not self.tasks and not self._lease_ids.awaited()
 
     def receive(self, record: Record) -> None:
         namespace = self._publisher.namespace
         if not self._key.is_among(record.signature, Purpose.ORDER, namespace, record.value):
             log.warning("Dropped an order that is not signed for %s", self._key.id)
             return
-        try:
-            order = decode(record.value, Order)
-        except RefusalError:
-            return  # from a later release; a worker of that release will take it
-        if order.claim:
-            self._take_answer(order, record.partition)
-        elif order.brief and self._is_ours(order, record.partition):
-            if self._duties_open < MAX_WAITING:
+        partition = record.partition
+        match order := read_order(record.value):
+            case Lease() | Declined() | Facts() if order.lease_id:
+                self._take_answer(order, partition)
+            case TaskOrder() if self._is_ours(order, partition) and self._duties_open < MAX_WAITING:
                 self._duties_open += 1
                 self._spawn(self._do_duty(order))
-        elif (waiting := self._waiting.get(order.tool_version)) is not None:
-            is_new = (order.kind, order.key) not in waiting
-            if self._is_ours(order, record.partition) and len(waiting) < MAX_WAITING:
-                waiting[order.kind, order.key] = order  # a reissue keeps its place in the queue
-                if is_new:
-                    self._spawn(self._serve(order, record.partition))
+            case OpOrder() if order.tool_version in self._waiting:
+                waiting, place = self._waiting[order.tool_version], (type(order), order.key)
+                if self._is_ours(order, partition) and len(waiting) < MAX_WAITING:
+                    if place not in waiting:
+                        self._spawn(self._serve(order, partition))
+                    waiting[place] = order  # a reissue keeps its place in the queue
 
-    def _is_ours(self, order: Order, partition: int) -> bool:
+    def _is_ours(self, order: BaseOrder, partition: int) -> bool:
         return partition in self._owned and self._clock() <= order.deadline_ms
 
-    async def _do_duty(self, order: Order) -> None:
+    async def _do_duty(self, order: TaskOrder) -> None:
         try:
             report = await self.duties.serve(order)
         finally:
@@ -122,22 +131,22 @@ class Worker:
         if report:
             await self._send(order.session, report)
 
-    def _take_answer(self, order: Order, partition: int) -> None:
-        ticket = self._claims.spend(order.claim)
+    def _take_answer(self, order: Lease | Declined | Facts, partition: int) -> None:
+        ticket = self._lease_ids.spend(order.lease_id)
         if ticket and ticket.answer and not ticket.answer.done():
             ticket.answer.set_result(order)
-        elif ticket and order.kind == "grant":
-            self._spawn(self._take_grant(order))
+        elif ticket and isinstance(order, Lease):
+            self._spawn(self._take_lease(order))
             self._offer(order, partition)
 
-    def _gate(self, order: Order) -> Gate:
+    def _gate(self, order: OpOrder) -> Gate:
         version = order.tool_version
-        return self._side_gates.get((version, order.kind)) or self.gates[version]
+        return self._side_gates.get((version, type(order))) or self.gates[version]
 
-    async def _serve(self, order: Order, partition: int) -> None:
+    async def _serve(self, order: OpOrder, partition: int) -> None:
         task = asyncio.current_task()
         assert task
-        waiting, place = self._waiting[order.tool_version], (order.kind, order.key)
+        waiting, place = self._waiting[order.tool_version], (type(order), order.key)
         self._queued.add(task)
         try:
             async with self._gate(order).turn(order.session) as give_back:
@@ -156,79 +165,79 @@ class Worker:
         if report:
             await self._report(order, report)
 
-    async def _report(self, order: Order, report: Attempted | Intent) -> None:
+    async def _report(self, order: OpOrder, report: Attempted | Intent) -> None:
         """Past the gate, so that a result that waits for the blob store holds up no other call."""
         runner = self._runners[order.tool_version]
         sealed = await runner.report(report) if isinstance(report, Attempted) else report
         await self._send(order.session, sealed, order.correlation)
 
     async def _work(
-        self, order: Order, partition: int
+        self, order: OpOrder, partition: int
     ) -> Attempted | ReportFacts | ReportProbe | None:
         runner = self._runners[order.tool_version]
         if not self._is_ours(order, partition):
             return None
         report: ReportFacts | ReportProbe
-        match order.kind:
-            case "hint":
+        match order:
+            case Hint():
                 await runner.require_readable(order)
                 self._offer(order, partition)
-                answer = await self._claim(order, partition)
-                if answer and answer.kind == "facts":
+                answer = await self._ask_for_lease(order, partition)
+                if isinstance(answer, Facts):
                     # Done in this turn, or they could go stale again while it queued for the next.
                     if facts := await self._work(answer, partition):
                         await self._report(order, facts)
                     is_fresh = facts and facts.outcome == "done"
-                    answer = await self._claim(order, partition) if is_fresh else None
-                return await self._attempt(answer) if answer and answer.kind == "grant" else None
-            case _ if runner.is_too_late(order):  # its timer orders it again, and nothing is lost
+                    answer = await self._ask_for_lease(order, partition) if is_fresh else None
+                return await self._attempt(answer) if isinstance(answer, Lease) else None
+            case ToolOrder() if runner.is_too_late(order):  # its timer orders it again
                 return None
-            case "read":
+            case Read():
                 return await self._attempt(order)
-            case "facts":
+            case Facts():
                 report = await runner.facts(order)
-            case "probe":
+            case Probe():
                 report = await runner.probe(order)
             case _:
                 return None
-        circuit: Circuit = "facts" if order.kind == "facts" else "probe"
+        circuit: Circuit = "facts" if isinstance(order, Facts) else "probe"
         self._note(order, circuit, answered=report.outcome != "unknown")
         return report
 
-    async def _claim(self, hint: Order, partition: int) -> Order | None:
-        ticket = self._claims.make(partition)
+    async def _ask_for_lease(self, hint: Hint, partition: int) -> AnyOrder | None:
+        ticket = self._lease_ids.make(partition)
         ticket.answer = answer = asyncio.get_running_loop().create_future()
-        claim = RequestLease(hint.key, hint.tool_version, ticket.id)
+        request = RequestLease(hint.key, hint.tool_version, ticket.id)
         try:
-            async with asyncio.timeout(CLAIM_WAIT_S):
-                await self._send(hint.session, claim, hint.correlation, _SHORT_LIFE_MS)
+            async with asyncio.timeout(LEASE_WAIT_S):
+                await self._send(hint.session, request, hint.correlation, _SHORT_LIFE_MS)
                 await asyncio.shield(answer)
-        except Exception as error:  # the claim may have been published all the same
-            log.info("No answer yet to the claim on %s: %r", hint.key[:8], error)
-        # A grant that still comes is served like an offered one.
+        except Exception as error:  # the request may have been published all the same
+            log.info("No answer yet to the lease request for %s: %r", hint.key[:8], error)
+        # A lease that still comes is served like an offered one.
         return None if answer.cancel() else answer.result()
 
-    async def _take_grant(self, grant: Order) -> None:
+    async def _take_lease(self, lease: Lease) -> None:
         """Its deadline is running, so it waits at the gate only while it could still start."""
-        runner, gate = self._runners[grant.tool_version], self.gates[grant.tool_version]
+        runner, gate = self._runners[lease.tool_version], self.gates[lease.tool_version]
         async with AsyncExitStack() as turn:
             try:
-                async with asyncio.timeout(runner.spare_ms(grant) / 1000):
-                    give_back = await turn.enter_async_context(gate.turn(grant.session))
+                async with asyncio.timeout(runner.spare_ms(lease) / 1000):
+                    give_back = await turn.enter_async_context(gate.turn(lease.session))
             except TimeoutError:
-                report = runner.hand_back(grant)
+                report = runner.hand_back(lease)
             else:
-                if (report := await self._attempt(grant)).outcome == "unsent":
+                if (report := await self._attempt(lease)).outcome == "unsent":
                     give_back()
-        await self._report(grant, report)
+        await self._report(lease, report)
 
-    async def _attempt(self, order: Order) -> Attempted:
+    async def _attempt(self, order: Lease | Read) -> Attempted:
         report = await self._runners[order.tool_version].attempt(order)
         if report.outcome != "unsent":
             self._note(order, "call", answered=report.outcome in ("done", "refused"))
         return report
 
-    def _note(self, order: Order, circuit: Circuit, *, answered: bool) -> None:
+    def _note(self, order: OpOrder, circuit: Circuit, *, answered: bool) -> None:
         """Tell the breaker, and if that moves it, each partition whose work it holds up."""
         gate = self._gate(order)
         gate.note(answered=answered)
@@ -240,7 +249,7 @@ class Worker:
         for partition in sorted(self._owned):
             self._spawn(self._send(f"{PARTITION}{partition}", report))
 
-    def _offer(self, order: Order, partition: int) -> None:
+    def _offer(self, order: OpOrder, partition: int) -> None:
         version = order.tool_version
         can_settle = self._runners[version].spec.receiver != "none"
         is_free = can_settle and partition in self._owned and self.gates[version].is_free
@@ -254,7 +263,7 @@ class Worker:
         command = command_for(
             session,
             intent,
-            id=self._claims.new_id(),
+            id=self._lease_ids.new_id(),
             actor=self._key.actor,
             now_ms=self._clock(),
             life_ms=life_ms,

@@ -19,6 +19,7 @@ from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event, Intent, Model
+from remit.schemas.orders import Declined, Hint, OpOrder, TaskOrder
 from remit.schemas.partitions import Wake
 
 I = TypeVar("I", bound=Intent)  # noqa: E741
@@ -110,14 +111,16 @@ class Draft:
         """For Remit's own words."""
         return self.opened.wrap(text, None)
 
-    def order(self, kind: str, op: Op, deadline_ms: int, **fields: Any) -> None:
-        if kind != "hint":
+    def order(
+        self, kind: type[OpOrder | Declined], op: Op, deadline_ms: int, **fields: Any
+    ) -> None:
+        if kind is not Hint:
             undone = self.op(op.undoes).result if op.undoes else None
             given = {"args": op.args, "facts": op.facts, "undone_result": undone}
             fields |= {name: bounds.bare(payload) for name, payload in given.items() if payload}
         self.orders.append(
             Order(
-                kind=kind,
+                kind=kind.wire_kind(),
                 session=self.session.name,
                 issued_ms=self.now_ms,
                 deadline_ms=deadline_ms,
@@ -134,11 +137,11 @@ class Draft:
             )
         )
 
-    def brief(self, kind: str, task: Task, brief: Model, deadline_ms: int) -> None:
+    def brief(self, kind: type[TaskOrder], task: Task, brief: Model, deadline_ms: int) -> None:
         """An order about a whole task."""
         self.orders.append(
             Order(
-                kind=kind,
+                kind=kind.wire_kind(),
                 session=self.session.name,
                 issued_ms=self.now_ms,
                 deadline_ms=deadline_ms,

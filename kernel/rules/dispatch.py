@@ -5,6 +5,7 @@ from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import domains, judging, notices, reservations
 from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.kernel.state.rows import Op
+from remit.schemas import orders
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 
@@ -24,11 +25,11 @@ def _backed_off(draft: Draft, tries: int) -> int:
 def order_facts(draft: Draft, op: Op, number: int) -> None:
     tries = op.tries if number == op.facts_round else 0
     draft.emit(FactsOrdered(op.key, number, draft.reissue_at(op, _backed_off(draft, tries))))
-    draft.order("facts", op, deadline(draft, op), attempt=number)
+    draft.order(orders.Facts, op, deadline(draft, op), attempt=number)
 
 
 def order_recheck(draft: Draft, op: Op, claim: str = "") -> None:
-    draft.order("facts", op, deadline(draft, op), attempt=op.facts_round + 1, claim=claim)
+    draft.order(orders.Facts, op, deadline(draft, op), attempt=op.facts_round + 1, claim=claim)
 
 
 def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
@@ -45,11 +46,11 @@ def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
         if just_judged or _still_permitted(draft, op):
             due_ms = draft.reissue_at(op, max(deadline(draft, op), _backed_off(draft, op.tries)))
             draft.emit(Dispatched(op.key, due_ms))
-            draft.order("read", op, deadline(draft, op), attempt=op.failures + 1)
+            draft.order(orders.Read, op, deadline(draft, op), attempt=op.failures + 1)
     elif not (just_judged and _granted_ahead(draft, op)):
         due_ms = _backed_off(draft, op.tries)
         draft.emit(Dispatched(op.key, draft.reissue_at(op, due_ms)))
-        draft.order("hint", op, due_ms + timing.CLOCK_SKEW_MS)
+        draft.order(orders.Hint, op, due_ms + timing.CLOCK_SKEW_MS)
 
 
 def _still_permitted(draft: Draft, op: Op) -> bool:
@@ -91,9 +92,8 @@ def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
             due_ms=deadline_ms + timing.CLOCK_SKEW_MS,
         )
     )
-    draft.order(
-        "declined" if is_suspect else "grant", op, deadline_ms, attempt=attempt, claim=claim
-    )
+    kind = orders.Declined if is_suspect else orders.Lease
+    draft.order(kind, op, deadline_ms, attempt=attempt, claim=claim)
 
 
 def complain_of_no_worker(draft: Draft, op: Op) -> None:

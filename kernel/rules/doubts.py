@@ -5,6 +5,7 @@ from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, endings, notes, notices
 from remit.kernel.rules.access import require_operator, require_worker
 from remit.kernel.state.rows import Op
+from remit.schemas import orders
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import ReportProbe, Resolve
@@ -72,7 +73,7 @@ def _probe(draft: Draft, op: Op) -> None:
         wait_ms = max(timing.REISSUE_MS, draft.now_ms - op.deadline_ms)  # so the waits double
         due_ms = min(settled_at(draft, op), draft.now_ms + wait_ms)
     draft.emit(ProbeOrdered(op.key, op.attempt, conclusive, draft.reissue_at(op, due_ms)))
-    draft.order("probe", op, dispatch.deadline(draft, op), attempt=op.attempt)
+    draft.order(orders.Probe, op, dispatch.deadline(draft, op), attempt=op.attempt)
     if op.escalated:
         notices.remind(draft, op, "escalated")
     elif op.tries >= timing.MAX_ORDERS:

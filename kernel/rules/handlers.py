@@ -11,6 +11,7 @@ from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.task_rows import Summons, task_of
 from remit.policy.budgets import terms_of
 from remit.schemas import assignments as m
+from remit.schemas import orders
 from remit.schemas.budgets import AgentSpec
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -56,7 +57,7 @@ def _summon(draft: Draft, summons: Summons) -> None:
     else:
         due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, summons.tries)
         draft.emit(m.HandlerOrdered(task.agent, task.name, draft.reissue_at(summons, due_ms)))
-        draft.brief("handle", task, m.HandlerCall(handler, summons.round), due_ms)
+        draft.brief(orders.Handle, task, m.HandlerCall(handler, summons.round), due_ms)
 
 
 @answers(m.Suspend)

@@ -6,6 +6,7 @@ from remit.kernel.drafting.draft import Draft
 from remit.kernel.state.rows import Op, Task
 from remit.kernel.state.task_rows import Verifying, state_of
 from remit.policy.budgets import terms_of
+from remit.schemas import orders
 from remit.schemas.budgets import AgentSpec
 from remit.schemas.verdicts import Dossier, ReceiptCopy
 
@@ -34,7 +35,7 @@ def send(draft: Draft, task: Task, claim: Verifying, start: str | None) -> int:
         rest=rest,
     )
     deadline_ms = draft.now_ms + timing.DELIVERY_MS + verifier_of(draft, task).verifier_ms
-    draft.brief("verify", task, dossier, deadline_ms)
+    draft.brief(orders.Verify, task, dossier, deadline_ms)
     return deadline_ms
 
 

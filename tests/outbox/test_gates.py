@@ -5,7 +5,7 @@ import pytest
 
 import remit
 from remit.outbox.gates import LONGEST_REST_S, TRIP_AFTER
-from remit.outbox.worker import CLAIM_WAIT_S
+from remit.outbox.worker import LEASE_WAIT_S
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order
 from remit.schemas.intents import Withdraw
@@ -131,7 +131,7 @@ async def test_grants_that_meet_an_open_breaker_are_handed_back_and_leave_no_dou
 
     rig.worker.receive = hold_grants
     rig.propose("send", *range(50))
-    await asyncio.sleep(CLAIM_WAIT_S + 0.1)
+    await asyncio.sleep(LEASE_WAIT_S + 0.1)
     rig.worker.receive = receive
     for _ in range(TRIP_AFTER):
         next(iter(rig.worker.gates.values())).note(answered=False)
