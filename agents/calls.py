@@ -53,7 +53,7 @@ class Calls:
         self, step: str, tool: str, args: dict[str, Json], rests_on: Iterable[str] = ()
     ) -> Told:
         # A refused proposal leaves no operation, and after a deployment it might be accepted.
-        if refusal := await recalled(self._run, f"{step}/refused"):
+        if refusal := await recalled(self._run.channel, f"{step}/refused"):
             return Told(step, tool, args, "refused", refusal)
         name = await self._step_for(step, tool, args)
         try:
@@ -85,7 +85,9 @@ class Calls:
     ) -> Outcome[Any]:
         step = self._run.step(name, rests_on=rests_on)
         try:
-            return await (step._done(tool, (), args) if self._wait else step.submit(tool, **args))
+            return await (
+                step.until_done(tool, (), args) if self._wait else step.submit(tool, **args)
+            )
         except (Denied, Failed) as outcome:
             return outcome
 

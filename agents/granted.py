@@ -12,12 +12,12 @@ _controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
 
 async def granted_tools(run: Run) -> list[ToolSpec]:
     """Only for showing. An agent cannot check signatures, so the decider still judges each call."""
-    bus = run._link.bus
+    bus = run.channel.link.bus
     control = _controls.get(bus) or Control()
     for record in await bus.read_control(control.offset + 1):
         control = control.after(record, None)
     _controls[bus] = control
-    grant = control.grants.get(run._key.id)
+    grant = control.grants.get(run.channel.key.id)
     return [
         tool.spec
         for name, tool in control.manifest.tools.items()

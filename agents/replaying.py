@@ -17,7 +17,7 @@ from remit.schemas.payloads import wrap
 from remit.schemas.stops import AskHuman, HumanAnswered, Parked, TaskExtended, TaskStopped
 from remit.schemas.verdicts import CompletionClaimed, VerdictGiven
 from remit.storage.vault import Vault
-from remit.streams.client.operation_watch import Standing
+from remit.streams.client.operation_watch import OperationWatch
 from remit.streams.client.run import Run, started
 from remit.streams.client.stopped import Waiting
 from remit.streams.link.requests import Decided, Link
@@ -43,7 +43,7 @@ async def replay(
     session, reader = recorded[0].session, _Reader(vault.blobs)
     link, key = _Recording(recorded, agent, reader), Key(f"agent:{agent}:1", b"")
     async with started(link, reader, key, session, tasks.StartRun(task or session), None) as run:
-        run._is_handlers = True  # so that it does not wait for a human
+        run.channel.waits_for_humans = False
         try:
             yield run
         except Waiting:
@@ -105,10 +105,10 @@ class _Recording(Link):
         has_secrets = bool(was.args.redactions)  # which were recorded as ciphertext
         if was.tool != call.tool or not (has_secrets or self._same(was.args, call.args)):
             raise NotRecorded(f"step {call.name} with this tool and these arguments")
-        standing = Standing(was.key, was.tool)
+        watch = OperationWatch(was.key, was.tool)
         for event in self._by_key[was.key]:
-            standing.follow(event)
-        if not standing.needs_no_process:
+            watch.follow(event)
+        if not watch.needs_no_process:
             raise NotRecorded(f"end to step {call.name}")
         return self._by_key[was.key]
 

@@ -35,7 +35,7 @@ from .streams.client.outcomes import Failed as Failed
 from .streams.client.outcomes import Pending as Pending
 from .streams.client.outcomes import UnreadableResult as UnreadableResult
 from .streams.client.run import Run as Run
-from .streams.client.run import Step as Step
+from .streams.client.step import Step as Step
 from .streams.client.stopped import Stopped as Stopped
 from .streams.client.supervisor import Supervisor as Supervisor
 from .streams.client.trail import Trail as Trail

@@ -1,5 +1,9 @@
-"""Where the recorder of releases, in tests/compatibility, finds `journalled`."""
+"""`journalled` as the recorder of releases, in tests/compatibility, calls it."""
 
-from remit.streams.client.journal import journalled
+from typing import Any
 
-__all__ = ["journalled"]
+from remit.streams.client import journal
+
+
+async def journalled(run: Any, *args: Any, **kwargs: Any) -> Any:
+    return await journal.journalled(run.channel, *args, **kwargs)

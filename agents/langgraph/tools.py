@@ -73,7 +73,7 @@ class Tools:
     async def call(self, call_id: str | None, tool: str, args: dict[str, Any]) -> ToolMessage:
         run = self._run
         async with self._one_at_a_time:
-            if not (call_id and (entry := await recalled(run, self._entry_of(call_id)))):
+            if not (call_id and (entry := await recalled(run.channel, self._entry_of(call_id)))):
                 raise RemitError(
                     f"This call to {tool} is in no journalled reply, so it is not made. Ask "
                     "through governed.model, and give the tool the whole call, with its id."

@@ -24,7 +24,7 @@ class Result:
 
 async def claim(run: Run, terms: Terms, name: str, goal: str, answer: object) -> Verdict | str:
     """The verdict that ends the work, or else the verifier's reasons to go on with it."""
-    if reasons := await recalled(run, name):
+    if reasons := await recalled(run.channel, name):
         return str(reasons)
     state = terms.state(run.state, answer) if terms.state else None
     verdict = await run.complete({"goal": goal, "answer": answer}, state=state)

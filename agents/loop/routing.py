@@ -40,7 +40,7 @@ class Loop(Terms):
 
     async def work(self, run: Run, goal: str, *, untrusted: bool = False) -> Result:
         """Do the task, or resume it. `untrusted` says that the goal holds a stranger's words."""
-        began = await recalled(run, "route") or await self._route(run, goal, untrusted)
+        began = await recalled(run.channel, "route") or await self._route(run, goal, untrusted)
         route, goal = began["route"], began["goal"]
         if route == LOOP:
             return await Work(run, self, goal, began["tools"]).finish(began["state"])

@@ -71,7 +71,7 @@ class Thinker:
 
         A reply that is in the journal needs neither.
         """
-        if model not in self._named and not await look_up(self._run, name):
+        if model not in self._named and not await look_up(self._run.channel, name):
             self._named[model] = infer_model(model)
         return self._named.get(model, model)
 

@@ -5,6 +5,7 @@ The turn moves on only when the task's journal shows that the last one was answe
 The gateway itself remembers nothing, so it can be restarted, or run twice.
 """
 
+import dataclasses
 import secrets
 from contextlib import suppress
 from operator import attrgetter
@@ -38,14 +39,15 @@ class Call(NamedTuple):
 class Calls:
     def __init__(self, run: Run, wait_s: float, window_s: float) -> None:
         self.run, self._wait_s, self._window_ms = run, wait_s, round(window_s * 1000)
+        self._channel = run.channel
 
     async def named(self, tool: str, args: Json, *, is_read: bool) -> Call:
-        args = await plain_arguments(self.run, tool, args)
+        args = await plain_arguments(self._channel, tool, args)
         if is_read:
             return Call(tool, args, f"{tool} {secrets.token_hex(8)}")
         call = Call(tool, args, f"{tool} {digest('remit.mcp-call', canonical(args))[:16].hex()}")
         turn, stands_until_ms = await self._last_answered(call)
-        return call.at(turn if self.run._link.clock() < stands_until_ms else turn + 1)
+        return call.at(turn if self._channel.link.clock() < stands_until_ms else turn + 1)
 
     async def find(self, operation: str) -> Call | None:
         found = await self._recall(f"call {operation[:ID_CHARS]}")
@@ -56,12 +58,10 @@ class Calls:
 
     async def outcome(self, call: Call, *, is_read: bool) -> Outcome[Any]:
         """Propose it, which does nothing if it has been proposed, and wait a while for its end."""
-        # A view of the run for this call alone: a gateway lives too long to keep any per call.
-        old, has_ended = self.run, attrgetter("has_ended")
-        run = Run(old._link, old._vault, old._key, old.session, old._began)
-        with run._link.watch(run.session, run._hear):
-            step = run.step(call.step)
-            outcome = await step._propose(call.tool, (), call.args, has_ended, self._wait_s)
+        # A fresh channel, since a long-lived one would remember every unfinished call.
+        with dataclasses.replace(self._channel).listening() as channel:
+            step, has_ended = Run(channel).step(call.step), attrgetter("has_ended")
+            outcome = await step.propose(call.tool, (), call.args, has_ended, self._wait_s)
         is_open = isinstance(outcome, Pending | Ambiguous)
         if isinstance(outcome, Failed | Ambiguous):  # the reason may quote the upstream server
             await self._keep("upstream error", None, untrusted=True)
@@ -76,7 +76,7 @@ class Calls:
         """What did not happen may be tried again at once, unless a human has just said no."""
         is_rejected = isinstance(outcome, Denied) and outcome.status == "rejected"
         stands = is_rejected or isinstance(outcome, Done)
-        return self.run._link.clock() + self._window_ms if stands else 0
+        return self._channel.link.clock() + self._window_ms if stands else 0
 
     async def _last_answered(self, call: Call) -> tuple[int, int]:
         """Turns are answered in order, so the last is found by doubling and then halving."""
@@ -92,10 +92,9 @@ class Calls:
     # Not `run.record`, which cannot look without writing, and redacts what it keeps.
 
     async def _recall(self, name: str) -> Json:
-        found = await look_up(self.run, name)
-        return await self.run._vault.aopen(found.value) if found else None
+        found = await look_up(self._channel, name)
+        return await self._channel.vault.aopen(found.value) if found else None
 
     async def _keep(self, name: str, value: Json, *, untrusted: bool = False) -> None:
-        run = self.run
-        wrapped = await run._wrap(value)
-        await run._ask(Journal(run.task, run.number, name, wrapped, untrusted=untrusted))
+        channel, wrapped = self._channel, await self._channel.wrap(value)
+        await channel.ask(Journal(channel.task, channel.run, name, wrapped, untrusted=untrusted))

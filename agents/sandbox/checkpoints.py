@@ -66,7 +66,7 @@ class TaskWorkspace:
             made = await files.snapshot()
             return dict(_STEP.dump_python(_Step(fingerprint, made, finished), mode="json"))
 
-        record = partial(journalled, self._run, name, make, {"reserve": Spend()})
+        record = partial(journalled, self._run.channel, name, make, {"reserve": Spend()})
         async with self._turn:
             try:
                 step = _STEP.validate_json(pydantic_core.to_json(await record(lambda _: made)))
@@ -85,8 +85,8 @@ class TaskWorkspace:
 
     async def _files(self) -> Workspace:
         if self._opened is None:
-            key_id = self._run._began.key_id
-            key = await self._run._vault.waiting(self._run._vault.key, key_id) if key_id else None
+            key_id, vault = self._run.channel.began.key_id, self._run.channel.vault
+            key = await vault.waiting(vault.key, key_id) if key_id else None
             opening = self._provider.open(self._snapshot, key)
             self._opened = await self._stack.enter_async_context(opening)
         return self._opened
@@ -105,4 +105,4 @@ async def workspace(
 ) -> AsyncIterator[TaskWorkspace]:
     """A sandboxed folder for the task, which is destroyed on leaving and outlives any crash."""
     async with AsyncExitStack() as stack:
-        yield TaskWorkspace(run, provider or Bubblewrap(run._vault.blobs, limits), stack)
+        yield TaskWorkspace(run, provider or Bubblewrap(run.channel.vault.blobs, limits), stack)

@@ -14,6 +14,7 @@ from remit.console.api.keys import Caller
 from remit.console.api.routing import Calling, keyed_router
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.tasks import Journal, Recall, Recalled, RunStarted
+from remit.streams.client.channel import Channel
 from remit.streams.client.run import Run
 from remit.streams.link.requests import Unanswered
 
@@ -23,7 +24,8 @@ router = keyed_router("runs")
 
 
 def _started(caller: Caller, run: Run) -> b.Started:
-    kept = [run.session, run.task, run.number, run._began.on_behalf_of, run._began.key_id]
+    began = run.channel.began
+    kept = [run.session, run.task, run.number, began.on_behalf_of, began.key_id]
     return b.Started(
         run=handle_for(caller, "run", kept),
         session=run.session,
@@ -38,9 +40,8 @@ def _started(caller: Caller, run: Run) -> b.Started:
 async def _rejoined(caller: Calling, run: str) -> AsyncIterator[Run]:
     session, task, number, human, key_id = value_of(caller, "run", run)
     link, began = caller.client.link, RunStarted(caller.grant.name, task, number, human, key_id)
-    rejoined = Run(link, caller.client.vault, caller.key, session, began)
-    with link.watch(session, rejoined._hear):
-        yield rejoined
+    with Channel(link, caller.client.vault, caller.key, session, began).listening() as channel:
+        yield Run(channel)
 
 
 Running = Annotated[Run, Depends(_rejoined)]
@@ -88,18 +89,18 @@ async def withdraw_step(run: Running, name: Named) -> None:
 async def recall(run: Running, name: Named, reserve: b.Amount | None = None) -> b.Kept:
     """What the task's journal holds under the name. If nothing, 404, and the body is reserved."""
     asking = Recall(run.task, run.number, name, _spend(reserve))
-    if not (found := (await run._ask(checked(asking))).find(Recalled)):
+    if not (found := (await run.channel.ask(checked(asking))).find(Recalled)):
         raise HttpError(404, "unknown_entry", "the task's journal has no such entry")
-    return b.Kept(value=await run._vault.aopen(found.value))
+    return b.Kept(value=await run.channel.vault.aopen(found.value))
 
 
 @router.put("/runs/{run}/journal/{name:path}")
 async def record(run: Running, name: Named, entry: b.Entry) -> b.Kept:
     """Keep a value that cannot be made again. The first one stands, and is the answer."""
-    value, used = await run._wrap(entry.value), _spend(entry.used)
+    value, used = await run.channel.wrap(entry.value), _spend(entry.used)
     keeping = Journal(run.task, run.number, name, value, used, entry.labels, entry.untrusted)
-    first = (await run._ask(checked(keeping))).find(Recalled) or keeping
-    return b.Kept(value=await run._vault.aopen(first.value))
+    first = (await run.channel.ask(checked(keeping))).find(Recalled) or keeping
+    return b.Kept(value=await run.channel.vault.aopen(first.value))
 
 
 @router.post("/runs/{run}/escalate")

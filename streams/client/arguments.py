@@ -3,7 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -19,16 +19,14 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
 from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.streams.client.channel import Channel
 from remit.text.redaction import SECRET_FIELD
-
-if TYPE_CHECKING:
-    from remit.streams.client.run import Run
 
 _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
-class _Marks:
-    """The schema of each applied tool that has a secret. A new name sends it to read again."""
+class _SecretSchemas:
+    """The schema of each applied tool that has a secret. An unknown tool prompts a new read."""
 
     def __init__(self) -> None:
         self._schemas: dict[str, Json] = {}
@@ -50,35 +48,37 @@ class _Marks:
                     self._schemas[spec.name] = schema if has_secrets(schema) else None
 
 
-_marks: WeakKeyDictionary[Bus, _Marks] = WeakKeyDictionary()
+_by_bus: WeakKeyDictionary[Bus, _SecretSchemas] = WeakKeyDictionary()
 
 
 async def wrapped_arguments(
-    run: "Run", tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    channel: Channel, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Payload:
-    plain, schema = await _prepared(run, tool, args, kwargs)
-    sealed = await run._wrap(plain)
+    plain, schema = await _prepared(channel, tool, args, kwargs)
+    wrapped = await channel.wrap(plain)
     if schema and secrets_in(schema, plain):
-        return msgspec.structs.replace(sealed, redactions=(SECRET_FIELD,))
-    return sealed
+        return msgspec.structs.replace(wrapped, redactions=(SECRET_FIELD,))
+    return wrapped
 
 
-async def plain_arguments(run: "Run", tool: Tool[..., Any] | str, kwargs: dict[str, Any]) -> Json:
-    return (await _prepared(run, tool, (), kwargs))[0]
+async def plain_arguments(
+    channel: Channel, tool: Tool[..., Any] | str, kwargs: dict[str, Any]
+) -> Json:
+    return (await _prepared(channel, tool, (), kwargs))[0]
 
 
 async def _prepared(
-    run: "Run", tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    channel: Channel, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Json, Json]:
     """The arguments as JSON, and the tool's schema if it marks any secret."""
-    bus = run._link.bus
+    bus = channel.link.bus
     if isinstance(tool, Tool):
         schema = tool.arguments.schema if tool.arguments.has_secrets else None
     else:
-        marks = _marks.get(bus) or _marks.setdefault(bus, _Marks())
-        schema = await marks.of(checked_name(tool, "tool"), bus)
+        schemas = _by_bus.get(bus) or _by_bus.setdefault(bus, _SecretSchemas())
+        schema = await schemas.of(checked_name(tool, "tool"), bus)
     if schema:
-        box = await run._vault.waiting(SecretBox, run._vault, run.session)
+        box = await channel.vault.waiting(SecretBox, channel.vault, channel.session)
         args, kwargs = _hidden(_ANYTHING.dump_python((args, kwargs), by_alias=True), box)
     plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else steady(kwargs)
     return with_secrets(schema, plain, box.hide) if schema else plain, schema

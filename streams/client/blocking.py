@@ -18,7 +18,8 @@ from remit.streams.client.blocking_proxy import Twin, gives, opens, waits
 from remit.streams.client.connection import Client, connect
 from remit.streams.client.journal import Terms
 from remit.streams.client.outcomes import Outcome
-from remit.streams.client.run import Run, Step
+from remit.streams.client.run import Run
+from remit.streams.client.step import Step
 from remit.streams.client.supervisor import Supervisor
 from remit.streams.client.trail import Trail
 from remit.streams.settings import Settings

@@ -1,30 +1,27 @@
 """Claiming that a task is done, and waiting for the verdict."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from remit.apps.verifiers import Verdict
 from remit.schemas.stops import TaskEnded, TaskStopped, refusal_for, refusal_for_ended
 from remit.schemas.tasks import Complete
 from remit.schemas.verdicts import VerdictGiven, VerdictRecalled
+from remit.streams.client.channel import Channel
 from remit.streams.client.stopped import Stopped
 from remit.streams.link.requests import Decided
 
-if TYPE_CHECKING:
-    from remit.streams.client.run import Run
 
-
-async def verdict_on(run: "Run", claim: Complete) -> Verdict:
-    heard, vault = asyncio.Queue[Decided](), run._vault
-    with run._link.watch(run.session, heard.put_nowait):
-        claimed = (await run._ask(claim)).decision.sequence
+async def verdict_on(channel: Channel, claim: Complete) -> Verdict:
+    heard, vault = asyncio.Queue[Decided](), channel.vault
+    with channel.link.watch(channel.session, heard.put_nowait):
+        claimed = (await channel.ask(claim)).decision.sequence
         while True:
             decided = await heard.get()
             if decided.decision.sequence < claimed:
                 continue  # it may hold the verdict on an earlier run's claim
             for event in decided.events:
                 about = getattr(event, "agent", ""), getattr(event, "task", "")
-                if about != (run.agent, run.task):
+                if about != (channel.agent, channel.task):
                     continue
                 match event:
                     case VerdictGiven():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,9 +14,7 @@ from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
 from remit.streams.client.arguments import plain_arguments
-
-if TYPE_CHECKING:
-    from remit.streams.client.run import Run
+from remit.streams.client.channel import Channel
 
 
 @dataclass(frozen=True)
@@ -29,19 +27,19 @@ class Call:
     facts: object = None
     notes: Mapping[str, object] | None = None
 
-    async def plain(self, run: "Run") -> Json:
+    async def plain(self, channel: Channel) -> Json:
         name = self.tool.name if isinstance(self.tool, Tool) else checked_name(self.tool, "tool")
-        args = await plain_arguments(run, self.tool, dict(self.args))
+        args = await plain_arguments(channel, self.tool, dict(self.args))
         return jsonable({"tool": name, "args": args, "facts": self.facts, "notes": self.notes})
 
 
-async def rehearse(run: "Run", plan: Sequence[Call]) -> list[Forecast]:
-    calls = await run._wrap([await call.plain(run) for call in plan])
-    answer = (await run._ask(Rehearse(run.task, run.number, calls))).get(Rehearsed)
-    return await _against_limits(run, await run._vault.aopen(answer.forecasts))
+async def rehearse(channel: Channel, plan: Sequence[Call]) -> list[Forecast]:
+    calls = await channel.wrap([await call.plain(channel) for call in plan])
+    answer = (await channel.ask(Rehearse(channel.task, channel.run, calls))).get(Rehearsed)
+    return await _against_limits(channel, await channel.vault.aopen(answer.forecasts))
 
 
-async def _against_limits(run: "Run", answer: Json) -> list[Forecast]:
+async def _against_limits(channel: Channel, answer: Json) -> list[Forecast]:
     """A limit is a session of its own, so the decider that made the forecasts could not see it."""
     used: dict[tuple[str, str], int] = {}
     forecasts: list[Forecast] = []
@@ -50,7 +48,7 @@ async def _against_limits(run: "Run", answer: Json) -> list[Forecast]:
         shares = []
         for share in forecast.limits:
             if (place := (share.session, share.period)) not in used:
-                read = await run._link.ask(run._key, share.session, ReadLimit(share.period))
+                read = await channel.link.ask(channel.key, share.session, ReadLimit(share.period))
                 used[place] = read.get(LimitRead).used
             shares.append(replace(share, used=used[place]))
         forecast = replace(forecast, limits=tuple(shares), assumed=forecast.assumed + caveat)

@@ -3,7 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 import pydantic
 from msgspec.structs import replace
@@ -15,9 +15,7 @@ from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.payloads import wrap
 from remit.schemas.tasks import Journal, Recall, Recalled
-
-if TYPE_CHECKING:
-    from remit.streams.client.run import Run
+from remit.streams.client.channel import Channel
 
 T = TypeVar("T")
 
@@ -32,7 +30,7 @@ class Terms(TypedDict, Generic[T], total=False):
 
 
 async def journalled(
-    run: "Run",
+    channel: Channel,
     name: str,
     make: Callable[[], Any],
     terms: Terms[Any],
@@ -42,37 +40,37 @@ async def journalled(
         raise TypeError(f"record() takes no {', '.join(sorted(unknown))}")
     used, labels = terms.get("used"), dict(terms.get("labels", {}))
     reserve = terms.get("reserve", Spend() if used else None)
-    recall = checked(Recall(run.task, run.number, checked_name(name, "record"), reserve))
+    recall = checked(Recall(channel.task, channel.run, checked_name(name, "record"), reserve))
     # Checked now, since bad labels should not cost a model's reply.
-    entry = checked(Journal(run.task, run.number, name, _BLANK, labels=labels))
-    if not (found := (await run._ask(recall)).find(Recalled)):
+    entry = checked(Journal(channel.task, channel.run, name, _BLANK, labels=labels))
+    if not (found := (await channel.ask(recall)).find(Recalled)):
         made = make()
         made = await made if inspect.isawaitable(made) else made
         entry = replace(
             entry,
-            value=await run._wrap_redacted(jsonable(made)),
+            value=await channel.wrap_redacted(jsonable(made)),
             used=checked(used(made)) if used else None,
             untrusted=bool(terms.get("untrusted")),
             snapshot=snapshot_of(made),
         )
-        found = (await run._ask(entry)).find(Recalled)
-    return _returned_by(make).validate_json(await run._vault.aopen_bytes((found or entry).value))
+        found = (await channel.ask(entry)).find(Recalled)
+    return _returned_by(make).validate_json(await channel.vault.aopen_bytes((found or entry).value))
 
 
-async def look_up(run: "Run", name: str) -> Recalled | None:
+async def look_up(channel: Channel, name: str) -> Recalled | None:
     """The entry, unopened. It reserves nothing."""
-    return (await run._ask(Recall(run.task, run.number, name))).find(Recalled)
+    return (await channel.ask(Recall(channel.task, channel.run, name))).find(Recalled)
 
 
-async def recalled(run: "Run", name: str) -> Json:
+async def recalled(channel: Channel, name: str) -> Json:
     """The entry if there is one, and otherwise None, even in a task that takes no new step."""
     try:
-        found = await look_up(run, name)
+        found = await look_up(channel, name)
     except RefusalError as why:
         if why.code in (Refusal.TASK_FINISHED, Refusal.TASK_STOPPED, Refusal.AWAITING_VERDICT):
             return None
         raise
-    return await run._vault.aopen(found.value if found else None)
+    return await channel.vault.aopen(found.value if found else None)
 
 
 def _returned_by(make: Callable[[], Any]) -> pydantic.TypeAdapter[Any]:

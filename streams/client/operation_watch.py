@@ -18,7 +18,7 @@ from remit.streams.client.outcomes import Outcome
 from remit.streams.client.stopped import Stopped
 
 
-class Standing:
+class OperationWatch:
     def __init__(self, key: str, call: str) -> None:
         self.key, self._call = key, call
         self.status, self.rule, self.binding = "proposed", "", ""
@@ -45,7 +45,7 @@ class Standing:
         """It has ended, or will go on only when a human acts."""
         return self.has_ended or self.status == "pending" or self.is_halted
 
-    async def until(self, condition: Callable[["Standing"], bool]) -> None:
+    async def until(self, condition: Callable[["OperationWatch"], bool]) -> None:
         while not condition(self):
             self.changed.clear()
             await self.changed.wait()

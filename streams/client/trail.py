@@ -1,18 +1,16 @@
 """`run.trail`: what a run read, decided and thought, kept beside what it did."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import msgspec
 
 from remit.apps.signatures import jsonable
 from remit.kernel.drafting.bodies import Body, Derived, Query, Said
-from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
-from remit.schemas.model import Intent
 from remit.schemas.provenance import ArtifactKind, RecordArtifact, Remark, artifact_id
-from remit.streams.link.requests import Decided
+from remit.streams.client.channel import Channel
 
 REDACTED = "[redacted]"
 
@@ -23,14 +21,8 @@ class Trail:
     `redact` names fields, at any depth, whose values never leave this process.
     """
 
-    def __init__(
-        self,
-        task: str,
-        run: int,
-        ask: Callable[[Intent], Awaitable[Decided]],
-        wrap: Callable[[object], Awaitable[Payload]],
-    ) -> None:
-        self._task, self._run, self._ask, self._wrap = task, run, ask, wrap
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
 
     async def query(
         self,
@@ -103,8 +95,9 @@ class Trail:
         await self._remark("summary", Said(text=text), None, rests_on)
 
     async def _record(self, kind: ArtifactKind, body: Body, inputs: Iterable[str]) -> str:
-        wrapped, named = await self._wrap(msgspec.to_builtins(body)), references(inputs)
-        await self._ask(RecordArtifact(self._task, self._run, kind, wrapped, named))
+        channel, named = self._channel, references(inputs)
+        wrapped = await channel.wrap_redacted(msgspec.to_builtins(body))
+        await channel.ask(RecordArtifact(channel.task, channel.run, kind, wrapped, named))
         return artifact_id(kind, wrapped, named)
 
     async def _remark(
@@ -115,13 +108,13 @@ class Trail:
         rests_on: Iterable[str],
     ) -> None:
         named = references(rests_on)
-        await self._ask(
+        await self._channel.ask(
             Remark(
-                task=self._task,
-                run=self._run,
+                task=self._channel.task,
+                run=self._channel.run,
                 kind=kind,
                 basis="inferred" if named else "asserted",
-                body=await self._wrap(msgspec.to_builtins(said)),
+                body=await self._channel.wrap_redacted(msgspec.to_builtins(said)),
                 confidence=confidence,
                 rests_on=named,
             )

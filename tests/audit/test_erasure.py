@@ -65,7 +65,7 @@ async def test_an_erasure_reaches_every_session_of_its_subject_and_no_other(shop
 async def test_only_a_human_operator_erases(shop):
     async with task(shop) as run:
         clerk = await shop.client.governor.issue("human:clerk")
-        for key, code in ((run._key, "only_humans_supervise"), (clerk, "role_not_granted")):
+        for key, code in ((run.channel.key, "only_humans_supervise"), (clerk, "role_not_granted")):
             with refused(code):
                 await forget(shop, key)
     async with task(shop) as run:
@@ -101,20 +101,22 @@ async def test_no_receipt_is_given_while_the_decider_can_read_the_key(shop):
     async with task(shop) as run:
         human = await shop.client.identity.key("human", "dpo")
         with refused("key_not_destroyed"):
-            await shop.client.link.ask(human, "ticket", Erase(run._began.key_id, destroyed=True))
+            await shop.client.link.ask(
+                human, "ticket", Erase(run.channel.began.key_id, destroyed=True)
+            )
 
 
 async def test_a_session_keeps_the_subject_that_it_was_opened_with(shop):
     async with task(shop, "open", None), task(shop) as run:
         clear = shop.client.vault.wrap({"customer": "c1"})
         with refused("not_encrypted"):
-            await run._ask(Propose(run.task, run.number, "who", "identify", clear))
+            await run.channel.ask(Propose(run.task, run.number, "who", "identify", clear))
     for name in ("open", "ticket"):
         with refused("wrong_subject"):
             async with task(shop, name, "sam"):
                 pass
     async with task(shop, subject=None) as resumed:
-        assert resumed._began.key_id == run._began.key_id
+        assert resumed.channel.began.key_id == run.channel.began.key_id
 
 
 async def test_an_effect_in_flight_when_its_key_goes_still_gets_a_receipt(shop):
@@ -129,7 +131,7 @@ async def test_an_effect_in_flight_when_its_key_goes_still_gets_a_receipt(shop):
     async with task(shop) as run:
         call = asyncio.create_task(run.step("refund").call("refund", order_id="A1", cents=5))
         await arrived.wait()
-        Subject(shop.client.vault.blobs, "remit", PERSON).destroy(run._began.key_id)
+        Subject(shop.client.vault.blobs, "remit", PERSON).destroy(run.channel.began.key_id)
         release.set()
         await eventually(call.done)
     assert "$unrecorded" in call.result()
@@ -140,7 +142,7 @@ async def test_an_operation_whose_key_goes_before_its_claim_ends_unsent(shop):
     async with task(shop) as run:
         await shop.client.human().halt()
         await run.step("refund").submit("refund", order_id="A1", cents=5)
-    Subject(shop.client.vault.blobs, "remit", PERSON).destroy(run._began.key_id)
+    Subject(shop.client.vault.blobs, "remit", PERSON).destroy(run.channel.began.key_id)
     await shop.client.human().resume()
     await shop.advance(60)
     await forget(shop)

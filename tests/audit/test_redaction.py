@@ -129,9 +129,9 @@ async def test_errors_and_journals_are_redacted_and_the_trajectory_says_so(shop)
 async def test_a_secret_sent_unhidden_is_refused_and_a_token_is_good_in_one_session(shop):
     async with shop.client.task("ticket", agent="support") as run:
         await run.step("in").call(shop.tool, [Login(user="u", password=PASSWORD)])
-        raw = await run._wrap({"logins": [{"user": "u", "password": "bare"}]})
+        raw = await run.channel.wrap({"logins": [{"user": "u", "password": "bare"}]})
         with pytest.raises(remit.RemitError, match="secret_in_the_clear"):
-            await run._ask(Propose(run.task, run.number, "raw", "sign_in", raw))
+            await run.channel.ask(Propose(run.task, run.number, "raw", "sign_in", raw))
     token = "remit-secret:" + logged(shop).split(b"remit-secret:")[1].split(b'"')[0].decode()
     async with shop.client.task("other", agent="thief") as run:
         with pytest.raises(remit.Failed, match="hidden for another session"):

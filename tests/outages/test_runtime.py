@@ -116,11 +116,11 @@ async def test_a_client_that_has_waited_gets_an_error_that_names_the_cause(app):
     async with remit.testing.runtime(app) as runtime:
         runtime.client.vault.wait_s = 0.1
         async with task(runtime, subject="pat") as run:
-            key_id = run._began.key_id
+            key_id = run.channel.began.key_id
         with away(runtime.client.vault.blobs), pytest.raises(remit.BlobStoreUnavailable):
             await task(runtime, subject="pat").__aenter__()
         async with task(runtime, "later", subject="pat") as run:
-            assert run._began.key_id == key_id
+            assert run.channel.began.key_id == key_id
 
 
 async def test_a_verifier_is_not_blamed_for_an_outage(app):

@@ -57,9 +57,9 @@ async def test_artifacts_can_still_be_named_after_a_restart(client, run, bank):
 
 
 async def test_a_body_of_the_wrong_shape_is_refused_without_being_quoted(run):
-    body = await run._wrap({"card-4242": 1})
+    body = await run.channel.wrap({"card-4242": 1})
     with pytest.raises(remit.RefusalError, match=r"^bad_payload: it is not a query artifact$"):
-        await run._ask(RecordArtifact(run.task, run.number, "query", body))
+        await run.channel.ask(RecordArtifact(run.task, run.number, "query", body))
 
 
 async def test_a_redacted_value_never_reaches_the_log(client, run, history):
@@ -76,9 +76,11 @@ async def test_a_redacted_value_never_reaches_the_log(client, run, history):
     ("basis", "code"), [("observed", "only_remit_observes"), ("inferred", "dangling_reference")]
 )
 async def test_an_agent_cannot_claim_more_than_it_has_shown(run, basis, code):
-    body = await run._wrap({"text": "the customer agreed"})
+    body = await run.channel.wrap({"text": "the customer agreed"})
     with pytest.raises(remit.RefusalError, match=code):
-        await run._ask(Remark(task=run.task, run=run.number, kind="note", basis=basis, body=body))
+        await run.channel.ask(
+            Remark(task=run.task, run=run.number, kind="note", basis=basis, body=body)
+        )
 
 
 async def test_a_full_trail_refuses_remarks_but_not_work(client, run, bank, monkeypatch):

@@ -39,7 +39,7 @@ async def test_a_run_killed_at_each_step_in_turn_keeps_its_files_and_repeats_not
 
     async def work():
         async with ticket(runtime) as run, files_of(runtime, run) as files:
-            run._ask = deadly(run._ask)
+            run.channel.ask = deadly(run.channel.ask)
             for step in range(1, STEPS + 1):
                 if step % 2:
                     await pay(run, f"step {step}", step)
