@@ -74,10 +74,13 @@ nav:
       - performance.md
       - architecture.md
   - Reference:
+      - glossary.md
       - api.md
       - cli.md
       - http.md
       - settings.md
       - limits.md
       - capacity.md
+      - protocol.md
+      - events.md
       - wire-protocol.md

@@ -1,0 +1,1 @@
+"""Builds the parts of the manual that follow the code. It is not shipped."""
