@@ -5,7 +5,7 @@ import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
-from remit.kernel.rules import erasure, guardrails, notes, outages
+from remit.kernel.rules import erasure, guardrails, notes, timers
 from remit.kernel.state.session import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads
@@ -49,7 +49,7 @@ def refused(
         case Propose() if why.code in guardrails.MISFITS:
             guardrails.count_misfit(draft, request.intent)
         case Wake() if request.by.is_decider and why.code in UNREADABLE:
-            outages.snooze(draft, request.intent, why.code)
+            timers.snooze(draft, request.intent, why.code)
         case Wake(kind=kind, key=key) if request.by.is_decider:
             draft.emit(Snoozed(kind, key, why.code, now_ms + MAX_BACK_OFF_MS))
     return draft

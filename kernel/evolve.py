@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from remit.kernel.drafting.opened import UNREADABLE
-from remit.kernel.state.rows import Op, row_key
+from remit.kernel.state.rows import row_key
 from remit.kernel.state.session import Chain, Seen, Session, Stamp
 from remit.kernel.timing import MAX_MEMORY_MS
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.model import Event
-from remit.schemas.partitions import Snoozed
 
 E = TypeVar("E", bound=Event)
 
@@ -54,11 +52,3 @@ def replay(session: Session, decision: Decision, stored: bytes, events: Iterable
     for event in events:
         evolve(session, event)
     link(session, decision, stored)
-
-
-@folds(Snoozed)
-def _snoozed(session: Session, event: Snoozed) -> None:
-    if row := session.row(event.kind, event.key):
-        row = session.update(row, due_ms=event.due_ms)
-        if isinstance(row, Op) and event.code in UNREADABLE:
-            session.update(row, tries=row.tries + 1)

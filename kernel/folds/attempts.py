@@ -5,6 +5,7 @@ from remit.kernel.folds.moves import move, tries_after
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.schemas import operations as e
+from remit.schemas.restoring import Suspected
 
 
 @folds(e.Dispatched)
@@ -112,6 +113,7 @@ def _duplicate_dismissed(session: Session, event: e.DuplicateDismissed) -> None:
     session.update(session.get(Op, event.key), has_incident=False)
 
 
-@folds(e.Noted)
-def _noted(session: Session, event: e.Noted) -> None:
-    session.update(session.head, notes=event.notes)
+@folds(Suspected)
+def _suspected(session: Session, event: Suspected) -> None:
+    op = session.get(Op, event.key)
+    session.update(op, suspect=(op.attempt + 1, event.since_ms))

@@ -1,7 +1,7 @@
 """A human answers a pending operation."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import authority, delegation, judging, spellings
+from remit.kernel.rules import authority, delegation, pipeline, spellings
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import Op
@@ -29,7 +29,7 @@ def approve(draft: Draft, command: Approve) -> None:
         op = _edit(draft, op, command.args)
     require(not any(is_same_actor(it.by, human) for it in op.approvals), Refusal.ALREADY_APPROVED)
     draft.emit(Approved(op.key, role, human))
-    judging.consider(draft, draft.op(op.key))
+    pipeline.consider(draft, draft.op(op.key))
 
 
 @answers(Reject)

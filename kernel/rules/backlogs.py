@@ -5,18 +5,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from remit.kernel.drafting.draft import Draft, wakes
-from remit.kernel.evolve import folds
+from remit.kernel.folds.postponed import Backlog
 from remit.kernel.state.rows import row_key
-from remit.kernel.state.session import Row, Session
+from remit.kernel.state.session import Session
 from remit.schemas.stops import Work, WorkDeferred
 
 Step = Callable[[Draft, WorkDeferred], WorkDeferred | None]  # it returns what is left
 
 _STEPS: dict[Work, Step] = {}
-
-
-class Backlog(Row, frozen=True, kw_only=True):
-    left: WorkDeferred
 
 
 def steps(work: Work) -> Callable[[Step], Step]:
@@ -46,10 +42,3 @@ def advance(draft: Draft, work: WorkDeferred) -> None:
 @wakes(Backlog)
 def _go_on(draft: Draft, backlog: Backlog) -> None:
     advance(draft, backlog.left)
-
-
-@folds(WorkDeferred)
-def _deferred(session: Session, event: WorkDeferred) -> None:
-    key = row_key(event.agent, event.task, event.work)
-    backlog = Backlog(key=key, left=event, due_ms=event.due_ms)
-    (session.drop if event.due_ms is None else session.put)(backlog)

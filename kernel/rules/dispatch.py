@@ -2,8 +2,6 @@
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules import domains, judging, notices, reservations
-from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.kernel.state.rows import Op
 from remit.schemas import orders
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
@@ -18,53 +16,43 @@ def deadline(draft: Draft, op: Op) -> int:
     return draft.now_ms + timing.DELIVERY_MS + draft.tool(op).spec.timeout_ms
 
 
-def _backed_off(draft: Draft, tries: int) -> int:
+def backed_off(draft: Draft, tries: int) -> int:
     return draft.now_ms + timing.back_off(timing.REISSUE_MS, tries)
+
+
+def needs_fresh_facts(draft: Draft, op: Op) -> bool:
+    """Its facts are too old, an earlier attempt has used them, or a halt has ended since."""
+    spec = draft.tool(op).spec
+    if not (spec.facts_schema and draft.control.has_switched):
+        return False
+    is_too_old = draft.now_ms - op.facts_ms > spec.facts_max_age_ms
+    return is_too_old or op.facts_control_offset < draft.control.resumed_at
 
 
 def order_facts(draft: Draft, op: Op, number: int) -> None:
     tries = op.tries if number == op.facts_round else 0
-    draft.emit(FactsOrdered(op.key, number, draft.reissue_at(op, _backed_off(draft, tries))))
+    draft.emit(FactsOrdered(op.key, number, draft.reissue_at(op, backed_off(draft, tries))))
     draft.order(orders.Facts, op, deadline(draft, op), attempt=number)
+
+
+def order_read(draft: Draft, op: Op) -> None:
+    due_ms = draft.reissue_at(op, max(deadline(draft, op), backed_off(draft, op.tries)))
+    draft.emit(Dispatched(op.key, due_ms))
+    draft.order(orders.Read, op, deadline(draft, op), attempt=op.failures + 1)
+
+
+def hint(draft: Draft, op: Op) -> None:
+    """Invite the workers to ask for a lease on a write."""
+    due_ms = backed_off(draft, op.tries)
+    draft.emit(Dispatched(op.key, draft.reissue_at(op, due_ms)))
+    draft.order(orders.Hint, op, due_ms + timing.CLOCK_SKEW_MS)
 
 
 def order_recheck(draft: Draft, op: Op, claim: str = "") -> None:
     draft.order(orders.Facts, op, deadline(draft, op), attempt=op.facts_round + 1, claim=claim)
 
 
-def dispatch(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
-    if is_halted(draft, op):
-        draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
-    elif (draft.tool(op).spec.domain or op.safety == "read") and needs_fresh_facts(draft, op):
-        # Neither is claimed, so this is the last moment to ask.
-        draft.emit(Dispatched(op.key, draft.reissue_at(op, _backed_off(draft, op.tries))))
-        order_recheck(draft, op)
-    elif draft.tool(op).spec.domain:
-        if just_judged or _still_permitted(draft, op):
-            domains.handle(draft, op)
-    elif op.safety == "read":
-        if just_judged or _still_permitted(draft, op):
-            due_ms = draft.reissue_at(op, max(deadline(draft, op), _backed_off(draft, op.tries)))
-            draft.emit(Dispatched(op.key, due_ms))
-            draft.order(orders.Read, op, deadline(draft, op), attempt=op.failures + 1)
-    elif not (just_judged and _granted_ahead(draft, op)):
-        due_ms = _backed_off(draft, op.tries)
-        draft.emit(Dispatched(op.key, draft.reissue_at(op, due_ms)))
-        draft.order(orders.Hint, op, due_ms + timing.CLOCK_SKEW_MS)
-
-
-def _still_permitted(draft: Draft, op: Op) -> bool:
-    verdict = judging.verdict_on(draft, op)
-    if verdict.effect != "go":
-        judging.stop(draft, op, verdict)
-    elif reservations.lacks_a_hold(draft, op):
-        reservations.reserve(draft, op)
-    else:
-        return True
-    return False
-
-
-def _granted_ahead(draft: Draft, op: Op) -> bool:
+def granted_ahead(draft: Draft, op: Op) -> bool:
     """Use a claim that a worker has offered, which saves the write a trip through Kafka.
 
     The worker may have died since, so only where Remit can settle a doubt without a human.
@@ -94,12 +82,3 @@ def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
     )
     kind = orders.Declined if is_suspect else orders.Lease
     draft.order(kind, op, deadline_ms, attempt=attempt, claim=claim)
-
-
-def complain_of_no_worker(draft: Draft, op: Op) -> None:
-    if op.tries >= timing.MAX_ORDERS and not op.escalated and not is_halted(draft, op):
-        reason = f"No worker with version {op.tool_version} of {op.tool} has taken it up."
-        reason += " Check that one runs, and that the blob store is there."
-        if needs_fresh_facts(draft, op):
-            reason += " Its facts must be fetched again first, which may be what fails."
-        notices.escalate(draft, op, "no_worker", reason, op.due_ms)

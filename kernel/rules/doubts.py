@@ -2,7 +2,7 @@
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import dispatch, endings, notes, notices
+from remit.kernel.rules import dispatch, endings, notes, notices, pipeline, undo
 from remit.kernel.rules.access import require_operator, require_worker
 from remit.kernel.state.rows import Op
 from remit.schemas import orders
@@ -57,7 +57,7 @@ def pursue(draft: Draft, op: Op) -> None:
         case _ if op.escalated:
             notices.remind(draft, op, "escalated")
         case "idempotent" if may_resend(draft, op):
-            dispatch.dispatch(draft, op)
+            pipeline.carry_out(draft, op)
             if op.tries >= timing.MAX_ORDERS and not dispatch.is_halted(draft, op):
                 give_up(draft, op, "no worker has sent it again")
         case "idempotent":
@@ -102,6 +102,7 @@ def report_probe(draft: Draft, report: ReportProbe) -> None:
     if report.outcome == "found":
         # Whose write it saw is unknown. Taking the latest makes an earlier success an incident.
         endings.succeed(draft, op, op.attempt, report.value, report.notes, "probe")
+        undo.after_receipt(draft, op)
         return
     require(op.status == "ambiguous" and report.attempt == op.attempt, Refusal.STALE_REPORT)
     if report.outcome == "absent" and proves_absence(draft, op, report.issued_ms):
@@ -127,6 +128,7 @@ def resolve(draft: Draft, command: Resolve) -> None:
     reason = draft.say(f"{draft.by.actor} found that it did not happen.")
     if command.happened:
         endings.succeed(draft, op, op.attempt, command.result or draft.wrap(None), None, "human")
+        undo.after_receipt(draft, op)
     elif command.retry:
         endings.retry(draft, op, reason, counted=False)
     else:

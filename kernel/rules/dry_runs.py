@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.bodies import Forecast, Planned, Share, read_as
 from remit.kernel.drafting.draft import Draft, Request, answers
-from remit.kernel.rules import dispatch, judging, notes, proposals, provenance
+from remit.kernel.rules import dispatch, notes, pipeline, proposals, provenance
 from remit.kernel.rules.access import require_limit_reader, running_task
 from remit.kernel.state.rows import Op, Task, Usage
 from remit.kernel.state.session import Session
@@ -66,7 +66,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     """Stand in for the worker that fetches facts, and for each human who is asked."""
     forecast = Forecast(tool=call.tool, verdict="go")
     if scratch.op(key).status == "fetching" and not scratch.tool(scratch.op(key)).spec.facts_schema:
-        judging.judge(scratch, scratch.op(key))
+        pipeline.judge(scratch, scratch.op(key))
     if scratch.op(key).status == "fetching":
         if call.facts is None:
             wanted = ", ".join(scratch.tool(scratch.op(key)).facts.type["attributes"])
@@ -74,7 +74,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
             return replace(forecast, verdict="unknown", reason=reason)
         facts = scratch.wrap(call.facts)
         scratch.emit(FactsFetched(key, facts, scratch.opened.fingerprint(facts)))
-        judging.judge(scratch, scratch.op(key))
+        pipeline.judge(scratch, scratch.op(key))
         forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
     if (tool := scratch.tool(scratch.op(key))).is_respelt and not tool.spec.domain:
         as_spelt = "The arguments are as spelt; the tool's validators and aliases have not run."
@@ -86,7 +86,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
             forecast = replace(forecast, verdict="hold", rule=op.rule, reason=_reason(scratch, op))
         forecast = replace(forecast, approvals=(*forecast.approvals, op.roles))
         scratch.emit(Approved(key, op.roles[0], ""))
-        judging.judge(scratch, scratch.op(key))
+        pipeline.judge(scratch, scratch.op(key))
     if op.status == "proposed":
         raise RefusalError(Refusal.TASK_STOPPED, "It costs more than the task has left.")
     if op.is_final:

@@ -4,11 +4,17 @@ from typing import Literal
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules import notes, notices, outages, reservations
+from remit.kernel.rules import notes, notices, reservations
 from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
-from remit.schemas.operations import AttemptFailed, DuplicateDetected, Executed, Failed
+from remit.schemas.operations import (
+    AttemptFailed,
+    DuplicateDetected,
+    Executed,
+    Failed,
+    UntrustedErrorSeen,
+)
 
 
 def succeed(
@@ -35,8 +41,6 @@ def succeed(
     )
     if noted:
         notes.take(draft, noted)
-    if op.undoes:
-        outages.go_on_undoing(draft, op)
 
 
 def retry(draft: Draft, op: Op, why: Payload, *, counted: bool = True, after_ms: int = 0) -> None:
@@ -59,3 +63,10 @@ def end(draft: Draft, op: Op, ending: Event) -> None:
     if op.undoes and op.status in ("failed", "denied", "expired"):
         reason = f"The undo ended as {op.status}, so {op.undoes[:8]} still stands."
         notices.escalate(draft, op, "undo_failed", reason, None)
+
+
+def note_error_text(draft: Draft, op: Op) -> None:
+    """An untrusted tool's error can carry an outsider's words, just as its result can."""
+    is_news = draft.tool(op).spec.untrusted and not draft.session.head.untrusted
+    if is_news and draft.control.has_switched:
+        draft.emit(UntrustedErrorSeen(op.key))

@@ -1,9 +1,8 @@
 """A session with a subject: all that it holds is encrypted, and a human can have it forgotten."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.evolve import folds
+from remit.kernel.folds.sessions import Erasure
 from remit.kernel.rules.access import require_operator
-from remit.kernel.state.session import Row, Session
 from remit.policy.control.grants import require_unconfined
 from remit.schemas.assignments import Assign
 from remit.schemas.erasure import ERASURE, Erase, Erased, ErasureBegan
@@ -11,10 +10,6 @@ from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo, Withdraw
 from remit.schemas.model import Intent
 from remit.schemas.payloads import payloads_in
-
-
-class Erasure(Row, frozen=True, kw_only=True):
-    is_done: bool = False
 
 
 def guard(draft: Draft, intent: Intent) -> None:
@@ -61,13 +56,3 @@ def erase(draft: Draft, command: Erase) -> None:
             "the decider can still read the key; check that REMIT_BLOBS is the same for both",
         )
         draft.emit(Erased(key_id, draft.by.actor))
-
-
-@folds(ErasureBegan)
-def _began(session: Session, _: ErasureBegan) -> None:
-    session.put(Erasure())
-
-
-@folds(Erased)
-def _erased(session: Session, _: Erased) -> None:
-    session.put(Erasure(is_done=True))

@@ -1,9 +1,8 @@
 """A worker answers with the facts: for a verdict, or once more before an attempt."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import dispatch, doubts, endings, judging, spellings, untrusted
+from remit.kernel.rules import dispatch, doubts, endings, pipeline
 from remit.kernel.rules.access import require_worker
-from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -19,12 +18,12 @@ def report_facts(draft: Draft, report: ReportFacts) -> None:
     is_awaited = op.status == "fetching" and report.round == op.facts_round
     require(is_recheck or is_awaited, Refusal.STALE_REPORT)
     if report.respelt and not op.in_doubt:
-        spellings.respell(draft, op, report.respelt, draft.by.actor)
+        pipeline.respell(draft, op, report.respelt, draft.by.actor)
         return
     if report.outcome != "done":
         # Otherwise its timer asks again.
         if report.outcome == "refused" or (is_awaited and op.tries >= draft.tool(op).spec.attempts):
-            untrusted.note_error_text(draft, op)
+            endings.note_error_text(draft, op)
             _do_without(draft, op, report.value)
         return
     try:
@@ -42,7 +41,7 @@ def report_facts(draft: Draft, report: ReportFacts) -> None:
         if is_recheck:
             draft.emit(FactsRechecked(op.key, report.round, changed=True))
         draft.emit(FactsFetched(op.key, report.value, fingerprint))
-        judging.judge(draft, draft.op(op.key))
+        pipeline.judge(draft, draft.op(op.key))
 
 
 def _awaits_recheck(draft: Draft, op: Op) -> bool:
@@ -53,8 +52,10 @@ def _awaits_recheck(draft: Draft, op: Op) -> bool:
 
 def _confirm(draft: Draft, op: Op, number: int) -> None:
     draft.emit(FactsRechecked(op.key, number, changed=False))
-    if not needs_fresh_facts(draft, op := draft.op(op.key)):  # a late report waits for the timer
-        dispatch.dispatch(draft, op)
+    if not dispatch.needs_fresh_facts(
+        draft, op := draft.op(op.key)
+    ):  # a late report waits for the timer
+        pipeline.carry_out(draft, op)
 
 
 def _do_without(draft: Draft, op: Op, why: Payload) -> None:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import backlogs, endings, judging
+from remit.kernel.rules import backlogs, endings, pipeline
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state.rows import UNSENT, Task, row_key
 from remit.kernel.state.task_rows import task_of
@@ -55,7 +55,7 @@ def _judge_parked(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
             if not draft.has_room:
                 return replace(work, keys=work.keys[number:])
             draft.work += bounds.ITEM_WORK + bounds.work_to_open(op.args, op.facts)
-            judging.consider(draft, op)
+            pipeline.consider(draft, op)
     return None
 
 

@@ -1,39 +1,21 @@
-"""The way from a proposal to a judgement: facts first, then policy, then limits."""
+"""Getting policy's judgement on an operation, and denying or holding it if policy says so."""
 
 from remit.kernel.drafting.draft import Draft
 from remit.kernel.rules import (
     authority,
     delegation,
-    dispatch,
-    domains,
     endings,
-    guardrails,
     notices,
     policy_requests,
     reservations,
-    spellings,
 )
 from remit.kernel.state.rows import Op
 from remit.kernel.state.task_rows import is_ended, task_of
 from remit.policy.cedar.policy import Judgement
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
-from remit.schemas.keys import DECIDER
-from remit.schemas.operations import Authorised, Denied, Held
-from remit.schemas.rollout import SHADOW, ShadowJudged
-
-
-def consider(draft: Draft, op: Op) -> None:
-    """A worker is asked first if the tool has facts, or may read the arguments as other values."""
-    tool = draft.tool(op)
-    if judgement := policy_requests.barred(op, draft.control):
-        deny(draft, op, judgement)
-    elif tool.spec.domain and (args := domains.respelt(draft, op)):
-        spellings.respell(draft, op, args, DECIDER)
-    elif tool.spec.facts_schema or (tool.is_respelt and not (tool.spec.domain or op.sent_args)):
-        dispatch.order_facts(draft, op, op.facts_round + 1)
-    else:
-        judge(draft, op)
+from remit.schemas.operations import Denied, Held
+from remit.schemas.rollout import ShadowJudged
 
 
 def verdict_on(draft: Draft, op: Op) -> Judgement:
@@ -45,24 +27,7 @@ def verdict_on(draft: Draft, op: Op) -> Judgement:
     return authority.under_proposers_key(draft, op, judgement)
 
 
-def judge(draft: Draft, op: Op) -> None:
-    judgement = verdict_on(draft, op)
-    if draft.control.rollout and not op.approvals and judgement.rule != SHADOW:
-        _shadow(draft, draft.op(op.key), judgement)
-    if judgement.effect != "go":
-        stop(draft, op, judgement)
-        return
-    tool = draft.tool(op)
-    if not guardrails.afford(draft, op, cost := policy_requests.cost_of(tool, op, draft.opened)):
-        return
-    draft.emit(Authorised(op.key, judgement.rule, cost))
-    if tool.spec.limits:
-        reservations.reserve(draft, draft.op(op.key))
-    else:
-        dispatch.dispatch(draft, draft.op(op.key), just_judged=True)
-
-
-def _shadow(draft: Draft, op: Op, enforced: Judgement) -> None:
+def shadow(draft: Draft, op: Op, enforced: Judgement) -> None:
     """Record what the candidate would say, where it does not govern."""
     control, session = draft.control, draft.session
     if control.rollout and not control.rollout.governs(session.name):

@@ -1,9 +1,8 @@
 """A worker claims an attempt. This is the last word before a write, so all is checked again."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import dispatch, doubts, judging, reservations
+from remit.kernel.rules import dispatch, doubts, judging, pipeline, reservations
 from remit.kernel.rules.access import require_worker
-from remit.kernel.rules.freshness import needs_fresh_facts
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import RequestLease
 
@@ -19,7 +18,7 @@ def claim(draft: Draft, command: RequestLease) -> None:
     require(op.tries, Refusal.NOT_CLAIMABLE, "it is backing off")
     require(not dispatch.is_halted(draft, op), Refusal.HALTED)
 
-    if needs_fresh_facts(draft, op):
+    if dispatch.needs_fresh_facts(draft, op):
         # The order names the claim, so that its worker fetches them and claims again in one turn.
         dispatch.order_recheck(draft, op, claim=command.claim)
         draft.decline(command.claim)
@@ -30,7 +29,7 @@ def claim(draft: Draft, command: RequestLease) -> None:
         return
     draft.decline(command.claim)
     if verdict.effect == "go":
-        reservations.reserve(draft, op)
+        pipeline.reserve(draft, op)
     elif is_resend:
         doubts.give_up(draft, op, f"policy no longer permits a resend ({verdict.rule})")
     else:

@@ -2,8 +2,7 @@
 
 from remit.kernel.drafting.draft import Draft, wakes
 from remit.kernel.drafting.opened import Unreadable
-from remit.kernel.evolve import folds
-from remit.kernel.state.session import Head, Session
+from remit.kernel.state.session import Head
 from remit.kernel.timing import REISSUE_MS
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
@@ -69,17 +68,6 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
 def _still_unread(draft: Draft, _: Head) -> None:
     assert draft.opened.withheld, "or `catch_up` would have ended this timer"
     raise Unreadable(draft.opened.withheld)
-
-
-@folds(NotesPutOff)
-def _put_off(session: Session, event: NotesPutOff) -> None:
-    head = session.head
-    session.update(head, unread_notes=(*head.unread_notes, event.changes), due_ms=event.due_ms)
-
-
-@folds(NotesCaughtUp)
-def _caught_up(session: Session, _: NotesCaughtUp) -> None:
-    session.update(session.head, unread_notes=(), due_ms=None)
 
 
 def merged(notes: dict[str, Json], changes: list[Json]) -> dict[str, Json]:

@@ -70,4 +70,4 @@ def send(draft: Draft, agent: str, task: str, notice: dict[str, Json]) -> None:
         )
     )
     draft.emit(Authorised(key, "notice", 0))
-    dispatch.dispatch(draft, draft.op(key))
+    dispatch.hint(draft, draft.op(key))

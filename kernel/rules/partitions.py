@@ -2,9 +2,10 @@
 
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.folds.breakers import breakers
-from remit.kernel.rules.access import require_agent, require_human, require_worker
+from remit.kernel.rules.access import require_agent, require_decider, require_human, require_worker
 from remit.schemas import partitions as m
 from remit.schemas.errors import Refusal, require
+from remit.schemas.formats import FollowSwitch, PartitionSwitched
 
 MAX_DETAIL_CHARS = 10_000
 MAX_TRIPPED = 256  # a trip is only news, so any more go unrecorded
@@ -57,3 +58,10 @@ def describe(draft: Draft, _: m.Describe) -> None:
     elif draft.by.is_human:
         require_human(draft)
     draft.emit(m.Described(draft.session.head.key_id))
+
+
+@answers(FollowSwitch)
+def follow_switch(draft: Draft, _: FollowSwitch) -> None:
+    """Each partition records the switch, so that no older decider takes it over afterwards."""
+    require_decider(draft)
+    draft.emit(PartitionSwitched(draft.control.format))

@@ -1,7 +1,7 @@
 """An agent proposes a call, or takes one back."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import access, guardrails, judging, notes, provenance, spellings
+from remit.kernel.rules import access, guardrails, notes, pipeline, provenance, spellings
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import UNSENT, Op
 from remit.schemas.control import NOTIFY
@@ -54,7 +54,7 @@ def propose(draft: Draft, command: Propose) -> None:
         )
     )
     provenance.cite(draft, key, command.rests_on)
-    judging.consider(draft, draft.op(key))
+    pipeline.consider(draft, draft.op(key))
 
 
 def _repeat(draft: Draft, command: Propose, op: Op) -> None:

@@ -4,7 +4,7 @@ A success counts from any attempt, however late. A negative counts only for the 
 """
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import doubts, endings, notes, notices, spellings, untrusted
+from remit.kernel.rules import doubts, endings, notes, notices, pipeline, undo
 from remit.kernel.rules.access import require_operator, require_worker
 from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
@@ -18,7 +18,7 @@ def report(draft: Draft, command: Report) -> None:
     require_worker(draft)
     op = draft.op(command.key)
     if command.outcome not in ("done", "unsent"):
-        untrusted.note_error_text(draft, op)
+        endings.note_error_text(draft, op)
     if op.safety == "read":
         _read(draft, op, command)
         return
@@ -27,6 +27,7 @@ def report(draft: Draft, command: Report) -> None:
         _negative(draft, op, command)
     elif op.status != "executed":
         endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        undo.after_receipt(draft, op)
     else:
         _late_success(draft, op, command)
 
@@ -71,6 +72,7 @@ def _read(draft: Draft, op: Op, command: Report) -> None:
     require(op.status == "approved", Refusal.STALE_REPORT)
     if command.outcome == "done":
         endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        undo.after_receipt(draft, op)
         return
     require(command.attempt == op.failures + 1, Refusal.STALE_REPORT)
     if command.outcome == "refused":
@@ -84,4 +86,4 @@ def _read(draft: Draft, op: Op, command: Report) -> None:
 def _respell(draft: Draft, op: Op, why: Payload, args: Payload) -> None:
     """Counting a read's try gives the next order a new number, so this report cannot come twice."""
     draft.emit(AttemptFailed(op.key, op.attempt, why, draft.now_ms, op.safety == "read"))
-    spellings.respell(draft, draft.op(op.key), args, draft.by.actor)
+    pipeline.respell(draft, draft.op(op.key), args, draft.by.actor)

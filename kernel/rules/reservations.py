@@ -4,11 +4,9 @@ from datetime import UTC, datetime
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
-from remit.kernel.rules import dispatch, judging, policy_requests
+from remit.kernel.rules import policy_requests
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
-from remit.policy.cedar.policy import Judgement
-from remit.policy.contracts.cedar_types import Misfit
 from remit.schemas import limits as m
 from remit.schemas.control import Limit
 from remit.schemas.partitions import LIMIT
@@ -49,21 +47,6 @@ def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
     ]
 
 
-def reserve(draft: Draft, op: Op) -> None:
-    try:
-        holds = tuple(
-            hold for it in draft.tool(op).spec.limits for hold in holds_for(draft, op, it)
-        )
-    except Misfit as misfit:
-        judging.deny(draft, op, Judgement("deny", "invalid-amount", str(misfit)))
-        return
-    if holds == op.holds:  # its facts have changed, but not its shares
-        dispatch.dispatch(draft, op, just_judged=True)
-    else:
-        release(draft, op)
-        request(draft, op, op.generation + 1, holds)
-
-
 def lacks_a_hold(draft: Draft, op: Op) -> bool:
     """A release has given its tool another limit since it was authorised.
 
@@ -80,24 +63,6 @@ def request(draft: Draft, op: Op, generation: int, holds: tuple[m.LimitShare, ..
     for hold in holds:
         if hold.session in draft.op(op.key).awaiting:
             draft.send(hold.session, m.Reserve(op.key, generation, draft.session.name, hold))
-
-
-@answers(m.AnswerReserve)
-def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
-    require_decider(draft)
-    op = draft.op(answer.key)
-    awaited = answer.generation == op.generation and answer.session in op.awaiting
-    if op.status != "reserving" or not awaited:
-        return
-    if not answer.granted:
-        hold = next(hold for hold in op.holds if hold.session == answer.session)
-        period = "" if hold.period == "ever" else f" for {hold.period}"
-        reason = f"It would pass the limit of {hold.maximum:,}{period}."
-        judging.deny(draft, op, Judgement("deny", f"limit:{hold.limit}", reason))
-        return
-    draft.emit(m.ReservationConfirmed(op.key, answer.session))
-    if not (op := draft.op(op.key)).awaiting:
-        dispatch.dispatch(draft, op)
 
 
 def release(draft: Draft, op: Op) -> None:

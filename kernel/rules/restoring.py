@@ -1,10 +1,8 @@
 """A write that was unsent at an export must be looked for before a restored log sends it."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.evolve import folds
 from remit.kernel.rules.access import require_decider
-from remit.kernel.state.rows import UNSENT, Op
-from remit.kernel.state.session import Session
+from remit.kernel.state.rows import UNSENT
 from remit.schemas.restoring import Suspect, Suspected
 
 
@@ -14,9 +12,3 @@ def suspect(draft: Draft, command: Suspect) -> None:
     op = draft.op(command.key)
     if op.status in UNSENT and op.safety != "read":  # any other is settled like every doubt
         draft.emit(Suspected(op.key, command.since_ms))
-
-
-@folds(Suspected)
-def _suspected(session: Session, event: Suspected) -> None:
-    op = session.get(Op, event.key)
-    session.update(op, suspect=(op.attempt + 1, event.since_ms))

@@ -8,13 +8,11 @@ operation is then judged afresh on the arguments as the tool reads them.
 from contextlib import suppress
 
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules import endings, judging, reservations
 from remit.kernel.state.rows import Op, repeats_key
 from remit.kernel.state.session import Repeats
 from remit.policy.contracts.contract import Contract
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.operations import Edited, Failed
+from remit.schemas.errors import RefusalError
 from remit.schemas.payloads import INLINE_BYTES
 
 
@@ -50,20 +48,3 @@ def with_defaults(draft: Draft, tool: Contract, args: Payload) -> Payload:
             if (full := draft.opened.wrap(value | more, args.key_id)).size <= INLINE_BYTES:
                 return full
     return args
-
-
-def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
-    """For an operation that has certainly not been sent."""
-    tool = draft.tool(op)
-    try:
-        # Or two workers that read it differently would pass it back and forth for ever.
-        require(not op.sent_args, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
-        tool.check(draft.opened.value(args))
-        fingerprint = fingerprint_of(draft, tool, args)
-    except RefusalError as why:
-        reason = f"Its arguments cannot be judged as the tool reads them: {why.detail}"
-        endings.end(draft, op, Failed(op.key, draft.say(reason)))
-        return
-    reservations.release(draft, op)
-    draft.emit(Edited(op.key, args, fingerprint, by))
-    judging.consider(draft, draft.op(op.key))

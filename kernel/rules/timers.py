@@ -1,11 +1,14 @@
 """Nothing waits for ever: what happens when an operation's timer is due."""
 
+from remit.kernel import timing
 from remit.kernel.drafting.draft import TIMERS, Draft, answers, wakes
-from remit.kernel.rules import dispatch, doubts, endings, notices, reservations
+from remit.kernel.rules import dispatch, doubts, endings, notices, pipeline, reservations
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op
 from remit.schemas.operations import Expired
-from remit.schemas.partitions import Wake
+from remit.schemas.partitions import Snoozed, Wake
+
+_LONG_WAIT = "It waits for the blob store, which is away or lacks its key or its data."
 
 
 @answers(Wake)
@@ -21,7 +24,7 @@ def _wake_operation(draft: Draft, op: Op) -> None:
     match op.status:
         case "fetching":
             dispatch.order_facts(draft, op, op.facts_round)
-            dispatch.complain_of_no_worker(draft, draft.op(op.key))
+            _escalate_if_no_worker(draft, draft.op(op.key))
         case "pending" if draft.now_ms >= op.expires_ms:
             endings.end(draft, op, Expired(op.key))
         case "pending":
@@ -29,9 +32,28 @@ def _wake_operation(draft: Draft, op: Op) -> None:
         case "reserving":
             reservations.request(draft, op, op.generation, op.holds)
         case "approved":
-            dispatch.dispatch(draft, op)
-            dispatch.complain_of_no_worker(draft, draft.op(op.key))
+            pipeline.carry_out(draft, op)
+            _escalate_if_no_worker(draft, draft.op(op.key))
         case "executing":
             doubts.doubt(draft, op, draft.say("No report came by the deadline."))
         case "ambiguous":
             doubts.pursue(draft, op)
+
+
+def snooze(draft: Draft, wake: Wake, code: str) -> None:
+    """Put off a timer whose data the blob store did not give. A human hears if that lasts."""
+    op = draft.session.find(Op, wake.key) if wake.kind == Op.kind else None
+    wait_ms = timing.back_off(timing.REISSUE_MS, op.tries if op else 1)
+    due_ms = draft.now_ms + min(wait_ms, timing.MAX_OUTAGE_BACK_OFF_MS)
+    draft.emit(Snoozed(wake.kind, wake.key, code, due_ms))
+    if op and op.tries >= timing.MAX_ORDERS and not op.escalated:
+        notices.escalate(draft, op, "no_worker", _LONG_WAIT, due_ms)
+
+
+def _escalate_if_no_worker(draft: Draft, op: Op) -> None:
+    if op.tries >= timing.MAX_ORDERS and not op.escalated and not dispatch.is_halted(draft, op):
+        reason = f"No worker with version {op.tool_version} of {op.tool} has taken it up."
+        reason += " Check that one runs, and that the blob store is there."
+        if dispatch.needs_fresh_facts(draft, op):
+            reason += " Its facts must be fetched again first, which may be what fails."
+        notices.escalate(draft, op, "no_worker", reason, op.due_ms)

@@ -2,14 +2,19 @@
 
 from msgspec.structs import replace
 
+from remit.kernel import timing
 from remit.kernel.drafting import bounds
-from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import backlogs, judging
+from remit.kernel.drafting.draft import Draft, Request, answers, wakes
+from remit.kernel.drafting.opened import Unreadable
+from remit.kernel.folds.postponed import WaitingUndo
+from remit.kernel.rules import backlogs, pipeline
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state.rows import Op, Task, row_key, undo_key
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Undo
 from remit.schemas.operations import Proposed, UndoRequested
+from remit.schemas.outages import UndoPutOff
+from remit.schemas.partitions import Wake
 from remit.schemas.stops import WorkDeferred
 
 
@@ -30,7 +35,7 @@ def undo(draft: Draft, command: Undo) -> None:
     _begin(draft, op, draft.by.actor, draft.by.key_id, False)
 
 
-def go_on(draft: Draft, finished: Op) -> None:
+def _undo_next(draft: Draft, finished: Op) -> None:
     """One undo has its receipt. If the whole task was meant, start on the write before it."""
     assert finished.undoes
     undone = draft.op(finished.undoes)
@@ -90,4 +95,25 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
             undoes=op.key,
         )
     )
-    judging.consider(draft, draft.op(key))
+    pipeline.consider(draft, draft.op(key))
+
+
+def after_receipt(draft: Draft, finished: Op) -> None:
+    """Start the next undo, on a copy first: data that it cannot read must not cost the receipt."""
+    if not finished.undoes:
+        return
+    request = Request(draft.command, Wake(Op.kind, finished.key), draft.by)
+    try:
+        _undo_next(Draft(draft.session.fork(), request, draft.now_ms, draft.rules), finished)
+    except Unreadable:
+        if not draft.control.has_switched:
+            raise
+        draft.emit(UndoPutOff(finished.key, draft.now_ms + timing.REISSUE_MS))
+    else:
+        _undo_next(draft, finished)
+
+
+@wakes(WaitingUndo)
+def _wake_undo(draft: Draft, waiting: WaitingUndo) -> None:
+    draft.emit(UndoPutOff(waiting.key, None))
+    _undo_next(draft, draft.op(waiting.key))

@@ -95,8 +95,7 @@ def verifying_the_user(patch):
 
 
 def the_age_of_facts(patch):
-    for rules in (leases, dispatch):
-        patch.setattr(rules, "needs_fresh_facts", lambda draft, op: False)
+    patch.setattr(dispatch, "needs_fresh_facts", lambda draft, op: False)
 
 
 def the_fence_on_withdrawals(patch):
