@@ -25,18 +25,19 @@ Parameter = inspect.Parameter
 _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
-def jsonable(value: object) -> Json:
+def jsonable(value: object, *, by_alias: bool = True) -> Json:
     try:
-        return pydantic_core.to_jsonable_python(value, inf_nan_mode="constants")
+        return pydantic_core.to_jsonable_python(value, by_alias=by_alias, inf_nan_mode="constants")
     except ValueError as error:  # pydantic has no class for these, and names them variously
         if any(words in str(error) for words in ("depth exceeded", "Circular reference")):
             raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP) from None
         raise
 
 
-def steady(value: object) -> Json:
+def steady(value: object, *, by_alias: bool = True) -> Json:
     """For what is fingerprinted. A set's order differs between processes, so it is sorted."""
-    return _sets_sorted(jsonable(value), _ANYTHING.dump_python(value, by_alias=True))
+    plain = jsonable(value, by_alias=by_alias)
+    return _sets_sorted(plain, _ANYTHING.dump_python(value, by_alias=by_alias))
 
 
 def _sets_sorted(plain: Json, rich: object) -> Json:
@@ -144,7 +145,8 @@ class Arguments:
             raise Refused(first_of(error)) from None
         if as_judged:
             self._require_same(self._speller, model, self._normal(parse(data)))
-        return dict(zip(self._names, model.__dict__.values(), strict=True))
+        values = vars(self._speller.for_the_tool(model, data)).values()
+        return dict(zip(self._names, values, strict=True))
 
     def _require_same(self, speller: Speller, model: Any, judged: Json) -> None:
         read = self._normal(whole := speller.whole(model))

@@ -11,10 +11,9 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
+from remit.apps.dataclass_fields import Node, ignore_if_not_init, keep_init_vars
 from remit.policy.contracts.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
-
-Node = dict[str, Any]  # of a pydantic core schema
 
 _EMPTY: tuple[Any, ...] = (list, dict, set, frozenset, tuple)  # as default factories
 _NOT_SCHEMAS = frozenset({"metadata", "default", "config", "expected", "members", "function"})
@@ -35,6 +34,7 @@ _CHANGES_VALUES = (
     "strip_whitespace",
     "custom_init",
     "post_init",
+    "init_only",
     "missing",
     "on_error",
     "str_to_lower",
@@ -104,15 +104,19 @@ class Speller:
     """
 
     def __init__(self, adapter: pydantic.TypeAdapter[Any]) -> None:
-        self._reader = SchemaValidator(
-            _rebuilt(adapter.core_schema, _taking_schema_names), _use_prebuilt=False
-        )
-        self._writer = SchemaSerializer(
-            _rebuilt(adapter.core_schema, _showing_all), _use_prebuilt=False
-        )
+        schema = adapter.core_schema
+        keeping = _rebuilt(schema, keep_init_vars)
+        self._reader = _reader_of(keeping)
+        self._writer = SchemaSerializer(_rebuilt(keeping, _showing_all), _use_prebuilt=False)
+        has_init_vars = any(node.get("init_only") for node in _nodes(schema))
+        self._tools_reader = _reader_of(schema) if has_init_vars else None
 
     def read(self, data: bytes) -> Any:
         return self._reader.validate_json(data)
+
+    def for_the_tool(self, value: Any, data: bytes) -> Any:
+        """`value`, which was read from `data`, in the tool's own classes."""
+        return self._tools_reader.validate_json(data) if self._tools_reader else value
 
     def whole(self, value: Any) -> Json:
         return self._written(value)
@@ -120,7 +124,7 @@ class Speller:
     def brief(self, value: Any) -> Json:
         """Without the defaults that nobody gave, since a model remembers which those were."""
         given = self._written(value, exclude_unset=True)
-        return _joined(given, self._written(value, exclude_defaults=True))
+        return joined(given, self._written(value, exclude_defaults=True))
 
     def _written(self, value: Any, **leaving_out: Any) -> Json:
         return self._writer.to_python(
@@ -134,9 +138,14 @@ def reader_of_output(adapter: pydantic.TypeAdapter[Any]) -> SchemaValidator:
     return SchemaValidator(_rebuilt(adapter.core_schema, _taking_any_name), _use_prebuilt=False)
 
 
+def _reader_of(schema: Any) -> SchemaValidator:
+    return SchemaValidator(_rebuilt(schema, _taking_schema_names), _use_prebuilt=False)
+
+
 def _taking_schema_names(node: Node) -> None:
     """A schema names a field that has only an `AliasPath` by the field's own name."""
     _as_list(node)
+    ignore_if_not_init(node)
     for name, field in _fields(node):
         if isinstance(field.get("validation_alias"), list):
             field["validation_alias"] = [[_schema_name(name, field)], *_aliases(name, field)]
@@ -160,6 +169,7 @@ def _showing_all(node: Node) -> None:
         field["serialization_alias"] = _schema_name(name, field)
         field["serialization_exclude"] = False
         field.pop("serialization_exclude_if", None)
+        field.pop("init_only", None)
     if node.get("config", {}).get("validate_by_alias") is False:
         for name, field in _fields(node) or _fields(node["schema"]):
             field["serialization_alias"] = name
@@ -227,9 +237,10 @@ def _rebuilt(part: Any, change: Callable[[Node], None]) -> Any:
     return copy
 
 
-def _joined(a: Json, b: Json) -> Json:
+def joined(a: Json, b: Json) -> Json:
+    """`a`, and at every depth the members that only `b` has."""
     if isinstance(a, dict) and isinstance(b, dict):
-        return b | {key: _joined(each, b.get(key)) for key, each in a.items()}
+        return b | {key: joined(each, b.get(key)) for key, each in a.items()}
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        return list(map(_joined, a, b))
+        return list(map(joined, a, b))
     return a

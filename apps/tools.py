@@ -11,12 +11,14 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator
 
-from remit.apps.signatures import Arguments, Callback, Function, describing, first_of, steady
+from remit.apps.facts import FactsType
+from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
-from remit.kernel.tools import Options, Refused
+from remit.kernel.tools import Options
 from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, ToolSpec
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import Json, canonical, digest
+from remit.schemas.hashing import Json, digest
+from remit.storage.secret_fields import has_secrets_in
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -99,29 +101,16 @@ class Tool(Generic[P, R]):
         return cast(R, self._result_reader.validate_json(data))
 
     def facts_as_json(self, found: object) -> Json:
-        """A plain dict may use a field's name where the schema, and so policy, has its alias."""
-        facts = steady(found)
-        if not (self.fact_finder and isinstance(found, dict)):
-            return facts
-        try:
-            typed = self._facts_reader.validate_json(canonical(facts))
-        except pydantic.ValidationError as error:
-            raise Refused(f"The facts are not of their declared type: {first_of(error)}") from None
-        written = self._facts_type.dump_python(typed, by_alias=True, exclude_unset=True)
-        return facts | steady(written)
+        return self._facts_type.as_json(found) if self.fact_finder else steady(found)
 
     @cached_property
     def _result_reader(self) -> SchemaValidator:
         return reader_of_output(self.result_type)
 
     @cached_property
-    def _facts_type(self) -> pydantic.TypeAdapter[Any]:
+    def _facts_type(self) -> FactsType:
         assert self.fact_finder
-        return pydantic.TypeAdapter(self.fact_finder.returns)
-
-    @cached_property
-    def _facts_reader(self) -> SchemaValidator:
-        return reader_of_output(self._facts_type)
+        return FactsType(self.fact_finder.returns)
 
     def spec(self) -> ToolSpec:
         options, window = self.options, self.options.get("idempotent", False)
@@ -158,7 +147,8 @@ class Tool(Generic[P, R]):
         if self.fact_finder is None:
             return None
         with describing(f"the facts of {self.name}"):
-            schema = self._facts_type.json_schema(mode="serialization", schema_generator=generator)
+            adapter = self._facts_type.adapter
+            schema = adapter.json_schema(mode="serialization", schema_generator=generator)
         if "properties" not in schema:
             raise RemitError(
                 f"{self.fact_finder.name} must declare that it returns a pydantic model, "
@@ -195,6 +185,12 @@ class Tool(Generic[P, R]):
                 raise RemitError(f"{self.name} has no {field}. It has: {', '.join(known)}.")
             if field in amounts and known[field].get("type") != "integer":
                 raise RemitError(f"{self.name}: {field} must be an int, such as a count of cents.")
+            whole = facts if field.startswith("facts.") else self.arguments.schema
+            if has_secrets_in(known[field], whole):
+                raise RemitError(
+                    f"{self.name}: a limit cannot count by {field}, which holds a secret: Remit "
+                    "cannot tell whether two secrets are equal. Count by a field that is not one."
+                )
         if len({limit.name for limit in limits}) < len(limits):
             raise RemitError(f"{self.name} has two limits with one name.")
 

@@ -43,6 +43,22 @@ def has_secrets(schema: Json) -> bool:
     return isinstance(schema, list) and any(map(has_secrets, schema))
 
 
+def has_secrets_in(part: Json, schema: Json) -> bool:
+    """Whether one part of a schema has any, itself or in what it refers to."""
+    waiting, followed = [part], set[str]()
+    while waiting:
+        if isinstance(node := waiting.pop(), list):
+            waiting += node
+        elif isinstance(node, dict):
+            if _is_secret(node):
+                return True
+            waiting += node.values()
+            if isinstance(ref := node.get("$ref"), str) and ref not in followed:
+                followed.add(ref)
+                waiting.append(_target(ref, schema))
+    return False
+
+
 def as_tokens(schema: Json) -> Json:
     """The schema that arguments fit once their secrets are hidden."""
     if isinstance(schema, list):
@@ -73,10 +89,7 @@ def with_secrets(schema: Json, args: Json, change: Callable[[str], str]) -> Json
             return
         yield node
         if (ref := node.get("$ref")) and ref not in followed:
-            target = schema
-            for part in ref.split("/")[1:]:
-                target = target.get(part) if isinstance(target, dict) else None
-            yield from branches(target, followed | {ref})
+            yield from branches(_target(ref, schema), followed | {ref})
         for word in ("anyOf", "oneOf", "allOf"):
             for branch in node.get(word, ()):
                 yield from branches(branch, followed)
@@ -90,6 +103,12 @@ def with_secrets(schema: Json, args: Json, change: Callable[[str], str]) -> Json
         return change(value) if isinstance(value, str) and any(map(_is_secret, nodes)) else value
 
     return visit(args, [schema])
+
+
+def _target(ref: str, schema: Json) -> Json:
+    for part in ref.split("/")[1:]:
+        schema = schema.get(part) if isinstance(schema, dict) else None
+    return schema
 
 
 def _is_secret(node: dict[str, Json]) -> bool:
