@@ -151,8 +151,9 @@ class _Replay:
             case e.Executed() if not (change and change.after == "deny"):
                 self.untrusted |= event.untrusted
                 if event.notes:
-                    told = moment.control.lineage.notes_as_stored(self._opened.value(event.notes))
-                    self._notes = notes.merged(self._notes, told)
+                    lineage = moment.control.lineage
+                    told = lineage.notes_as_stored(self._opened.value(event.notes))
+                    self._notes = notes.merged(lineage.notes_gathered(self._notes), told)
             case e.Failed() | e.Withdrawn():
                 self._costs.pop(op.key, None)
             case _ if change:

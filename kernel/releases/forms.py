@@ -32,6 +32,19 @@ def takes_arguments_of(new: ToolSpec, old: ToolSpec) -> bool:
     return had.items() <= has.items() and had.keys() >= set(required)
 
 
+def other_names_in(schema: str | None) -> dict[str, set[tuple[str, ...]]]:
+    """For each property, the path to each aliased field inside it, and then that field's name."""
+    members = Reading(json.loads(schema or "{}")).members
+    return {name: _other_names(member, _MAX_DEPTH) for name, member in members.items()}
+
+
+def _other_names(reading: Reading, depth: int) -> set[tuple[str, ...]]:
+    found: set[tuple[str, ...]] = {(alias, name) for name, alias in reading.other_names.items()}
+    for key, inner in ({"": reading.items} | reading.members).items() if depth else ():
+        found |= {(key, *path) for path in _other_names(inner, depth - 1)}
+    return found
+
+
 def _form(reading: Reading, depth: int) -> str:
     forms = set[str]()
     for kind in reading.kinds - {"null"}:

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
-from remit.kernel.releases.forms import forms_of
+from remit.kernel.releases.forms import forms_of, other_names_in
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
 from remit.kernel.releases.tools import policy_mentions
 
 
 def note_risks(release: Release) -> Iterator[Risk]:
     had, has = forms_of(release.before.notes_schema), forms_of(release.after.notes_schema)
+    knew, knows = (other_names_in(it.notes_schema) for it in (release.before, release.after))
     by_stored = {release.lineage.stored("note", name): name for name in has}
     for name in had:
         stored = release.was.stored("note", name)
-        heir, count = by_stored.get(stored), partial(_noted, stored)
+        heir, count = by_stored.get(stored), partial(_noted, release, stored)
         if heir is None and policy_mentions(release.before.policy, name):
             change = "Policy reads this note, and would no longer see what sessions have noted."
             remedy = if_renamed("note", name, [new for new in has if new not in had])
@@ -28,10 +29,14 @@ def note_risks(release: Release) -> Iterator[Risk]:
                 "Keep it as it is, and add a note with another name beside it.",
                 count,
             )
+        elif heir and (gone := sorted(path[-1] for path in knew[name] - knows[heir])):
+            change = f"Policy would no longer see what was noted inside it as {', '.join(gone)}."
+            yield Risk(f"note:{name}", change, "Keep the names of its fields.", count)
 
 
-def _noted(stored: str, census: Census) -> Counts:
-    return {"sessions with the note": census.noted[stored]}
+def _noted(release: Release, stored: str, census: Census) -> Counts:
+    names = {stored, *(it for it in census.noted if release.was.stored("note", it) == stored)}
+    return {"sessions with the note": sum(census.noted[name] for name in names)}
 
 
 def domain_risks(release: Release) -> Iterator[Risk]:

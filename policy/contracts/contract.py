@@ -89,11 +89,18 @@ class Contract:
         omitted = ((name, it) for name, it in self._args.defaults.items() if name not in args)
         return {name: it for name, it in omitted if isinstance(it, str | int | float)}
 
-    def field(self, path: str, args: Json, facts: Json) -> Json:
+    def defaults_lost_to(self, heir: "Contract", args: Json) -> dict[str, Json]:
+        """The arguments to give in full, so that another version reads them as this one does."""
+        full = completed(args, self._args, with_nulls=True)
+        meant, read = heir.normal(full), heir.normal(args)
+        taken = full.keys() & heir.schema.get("properties", {})
+        return {name: full[name] for name in sorted(taken) if meant.get(name) != read.get(name)}
+
+    def field(self, path: str, args: Json, facts: Json, *, in_utc: bool = False) -> Json:
         """An argument, or `facts.NAME`, as a limit or a cost names it."""
         if path.startswith("facts."):
-            return normal(facts, self._facts).get(path.removeprefix("facts."))
-        return self.normal(args).get(path)
+            return normal(facts, self._facts, in_utc=in_utc).get(path.removeprefix("facts."))
+        return normal(args, self._args, in_utc=in_utc).get(path)
 
     def field_as_sent(self, path: str, args: Json, facts: Json) -> Json:
         """Limits once told values apart by their spelling, and what they counted then counts."""

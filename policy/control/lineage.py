@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from remit.policy.contracts.json_schema import Reading
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, ToolSpec
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
@@ -59,6 +60,7 @@ class Lineage:
     once_pers: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # tool, field
     counters: Counters = field(default_factory=dict)
     dropped: Counters = field(default_factory=dict)  # until a limit like one takes its place
+    aliased_notes: frozenset[str] = frozenset()  # fields that policy has known by an alias
 
     def stored(self, kind: Renamable, name: str) -> str:
         if kind == "tool" and name.endswith(UNDO_SUFFIX):
@@ -76,14 +78,26 @@ class Lineage:
     def notes_as_stored(self, changes: list[Json]) -> list[Json]:
         return [(verb, self.stored("note", name), value) for verb, name, value in changes]
 
-    def notes_as_named(self, stored: dict[str, Json]) -> dict[str, Json]:
-        """A session's notes under each of their names."""
+    def notes_gathered(self, held: dict[str, Json]) -> dict[str, Json]:
+        """One left under its field's name, before its alias was known, moves to its stored name."""
+        firsts = {name: self.stored("note", name) for name in held if name in self.aliased_notes}
+        moved = {name: first for name, first in firsts.items() if first not in held}
+        return {moved.get(name, name): value for name, value in held.items()}
+
+    def notes_as_named(self, held: dict[str, Json]) -> dict[str, Json]:
+        """A session's notes under each of their names.
+
+        One that is held under both its field's name and its alias keeps both values, so that
+        policy is never asked about only one of them.
+        """
+        stored = self.notes_gathered(held)
         names = {name: first for (kind, name), first in self.aliases.items() if kind == "note"}
-        own = {name: value for name, value in stored.items() if name not in names}
-        return own | {name: stored[first] for name, first in names.items() if first in stored}
+        own = {k: value for k, value in stored.items() if k not in names or k in self.aliased_notes}
+        return {name: stored[first] for name, first in names.items() if first in stored} | own
 
     def after(self, release: Applied) -> "Lineage":
         renamed = self._renamed(release)._with_once_pers(release)
+        renamed = renamed._with_note_aliases(release, self.known)
         counters: dict[str, tuple[Use, ...]] = {}
         for use in _uses(release):
             name = renamed.stored("limit", use.limit.name)
@@ -111,6 +125,15 @@ class Lineage:
         return replace(
             self, aliases=aliases, known=self.known.union(names), followed=frozenset(followed)
         )
+
+    def _with_note_aliases(self, release: Applied, known: frozenset[Named]) -> "Lineage":
+        """A note's field and its alias are one note, which goes on from whichever has a past."""
+        aliases, pairs = dict(self.aliases), _note_aliases(release)
+        for name, alias in pairs.items():
+            past = (it for it in (alias, name) if ("note", it) in known or ("note", it) in aliases)
+            first = self.stored("note", next(past, alias))
+            aliases["note", name] = aliases["note", alias] = first
+        return replace(self, aliases=aliases, aliased_notes=self.aliased_notes.union(pairs))
 
     def _with_once_pers(self, release: Applied) -> "Lineage":
         """`once_per` names its limit after the tool and the field, so it follows their renames."""
@@ -140,6 +163,11 @@ def _names(release: Applied) -> Iterator[Named]:
         yield from (("field", f"facts.{name}") for name in properties_of(tool.facts_schema))
         yield from (("limit", limit.name) for limit in tool.limits)
     yield from (("note", name) for name in properties_of(release.notes_schema))
+    yield from (("note", name) for name in _note_aliases(release))
+
+
+def _note_aliases(release: Applied) -> dict[str, str]:
+    return Reading(json.loads(release.notes_schema or "{}")).other_names
 
 
 def _formers(renames: Iterable[Rename], kind: Renamable, name: str) -> list[str]:
