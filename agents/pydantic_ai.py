@@ -14,10 +14,10 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from remit.agents.asking import ask, definition, size_of
 from remit.agents.calls import Calls, Told
 from remit.agents.granted import granted_tools
-from remit.agents.questions import MAX_TOKENS, Prices, Question, tokens_in
+from remit.agents.model_requests import ask, definition, size_of
+from remit.agents.model_usage import MAX_TOKENS, ModelCall, Prices, tokens_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import sha256
 from remit.streams.client.run import Run
@@ -147,7 +147,7 @@ class _Journalled(WrapperModel):
         own = {tool.name for tool in shown} - turn.tools.names
         used = {getattr(part, "tool_name", "") for message in messages for part in message.parts}
         instructions = tokens_in([part.content for part in offer.instruction_parts or ()])
-        question = Question(
+        model_call = ModelCall(
             model=self.wrapped.model_id,
             size=size_of(messages, [*shown, *offer.output_tools]) + instructions,
             max_tokens=settings["max_tokens"],
@@ -157,7 +157,7 @@ class _Journalled(WrapperModel):
         )
         name = f"{terms.turn}/{turn.replies + 1}"
         reply = await ask(
-            terms.run, name, question, lambda: self.wrapped.request(messages, settings, offer)
+            terms.run, name, model_call, lambda: self.wrapped.request(messages, settings, offer)
         )
         turn.replies += 1  # only now: an attempt that failed must not shift later names
         calls = enumerate(reply.tool_calls, 1)

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[[Any], Awaitable[Any]])
 V = TypeVar("V", bound=Callable[[Claim], Awaitable[Verdict]])
 
 
-class Duty(NamedTuple):
+class TaskFunction(NamedTuple):
     """A verifier or a handler."""
 
     name: str
@@ -24,7 +24,7 @@ class Duty(NamedTuple):
     timeout_ms: int
 
 
-_NO_DUTY = (None, None, 0)
+_NO_FUNCTION = (None, None, 0)
 
 
 class Agents:
@@ -32,8 +32,8 @@ class Agents:
 
     def __init__(self) -> None:
         self._budgets: dict[str | None, Budget] = {}
-        self.verifiers: dict[str | None, Duty] = {}
-        self.task_handlers: dict[str | None, Duty] = {}
+        self.verifiers: dict[str | None, TaskFunction] = {}
+        self.task_handlers: dict[str | None, TaskFunction] = {}
 
     def cap(self, budget: Budget, /, *, agent: str | None = None) -> None:
         """Cap each task. An agent's own caps take the place of the general ones, cap by cap."""
@@ -64,18 +64,18 @@ class Agents:
     def _include_terms(self, pack: "Agents") -> None:
         for agent, budget in pack._budgets.items():
             _register(self._budgets, agent, budget, "budget")
-        for agent, duty in pack.verifiers.items():
-            _register(self.verifiers, agent, duty, "verifier")
-        for agent, duty in pack.task_handlers.items():
-            _register(self.task_handlers, agent, duty, "handler")
+        for agent, declared in pack.verifiers.items():
+            _register(self.verifiers, agent, declared, "verifier")
+        for agent, declared in pack.task_handlers.items():
+            _register(self.task_handlers, agent, declared, "handler")
 
     def _agent_specs(self) -> tuple[AgentSpec, ...]:
         agents = {*self._budgets, *self.verifiers, *self.task_handlers}
         return tuple(map(self._agent_spec, sorted(agents, key=lambda agent: agent or "")))
 
     def _agent_spec(self, agent: str | None) -> AgentSpec:
-        verifier, _, verifier_ms = self.verifiers.get(agent, _NO_DUTY)
-        handler, _, handler_ms = self.task_handlers.get(agent, _NO_DUTY)
+        verifier, _, verifier_ms = self.verifiers.get(agent, _NO_FUNCTION)
+        handler, _, handler_ms = self.task_handlers.get(agent, _NO_FUNCTION)
         return AgentSpec(
             agent=agent,
             budget=self._budgets.get(agent),
@@ -87,7 +87,7 @@ class Agents:
 
 
 def _decorator(
-    duties: dict[str | None, Duty], agent: str | None, timeout: float, what: str
+    by_agent: dict[str | None, TaskFunction], agent: str | None, timeout: float, what: str
 ) -> Callable[[F], F]:
     if not 0 < timeout <= 86_400:
         raise RemitError(f"A {what}'s timeout is in seconds: more than 0, and at most a day.")
@@ -96,7 +96,9 @@ def _decorator(
         is_async = inspect.iscoroutinefunction(function)
         if not is_async:
             raise RemitError(f"A {what} must be `async def`, so that its deadline can stop it.")
-        _register(duties, agent, Duty(function.__name__, function, round(timeout * 1000)), what)
+        _register(
+            by_agent, agent, TaskFunction(function.__name__, function, round(timeout * 1000)), what
+        )
         return function
 
     return register

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from remit.apps.app import App
-from remit.infra.crew import Crew, Report
 from remit.infra.errors import InfraError
 from remit.infra.folder import LOOPBACK, FolderLock, remembered_ports
 from remit.infra.kafka import LocalKafka
 from remit.infra.process import Child
 from remit.infra.redis import LocalRedis
+from remit.infra.role_processes import Report, RoleProcesses
 from remit.infra.roles import ROLES
 from remit.policy.control.plan import validated
 from remit.schemas.formats import FORMAT, Switched
@@ -53,7 +53,7 @@ class Dev:
     """
 
     settings: Settings
-    crew: Crew
+    processes: RoleProcesses
 
     def __init__(
         self,
@@ -96,9 +96,11 @@ class Dev:
             self.settings = settings.model_copy(update={"key": None, "blobs": None, **_UNSET})
             topics.create(self.settings)
             asyncio.run(self._apply())
-            self.crew = Crew({role: self._child(role) for role in self._roles}, self._report)
-            stack.callback(self.crew.stop)
-            self.crew.start()
+            self.processes = RoleProcesses(
+                {role: self._child(role) for role in self._roles}, self._report
+            )
+            stack.callback(self.processes.stop)
+            self.processes.start()
             self._stack = stack.pop_all()
 
     def check(self) -> None:

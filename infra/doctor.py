@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException
 from redis import RedisError, ResponseError
 
 from remit.infra.control_checks import check_control
-from remit.infra.proofs import prove
+from remit.infra.startup_checks import prove
 from remit.kernel.partition.ports import wall_clock
 from remit.projections.engine.builds import open_builds
 from remit.projections.inbox import Kind

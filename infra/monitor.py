@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from redis import RedisError
 
 from remit.infra import metrics
-from remit.infra.vitals import Vitals
+from remit.infra.role_status import RoleStatus
 from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams.instrumentation import meter
@@ -28,14 +28,14 @@ _WAIT_S = 3  # a scrape must answer even when Kafka or Redis does not
 
 
 class Monitor:
-    def __init__(self, settings: Settings, vitals: Vitals, views: Views | None) -> None:
-        self._settings, self._vitals, self._views = settings, vitals, views
+    def __init__(self, settings: Settings, role_status: RoleStatus, views: Views | None) -> None:
+        self._settings, self._role_status, self._views = settings, role_status, views
         self._pulse, self.timings = Pulse(settings), metrics.Timings()
         self._looking = threading.Lock()
 
     async def health(self, _: web.Request) -> web.Response:
         """Only what a restart mends: the event loop turns, and no handler is stuck."""
-        decider = self._vitals.decider
+        decider = self._role_status.decider
         if decider and decider.watchdog.stuck:
             return web.json_response({"status": decider.trouble}, status=503)
         return web.json_response({"status": "ok"})
@@ -50,7 +50,7 @@ class Monitor:
         gauges = [metrics.gauge("remit_ready", "1 if the role is ready.", "role", ready)]
         is_up = await _if_prompt(asyncio.to_thread(self._sees_blob_store))
         gauges.append(metrics.blob_store_gauge(is_up=bool(is_up)))
-        decider, has_kafka = self._vitals.decider, await self._has_kafka()
+        decider, has_kafka = self._role_status.decider, await self._has_kafka()
         if decider:
             gauges += metrics.partition_gauges(decider)
         if decider and has_kafka:
@@ -74,18 +74,18 @@ class Monitor:
         return await asyncio.to_thread(self._pulse.beats)
 
     async def _troubles(self) -> dict[str, str | None]:
-        return {role: await self._trouble(role) for role in self._vitals.roles}
+        return {role: await self._trouble(role) for role in self._role_status.roles}
 
     async def _trouble(self, role: str) -> str | None:
-        vitals = self._vitals
-        if vitals.stop.is_set():
+        role_status = self._role_status
+        if role_status.stop.is_set():
             return "stopping"
-        if role in vitals.starting:
+        if role in role_status.starting:
             return "starting"
         if not await self._has_kafka():
             return "Kafka does not answer"
-        if role == "decider" and vitals.decider:
-            return vitals.decider.trouble
+        if role == "decider" and role_status.decider:
+            return role_status.decider.trouble
         if role == "projector" and self._views:
             if (statuses := await _if_prompt(self._views.status())) is None:
                 return "the views cannot be read"
@@ -102,11 +102,11 @@ async def _if_prompt(reading: Awaitable[T]) -> T | None:
 
 
 @asynccontextmanager
-async def monitoring(settings: Settings, vitals: Vitals) -> AsyncIterator[None]:
+async def monitoring(settings: Settings, role_status: RoleStatus) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        has_views = "projector" in vitals.roles
+        has_views = "projector" in role_status.roles
         views = await stack.enter_async_context(Views(settings)) if has_views else None
-        monitor, routes = Monitor(settings, vitals, views), web.Application()
+        monitor, routes = Monitor(settings, role_status, views), web.Application()
         routes.router.add_get("/health", monitor.health)
         routes.router.add_get("/ready", monitor.ready)
         routes.router.add_get("/metrics", monitor.scrape)

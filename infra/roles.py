@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from remit.apps.app import App
-from remit.infra.vitals import Vitals
+from remit.infra.role_status import RoleStatus
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import WORKER, Key, name_of
 from remit.streams.settings import Settings
 
 Ready = Callable[[], None]
-Role = Callable[[App, Settings, asyncio.Event, Vitals], Coroutine[Any, Any, None]]
+Role = Callable[[App, Settings, asyncio.Event, RoleStatus], Coroutine[Any, Any, None]]
 
 # Each role imports what it needs itself, so that no process pays for another role's libraries.
 
@@ -24,17 +24,19 @@ async def _others_have_imported() -> None:
     await asyncio.sleep(0)
 
 
-async def _decider(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
+async def _decider(
+    app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus
+) -> None:
     from remit.streams.decider.service import Decider
 
     loop, stopping = asyncio.get_running_loop(), threading.Event()
 
     def serve() -> None:
         def announce() -> None:
-            loop.call_soon_threadsafe(vitals.started, "decider")
+            loop.call_soon_threadsafe(role_status.started, "decider")
 
-        vitals.decider = Decider(settings, app.handlers())
-        vitals.decider.run(stopping, announce)
+        role_status.decider = Decider(settings, app.handlers())
+        role_status.decider.run(stopping, announce)
 
     stopped = asyncio.create_task(stop.wait())
     stopped.add_done_callback(lambda _: stopping.set())
@@ -44,21 +46,25 @@ async def _decider(app: App, settings: Settings, stop: asyncio.Event, vitals: Vi
         stopped.cancel()
 
 
-async def _outbox(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
+async def _outbox(
+    app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus
+) -> None:
     from remit.infra.worker_key import proven
     from remit.outbox.service import run_outbox
 
     await _others_have_imported()
     key = await _worker_key(settings)
     async with proven(key, settings, stop):
-        await run_outbox(app, settings, key, stop, partial(vitals.started, "outbox"))
+        await run_outbox(app, settings, key, stop, partial(role_status.started, "outbox"))
 
 
-async def _projector(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
+async def _projector(
+    app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus
+) -> None:
     from remit.projections.engine.service import run_projector
 
     await _others_have_imported()
-    await run_projector(app, settings, stop, partial(vitals.started, "projector"))
+    await run_projector(app, settings, stop, partial(role_status.started, "projector"))
 
 
 async def _worker_key(settings: Settings) -> Key:
@@ -72,11 +78,11 @@ async def _worker_key(settings: Settings) -> Key:
         return await client.identity.key("system", name_of(WORKER))
 
 
-async def _http(app: App, settings: Settings, stop: asyncio.Event, vitals: Vitals) -> None:
+async def _http(app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus) -> None:
     from remit.console.service import run_http
 
     await _others_have_imported()
-    await run_http(app, settings, stop, partial(vitals.started, "http"))
+    await run_http(app, settings, stop, partial(role_status.started, "http"))
 
 
 ROLES: dict[str, Role] = {
@@ -91,31 +97,32 @@ async def run_roles(
     app: App, settings: Settings, roles: Sequence[str], stop: asyncio.Event, ready: Ready
 ) -> None:
     """Run until `stop` is set, or a role fails."""
-    vitals = Vitals(roles, stop, ready)
+    role_status = RoleStatus(roles, stop, ready)
     async with AsyncExitStack() as stack:
         if settings.monitor_port is not None:
             from remit.infra.monitor import monitoring
 
-            await stack.enter_async_context(monitoring(settings, vitals))
+            await stack.enter_async_context(monitoring(settings, role_status))
         await asyncio.to_thread(_require_safety, settings, roles)
         if not stop.is_set():
-            await _run_together(app, settings, vitals)
+            await _run_together(app, settings, role_status)
 
 
 def _require_safety(settings: Settings, roles: Sequence[str]) -> None:
-    from remit.infra.proofs import require_proofs
+    from remit.infra.startup_checks import require_proofs
     from remit.streams.checks import topic_settings
 
     topic_settings.refuse(topic_settings.judge(topic_settings.survey(settings), settings), settings)
     require_proofs(settings, roles)
 
 
-async def _run_together(app: App, settings: Settings, vitals: Vitals) -> None:
+async def _run_together(app: App, settings: Settings, role_status: RoleStatus) -> None:
     """The decider stops last, to hear all reports."""
-    roles, stop, others_stopped = vitals.roles, vitals.stop, asyncio.Event()
+    roles, stop, others_stopped = role_status.roles, role_status.stop, asyncio.Event()
     stops = {role: others_stopped if role == "decider" else stop for role in roles}
     tasks = {
-        role: asyncio.create_task(ROLES[role](app, settings, stops[role], vitals)) for role in roles
+        role: asyncio.create_task(ROLES[role](app, settings, stops[role], role_status))
+        for role in roles
     }
     for task in tasks.values():
         task.add_done_callback(lambda _: stop.set())

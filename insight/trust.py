@@ -15,7 +15,7 @@ from remit.insight.drift.cohorts import MAX_RUNS
 from remit.insight.history import listing
 from remit.insight.history.feeds import Feed, KafkaFeed
 from remit.insight.history.following import History
-from remit.insight.history.listing import DAY_MS, Cohort, Listed, Standing
+from remit.insight.history.listing import DAY_MS, AgentPeriod, Cohort, Listed
 from remit.insight.history.store import Store
 from remit.insight.precedents import Prediction, predict
 from remit.insight.precedents.calls import Precedents, precedents_of
@@ -101,10 +101,10 @@ class Trust:
         with self.history.index() as index:
             return predict(index, run, proposed, reads=reads)
 
-    def standings(self, *, period_days: int = 7, since_ms: int = 0) -> list[Standing]:
+    def agent_periods(self, *, period_days: int = 7, since_ms: int = 0) -> list[AgentPeriod]:
         """By agent, then by period. Periods are in UTC, and weeks start on Monday."""
         with self.store() as store:
-            return listing.standings(store, max(period_days, 1) * DAY_MS, since_ms)
+            return listing.agent_periods(store, max(period_days, 1) * DAY_MS, since_ms)
 
     def runs(self, cohort: Cohort = _EVERY_RUN, *, limit: int = 50, skip: int = 0) -> list[Listed]:
         """The newest first."""

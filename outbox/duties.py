@@ -2,7 +2,7 @@
 
 from remit.apps.app import App
 from remit.outbox.handling import Handlers
-from remit.outbox.verifying import Verifiers
+from remit.outbox.verifiers import Verifiers
 from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.model import Intent, Model
@@ -16,20 +16,22 @@ class Duties:
         self._app, self._verifiers = app, Verifiers(vault)
         self.handlers: Handlers | None = None  # they need a client, which only wiring can give
         self.names = [
-            f"{agent} {duty.name}"
+            f"{agent} {declared.name}"
             for duties in (app.verifiers, app.task_handlers)
-            for agent, duty in duties.items()
+            for agent, declared in duties.items()
         ]
 
     async def serve(self, order: TaskOrder) -> Intent | None:
         """The report, or None if the order is for a worker of another release."""
         match unpack(order.brief, Model) if is_known(order.brief) else None:
             case Dossier() as dossier:
-                duty = self._app.verifiers.get(order.agent) or self._app.verifiers.get(None)
-                if duty and duty.name == dossier.verifier:
-                    return await self._verifiers.serve(duty, order, dossier)
+                declared = self._app.verifiers.get(order.agent) or self._app.verifiers.get(None)
+                if declared and declared.name == dossier.verifier:
+                    return await self._verifiers.serve(declared, order, dossier)
             case HandlerCall() as call if self.handlers:
-                duty = self._app.task_handlers.get(order.agent) or self._app.task_handlers.get(None)
-                if duty and duty.name == call.handler:
-                    return await self.handlers.serve(duty, order, call)
+                declared = self._app.task_handlers.get(order.agent) or self._app.task_handlers.get(
+                    None
+                )
+                if declared and declared.name == call.handler:
+                    return await self.handlers.serve(declared, order, call)
         return None

@@ -8,9 +8,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from remit.apps.agents import Duty
+from remit.apps.agents import TaskFunction
 from remit.outbox.gates import Gate
-from remit.outbox.verifying import wrapped_error
+from remit.outbox.verifiers import wrapped_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
@@ -39,9 +39,9 @@ class Handlers:
             task.cancel()
 
     async def serve(
-        self, duty: Duty, order: TaskOrder, call: HandlerCall
+        self, declared: TaskFunction, order: TaskOrder, call: HandlerCall
     ) -> ReportHandlerError | None:
-        running = asyncio.create_task(self._run(duty, order, call))
+        running = asyncio.create_task(self._run(declared, order, call))
         self._running.add(running)
         try:
             await asyncio.wait([running])
@@ -54,21 +54,21 @@ class Handlers:
         if error is None or (isinstance(error, RefusalError) and error.code == Refusal.RUN_FENCED):
             return None
         if isinstance(error, BlobStoreUnavailable):  # its timer calls it again, at no cost
-            log.warning("The handler %s waits: %s", duty.name, error)
+            log.warning("The handler %s waits: %s", declared.name, error)
             return None
-        log.warning("The handler %s raised %s", duty.name, type(error).__name__)
+        log.warning("The handler %s raised %s", declared.name, type(error).__name__)
         sealed = await wrapped_error(error, self._client.vault, order.key_id)
         return ReportHandlerError(order.agent, order.task, call.round, sealed)
 
-    async def _run(self, duty: Duty, order: TaskOrder, call: HandlerCall) -> None:
+    async def _run(self, declared: TaskFunction, order: TaskOrder, call: HandlerCall) -> None:
         link, vault, key = self._client.link, self._client.vault, await self._key(order.agent)
         start = StartRun(order.task, round=call.round)
         turn = self._gate.turn(order.session)
         async with turn, started(link, vault, key, order.session, start, None) as run:
             try:
                 with suppress(Waiting, Stopped, Ambiguous):  # each is in a human's hands
-                    async with asyncio.timeout(duty.timeout_ms / 1000):
-                        await duty.function(run)
+                    async with asyncio.timeout(declared.timeout_ms / 1000):
+                        await declared.function(run)
             except SystemExit:
                 raise RemitError("It called exit().") from None
             await run.suspend()

@@ -12,7 +12,7 @@ from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Clock
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Refused
-from remit.outbox.secrecy import Secrecy
+from remit.outbox.tool_secrets import ToolSecrets
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
@@ -71,7 +71,7 @@ class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
         self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
-        self._clock, self._secrecy = clock, Secrecy(tool, self._vault)
+        self._clock, self._secrets = clock, ToolSecrets(tool, self._vault)
         self._fact_finder = tool.fact_finder or Callback(_no_facts)
         self._handed_back: dict[str, ToolOrder] = {}  # grants that it could not read, by key
 
@@ -164,7 +164,7 @@ class Runner:
             try:
                 op, args = await self._prepare(order)
             except Respelt as read:
-                respelt = await self._secrecy.respelt(read.args_as_read, order)
+                respelt = await self._secrets.respelt(read.args_as_read, order)
                 return Ended("unsent", _RESPELT, respelt=respelt)
         except Refused as why:
             return Ended("refused", str(why))
@@ -204,7 +204,7 @@ class Runner:
             undoes=order.undoes,
             undone_result=await self._vault.aopen(order.undone_result),
         )
-        data = await self._secrecy.arguments(order)
+        data = await self._secrets.arguments(order)
         # A probe looks for what an attempt has sent, however that was judged.
         return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe))
 
@@ -214,7 +214,7 @@ class Runner:
         A result waits for the blob store for a while. Notes wait for as long as it takes, since
         one might forbid the next call.
         """
-        value, notes, secrecy = ended.value, None, self._secrecy
+        value, notes, secrecy = ended.value, None, self._secrets
         if ended is _UNREADABLE:
             return wrap(canonical(value)), None
         wait_s = 0 if ended is _TOO_LATE else self._wait_s

@@ -12,7 +12,7 @@ from remit.agents.granted import granted_tools
 from remit.agents.langgraph.history import noted, told_in
 from remit.agents.langgraph.replies import JournalledModel, Replies
 from remit.agents.langgraph.tools import Tools
-from remit.agents.questions import Prices
+from remit.agents.model_usage import Prices
 from remit.schemas.errors import RemitError
 from remit.streams.client.run import Run
 

@@ -21,7 +21,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from remit.agents.langgraph.history import has_foreign_results, note_on, noted, since_prompt
 from remit.agents.langgraph.tools import ASYNC_ONLY, Tools
-from remit.agents.questions import MAX_TOKENS, Prices, Question, tokens_in
+from remit.agents.model_usage import MAX_TOKENS, ModelCall, Prices, tokens_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, sha256
 from remit.streams.client.run import Run
@@ -57,7 +57,7 @@ class Replies:
         async with node.asking:
             number = (node.replies or self._resumed_after(ours, messages)) + 1
             name = f"{place}/{number}"
-            kept = await self._question(model, messages, options).record(run, name, make, _tokens)
+            kept = await self._model_call(model, messages, options).record(run, name, make, _tokens)
             if not ours and kept["prompt"] != prompt:
                 raise self._reused("with another prompt.")
             reply = AIMessage(**kept["message"])
@@ -82,13 +82,13 @@ class Replies:
             "Give each new message its own name, as in govern(run, turn=message_id)."
         )
 
-    def _question(
+    def _model_call(
         self, model: "JournalledModel", messages: list[BaseMessage], options: dict[str, Any]
-    ) -> Question:
+    ) -> ModelCall:
         about = model.wrapped._get_ls_params(**options)
         said = [[it.content, getattr(it, "tool_calls", None)] for it in messages]
         has_native_tools = any("function" not in tool for tool in model.offered)
-        return Question(
+        return ModelCall(
             model=f"{about.get('ls_provider')}:{about.get('ls_model_name', 'unnamed')}",
             size=tokens_in([said, json.dumps(model.offered, default=str)]),
             max_tokens=about.get("ls_max_tokens") or MAX_TOKENS,

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from remit.agents.granted import granted_tools
-from remit.agents.loop.claiming import Result, claim
-from remit.agents.loop.terms import Terms
+from remit.agents.loop.completion import Result, claim
+from remit.agents.loop.options import LoopOptions
+from remit.agents.loop.plan_and_act import LOOP, Work
 from remit.agents.loop.window import check_goal
-from remit.agents.loop.working import LOOP, Work
 from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RemitError
 from remit.streams.client.journal import recalled
@@ -20,7 +20,7 @@ W = TypeVar("W", bound=Workflow)
 
 
 @dataclass
-class Loop(Terms):
+class Loop(LoopOptions):
     """An agent's way of working. It holds nothing of any task, so one serves many at once."""
 
     _workflows: dict[str, tuple[Callable[[str], object], Workflow]] = field(

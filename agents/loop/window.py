@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Sequence
 
 from pydantic_ai import ModelMessage, ModelRequest, ToolCallPart
 
-from remit.agents.asking import size_of
 from remit.agents.calls import Told, as_text
-from remit.agents.loop.thinking import Thinker
-from remit.agents.questions import BYTES_PER_TOKEN, tokens_in
+from remit.agents.loop.model_calls import ModelCaller
+from remit.agents.model_requests import size_of
+from remit.agents.model_usage import BYTES_PER_TOKEN, tokens_in
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.streams.client.run import Run
 
@@ -18,9 +18,9 @@ _STATES = {"done": "done", "open": "not ended", "refused": "did not happen"}
 class Window:
     """The task takes up to a quarter, and five notes a twelfth each. The rest is recent turns."""
 
-    def __init__(self, run: Run, thinker: Thinker, goal: str, most: int) -> None:
+    def __init__(self, run: Run, model_caller: ModelCaller, goal: str, most: int) -> None:
         check_goal(goal, most)
-        self._run, self._thinker, self._most = run, thinker, most
+        self._run, self._model_caller, self._most = run, model_caller, most
         self._notes = {"Task": goal}
         self._turns: list[list[ModelMessage]] = []
         self._dropped = 0
@@ -58,7 +58,7 @@ class Window:
         name, before = f"compact-{self._dropped}", self._notes.get("Earlier turns", "")
         notes = clipped("\n".join([before, *map(_transcript, old)]), self._most)
         try:
-            summary = await self._thinker.text(name, "compact", notes) or notes
+            summary = await self._model_caller.text(name, "compact", notes) or notes
             trail = self._run.trail
             await self._run.record(f"{name}/noted", lambda: if_room(trail.summarise(summary)))
         except RefusalError as why:

@@ -33,7 +33,7 @@ class Remit:
 
     def throughput(self, seconds):
         dev = self._dev
-        servers = {role: child.pid for role, child in dev.crew.roles.items()}
+        servers = {role: child.pid for role, child in dev.processes.roles.items()}
         servers |= {"kafka": dev.kafka.brokers[0].pid, "redis": dev.redis.pid}
         asyncio.run(caught_up(dev.settings))
         before = self._stored()

@@ -12,7 +12,7 @@ from remit.console.web.rendering import render
 from remit.console.web.visitors import signed_in_router
 from remit.insight.drift import compare_runs
 from remit.insight.history import listing
-from remit.insight.history.listing import DAY_MS, Standing
+from remit.insight.history.listing import DAY_MS, AgentPeriod
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.trust import Cohort, Trust
 from remit.policy.control.state import Control
@@ -57,7 +57,7 @@ def _page(request: Request, template: str, problem: str = "", **context: Any) ->
 
 
 @router.get("/trust")
-async def standings(
+async def agent_periods(
     request: Request, backend: Shared, trust: History, span: SpanName | None = None
 ) -> Response:
     now_ms = backend.client.link.clock()
@@ -76,18 +76,20 @@ def _fitting_span(trust: Trust, now_ms: int) -> SpanName:
     return "month"
 
 
-def _agents(trust: Trust, span: Span, now_ms: int) -> list[tuple[Standing, list[Standing | None]]]:
+def _agents(
+    trust: Trust, span: Span, now_ms: int
+) -> list[tuple[AgentPeriod, list[AgentPeriod | None]]]:
     """Each agent's total, and its standing in each period, the present one last."""
     last_ms = listing.period_start(now_ms, span.period_ms)
     starts = [last_ms - back * span.period_ms for back in reversed(range(span.periods))]
     with trust.store() as store:
-        found = listing.standings(store, span.period_ms, starts[0])
+        found = listing.agent_periods(store, span.period_ms, starts[0])
     agents = []
     for agent, own in groupby(found, lambda it: it.agent):
         periods = {it.period_start_ms: it for it in own if it.period_start_ms <= last_ms}
         sums = (sum(getattr(it, name) for it in periods.values()) for name in _SUMMED)
         if periods:
-            agents.append((Standing(agent, starts[0], *sums), list(map(periods.get, starts))))
+            agents.append((AgentPeriod(agent, starts[0], *sums), list(map(periods.get, starts))))
     return agents
 
 

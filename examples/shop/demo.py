@@ -87,7 +87,7 @@ class _Demo:
 
     async def killed_worker(self) -> None:
         self._scene("A worker dies between the write and its receipt")
-        crew, heard = self._stage.dev.crew, asyncio.Queue[Decided]()
+        processes, heard = self._stage.dev.processes, asyncio.Queue[Decided]()
         async with self._ticket("ticket-4", customer=4, order_id="#W0401") as run:
             await self._shop.withhold_next_reply()
             self._say("agent", "Cancel order #W0401.")
@@ -96,8 +96,8 @@ class _Demo:
                 call = asyncio.create_task(step.call(shop.cancel_pending_order, "#W0401", _REASON))
                 while not await self._shop.applied(step.key):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
-                pid = crew.roles["outbox"].pid
-                await asyncio.to_thread(crew.kill, "outbox")
+                pid = processes.roles["outbox"].pid
+                await asyncio.to_thread(processes.kill, "outbox")
                 self._say("shop", "Paid. Its reply has not reached the worker.")
                 self._say("worker", f"{pid}. A new one starts, knowing nothing.", stamp="kill -9")
                 await _next(heard, BecameAmbiguous)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import chain
 
-from remit.insight.audit.marks import Survey
+from remit.insight.audit.missigned import Survey
 from remit.insight.audit.sources import Kept, Source
 from remit.policy.control.grants import ADMIN
 from remit.policy.control.state import Control

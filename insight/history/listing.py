@@ -97,7 +97,7 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class AgentPeriod:
     """One agent's governed runs that began in one period. A share is None with nothing to count."""
 
     agent: str
@@ -172,11 +172,11 @@ def period_start(time_ms: int, period_ms: int) -> int:
     return time_ms - (time_ms - _FIRST_MONDAY_MS) % period_ms
 
 
-def standings(store: Store, period_ms: int, since_ms: int) -> list[Standing]:
+def agent_periods(store: Store, period_ms: int, since_ms: int) -> list[AgentPeriod]:
     rows = store.db.execute(
         "SELECT agent, time_ms - (time_ms - ?) % ?, count(*), sum(writes), sum(unattended), "
         "count(verified), coalesce(sum(verified), 0), total(cost), CAST(total(tokens) AS INT) "
         "FROM runs WHERE time_ms >= ? AND NOT imported GROUP BY 1, 2 ORDER BY 1, 2",
         (_FIRST_MONDAY_MS, period_ms, since_ms),
     )
-    return [Standing(*row) for row in rows]
+    return [AgentPeriod(*row) for row in rows]

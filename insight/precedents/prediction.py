@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from remit.insight.precedents.chance import base_rate, chance_of_success
 from remit.insight.precedents.index import EVERY_RUN, Index
 from remit.insight.precedents.matching import Match, nearest, similarity
 from remit.insight.precedents.minhash import Call, Sketch, conduct, sketch
+from remit.insight.precedents.success_estimate import base_rate, chance_of_success
 from remit.insight.runs import EVIDENCE_NOT_CAUSE, Outcome, Run, Step
 
 ALGORITHM = "precedents/1"

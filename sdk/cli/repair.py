@@ -10,7 +10,7 @@ from remit.cli.common import as_option, json_option, print_json
 from remit.cli.layout import moment, say, table
 from remit.insight.audit import repairing
 from remit.insight.audit.archive import Archive, write_archive
-from remit.insight.audit.marks import Survey, survey_marks
+from remit.insight.audit.missigned import Survey, survey_marks
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Trust, verify
 from remit.kernel.partition.ports import wall_clock

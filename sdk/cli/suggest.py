@@ -13,7 +13,7 @@ from remit.cli.common import json_option, printable
 from remit.cli.layout import say, table
 from remit.cli.learning import FILE, count, current_trust, print_result, sign_off
 from remit.cli.whatif import print_whatif
-from remit.insight.history.listing import Cohort, Standing
+from remit.insight.history.listing import AgentPeriod, Cohort
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
@@ -81,15 +81,16 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> None:
     if context.invoked_subcommand:
         return
     trust, terms = current_trust(), _Terms(**given)
-    advice, standings = terms.advice(trust), trust.standings()
+    advice, agent_periods = terms.advice(trust), trust.agent_periods()
     if as_json:
         shares = [
-            msgspec.to_builtins(it) | {"unattended_share": it.unattended_share} for it in standings
+            msgspec.to_builtins(it) | {"unattended_share": it.unattended_share}
+            for it in agent_periods
         ]
         print_result(msgspec.to_builtins(advice) | {"standings": shares})
         return
     _print_advice(advice, terms)
-    _print_standings([it for it in standings if it.writes])
+    _print_agent_periods([it for it in agent_periods if it.writes])
     sign_off(ALGORITHM, EVIDENCE_NOT_CAUSE)
 
 
@@ -184,15 +185,15 @@ def _some(runs: tuple[str, ...]) -> str:
     return ", ".join(run[:8] for run in runs[:3])
 
 
-def _print_standings(standings: list[Standing]) -> None:
-    weeks = sorted({it.period_start_ms for it in standings})[-_WEEKS_SHOWN:]
+def _print_agent_periods(agent_periods: list[AgentPeriod]) -> None:
+    weeks = sorted({it.period_start_ms for it in agent_periods})[-_WEEKS_SHOWN:]
     rows = [
         (
             it.agent,
             f"{datetime.fromtimestamp(it.period_start_ms / 1000, UTC):%Y-%m-%d}",
             f"{it.unattended_share:.0%} of {count(it.writes, 'write')}",
         )
-        for it in standings
+        for it in agent_periods
         if it.period_start_ms in weeks
     ]
     if rows:

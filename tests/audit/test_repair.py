@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from pydantic import SecretStr
 
 import remit
-from remit.infra.proofs import prove
+from remit.infra.startup_checks import prove
 from remit.insight.audit import repairing, restoring
 from remit.insight.audit.archive import Archive
-from remit.insight.audit.marks import survey_marks
+from remit.insight.audit.missigned import survey_marks
 from remit.insight.audit.splitting import Split
 from remit.insight.audit.verifying import Trust, verify
 from remit.insight.history.feeds import KafkaFeed

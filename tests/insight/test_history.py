@@ -56,7 +56,7 @@ async def test_each_agent_has_its_own_unattended_share_and_cost(it):
     await it.refund("t2", 6_000, "approve")
     await it.refund("t3", 200, agent="night")
     shares = [
-        (s.agent, s.unattended_share, s.cost, s.verified_success) for s in it.trust.standings()
+        (s.agent, s.unattended_share, s.cost, s.verified_success) for s in it.trust.agent_periods()
     ]
     assert shares == [("night", 1.0, 200, None), ("support", 0.5, 6_100, None)]
 

@@ -113,7 +113,7 @@ async def test_a_shadow_is_scored_by_its_calls_and_not_failed_for_effects_withhe
                 assert (await run.complete("done")).passed == (agent == "support")
         live, same, more = map(it.trust.run, tries)
         assert (live.outcome, same.outcome) == ("success", "unknown")
-        assert [row.verified_success for row in it.trust.standings()] == [1, None]
+        assert [row.verified_success for row in it.trust.agent_periods()] == [1, None]
     cases = cases_from([live])
     assert [evaluate(cases, [run]).score for run in (same, more)] == [1, 0]
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 import remit
-from remit.infra import proofs
+from remit.infra import startup_checks
 from remit.infra.roles import ROLES, run_roles
 from remit.infra.worker_key import UnfitKey
 from remit.kernel.partition.ports import wall_clock
@@ -71,7 +71,7 @@ async def test_nothing_serves_or_writes_under_a_mistyped_root_secret(settings, t
         await apply(app, wrong)
     for verb in (["key", "agent:x"], ["key", "list"], ["halt"]):
         assert WRONG in " ".join((await cli(wrong, *verb, code=1)).split())
-    assert [each.level for each in proofs.prove(wrong)] == ["fail"]
+    assert [each.level for each in startup_checks.prove(wrong)] == ["fail"]
     assert written(settings) == before
 
 
@@ -150,7 +150,7 @@ async def test_a_changed_seal_key_is_a_warning_unless_the_true_one_is_stated(set
         pass
 
     def verdict(**changed):
-        return proofs.prove(settings.model_copy(update=changed), ["decider"])[-1].level
+        return startup_checks.prove(settings.model_copy(update=changed), ["decider"])[-1].level
 
     typo, true = SecretStr(TYPO), settings.sealing_key().public
     assert (verdict(), verdict(seal_public_key=true)) == ("ok", "ok")

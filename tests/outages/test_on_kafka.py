@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import remit
-from remit.infra import proofs
+from remit.infra import startup_checks
 from remit.schemas.errors import RefusalError
 from remit.storage.blobs import MARKS, Blobs
 from remit.storage.subjects import Subject
@@ -46,7 +46,7 @@ async def test_a_write_outlasts_an_outage_and_no_role_takes_another_store(settin
             await serving(app, at(settings, tmp_path / wrong), role).__aenter__()
     assert not (tmp_path / "typo").exists()
     unset = settings.model_copy(update={"blobs": None})
-    findings = await asyncio.to_thread(proofs.prove, unset, ["decider"])
+    findings = await asyncio.to_thread(startup_checks.prove, unset, ["decider"])
     assert {it.check: it.level for it in findings}["blob store"] == "warn"
     assert not (unset.home / "blobs").exists()
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from remit.streams.decider.service import Decider
 
 
-class Vitals:
+class RoleStatus:
     def __init__(self, roles: Sequence[str], stop: asyncio.Event, ready: Callable[[], None]):
         self.roles, self.stop, self._ready = roles, stop, ready
         self.starting = set(roles)

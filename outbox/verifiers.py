@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from remit.apps.agents import Duty
+from remit.apps.agents import TaskFunction
 from remit.apps.signatures import jsonable
 from remit.apps.verifiers import Claim, Receipt, Verdict
-from remit.outbox.secrecy import loggable
+from remit.outbox.tool_secrets import loggable
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Intent
@@ -27,28 +27,34 @@ class Verifiers:
         self._vault = vault
         self._pages: dict[tuple[object, ...], list[ReceiptCopy]] = {}
 
-    async def serve(self, duty: Duty, order: TaskOrder, dossier: Dossier) -> Intent | None:
+    async def serve(
+        self, declared: TaskFunction, order: TaskOrder, dossier: Dossier
+    ) -> Intent | None:
         claim = (order.session, order.agent, order.task, dossier.claim)
         receipts = self._pages.pop((*claim, dossier.start), None) if dossier.start else []
         if receipts is None:
             return None  # another worker has the pages before this one
         receipts += dossier.receipts
         if dossier.rest is None:
-            return await self._verify(duty, order, dossier, receipts)
+            return await self._verify(declared, order, dossier, receipts)
         if len(self._pages) >= MAX_UNFINISHED:
             del self._pages[next(iter(self._pages))]
         self._pages[*claim, dossier.rest] = receipts
         return TurnPage(order.agent, order.task, dossier.claim, dossier.rest)
 
     async def _verify(
-        self, duty: Duty, order: TaskOrder, dossier: Dossier, receipts: list[ReceiptCopy]
+        self,
+        declared: TaskFunction,
+        order: TaskOrder,
+        dossier: Dossier,
+        receipts: list[ReceiptCopy],
     ) -> ReportVerdict | None:
         vault, key_id = self._vault, order.key_id
         outcome: Literal["passed", "failed", "unknown"]
         try:
             claim = await vault.waiting(self._opened, order, dossier, receipts)
-            async with asyncio.timeout(duty.timeout_ms / 1000):
-                verdict = await duty.function(claim)
+            async with asyncio.timeout(declared.timeout_ms / 1000):
+                verdict = await declared.function(claim)
             if not isinstance(verdict, Verdict):
                 raise RemitError(f"it returned {type(verdict).__name__}, not a remit.Verdict")
             outcome = "passed" if verdict else "failed"
@@ -56,9 +62,9 @@ class Verifiers:
             evidence = await vault.awrap_redacted(jsonable(verdict.evidence), key_id, by_name=False)
         except (Exception, SystemExit) as error:
             if is_unreadable(error):  # no fault of the verifier's, and its timer orders it again
-                log.warning("The verifier %s waits: %s", duty.name, error)
+                log.warning("The verifier %s waits: %s", declared.name, error)
                 return None
-            log.warning("The verifier %s raised %s", duty.name, type(error).__name__)
+            log.warning("The verifier %s raised %s", declared.name, type(error).__name__)
             outcome, evidence = "unknown", None
             reasons = await wrapped_error(error, vault, key_id)
         return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)

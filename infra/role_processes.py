@@ -16,7 +16,7 @@ _LONGEST_PAUSE_S = 30
 _GRACE_S = 60
 
 
-class Crew:
+class RoleProcesses:
     def __init__(self, roles: Mapping[str, Child], report: Report) -> None:
         self.roles, self._report = dict(roles), report
         self._lock, self._stopping = threading.Lock(), threading.Event()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from remit.agents.loop.terms import Terms
+from remit.agents.loop.options import LoopOptions
 from remit.apps.verifiers import Verdict
 from remit.schemas.verdicts import BUILT_IN
 from remit.streams.client.journal import recalled
@@ -22,11 +22,13 @@ class Result:
         return bool(self.verdict)
 
 
-async def claim(run: Run, terms: Terms, name: str, goal: str, answer: object) -> Verdict | str:
+async def claim(
+    run: Run, options: LoopOptions, name: str, goal: str, answer: object
+) -> Verdict | str:
     """The verdict that ends the work, or else the verifier's reasons to go on with it."""
     if reasons := await recalled(run.channel, name):
         return str(reasons)
-    state = terms.state(run.state, answer) if terms.state else None
+    state = options.state(run.state, answer) if options.state else None
     verdict = await run.complete({"goal": goal, "answer": answer}, state=state)
     if verdict or verdict.verifier == BUILT_IN:  # the state is stale, which only a new run mends
         return verdict

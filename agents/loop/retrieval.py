@@ -3,19 +3,19 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from remit.agents.loop.commits import Memory
 from remit.agents.loop.documents import Documents
-from remit.agents.loop.terms import Terms
-from remit.agents.loop.thinking import Thinker
+from remit.agents.loop.memory import Memory
+from remit.agents.loop.model_calls import ModelCaller
+from remit.agents.loop.options import LoopOptions
 from remit.agents.loop.window import clipped, if_room
 from remit.streams.client.run import Run
 
 _MAX_CITED = 64
 
 
-class Looker:
-    def __init__(self, run: Run, terms: Terms, thinker: Thinker) -> None:
-        self._run, self._terms, self._thinker = run, terms, thinker
+class Retriever:
+    def __init__(self, run: Run, options: LoopOptions, model_caller: ModelCaller) -> None:
+        self._run, self._options, self._model_caller = run, options, model_caller
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._artifacts: list[str] = []
 
@@ -24,12 +24,12 @@ class Looker:
         return self._artifacts[-_MAX_CITED:]
 
     async def remember(self, goal: str) -> str:
-        memory = self._terms.memory
+        memory = self._options.memory
         return await self._retrieve("remember", memory, goal) if memory else ""
 
     async def search(self, name: str, query: str) -> str:
         async def search() -> str:
-            sources = self._terms.sources
+            sources = self._options.sources
             found = [await self._retrieve(f"{name}/{it.source}", it, query) for it in sources]
             return "\n".join(filter(None, found))
 
@@ -38,10 +38,10 @@ class Looker:
     async def ask(self, name: str, question: str) -> str:
         async def answer() -> str:
             prompt = f"Question: {question}"
-            if self._terms.sources:
+            if self._options.sources:
                 prompt += f"\n\nPassages:\n{await self.search(f'{name}/search', question)}"
-            return await self._thinker.text(
-                name, "answer", clipped(prompt, self._terms.window_tokens)
+            return await self._model_caller.text(
+                name, "answer", clipped(prompt, self._options.window_tokens)
             )
 
         return await self._cached(name, "ask", question, answer) or "There was no answer."

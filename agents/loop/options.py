@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic_ai.models import Model
 
-from remit.agents.loop.commits import Memory
 from remit.agents.loop.documents import Documents
+from remit.agents.loop.memory import Memory
 from remit.agents.loop.prompts import PROMPTS, Kind
-from remit.agents.questions import Prices
+from remit.agents.model_usage import Prices
 from remit.schemas.errors import RemitError
 
 _LEAST = {"window_tokens": 500, "max_tokens": 1, "max_turns": 1}
 
 
 @dataclass
-class Terms:
+class LoopOptions:
     model: Model | str
     _: KW_ONLY
     small: Model | str | None = None

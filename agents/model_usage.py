@@ -20,7 +20,7 @@ _FRAMING_TOKENS = 300  # what a provider's own template adds
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelCall:
     """What is known of a call beforehand. `size` is a guess at its input tokens."""
 
     model: str

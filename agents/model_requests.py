@@ -9,19 +9,19 @@ from typing import Any
 from pydantic_ai import ModelMessage, ModelResponse, ToolCallPart, ToolDefinition
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
-from remit.agents.questions import Question, tokens_in
+from remit.agents.model_usage import ModelCall, tokens_in
 from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.streams.client.run import Run
 
 
 async def ask(
-    run: Run, name: str, question: Question, request: Callable[[], Awaitable[ModelResponse]]
+    run: Run, name: str, model_call: ModelCall, request: Callable[[], Awaitable[ModelResponse]]
 ) -> ModelResponse:
     async def make() -> ModelResponse:
         return _fit_to_keep(await request())
 
-    return await question.record(
+    return await model_call.record(
         run, name, make, lambda reply: (reply.usage.input_tokens, reply.usage.output_tokens)
     )
 

@@ -8,10 +8,10 @@ from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior
 from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
-from remit.agents.asking import ask, size_of
+from remit.agents.loop.options import LoopOptions
 from remit.agents.loop.prompts import PROMPTS, Kind
-from remit.agents.loop.terms import Terms
-from remit.agents.questions import Question, tokens_in
+from remit.agents.model_requests import ask, size_of
+from remit.agents.model_usage import ModelCall, tokens_in
 from remit.schemas.hashing import digest
 from remit.streams.client.journal import look_up
 from remit.streams.client.run import Run
@@ -19,9 +19,9 @@ from remit.streams.client.run import Run
 _ERROR = "remit_error"
 
 
-class Thinker:
-    def __init__(self, run: Run, terms: Terms) -> None:
-        self._run, self._terms = run, terms
+class ModelCaller:
+    def __init__(self, run: Run, options: LoopOptions) -> None:
+        self._run, self._options = run, options
         self._named: dict[str, Model] = {}
 
     async def text(self, name: str, kind: Kind, prompt: str) -> str:
@@ -37,9 +37,9 @@ class Thinker:
         tools: Sequence[ToolDefinition] = (),
     ) -> ModelResponse:
         """A failure is journalled like any reply, so that later runs take the same way round it."""
-        terms, model = self._terms, self._terms.model_for(kind)
+        options, model = self._options, self._options.model_for(kind)
         ready = await self._ready(model, name) if isinstance(model, str) else model
-        own = terms.instructions if kind in ("plan", "act") else ""
+        own = options.instructions if kind in ("plan", "act") else ""
         instructions = f"{own}\n\n{PROMPTS[kind]}".strip()
 
         async def request() -> ModelResponse:
@@ -51,18 +51,18 @@ class Thinker:
                 return await model_request(
                     ready,
                     messages,
-                    model_settings={"max_tokens": terms.max_tokens},
+                    model_settings={"max_tokens": options.max_tokens},
                     model_request_parameters=offer,
                 )
             except (ModelAPIError, UnexpectedModelBehavior) as error:
                 return ModelResponse([], metadata={_ERROR: f"{error!s:.300}"})
 
-        question = Question(
+        question = ModelCall(
             model=model if isinstance(model, str) else model.model_id,
             size=size_of(messages, tools) + tokens_in(instructions),
-            max_tokens=terms.max_tokens,
+            max_tokens=options.max_tokens,
             labels={"kind": kind, "prompt": digest("remit.prompt", instructions)[:4].hex()},
-            prices=terms.prices,
+            prices=options.prices,
         )
         return await ask(self._run, name, question, request)
 

@@ -28,7 +28,7 @@ def loggable(text: str, known: Iterable[str] = ()) -> tuple[str, tuple[str, ...]
     return text[:MAX_REASON_CHARS], kinds
 
 
-class Secrecy:
+class ToolSecrets:
     def __init__(self, tool: Tool[..., Any], vault: Vault) -> None:
         self._vault, self._arguments = vault, tool.arguments
         self._masked: tuple[str, ...] = ()  # pydantic masks a result's secrets; this says so

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from remit.insight.audit import harmless
+from remit.insight.audit import pardon_rules
 from remit.insight.audit.faults import Fault, Flaw
 from remit.insight.audit.sources import Source
 from remit.kernel.evolve import evolve, replay, stamp_of
@@ -69,7 +69,7 @@ def _noted(record: Record, survey: Survey) -> Decision | None:
         return None
     survey.marks.append(Mark(decision.session, decision.sequence, sha256(record.value)))
     survey.effects.update(_effects(decision))
-    if why := harmless.objection_to(decision):
+    if why := pardon_rules.objection_to(decision):
         survey.object(record, decision, why)
     return decision
 
@@ -102,13 +102,13 @@ def _check_events(marked: Marked, source: Source, survey: Survey) -> None:
     eventful = [decision for _, decision in marked.values() if decision.events]
     sessions = {decision.session: Session(decision.session) for decision in eventful}
     keys = {getattr(event, "key", "") for decision in eventful for event in events_of(decision)}
-    taken: set[harmless.Step] = set()
-    needed: list[tuple[harmless.Step, Record, Decision]] = []
+    taken: set[pardon_rules.Step] = set()
+    needed: list[tuple[pardon_rules.Step, Record, Decision]] = []
     for record, decision in _decisions(source) if eventful else ():
         events, session = events_of(decision), sessions.get(decision.session)
         for event in events:
             if getattr(event, "key", None) in keys:
-                taken.update(harmless.steps_in(event, decision.session))
+                taken.update(pardon_rules.steps_in(event, decision.session))
         if session is None:
             continue
         if (record.partition, record.offset) not in marked:
@@ -124,12 +124,14 @@ def _check_events(marked: Marked, source: Source, survey: Survey) -> None:
             survey.object(record, decision, "it moves a limit, and no other session bears it out")
 
 
-def _judged(session: Session, decision: Decision, events: list[Event]) -> Iterator[harmless.Step]:
+def _judged(
+    session: Session, decision: Decision, events: list[Event]
+) -> Iterator[pardon_rules.Step]:
     session.stamp = stamp_of(decision)
     for event in events:
         with suppress(AssertionError):  # it names a row that the session lacks
-            if harmless.follows(event, session, decision.now_ms, events):
-                yield from filter(None, [harmless.rests_on(event, session)])
+            if pardon_rules.follows(event, session, decision.now_ms, events):
+                yield from filter(None, [pardon_rules.rests_on(event, session)])
                 evolve(session, event)
                 continue
         why = f"it holds {type(event).__name__}, which no timer could have led to there"

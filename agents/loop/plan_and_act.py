@@ -6,15 +6,15 @@ from collections.abc import Collection
 import pydantic_core
 from pydantic_ai import ModelRequest, ModelResponse, ToolCallPart, ToolDefinition, ToolReturnPart
 
-from remit.agents.asking import definition
 from remit.agents.calls import Calls, as_text
 from remit.agents.granted import granted_tools
-from remit.agents.loop.claiming import Result, claim
-from remit.agents.loop.looking import Looker
+from remit.agents.loop.completion import Result, claim
+from remit.agents.loop.model_calls import ModelCaller, fault_of
+from remit.agents.loop.options import LoopOptions
 from remit.agents.loop.prompts import ASK, ESCALATE, SEARCH
-from remit.agents.loop.terms import Terms
-from remit.agents.loop.thinking import Thinker, fault_of
+from remit.agents.loop.retrieval import Retriever
 from remit.agents.loop.window import Window
+from remit.agents.model_requests import definition
 from remit.apps.verifiers import Verdict
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json, canonical
@@ -28,27 +28,27 @@ MAX_FAULTS = 3  # in a row
 class Work:
     """Everything that it branches on is in the journal, so each run takes the same path."""
 
-    def __init__(self, run: Run, terms: Terms, goal: str, tools: dict[str, str]) -> None:
-        self._run, self._terms, self._goal = run, terms, goal
-        self._thinker = Thinker(run, terms)
-        self._window = Window(run, self._thinker, goal, terms.window_tokens)
-        self._looker = Looker(run, terms, self._thinker)
+    def __init__(self, run: Run, options: LoopOptions, goal: str, tools: dict[str, str]) -> None:
+        self._run, self._options, self._goal = run, options, goal
+        self._model_caller = ModelCaller(run, options)
+        self._window = Window(run, self._model_caller, goal, options.window_tokens)
+        self._retriever = Retriever(run, options, self._model_caller)
         self._calls = Calls(run, {name for name in tools if tools[name] == "read"}, wait=True)
         self._granted: Collection[str] = tools
-        self._own = [*([SEARCH] if terms.sources else []), ASK, ESCALATE]
+        self._own = [*([SEARCH] if options.sources else []), ASK, ESCALATE]
         self._faults = 0
 
     async def finish(self, state: Json) -> Result:
         window, tools = self._window, await self._offer()
         window.note("Your state", "" if state is None else as_text(state))
-        window.note("Earlier tasks that were verified", await self._looker.remember(self._goal))
+        window.note("Earlier tasks that were verified", await self._retriever.remember(self._goal))
         listed = "\n".join(f"{tool.name}: {tool.description or ''}" for tool in tools)
-        plan = await self._thinker.text("plan", "plan", f"{window.head}\n\nTools:\n{listed}")
+        plan = await self._model_caller.text("plan", "plan", f"{window.head}\n\nTools:\n{listed}")
         window.note("Plan", plan)
         for turn in itertools.count(1):
             if result := await self._turn(f"act-{turn}", tools):
                 return Result(*result, LOOP)
-            if turn % self._terms.max_turns == 0:
+            if turn % self._options.max_turns == 0:
                 self._hear(await self._human(f"It has taken {turn} turns, and is not done."))
         raise AssertionError("unreachable")
 
@@ -58,7 +58,7 @@ class Work:
 
     async def _turn(self, name: str, tools: list[ToolDefinition]) -> tuple[str, Verdict] | None:
         messages = await self._window.messages(self._calls.writes)
-        reply = await self._thinker.reply(name, "act", messages, tools)
+        reply = await self._model_caller.reply(name, "act", messages, tools)
         fault = fault_of(reply)
         if len(reply.tool_calls) > MAX_CALLS:
             fault = f"a reply may make {MAX_CALLS} calls, so none was made"
@@ -72,7 +72,7 @@ class Work:
             await self._act(name, reply)
         else:
             answer = (reply.text or "").strip()
-            ruling = await claim(self._run, self._terms, f"{name}/verdict", self._goal, answer)
+            ruling = await claim(self._run, self._options, f"{name}/verdict", self._goal, answer)
             if isinstance(ruling, Verdict):
                 return answer, ruling
             self._hear(f"The task is not done: {ruling}", reply)
@@ -97,13 +97,13 @@ class Work:
         if args is None:
             return "It was not tried: the arguments must be a JSON object, with numbers below 2^53."
         if not own:
-            return (await self._calls.make(name, tool, args, self._looker.cited)).text
+            return (await self._calls.make(name, tool, args, self._retriever.cited)).text
         [wanted] = own.parameters_json_schema["required"]
         if not (isinstance(text := args.get(wanted), str) and text.strip()):
             return f"It was not tried: {wanted} must be some text."
         if own is ESCALATE:
             return await self._human(text)
-        return await (self._looker.search if own is SEARCH else self._looker.ask)(name, text)
+        return await (self._retriever.search if own is SEARCH else self._retriever.ask)(name, text)
 
     async def _human(self, question: str) -> str:
         return f"A human says: {await self._run.escalate(question) or 'Go on.'}"
