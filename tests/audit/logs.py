@@ -7,7 +7,7 @@ import msgspec
 import remit.testing
 from remit.insight.audit.verifying import Trust, verify
 from remit.kernel.partition.ledger import Position
-from remit.kernel.partition.merkle import Frontier, leaf_hash
+from remit.kernel.partition.merkle import Prover, leaf_hash
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import sha256
@@ -91,10 +91,10 @@ class Log:
 
 
 def seal(partition, records, key=KEY):
-    tree = Frontier()
+    tree = Prover()
     for record in records:
         tree.append(leaf_hash(record.value))
-    return key.seal(partition, tree.size, tree.root(), 0)
+    return key.seal(partition, len(records), tree.root(), 0)
 
 
 async def busy_log():

@@ -6,16 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-from remit.kernel.partition.merkle import (
-    EMPTY_ROOT,
-    Frontier,
-    Prover,
-    consistency_proof,
-    inclusion_proof,
-    leaf_hash,
-    verify_consistency,
-    verify_inclusion,
-)
+from remit.kernel.partition.merkle import Prover, leaf_hash, verify_inclusion
 
 # The RFC prints no hashes. These are the Certificate Transparency project's test vectors for it.
 CT_LEAVES = ",00,10,2021,3031,40414243,5051525354555657,606162636465666768696a6b6c6d6e6f"
@@ -55,17 +46,15 @@ def naive_path(leaves, m):
     return [*naive_path(right, m - len(left)), naive_root(left)]
 
 
-def naive_subproof(leaves, m, whole=True):
-    if m == len(leaves):
-        return [] if whole else [naive_root(leaves)]
-    left, right = halves(leaves)
-    if m <= len(left):
-        return [*naive_subproof(left, m, whole), naive_root(right)]
-    return [*naive_subproof(right, m - len(left), False), naive_root(left)]
-
-
 def some_leaves(size):
     return [leaf_hash(b"%d" % number) for number in range(size)]
+
+
+def inclusion_proof(leaves, index):
+    prover = Prover()
+    for number, leaf in enumerate(leaves):
+        prover.append(leaf, mark=number == index)
+    return prover.inclusion_proof(index)
 
 
 def inclusion(leaves, index):
@@ -73,14 +62,8 @@ def inclusion(leaves, index):
     return claim | {"size": len(leaves), "root": naive_root(leaves)}
 
 
-def consistency(leaves, old_size):
-    claim = {"old_size": old_size, "old_root": naive_root(leaves[:old_size])}
-    proof = consistency_proof(leaves, old_size)
-    return claim | {"size": len(leaves), "root": naive_root(leaves), "proof": proof}
-
-
 def test_the_published_roots_are_reproduced():
-    tree = Frontier()
+    tree = Prover()
     roots = [tree.root().hex()]
     for data in CT_LEAVES.split(","):
         tree.append(leaf_hash(bytes.fromhex(data)))
@@ -94,44 +77,36 @@ def test_the_proofs_of_the_rfcs_seven_leaf_example_are_reproduced():
     k, el = naive_root([a, b, c, d]), naive_root([e, f, j])
     paths = [inclusion_proof(leaves, index) for index in (0, 3, 4, 6)]
     assert paths == [[b, h, el], [c, g, el], [f, j, k], [i, k]]
-    proofs = [consistency_proof(leaves, old_size) for old_size in (3, 4, 6)]
-    assert proofs == [[c, d, g, el], [el], [i, j, k]]
 
 
 def test_every_proof_in_every_small_tree_is_the_rfcs_and_verifies():
     for leaves in map(some_leaves, range(1, 67)):
         for index in range(len(leaves)):
-            included, grown = inclusion(leaves, index), consistency(leaves, index + 1)
+            included = inclusion(leaves, index)
             assert included["proof"] == naive_path(leaves, index)
-            assert grown["proof"] == naive_subproof(leaves, index + 1)
             assert verify_inclusion(**included)
-            assert verify_consistency(**grown)
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_one_pass_from_a_saved_frontier_proves_every_marked_leaf(seed):
+def test_one_pass_proves_every_marked_leaf(seed):
     rng = random.Random(seed)
     leaves = some_leaves(rng.randrange(100, 3000))
-    saved_at, *marks = sorted(rng.sample(range(len(leaves)), 9))
+    marks = sorted(rng.sample(range(len(leaves)), 9))
     prover = Prover()
     for index, leaf in enumerate(leaves):
-        if index == saved_at:
-            prover = Prover.from_bytes(prover.to_bytes())
         prover.append(leaf, mark=index in marks)
-    assert (prover.size, prover.root()) == (len(leaves), naive_root(leaves))
+    assert prover.root() == naive_root(leaves)
     for index in marks:
         assert prover.inclusion_proof(index) == naive_path(leaves, index)
-        assert prover.consistency_proof(index + 1) == naive_subproof(leaves, index + 1)
 
 
 def alterations(claim, rng):
     def flipped(value):
         return (int.from_bytes(value) ^ 1 << rng.randrange(256)).to_bytes(32)
 
-    for name in claim.keys() & {"leaf", "root", "old_root"}:
+    for name in ("leaf", "root"):
         yield {name: flipped(claim[name])}
-    for name in claim.keys() & {"index", "old_size"}:
-        yield from ({name: other} for other in range(-1, claim["size"] + 2) if other != claim[name])
+    yield from ({"index": it} for it in range(-1, claim["size"] + 2) if it != claim["index"])
     yield from ({"size": size} for size in (-1, 0, 2 * claim["size"], 2**100_000))
     proof = claim["proof"]
     yield {"proof": [*proof, claim["root"]]}
@@ -145,33 +120,14 @@ def test_an_altered_proof_is_refused(seed):
     rng = random.Random(seed)
     leaves = some_leaves(rng.randrange(1, 100))
     index = rng.randrange(len(leaves))
-    for verify, claim in [
-        (verify_inclusion, inclusion(leaves, index)),
-        (verify_consistency, consistency(leaves, index + 1)),
-    ]:
-        assert not any(verify(**claim | change) for change in alterations(claim, rng))
+    claim = inclusion(leaves, index)
+    assert not any(verify_inclusion(**claim | change) for change in alterations(claim, rng))
 
 
 def test_bytes_cannot_be_moved_between_a_leaf_and_its_sibling():
     left, right = leaves = some_leaves(2)
     shifted = {"leaf": left + right[:1], "proof": [right[1:]]}
     assert not verify_inclusion(**inclusion(leaves, 0) | shifted)
-
-
-def test_a_rewritten_past_cannot_be_proved_consistent():
-    leaves = some_leaves(21)
-    for old_size in range(1, 22):
-        sealed = {"old_root": naive_root(leaves[:old_size])}
-        for index in range(old_size):
-            rewritten = [*leaves[:index], leaf_hash(b"forged"), *leaves[index + 1 :]]
-            assert not verify_consistency(**consistency(rewritten, old_size) | sealed)
-
-
-def test_every_tree_grew_from_the_empty_one():
-    assert verify_consistency(**consistency([], 0))
-    assert verify_consistency(**consistency(some_leaves(5), 0))
-    assert not verify_consistency(**consistency([], 0) | {"root": leaf_hash(b"")})
-    assert not verify_consistency(**consistency(some_leaves(5), 5) | {"old_root": EMPTY_ROOT})
 
 
 def test_a_proof_over_a_stream_needs_little_memory():
@@ -193,9 +149,6 @@ def test_misuse_is_explained():
         (lambda: prover.append(b"not hashed"), "use leaf_hash"),
         (lambda: prover.inclusion_proof(3), "mark=True"),
         (lambda: prover.inclusion_proof(8), "no leaf 8"),
-        (lambda: prover.consistency_proof(9), "never had 9"),
-        (lambda: Frontier.from_bytes(prover.to_bytes()[:-1]), "not a saved frontier"),
-        (lambda: Frontier.from_bytes(b""), "not a saved frontier"),
     ]:
         with pytest.raises(ValueError, match=message):
             misuse()
