@@ -85,7 +85,8 @@ def _held(session: Session, event: e.Held) -> None:
 def _approved(session: Session, event: e.Approved) -> None:
     op = session.get(Op, event.key)
     approval = Approval(event.role, event.by, session.stamp.grant)
-    session.update(op, approvals=(*op.approvals, approval))
+    editor = (op.editor or approval) if op.is_edited else None
+    session.update(op, approvals=(*op.approvals, approval), editor=editor)
 
 
 @folds(e.ApprovalLapsed)
@@ -103,7 +104,8 @@ def _edited(session: Session, event: e.Edited) -> None:
     session.update(
         op,
         is_edited=op.is_edited or event.is_by_a_human,
-        sent_args=None if event.is_by_a_human else op.args,
+        editor=None if event.is_by_a_human else op.editor,
+        earlier_args=() if event.is_by_a_human else (*op.earlier_args, op.args),
         args=event.args,
         fingerprint=event.fingerprint,
         first_fingerprint=op.first_fingerprint or op.fingerprint,

@@ -52,7 +52,11 @@ def _covers_session(draft: Draft, grant: Grant) -> bool:
     return not grant.terms.sessions or grant.names_session(draft.session.name)
 
 
-def under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
+def under_its_keys(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
+    return _under_editors_key(draft, op, _under_proposers_key(draft, op, judgement))
+
+
+def _under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
     """Policy's judgement, unless the proposer's key no longer bears it out.
 
     An approval may take days, so a key that has expired does not end its operations. But then a
@@ -70,6 +74,15 @@ def under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement
     if is_unattended_write and _has_run_out(draft, grant) and not _has_newer_key(draft, op):
         reason, roles = "The key that proposed it has expired.", (SUPERVISOR,)
         return replace(judgement, effect="hold", rule="key-expired", reason=reason, roles=roles)
+    return judgement
+
+
+def _under_editors_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
+    """An edited call is its editor's, even one that policy would let the agent make unattended."""
+    is_unattended = judgement.effect == "go" and not op.approvals
+    if is_unattended and op.editor and (why := _why_lapsed(draft, op.editor)):
+        reason, roles = f"{op.editor.by} edited it, and {why}.", (op.editor.role,)
+        return replace(judgement, effect="hold", rule="edit-lapsed", reason=reason, roles=roles)
     return judgement
 
 

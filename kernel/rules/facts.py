@@ -36,7 +36,8 @@ def report_facts(draft: Draft, report: ReportFacts) -> None:
     elif op.in_doubt:  # the attempt in doubt was made on the old facts, and may have landed
         doubts.give_up(draft, op, "its facts have changed since")
     else:
-        if op.approvals and fingerprint != op.facts_fingerprint:
+        has_changed = draft.tool(op).spec.facts_schema and fingerprint != op.facts_fingerprint
+        if op.approvals and has_changed:
             draft.emit(ApprovalsVoided(op.key))
         if is_recheck:
             draft.emit(FactsRechecked(op.key, report.round, changed=True))

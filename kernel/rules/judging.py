@@ -24,7 +24,7 @@ def verdict_on(draft: Draft, op: Op) -> Judgement:
     op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
     judgement = policy_requests.verdict_on(draft.session, op, draft.control, draft.opened)
     draft.work += judgement.work
-    return authority.under_proposers_key(draft, op, judgement)
+    return authority.under_its_keys(draft, op, judgement)
 
 
 def shadow(draft: Draft, op: Op, enforced: Judgement) -> None:

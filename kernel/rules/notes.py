@@ -51,9 +51,10 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
     if are_full(head):
         return None
     try:
-        before = draft.opened.value(head.notes)
+        lineage = draft.control.lineage
+        before = lineage.notes_gathered(draft.opened.value(head.notes))
         told = [change for each in changes for change in draft.opened.value(each)]
-        after = merged(before, draft.control.lineage.notes_as_stored(told))
+        after = merged(before, lineage.notes_as_stored(told))
         if after == before:
             return None
         sealed = draft.wrap(after)

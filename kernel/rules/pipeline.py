@@ -44,8 +44,8 @@ def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
     """Judge an unsent operation afresh, on its arguments as the tool reads them."""
     tool = draft.tool(op)
     try:
-        # Or two workers that read it differently would pass it back and forth for ever.
-        require(not op.sent_args, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
+        may_respell = len(op.earlier_args) < spellings.MAX_RESPELLINGS
+        require(may_respell, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
         tool.check(draft.opened.value(args))
         fingerprint = spellings.fingerprint_of(draft, tool, args)
     except RefusalError as why:

@@ -26,18 +26,19 @@ def period_at(limit: Limit, now_ms: int) -> str:
 
 
 def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
-    """A limit `by` a field is held under the field's value, and also under its spelling.
+    """A limit `by` a field is held under the field's value, and also under its spellings.
 
     Limits once counted each spelling apart, and an invoice that was paid then must stay paid.
     """
     tool, opened = draft.tool(op), draft.opened
     sessions = [LIMIT + draft.control.lineage.stored("limit", limit.name)]
     if limit.by:
-        facts = opened.value(op.facts)
+        args, facts = opened.value(op.args), opened.value(op.facts)
+        spellings = map(opened.value, (op.args, *op.earlier_args))
         scopes = (
-            tool.field(limit.by, opened.value(op.args), facts),
-            tool.field_as_sent(limit.by, opened.value(op.args), facts),
-            tool.field_as_sent(limit.by, opened.value(op.sent_args or op.args), facts),
+            tool.field(limit.by, args, facts),
+            tool.field(limit.by, args, facts, in_utc=True),
+            *(tool.field_as_sent(limit.by, each, facts) for each in spellings),
         )
         sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
     amount = policy_requests.amount(tool, limit.sum, op, opened) if limit.sum else 1

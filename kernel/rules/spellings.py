@@ -15,6 +15,10 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.payloads import INLINE_BYTES
 
+# A release may change how a tool reads a call that waits. But two workers that read it differently
+# must not pass it back and forth for ever.
+MAX_RESPELLINGS = 3
+
 
 def fingerprint_of(draft: Draft, tool: Contract, args: Payload) -> bytes:
     opened = draft.opened

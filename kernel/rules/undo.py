@@ -7,12 +7,14 @@ from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, Request, answers, wakes
 from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.folds.postponed import WaitingUndo
-from remit.kernel.rules import backlogs, pipeline
+from remit.kernel.rules import backlogs, endings, pipeline, spellings
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state.rows import Op, Task, row_key, undo_key
-from remit.schemas.errors import Refusal, require
+from remit.policy.contracts.contract import Contract
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Undo
-from remit.schemas.operations import Proposed, UndoRequested
+from remit.schemas.operations import Failed, Proposed, UndoRequested
 from remit.schemas.outages import UndoPutOff
 from remit.schemas.partitions import Wake
 from remit.schemas.stops import WorkDeferred
@@ -76,7 +78,12 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
     key = undo_key(op.key, op.undo_tries)
     undoer = draft.control.undo_of(op.tool)
     assert undoer
-    spec = undoer.spec
+    spec, args, fingerprint, obstacle = undoer.spec, op.args, op.fingerprint, None
+    try:
+        if completed := _with_its_own_defaults(draft, op, undoer):
+            args, fingerprint = completed, spellings.fingerprint_of(draft, undoer, completed)
+    except RefusalError as why:
+        obstacle = f"It cannot be given the arguments that the write had: {why.detail}"
     draft.emit(UndoRequested(op.key, key, whole_task))
     draft.emit(
         Proposed(
@@ -88,14 +95,34 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
             tool=spec.name,
             tool_version=spec.version,
             safety=spec.safety,
-            args=op.args,
-            fingerprint=op.fingerprint,
+            args=args,
+            fingerprint=fingerprint,
             proposer=human,
             grant=grant,
             undoes=op.key,
         )
     )
-    pipeline.consider(draft, draft.op(key))
+    if obstacle:
+        endings.end(draft, draft.op(key), Failed(key, draft.say(obstacle)))
+    else:
+        pipeline.consider(draft, draft.op(key))
+
+
+def _with_its_own_defaults(draft: Draft, op: Op, undoer: Contract) -> Payload | None:
+    """The write's arguments, if a release has changed a default that they relied on."""
+    tool = draft.tool(op)
+    if tool.spec.args_schema == undoer.spec.args_schema:
+        return None
+    args = draft.opened.value(op.args)
+    if not (lost := tool.defaults_lost_to(undoer, args)):
+        return None
+    require(
+        op.args.inline is not None,  # a decider writes no blob
+        Refusal.PAYLOAD_TOO_LARGE,
+        f"a release has changed a default in {', '.join(lost)}, and they are too large to "
+        "complete. Apply the earlier default, and undo it again.",
+    )
+    return draft.opened.wrap(args | lost, op.args.key_id)
 
 
 def after_receipt(draft: Draft, finished: Op) -> None:

@@ -45,7 +45,8 @@ class Op(Row, frozen=True, kw_only=True):
     fingerprint: bytes
     first_fingerprint: bytes | None = None  # set once the arguments have been edited or respelt
     is_edited: bool = False  # by a human
-    sent_args: Payload | None = None  # as they were before they were respelt
+    editor: Approval | None = None  # the approval that came with the latest such edit
+    earlier_args: tuple[Payload, ...] = ()  # as they were before each time that they were respelt
     repeats: int = 0
     facts: Payload | None = None
     facts_fingerprint: bytes = b""
@@ -88,6 +89,11 @@ class Op(Row, frozen=True, kw_only=True):
     undo: str | None = None
     undo_tries: int = 0
     undo_goes_on: bool = False
+
+    @property
+    def sent_args(self) -> Payload | None:
+        """As the agent or the editor spelt them, if they have been respelt since."""
+        return self.earlier_args[0] if self.earlier_args else None
 
     @property
     def is_final(self) -> bool:

@@ -1,8 +1,7 @@
 """Policy, limits, the fingerprint, the approver and the tool all get one value."""
 
-import itertools
 from collections.abc import Iterable
-from contextlib import asynccontextmanager
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 from uuid import UUID, uuid4
@@ -20,59 +19,13 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 import remit
-import remit.testing
-from remit.schemas.errors import RefusalError
-
-PERMIT = "permit (principal, action, resource)"
-PAY = '(principal, action == Action::"pay", resource)'
-ALLOW_ALL = f'@id("all") @unattended {PERMIT};'
-HOLD_ALL = f'@id("held") {PERMIT};'
-Lower = Annotated[str, AfterValidator(str.lower)]
-
-
-class Desk:
-    """An app with one tool, `pay`, of one argument, `it`."""
-
-    def __init__(self, folder, kind, policy=ALLOW_ALL, notes=None, **options):
-        (folder / "policy.cedar").write_text(policy)
-        self.app = remit.App("desk", policy=folder / "policy.cedar", notes=notes)
-        self.paid, self._steps = [], itertools.count()
-
-        @self.app.external(**options)
-        async def pay(it: kind) -> None:
-            self.paid.append(it)
-
-        self.tool = pay
-
-    @asynccontextmanager
-    async def open(self):
-        async with (
-            remit.testing.runtime(self.app) as self.runtime,
-            self.runtime.client.task("s", agent="a") as self.run,
-        ):
-            yield self
-
-    async def pay(self, it, step=None):
-        return await self.run.step(step or f"step {next(self._steps)}").submit("pay", it=it)
-
-    def card(self):
-        [item] = self.runtime.inbox()
-        return self.runtime.open(item.operation.args)
-
-    async def approve(self, **edit):
-        [item] = self.runtime.inbox()
-        lead = self.runtime.client.human("lead")
-        await lead.approve("s", item.key, item.operation.binding, args=edit or None)
-        await self.runtime.advance()
+from remit.schemas.errors import RefusalError, RemitError
+from tests.policy.desk import ALLOW_ALL, HOLD_ALL, PAY, Desk, Lower, forbidding
 
 
 @pytest.fixture
 def desk(tmp_path):
     return lambda *args, **options: Desk(tmp_path, *args, **options)
-
-
-def forbidding(condition):
-    return f'{ALLOW_ALL} @id("no") forbid {PAY} when {{ {condition} }};'
 
 
 class Tip(BaseModel):
@@ -132,6 +85,54 @@ async def test_another_spelling_is_a_repeat(desk, kind, first, second):
         assert (await it.pay(first)).rule == "no"
 
 
+class Slot(BaseModel):
+    starts: set[datetime]
+
+
+NOON, ELSEWHERE = "2027-01-15T12:00:00.5Z", "2027-01-16T01:00:00.500+13:00"
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        (datetime, NOON, ELSEWHERE),
+        (datetime | None, ELSEWHERE, "2027-01-15T07:00:00.5-05:00"),
+        (
+            Slot,
+            {"starts": [ELSEWHERE, "2027-01-15T13:00:00Z"]},
+            {"starts": [NOON, "2027-01-15T13:00:00Z"]},
+        ),
+    ],
+)
+async def test_one_moment_in_two_zones_is_one_share_of_a_limit(desk, kind, first, second):
+    async with desk(kind, once_per="it").open() as it:
+        await it.pay(first)
+        assert (await it.pay(second)).rule == "limit:pay-once-per-it"
+    assert len(it.paid) == 1
+
+
+async def test_a_time_keeps_its_zone_and_the_share_that_it_had_under_that(desk, monkeypatch):
+    async with desk(datetime, once_per="it").open() as it:
+        with monkeypatch.context() as earlier:
+            earlier.setattr("remit.policy.contracts.normal_form._in_utc", lambda text: text)
+            await it.pay(ELSEWHERE)
+        assert (await it.pay(ELSEWHERE)).rule == "limit:pay-once-per-it"
+        await it.pay("0001-01-01T00:00:00+13:00")  # too early to have a form in UTC
+    assert [each.strftime("%z") for each in it.paid] == ["+1300"] * 2
+
+
+class Card(BaseModel):
+    number: SecretStr
+    replaces: "Card | None" = None
+
+
+@pytest.mark.parametrize("kind", [SecretStr, SecretStr | None, list[Card]])
+def test_a_limit_cannot_count_by_a_secret(desk, kind):
+    for options in {"once_per": "it"}, {"limits": [remit.Limit("daily", 1, by="it")]}:
+        with pytest.raises(RemitError, match="cannot count by it, which holds a secret"):
+            desk(kind, **options).app.manifest()
+
+
 class Order(BaseModel):
     env: Lower
     reference: UUID = Field(default_factory=uuid4)
@@ -154,6 +155,24 @@ async def test_an_edit_is_judged_as_the_tool_reads_it(desk):
         await it.approve(it="PROD")
         assert (await it.pay("dev", "step")).rule == "no"
     assert not it.paid
+
+
+async def test_an_edit_that_needs_no_respelling_is_approved_once(desk):
+    async with desk(Lower, HOLD_ALL).open() as it:
+        await it.pay("DEV")
+        await it.approve(it="test")
+    assert it.paid == ["test"]
+
+
+async def test_a_release_may_add_a_validator_while_a_respelt_call_waits(desk):
+    async with desk(Lower, HOLD_ALL).open() as it:
+        await it.pay(" DEV ", "step")
+        release = desk(Annotated[Lower, AfterValidator(str.strip)], HOLD_ALL)
+        await it.runtime.restart(release.app)
+        await it.approve()
+        assert (it.card(), release.paid) == ({"it": "dev"}, [])
+        await it.approve()
+    assert release.paid == ["dev"]
 
 
 async def test_the_log_shows_an_omitted_argument(desk):

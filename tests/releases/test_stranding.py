@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
-from pydantic import create_model
+from pydantic import Field, create_model
 
 import remit
 from tests.releases.payables import HOLD, PERMIT, losses, renamed, submit
@@ -82,6 +82,31 @@ async def test_an_undo_follows_its_tool(start, payables):
     assert payables.undone == ["A", "B"]
 
 
+@pytest.mark.parametrize("first", ["main", None])
+@pytest.mark.parametrize("memo", ["", "x" * 100_000], ids=["inline", "in a blob"])
+async def test_an_undo_gets_the_defaults_that_its_write_had(start, payables, first, memo):
+    def release(default):
+        app, where = payables.empty(), create_model("Where", ledger=(str | None, default))
+
+        @app.external
+        async def pay(to: where, memo: str, account: str | None = default) -> None:
+            payables.paid.append((to.ledger, account))
+
+        @pay.undo
+        async def take_back(to: where, memo: str, account: str | None = default) -> None:
+            payables.undone.append((to.ledger, account))
+
+        return app
+
+    runtime = await start(release(first))
+    paid = await submit(runtime, session="s", to={}, memo=memo)
+    await runtime.restart(release("reserve"))
+    await runtime.client.human("lead").undo("s", paid.key)
+    await runtime.advance()
+    assert payables.paid == [(first, first)]
+    assert payables.undone == ([] if memo else payables.paid)
+
+
 async def test_policy_that_reads_repeats_loses_them_with_a_rename(start, payables):
     policy = PERMIT + '@id("no") forbid (principal, action, resource) when { context.repeats > 0 };'
     runtime = await start(payables.app(to=payables.empty(policy)))
@@ -90,11 +115,11 @@ async def test_policy_that_reads_repeats_loses_them_with_a_rename(start, payable
     assert await losses(runtime, app) == {"repeats:pay": {"earlier calls": 1}}
 
 
-def noting(payables, note, default=False):
+def noting(payables, note, default=False, alias=None):
     """A session that has been flagged pays nothing."""
-    flagged = f"context.session.{note} != {str(default).lower()}"
+    flagged = f"context.session.{alias or note} != {str(default).lower()}"
     policy = f'{PERMIT} @id("flagged") forbid (principal, action, resource) when {{ {flagged} }};'
-    notes = create_model("Notes", **{note: (type(default), default)})
+    notes = create_model("Notes", **{note: (type(default), Field(default, alias=alias))})
     app = payables.app(to=payables.empty(policy, notes=notes))
 
     @app.read
@@ -118,6 +143,55 @@ async def test_a_note_is_carried_to_its_new_name(start, payables):
         for session in ("before", "after", "clean"):
             await submit(runtime, session=session, invoice_id=session)
     assert payables.paid == ["clean", "clean"]
+
+
+@pytest.mark.parametrize(
+    ("note", "alias", "renames"),
+    [
+        ("is_suspect", "isFraud", []),
+        ("is_fraud", "isSuspect", []),
+        ("is_fraud", None, []),
+        ("is_suspect", "isSuspect", [("note", "isFraud", "isSuspect")]),
+        ("is_suspect", "isSuspect", [("note", "is_fraud", "is_suspect")]),
+    ],
+)
+@pytest.mark.parametrize("was_hinted", [True, False])
+async def test_a_note_and_its_alias_are_one_note(
+    start, payables, monkeypatch, note, alias, renames, was_hinted
+):
+    first = noting(payables, "is_fraud", alias="isFraud")
+    with monkeypatch.context() as earlier:
+        if not was_hinted:  # so the note is kept under the field's own name
+            earlier.setattr("remit.apps.spelling.OTHER_NAMES", "x-remit-unknown")
+        runtime = await start(noting(payables, "is_fraud", alias="isFraud"))
+        await submit(runtime, "flag", session="before")
+    await runtime.restart(first)
+    lost = await losses(runtime, noting(payables, "is_suspect", alias="isSuspect"))
+    assert lost == {"note:isFraud": {"sessions with the note": 1}}
+
+    await runtime.restart(renamed(noting(payables, note, alias=alias), *renames))
+    await submit(runtime, "flag", session="after")
+    for session in ("before", "after", "clean"):
+        await submit(runtime, session=session, invoice_id=session)
+    await runtime.restart(first)
+    assert (await submit(runtime, session="after", invoice_id="again")).rule == "flagged"
+    assert payables.paid == ["clean"]
+
+
+async def test_a_field_inside_a_note_cannot_lose_the_name_that_it_was_left_under(start, payables):
+    def release(name):
+        review = create_model("Review", **{name: (bool, Field(False, alias="isFraud"))})
+        app = payables.empty(notes=create_model("Notes", review=(review | None, None)))
+
+        @app.read
+        async def flag(op: remit.Operation, /) -> None:
+            op.notes.set("review", {name: True})
+
+        return app
+
+    await submit(runtime := await start(release("is_fraud")), "flag")
+    lost = await losses(runtime, release("is_suspect"))
+    assert lost == {"note:review": {"sessions with the note": 1}}
 
 
 async def test_a_domain_and_an_apps_events_keep_their_names(start, payables):
