@@ -46,6 +46,7 @@ docs: | $(UV)
 
 lint: docs | $(UV)
 	$(RUN) ruff check
+	$(RUN) ruff check --preview --select PLC2701  # no import of a private name
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) lint-imports --no-logo

@@ -31,13 +31,13 @@ class Agents:
     """The part of an `App` that is about agents. With no `agent`, a term is for all of them."""
 
     def __init__(self) -> None:
-        self._budgets: dict[str | None, Budget] = {}
+        self.budgets: dict[str | None, Budget] = {}
         self.verifiers: dict[str | None, TaskFunction] = {}
         self.task_handlers: dict[str | None, TaskFunction] = {}
 
     def cap(self, budget: Budget, /, *, agent: str | None = None) -> None:
         """Cap each task. An agent's own caps take the place of the general ones, cap by cap."""
-        _register(self._budgets, agent, checked(budget), "budget")
+        _register(self.budgets, agent, checked(budget), "budget")
 
     @overload
     def verifier(self, function: V, /) -> V: ...
@@ -62,15 +62,15 @@ class Agents:
         return register(function) if function else register
 
     def _include_terms(self, pack: "Agents") -> None:
-        for agent, budget in pack._budgets.items():
-            _register(self._budgets, agent, budget, "budget")
+        for agent, budget in pack.budgets.items():
+            _register(self.budgets, agent, budget, "budget")
         for agent, declared in pack.verifiers.items():
             _register(self.verifiers, agent, declared, "verifier")
         for agent, declared in pack.task_handlers.items():
             _register(self.task_handlers, agent, declared, "handler")
 
     def _agent_specs(self) -> tuple[AgentSpec, ...]:
-        agents = {*self._budgets, *self.verifiers, *self.task_handlers}
+        agents = {*self.budgets, *self.verifiers, *self.task_handlers}
         return tuple(map(self._agent_spec, sorted(agents, key=lambda agent: agent or "")))
 
     def _agent_spec(self, agent: str | None) -> AgentSpec:
@@ -78,7 +78,7 @@ class Agents:
         handler, _, handler_ms = self.task_handlers.get(agent, _NO_FUNCTION)
         return AgentSpec(
             agent=agent,
-            budget=self._budgets.get(agent),
+            budget=self.budgets.get(agent),
             verifier=verifier,
             verifier_ms=verifier_ms,
             handler=handler,
@@ -96,9 +96,8 @@ def _decorator(
         is_async = inspect.iscoroutinefunction(function)
         if not is_async:
             raise RemitError(f"A {what} must be `async def`, so that its deadline can stop it.")
-        _register(
-            by_agent, agent, TaskFunction(function.__name__, function, round(timeout * 1000)), what
-        )
+        declared = TaskFunction(function.__name__, function, round(timeout * 1000))
+        _register(by_agent, agent, declared, what)
         return function
 
     return register

@@ -84,8 +84,8 @@ class App(Agents):
         self.fragments: list[Path] = []  # the policies of its packs
         self.domains: dict[str, Domain[Any]] = {}
         self._notes, self._remind = notes, remind
-        self._tools: dict[str, Tool[..., Any]] = {}
-        self._renames: dict[tuple[Renamable, str], Rename] = {}
+        self.declared_tools: dict[str, Tool[..., Any]] = {}
+        self.renames: dict[tuple[Renamable, str], Rename] = {}
         self.views: dict[tuple[str, int], View[Any]] = {}
         self.read = Registrar(self, "read")
         self.internal = Registrar(self, "internal")
@@ -95,9 +95,9 @@ class App(Agents):
         name = tool.name
         if not _NAME.fullmatch(name) or name.endswith(UNDO_SUFFIX) or name in BUILT_IN_GROUPS:
             raise RemitError(f"{name!r} cannot name a tool. Give it another with name=...")
-        if name in self._tools:
+        if name in self.declared_tools:
             raise RemitError(f"{self.name} already has a tool called {name}.")
-        self._tools[name] = tool
+        self.declared_tools[name] = tool
         return tool
 
     def renamed(self, kind: Renamable, old: str, *, to: str) -> None:
@@ -110,11 +110,11 @@ class App(Agents):
             kinds = ", ".join(get_args(Renamable))
             raise RemitError(f"{kind!r} cannot be renamed. These can: {kinds}.")
         rename, former = Rename(kind, checked_name(old, kind), checked_name(to, kind)), old
-        while former != to and (kind, former) in self._renames:
-            former = self._renames[kind, former].old
+        while former != to and (kind, former) in self.renames:
+            former = self.renames[kind, former].old
         if former == to:
             raise RemitError(f"The {kind} {to} is renamed to itself. Keep only the last rename.")
-        if self._renames.setdefault((kind, to), rename) != rename:
+        if self.renames.setdefault((kind, to), rename) != rename:
             raise RemitError(f"The {kind} {to} can go on from one {kind}, but not from two.")
 
     def domain(self, state: type[S], *, version: int = 1, name: str | None = None) -> Domain[S]:
@@ -128,13 +128,13 @@ class App(Agents):
 
     def include(self, pack: "App") -> None:
         """Take in all that a `Pack` has so far. A name that is already taken is an error."""
-        for tool in pack._tools.values():
+        for tool in pack.declared_tools.values():
             self.add(tool)
         for domain in pack.domains.values():
             self._add_domain(domain)
         for view in pack.views.values():
             self._add_view(view)
-        for rename in pack._renames.values():
+        for rename in pack.renames.values():
             self.renamed(rename.kind, rename.old, to=rename.new)
         self._include_terms(pack)
         self.fragments += [path for path in pack.fragments if path not in self.fragments]
@@ -144,7 +144,7 @@ class App(Agents):
 
     def handlers(self) -> dict[str, DomainTool[..., Any]]:
         """What a decider runs itself."""
-        tools = self._tools.values()
+        tools = self.declared_tools.values()
         return {tool.spec().version: tool for tool in tools if isinstance(tool, DomainTool)}
 
     def view(
@@ -164,8 +164,8 @@ class App(Agents):
 
     @property
     def tools(self) -> dict[str, Tool[..., Any]]:
-        undos = (tool.undoer for tool in self._tools.values() if tool.undoer)
-        return self._tools | {undo.name: undo for undo in undos}
+        undos = (tool.undoer for tool in self.declared_tools.values() if tool.undoer)
+        return self.declared_tools | {undo.name: undo for undo in undos}
 
     def manifest(self) -> Applied:
         """What `remit apply` puts in force."""
@@ -188,7 +188,7 @@ class App(Agents):
             notes_schema=json.dumps(notes, sort_keys=True),
             remind_ms=round(self._remind * 1000),
             agents=self._agent_specs(),
-            renames=tuple(self._renames.values()),
+            renames=tuple(self.renames.values()),
         )
 
 

@@ -114,6 +114,13 @@ class Child:
         """Send SIGTERM, and SIGKILL if the program is still there after `grace_s`."""
         stop_all([self], grace_s)
 
+    def terminate(self) -> "subprocess.Popen[bytes] | None":
+        """Send SIGTERM, and give the process to wait for."""
+        if self._process is not None:
+            self._is_stopping = True
+            self._process.terminate()
+        return self._process
+
     def kill(self) -> None:
         """End the program and all that it started, with no warning."""
         if self._process is None:
@@ -131,17 +138,13 @@ class Child:
 
 def stop_all(children: Iterable[Child], grace_s: float = 30) -> None:
     """Stop several children side by side. An interruption kills those that remain."""
-    started = {child: child._process for child in children if child._process is not None}
-    deadline = time.monotonic() + grace_s
+    children, deadline = list(children), time.monotonic() + grace_s
     try:
-        for child, process in started.items():
-            child._is_stopping = True
-            process.terminate()
-        for process in started.values():
+        for process in [process for child in children if (process := child.terminate())]:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(deadline - time.monotonic())
     finally:
-        for child in started:
+        for child in children:
             child.kill()
 
 

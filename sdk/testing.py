@@ -129,6 +129,18 @@ class Runtime:
     def _now_ms(self) -> int:
         return wall_clock() + self._ahead_ms
 
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Runtime"]:
+        await self._apply(self._app)
+        await self._start_worker()
+        ticking = asyncio.create_task(self._tick())
+        try:
+            yield self
+        finally:
+            ticking.cancel()
+            await self._kill_worker()
+            await asyncio.wait([ticking])
+
     async def _apply(self, app: App, accept_losses: Sequence[str] = ()) -> None:
         await self.client.human("admin").apply(app, accept_losses=accept_losses)
 
@@ -154,13 +166,5 @@ class Runtime:
 @asynccontextmanager
 async def runtime(app: App, *, now: datetime | None = None) -> AsyncIterator[Runtime]:
     """The clock starts at `now`, and runs on by itself between calls of `advance`."""
-    it = Runtime(app, now)
-    await it._apply(app)
-    await it._start_worker()
-    ticking = asyncio.create_task(it._tick())
-    try:
+    async with Runtime(app, now).running() as it:
         yield it
-    finally:
-        ticking.cancel()
-        await it._kill_worker()
-        await asyncio.wait([ticking])

@@ -85,7 +85,7 @@ class Replies:
     def _model_call(
         self, model: "JournalledModel", messages: list[BaseMessage], options: dict[str, Any]
     ) -> ModelCall:
-        about = model.wrapped._get_ls_params(**options)
+        about = model.wrapped._get_ls_params(**options)  # noqa: SLF001 (LangChain has no other way)
         said = [[it.content, getattr(it, "tool_calls", None)] for it in messages]
         has_native_tools = any("function" not in tool for tool in model.offered)
         return ModelCall(

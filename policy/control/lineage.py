@@ -96,8 +96,8 @@ class Lineage:
         return {name: stored[first] for name, first in names.items() if first in stored} | own
 
     def after(self, release: Applied) -> "Lineage":
-        renamed = self._renamed(release)._with_once_pers(release)
-        renamed = renamed._with_note_aliases(release, self.known)
+        renamed = self._renamed(release).with_once_pers(release)
+        renamed = renamed.with_note_aliases(release, self.known)
         counters: dict[str, tuple[Use, ...]] = {}
         for use in _uses(release):
             name = renamed.stored("limit", use.limit.name)
@@ -126,7 +126,7 @@ class Lineage:
             self, aliases=aliases, known=self.known.union(names), followed=frozenset(followed)
         )
 
-    def _with_note_aliases(self, release: Applied, known: frozenset[Named]) -> "Lineage":
+    def with_note_aliases(self, release: Applied, known: frozenset[Named]) -> "Lineage":
         """A note's field and its alias are one note, which goes on from whichever has a past."""
         aliases, pairs = dict(self.aliases), _note_aliases(release)
         for name, alias in pairs.items():
@@ -135,7 +135,7 @@ class Lineage:
             aliases["note", name] = aliases["note", alias] = first
         return replace(self, aliases=aliases, aliased_notes=self.aliased_notes.union(pairs))
 
-    def _with_once_pers(self, release: Applied) -> "Lineage":
+    def with_once_pers(self, release: Applied) -> "Lineage":
         """`once_per` names its limit after the tool and the field, so it follows their renames."""
         present = {
             limit.name: (tool.name, limit.by)
