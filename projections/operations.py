@@ -10,6 +10,7 @@ from remit.projections.projection import Outline, Projection, Step, entry, sorta
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.delegation import UserChecked
+from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
@@ -75,6 +76,9 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     escalated: str | None = None  # the cause
     undo: str | None = None
     verified_by: str | None = None  # the key that vouched for `on_behalf_of` when last checked
+    role_sets: tuple[tuple[str, ...], ...] = ()  # each would be enough, if no one role is
+    edit_refusal: Payload | None = None  # why the last edit was taken back
+    earlier_editor: str | None = None  # who had edited it before `edited_by` did
 
     @property
     def attempt(self) -> int:
@@ -84,6 +88,12 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     @property
     def is_notice(self) -> bool:
         return self.tool == NOTIFY
+
+    @property
+    def is_at_rest(self) -> bool:
+        """It has ended, or will go on only when a human acts."""
+        waits = self.status == "pending" or self.escalated or self.halted
+        return self.status in FINAL or bool(waits)
 
 
 def _move(op: OperationRecord, status: e.Status) -> None:
@@ -112,16 +122,25 @@ def _held(op: OperationRecord, event: e.Held, decision: Outline) -> None:
     _move(op, "pending")
     op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
     op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
+    op.role_sets = event.role_sets
 
 
 def _approved(op: OperationRecord, event: e.Approved, decision: Outline) -> None:
     op.approvals += (Approval(event.role, event.by, decision.now_ms),)
+    op.edit_refusal = None
 
 
 def _edited(op: OperationRecord, event: e.Edited, _: Outline) -> None:
     if event.is_by_a_human:
+        op.earlier_editor = op.edited_by
         op.proposed_args, op.edited_by = op.proposed_args or op.args, event.by
     op.args, op.approvals = event.args, ()
+
+
+def _edit_refused(op: OperationRecord, event: EditRefused, _: Outline) -> None:
+    op.args, op.approvals, op.edit_refusal = event.args, (), event.reason
+    op.edited_by = op.earlier_editor
+    op.proposed_args = op.proposed_args if event.is_edited else None
 
 
 def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:
@@ -135,7 +154,7 @@ def _lapsed(op: OperationRecord, event: e.ApprovalLapsed, _: Outline) -> None:
 def _authorised(op: OperationRecord, event: e.Authorised, decision: Outline) -> None:
     _move(op, "approved")
     op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
-    op.roles, op.cost = (), event.cost
+    op.roles, op.role_sets, op.cost = (), (), event.cost
 
 
 def _dispatched(op: OperationRecord, event: e.Dispatched, _: Outline) -> None:
@@ -210,6 +229,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.Held: _held,
     e.Approved: _approved,
     e.Edited: _edited,
+    EditRefused: _edit_refused,
     e.ApprovalsVoided: _voided,
     e.ApprovalLapsed: _lapsed,
     ReservationRequested: lambda op, *_: _move(op, "reserving"),

@@ -88,9 +88,11 @@ class Refusal(StrEnum):
     OWN_PROPOSAL = auto()
     ALREADY_APPROVED = auto()
     CHANGED_SINCE_SHOWN = auto()
+    EDIT_FORBIDDEN = auto()
     NOT_WITHDRAWABLE = auto()
     NOT_AMBIGUOUS = auto()
     MAY_STILL_LAND = auto()
+    INVALID_RESULT = auto()
     NO_INCIDENT = auto()
     NOT_UNDOABLE = auto()
 

@@ -1,10 +1,10 @@
 """Events in the life of an operation. A `due_ms` sets its timer."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Event, schema
+from remit.schemas.model import Event, Since, schema
 
 Status = Literal[
     "proposed",
@@ -82,7 +82,10 @@ class FactsFetched(Event, frozen=True):
 
 @schema(204)
 class Held(Event, frozen=True, kw_only=True):
-    """Policy wants a human in one of `roles`. `binding` stands for all that they must see."""
+    """Policy wants a human in one of `roles`. `binding` stands for all that they must see.
+
+    If one approval will not be enough, each of `role_sets` is a set of roles that would be.
+    """
 
     key: str
     rule: str
@@ -91,6 +94,7 @@ class Held(Event, frozen=True, kw_only=True):
     binding: str
     expires_ms: int
     due_ms: int
+    role_sets: Annotated[tuple[tuple[str, ...], ...], Since(2)] = ()
 
 
 @schema(205)

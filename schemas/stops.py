@@ -154,7 +154,7 @@ def refusal_for(stopped: TaskStopped) -> RefusalError:
     return RefusalError(
         Refusal.TASK_STOPPED,
         f"{stopped.cause}: {stopped.task[:80]} is stopped. {stopped.reason}\nA human can answer "
-        f"with: remit resolve {stopped.stop[:8]} --extend | --take-over | --cancel",
+        f"with: remit resolve {stopped.stop[:8]} --extend (or --take-over, or --cancel)",
     )
 
 

@@ -1,6 +1,7 @@
 """Anyone's values as text that a terminal or a page can show, with nothing hidden in it."""
 
 import json
+from collections.abc import Sequence
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -27,3 +28,8 @@ def pairs(value: object, most: int | None = None) -> str:
         return literal(value, most)
     names = {name: name if name.isidentifier() else literal(name) for name in value}
     return " ".join(f"{names[name]}={literal(each, most)}" for name, each in value.items())
+
+
+def roles_needed(roles: Sequence[str], role_sets: Sequence[Sequence[str]]) -> str:
+    """Who must approve a held call: "a or b", "a and b", or "a and b, or a and c"."""
+    return ", or ".join(map(" and ".join, role_sets)) or " or ".join(roles)

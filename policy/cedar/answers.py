@@ -29,3 +29,5 @@ class Judgement:
     roles: tuple[str, ...] = ()
     work: int = field(default=0, compare=False)
     """What it took to reach, as `policy.roles` counts it."""
+    role_sets: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
+    """Each set of `roles` that would be enough, if no one of them is."""

@@ -62,8 +62,8 @@ class Roles:
         except _TooCostly:
             return Judgement("deny", EVALUATION_ERROR, _TOO_COSTLY, work=len(answers) * each)
         roles = tuple(sorted({role for extra in enough for role in extra}))
-        work = len(answers) * each
-        return Judgement("hold" if enough else "deny", rule.name, rule.reason, roles, work)
+        work, sets = len(answers) * each, tuple(extra for extra in enough if len(extra) > 1)
+        return Judgement("hold" if enough else "deny", rule.name, rule.reason, roles, work, sets)
 
     def _smallest_sets(self, ask: Ask, missing: tuple[str, ...]) -> list[tuple[str, ...]]:
         def is_hopeless(extra: tuple[str, ...]) -> bool:

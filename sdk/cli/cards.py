@@ -5,7 +5,9 @@ from remit.cli.common import print_json
 from remit.cli.layout import moment, pairs, say, table
 from remit.cli.timeline import SHORT_KEY
 from remit.projections.queries.views import OperationRecord, Views
+from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
+from remit.text.display import roles_needed
 
 _ANSWER_WAIT_S = 5
 
@@ -23,19 +25,29 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "user": op["on_behalf_of"] and _verification(op["verified_by"]),
         "args": pairs(op["args"]),
         "edited": op["edited_by"] and f"by {op['edited_by']} from {pairs(op['proposed_args'])}",
+        "refused": op["edit_refusal"] and f"an edit, which was taken back: {op['edit_refusal']}",
         "facts": op["facts"] and pairs(op["facts"]),
         "rule": op["rule"],
         "reason": op["reason"] and str(op["reason"]),
         "approved": ", ".join(f"by {each['by']} as {each['role']}" for each in op["approvals"]),
-        "needs": is_pending and f"{' or '.join(op['roles'])}, by {moment(op['expires_ms'])}",
+        "needs": is_pending and f"{_needs(op)}, by {moment(op['expires_ms'])}",
         "binding": is_pending and op["binding"],
         "result": op["status"] == "executed" and pairs(op["result"]),
         "undoes": op["undoes"] and op["undoes"][:SHORT_KEY],
         "undo": op["undo"] and op["undo"][:SHORT_KEY],
         "history": precedents and _precedents(precedents),
-        "next": with_next_step and next_step(op),
     }
-    table(((name, text) for name, text in rows.items() if text), indent=2)
+    _print_rows(rows, next_steps(op) if with_next_step else [])
+
+
+def _print_rows(rows: dict[str, Json], steps: list[str]) -> None:
+    """Each step has a line to itself, so that whichever is pasted does only what it says."""
+    told = [(name, text) for name, text in rows.items() if text]
+    table([*told, *(("or" if n else "next", step) for n, step in enumerate(steps))], indent=2)
+
+
+def _needs(op: Json) -> str:
+    return roles_needed(op["roles"], op["role_sets"])
 
 
 def _verification(key_id: str | None) -> str:
@@ -45,7 +57,7 @@ def _verification(key_id: str | None) -> str:
 def _precedents(found: Json) -> str:
     nearest = (
         f" Nearest: {call['key'][:SHORT_KEY]}, {call['verdict']} with "
-        f"{pairs(call['facts'] | call['args'], 40)}. This is evidence, not cause."
+        f"{pairs(call['args'], 40)}. This is evidence, not cause."
         for call in found["calls"][:1]
     )
     return f"{found['summary']}{''.join(nearest)}"
@@ -61,42 +73,43 @@ def print_stop(session: str, stop: Json) -> None:
         "step": stop["step"],
         "detail": stop["detail"] and pairs(stop["detail"]),
         "spent": pairs(stop["spent"]),
-        "next": f"remit resolve {key} --extend | --take-over | --cancel",
     }
-    table(((name, text) for name, text in rows.items() if text), indent=2)
+    _print_rows(rows, [f"remit resolve {key} --{it}" for it in ("extend", "take-over", "cancel")])
 
 
 def status_of(op: Json) -> str:
     return f"{op['status']}, and halted" if op["halted"] else str(op["status"])
 
 
-def next_step(op: Json) -> str:
+def next_steps(op: Json) -> list[str]:
     key = op["key"][:SHORT_KEY]
     if op["status"] == "pending":
-        return f"remit approve {key} | remit reject {key} --reason TEXT"
+        return [f"remit approve {key}", f"remit reject {key} --reason TEXT"]
     if op["status"] == "ambiguous":
-        return f"remit resolve {key} --happened | --did-not-happen"
+        return [f"remit resolve {key} --happened", f"remit resolve {key} --did-not-happen"]
     if op["escalated"] == "undo_failed":
-        return f"remit undo {op['undoes'][:SHORT_KEY]}"
+        return [f"remit undo {op['undoes'][:SHORT_KEY]}"]
     if op["escalated"] == "no_worker":
-        return f"start a worker that has version {op['tool_version']} of the tool"
-    return "remit resume" if op["halted"] else ""
+        return [f"start a worker that has version {op['tool_version']} of the tool"]
+    return ["remit resume"] if op["halted"] else []
 
 
 def print_status(op: Json, headline: str = "") -> None:
     """In a line, with why and what to do if it has not simply happened."""
     what = f"{op['tool']} ({op['session']}) is {status_of(op)}"
     rule = f" by rule {op['rule']}" if op["status"] == "denied" else ""
-    needs = f", and needs {' or '.join(op['roles'])}" if op["status"] == "pending" else ""
+    needs = f", and needs {_needs(op)}" if op["status"] == "pending" else ""
     reason = f": {op['reason']}" if op["reason"] else "."
     say(f"{headline} {what}{rule}{needs}{reason}".strip(), lead=f"{op['key'][:SHORT_KEY]}  ")
-    if step := next_step(op):
-        say(step, lead=" " * SHORT_KEY + "  next: ")
+    for number, step in enumerate(next_steps(op)):
+        say(step, lead=" " * SHORT_KEY + ("    or: " if number else "  next: "))
 
 
 async def report_answer(views: Views, op: OperationRecord, headline: str, as_json: bool) -> None:
     """Say what became of an operation that a human has just answered."""
     plain = await views.plain(await finding.at_rest(views, op.key, _ANSWER_WAIT_S))
+    if plain["status"] == "pending" and plain["edit_refusal"]:
+        raise RefusalError(Refusal.EDIT_FORBIDDEN, str(plain["edit_refusal"]))
     if as_json:
         print_json(plain)
     else:

@@ -11,7 +11,9 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 _ADVICE: dict[str, str] = {
     Refusal.ALREADY_APPROVED: "One human fills one role. The next approval must be another's.",
     Refusal.CHANGED_SINCE_SHOWN: "Nothing was done. Look at it again with: remit show KEY",
+    Refusal.EDIT_FORBIDDEN: "The call is still pending, with the arguments that it had.",
     Refusal.GRANT_EXPIRED: "Make a new key with: remit key ACTOR",
+    Refusal.INVALID_RESULT: "Give --result what the tool would have returned.",
     Refusal.KEY_REVOKED: "Make a new key with: remit key ACTOR",
     Refusal.ONLY_HUMANS_APPROVE: "Set REMIT_KEY to a human's key.",
     Refusal.ONLY_HUMANS_SUPERVISE: "Set REMIT_KEY to a human's key.",

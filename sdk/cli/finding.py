@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from remit.cli.layout import say
-from remit.kernel.state.rows import FINAL
 from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import RemitError
 
@@ -47,7 +46,7 @@ async def at_rest(views: Views, key: str, wait_s: float | None) -> OperationReco
     op = await operation(views, key)
     with suppress(TimeoutError):
         async with asyncio.timeout(wait_s):
-            while not (op.status in FINAL or op.status == "pending" or op.escalated or op.halted):
+            while not op.is_at_rest:
                 await asyncio.sleep(_POLL_S)
                 op = await operation(views, key)
     return op

@@ -130,7 +130,7 @@ def _print_state(control: Control) -> None:
         version, percent = rollout.candidate.version, rollout.percent
         share = f"on {percent}% of sessions" if percent else "in shadow"
         rows["staged"] = f"{version}, {share}" + ", in shadow on the rest" * (0 < percent < 100)
-        rows["next"] = f"remit rollout promote {version} | remit rollout back"
+        rows |= {"next": f"remit rollout promote {version}", "or": "remit rollout back"}
     if control.shadowed:
         rows["in shadow"] = ", ".join(f"agent:{name}" for name in sorted(control.shadowed))
     table(rows.items(), indent=2)

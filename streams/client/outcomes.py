@@ -71,7 +71,7 @@ class Ambiguous(RemitError):
     def __str__(self) -> str:
         return (
             f"{self.call} is ambiguous: {self.reason.rstrip('.')}.\nCheck the receiver, then: "
-            f"remit resolve {self.key[:8]} --happened | --did-not-happen"
+            f"remit resolve {self.key[:8]} --happened (or --did-not-happen)"
         )
 
 
