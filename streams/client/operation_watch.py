@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from remit.apps.tools import Tool
+from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import FINAL
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Payload
@@ -21,7 +22,8 @@ from remit.streams.client.stopped import Stopped
 class OperationWatch:
     def __init__(self, key: str, call: str) -> None:
         self.key, self._call = key, call
-        self.status, self.rule, self.binding = "proposed", "", ""
+        self.status: e.Status = "proposed"
+        self.rule = self.binding = ""
         self.roles: tuple[str, ...] = ()
         self.result: Payload | None = None
         self.reason: Payload | None = None
@@ -51,32 +53,33 @@ class OperationWatch:
             await self.changed.wait()
 
     def follow(self, event: Event) -> None:
+        self.status = status_after(self.status, event)
         match event:
             case e.Executed():
-                self.status, self.result = "executed", event.result
+                self.result = event.result
             case e.AttemptGranted():
-                self.status, self.is_halted, self.is_escalated = "executing", False, False
+                self.is_halted = self.is_escalated = False
                 return
             case e.Dispatched():
                 self.is_halted = event.halted
             case e.Authorised() | e.AttemptFailed() | e.Approved():
-                self.status, self.roles, self.is_escalated = "approved", (), False
+                self.roles, self.is_escalated = (), False
                 return
             case e.Held():
-                self.status, self.rule, self.reason = "pending", event.rule, event.reason
+                self.rule, self.reason = event.rule, event.reason
                 self.roles, self.binding = event.roles, event.binding
             case e.Edited() if event.is_by_a_human:
                 self.edited = event.args
             case e.BecameAmbiguous():
-                self.status, self.attempt, self.reason = "ambiguous", event.attempt, event.reason
+                self.attempt, self.reason = event.attempt, event.reason
             case e.Escalated():
                 self.is_escalated, self.reason = True, event.reason
             case e.Denied():
-                self.status, self.rule, self.reason = "denied", event.rule, event.reason
+                self.rule, self.reason = event.rule, event.reason
             case e.Failed() | e.Rejected():
-                self.status, self.reason = type(event).__name__.lower(), event.reason
+                self.reason = event.reason
             case e.Expired() | e.Withdrawn():
-                self.status, self.reason = type(event).__name__.lower(), None
+                self.reason = None
             case Parked():
                 self.stop = event.reason
             case e.Skipped():
