@@ -54,10 +54,10 @@ class Pager:
         return page.next and handle_for(self._caller, "page", page.next)
 
 
-async def _views(backend: Shared, fresh: Fresh = True) -> Views:
+async def _views(backend: Shared, caller: Calling, fresh: Fresh = True) -> Views:
     if fresh:
         await backend.views.catch_up(timeout_s=CATCH_UP_S)
-    return backend.views
+    return backend.views_for(caller)
 
 
 Reading = Annotated[Views, Depends(_views)]
@@ -82,7 +82,9 @@ async def list_sessions(
 ) -> Listing:
     """Newest first, or with a `prefix` by name."""
     if caller.sees_by_owner:
-        agent = agent or caller.grant.name
+        if agent not in (None, caller.grant.name):
+            return Listing(items=[], next=None)
+        agent = caller.grant.name
     page = await views.sessions(agent=agent, status=status, prefix=prefix, **pager.where)
     return await pager.listing(views, page, lambda it: caller.may_see(it.name, it.agent))
 
@@ -117,12 +119,12 @@ async def list_inbox(
     return await pager.listing(views, page, lambda it: caller.may_see(it.session, ""))
 
 
-async def _own_view(backend: Shared, view: str, fresh: Fresh = True) -> Views:
+async def _own_view(backend: Shared, caller: Calling, view: str, fresh: Fresh = True) -> Views:
     if not any(name == view for name, _ in backend.app.views):
         raise HttpError(404, "unknown_view", f"{backend.app.name} has no view of that name")
     if fresh:
         await backend.views.catch_up(view, "sessions", timeout_s=CATCH_UP_S)
-    return backend.views
+    return backend.views_for(caller)
 
 
 ReadingOwn = Annotated[Views, Depends(_own_view)]

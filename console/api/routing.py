@@ -36,6 +36,12 @@ class Backend:
             raise ViewBehind("This service has no views to read. Set REMIT_REDIS.")
         return self._views
 
+    def views_for(self, caller: Caller) -> Views:
+        """For a key that names its sessions, no list, count or cursor betrays any other."""
+        if caller.sees_all or caller.sees_by_owner:
+            return self.views
+        return self.views.within(lambda session: caller.may_see(session, ""))
+
 
 async def _backend(request: Request) -> Backend:
     backend: Backend = request.app.state.backend

@@ -48,12 +48,11 @@ async def cards(backend: Backend, items: list[InboxItem], *, brief: bool = False
 
 
 async def _listing(backend: Backend, caller: Caller, place: Place) -> dict[str, Any]:
-    size = PAGE if caller.sees_all else MAX_PAGE
-    page = await backend.views.inbox(kind=place.kind, after=place.after, limit=size)
-    items = [item for item in page.items if caller.may_see(item.session, "")]
+    page = await backend.views_for(caller).inbox(kind=place.kind, after=place.after, limit=PAGE)
+    is_counted = caller.sees_all or not (page.next or place.after)
     return {
-        "rows": await cards(backend, items, brief=True),
-        "total": page.total if caller.sees_all else len(items),
+        "rows": await cards(backend, page.items, brief=True),
+        "total": page.total if is_counted else None,
         "next": page.next,
         "place": place,
     }

@@ -1,4 +1,4 @@
-"""Running Remit itself: the halt switch, views, limits and breakers."""
+"""Running Remit itself: views, limits and breakers, on one page with the halt switch."""
 
 import asyncio
 import logging
@@ -10,24 +10,22 @@ from fastapi import Form, Request, Response
 from remit.console.api.errors import HttpError
 from remit.console.api.keys import Caller
 from remit.console.api.routing import Backend, Calling, Shared
-from remit.console.web.answers import explained
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
 from remit.kernel.rules.reservations import period_at
 from remit.policy.control.grants import OPERATOR, require_unconfined
+from remit.policy.control.state import Control
 from remit.projections.engine import rebuild
-from remit.projections.engine.redis_layout import RedisUnreachable
 from remit.projections.gauges import Breaker, LimitUsage
-from remit.projections.queries.views import ViewBehind
 from remit.schemas.control import Limit
 from remit.schemas.errors import RemitError
-from remit.streams.link.requests import Unanswered
 
 router = signed_in_router()
 _log = logging.getLogger("remit.http")
 
 _SCOPES_SHOWN = 5
-_ACKNOWLEDGED_WITHIN_S = 10
+_AT_ONCE_S = 0.5
+_PATIENCE_S = 5
 Field = Annotated[str, Form(max_length=500)]
 
 
@@ -40,24 +38,33 @@ class Drawn:
     scopes: list[LimitUsage]
 
 
-async def _gauges(backend: Backend, caller: Caller) -> dict[str, Any]:
-    """The halt switch is on this page, so the page must not need Redis."""
-    control, now_ms = await backend.keys.control(), backend.client.link.clock()
-    tools = control.manifest.tools
-    limits = {limit.name: limit for tool in tools.values() for limit in tool.spec.limits}
+async def _gauges(backend: Backend, caller: Caller, within_s: float) -> dict[str, Any]:
+    """The halt switch is on this page, so the page neither needs Redis nor waits long for it."""
     gauges: dict[str, Any] = {"views": [], "limits": [], "breakers": [], "unread": ""}
+    control = await backend.keys.control()
     try:
-        gauges["views"] = await backend.views.status()
-        for name, limit in sorted(limits.items()):
-            period = period_at(limit, now_ms)
-            page = await backend.views.usage(control.lineage.stored("limit", name))
-            seen = (usage for usage in page.items if caller.may_see(usage.session, ""))
-            scopes = [usage for usage in seen if usage.period == period]
-            gauges["limits"].append(Drawn(limit, period, scopes[:_SCOPES_SHOWN]))
-        gauges["breakers"] = _by_circuit((await backend.views.breakers()).items)
-    except (ViewBehind, RedisUnreachable) as why:
+        async with asyncio.timeout(within_s):
+            gauges["views"] = await backend.views.status()
+            gauges["limits"] = await _limits(backend, caller, control)
+            if caller.sees_all:
+                gauges["breakers"] = _by_circuit((await backend.views.breakers()).items)
+    except TimeoutError:
+        gauges["unread"] = "The views are slow to answer. If this lasts, check Redis."
+    except RemitError as why:
         gauges["unread"] = str(why)
     return gauges
+
+
+async def _limits(backend: Backend, caller: Caller, control: Control) -> list[Drawn]:
+    tools, views = control.manifest.tools.values(), backend.views_for(caller)
+    limits = {limit.name: limit for tool in tools for limit in tool.spec.limits}
+    drawn = []
+    for name, limit in sorted(limits.items()):
+        period = period_at(limit, backend.client.link.clock())
+        page = await views.usage(control.lineage.stored("limit", name))
+        scopes = [usage for usage in page.items if usage.period == period]
+        drawn.append(Drawn(limit, period, scopes[:_SCOPES_SHOWN]))
+    return drawn
 
 
 def _by_circuit(breakers: list[Breaker]) -> list[list[Breaker]]:
@@ -71,13 +78,16 @@ def _by_circuit(breakers: list[Breaker]) -> list[list[Breaker]]:
 async def operations(request: Request, backend: Shared, caller: Calling) -> Response:
     agents = {grant.name for grant in request.state.control.grants.values() if grant.is_agent}
     return render(
-        request, "operations.html", agents=sorted(agents), **await _gauges(backend, caller)
+        request,
+        "operations.html",
+        agents=sorted(agents),
+        **await _gauges(backend, caller, _AT_ONCE_S),
     )
 
 
 @router.get("/operations/gauges")
 async def gauges(request: Request, backend: Shared, caller: Calling) -> Response:
-    return render(request, "_gauges.html", **await _gauges(backend, caller))
+    return render(request, "_gauges.html", **await _gauges(backend, caller, _PATIENCE_S))
 
 
 @router.post("/operations/rebuild")
@@ -90,40 +100,4 @@ async def begin_rebuild(
     require_unconfined(caller.grant)
     await asyncio.to_thread(rebuild.begin, backend.client.settings, view)
     _log.info("%s began a rebuild of the view %r", caller.grant.actor, view)
-    return go(
-        request, "/operations", done=f"Rebuilding {view}. Readers keep the old build till then."
-    )
-
-
-@router.post("/operations/halt")
-async def halt(
-    request: Request,
-    backend: Shared,
-    caller: Calling,
-    scope: Field,
-    reason: Field = "",
-    resume: Annotated[bool, Form()] = False,
-) -> Response:
-    """`scope` is all, agent:NAME or tool:NAME."""
-    kind, _, name = scope.partition(":")
-    if scope != "all" and not (kind in ("agent", "tool") and name):
-        raise HttpError(422, "invalid_request", "Choose everything, an agent or a tool.")
-    human, agent, tool = (
-        caller.client.human(),
-        *(name if kind == it else None for it in ("agent", "tool")),
-    )
-    what = f"{kind} {name}" if name else "everything"
-    try:
-        async with asyncio.timeout(_ACKNOWLEDGED_WITHIN_S):
-            if resume:
-                await human.resume(agent=agent, tool=tool)
-            else:
-                await human.halt(agent=agent, tool=tool, reason=reason.strip())
-    except (TimeoutError, Unanswered):
-        late = "Not every partition has acknowledged it. Check the deciders, and the list below."
-        return go(request, "/operations", failed=(late,))
-    except RemitError as why:
-        return go(request, "/operations", failed=(explained(why),))
-    await backend.keys.control(max_age_ms=0)
-    done = f"Resumed {what}." if resume else f"Halted {what}. Granted attempts may still land."
-    return go(request, "/operations", done=done)
+    return go(request, "/operations", done=f"Rebuilding {view}. Both digests are shown at the end.")

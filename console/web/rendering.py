@@ -35,6 +35,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         "namespace": request.app.state.backend.client.settings.namespace,
         "me": caller.grant if (caller := getattr(request.state, "caller", None)) else None,
         "control": getattr(request.state, "control", None),
+        "is_behind": getattr(request.state, "is_behind", False),
         "csrf": csrf_token(request),
         "notices": request.session.pop("notices", ()) if is_page else (),
     }

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import MutableHeaders
@@ -11,12 +11,22 @@ from starlette.middleware.sessions import SessionMiddleware
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from remit.console.api.errors import as_http_error
 from remit.console.api.routing import Backend
-from remit.console.web import ROOT, answers, inbox, operations, sessions, sign_in, trust
+from remit.console.web import (
+    ROOT,
+    answers,
+    halts,
+    inbox,
+    operations,
+    sessions,
+    sign_in,
+    status,
+    timeline,
+    trust,
+)
 from remit.console.web.indexer import Indexer
 from remit.console.web.oidc import Provider
-from remit.console.web.rendering import render
+from remit.console.web.trouble import trouble
 from remit.console.web.visitors import VISIT_S
 from remit.schemas.errors import RemitError
 
@@ -29,7 +39,11 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-ROUTERS = [it.router for it in (sign_in, inbox, answers, sessions, trust, operations)]
+_FROM_VIEWS = [inbox.router, sessions.router, timeline.router]
+ROUTERS = [
+    *_FROM_VIEWS,
+    *(it.router for it in (sign_in, answers, trust, operations, halts, status)),
+]
 
 
 def add_console(service: FastAPI, backend: Backend, indexer: Indexer) -> None:
@@ -47,9 +61,11 @@ def add_console(service: FastAPI, backend: Backend, indexer: Indexer) -> None:
         https_only=(settings.console_url or "").startswith("https:"),
     )
     for kind in (HTTPException, RequestValidationError, RemitError, Exception):
-        site.add_exception_handler(kind, _trouble)
+        site.add_exception_handler(kind, trouble)
     for router in ROUTERS:
-        site.include_router(router)
+        site.include_router(
+            router, dependencies=[Depends(status.catch_up)] * (router in _FROM_VIEWS)
+        )
     site.mount(
         "/static", StaticFiles(directory=Path(__file__).with_name("static"), follow_symlink=True)
     )
@@ -60,13 +76,6 @@ def add_console(service: FastAPI, backend: Backend, indexer: Indexer) -> None:
 
 async def _to_inbox(_: Request) -> Response:
     return RedirectResponse(f"{ROOT}/inbox")
-
-
-async def _trouble(request: Request, error: Exception) -> Response:
-    known = as_http_error(error)
-    page = render(request, "trouble.html", status=known.status_code, error=known)
-    page.headers.update(known.headers or {})
-    return page
 
 
 class _Guarded:

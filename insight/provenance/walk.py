@@ -62,6 +62,8 @@ class _Walk:
                 self._attach(key, relation, "human", moment.decision.actor, moment)
             elif isinstance(moment.event, VERDICTS):
                 self._ruling(moment, moment.event)
+            elif isinstance(moment.event, e.UndoRequested):
+                self._undo(moment, moment.event.undo_key)
         if op.undoes:
             self._edges.append(Edge(key, "undoes", self._operation(op.undoes), "observed"))
         self._proposal(self._story.lives[key][0])
@@ -69,6 +71,13 @@ class _Walk:
             self._outcome(moment)
         nodes, edges = tuple(self._nodes.values()), tuple(dict.fromkeys(self._edges))
         return Graph(self._story.session.name, key, nodes, edges, self._omitted)
+
+    def _undo(self, moment: Moment, key: str) -> None:
+        if key in self._story.lives:
+            status = self._story.op(key).status
+            relation = "undone by" if status == "executed" else f"its undo is {status}:"
+            self._edges.append(Edge(self._key, relation, self._operation(key), "observed"))
+            self._attach(key, "asked for by", "proposal", moment.decision.actor, moment)
 
     def _outcome(self, moment: Moment) -> None:
         key, task = self._key, (self._op.agent, self._op.task)

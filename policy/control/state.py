@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -27,6 +28,13 @@ _VOIDS_KEPT = 256
 _NO_TOOLS = Manifest()
 
 
+class Signed(NamedTuple):
+    """When a change was made, by the broker's clock, and by whom."""
+
+    at_ms: int
+    actor: str
+
+
 @dataclass(frozen=True, slots=True)
 class Control:
     offset: int = -1  # the last record read
@@ -45,6 +53,8 @@ class Control:
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
+    # The last halt or resume that changed each scope.
+    halt_changes: Mapping[tuple[str, str], Signed] = field(default_factory=dict)
     voids: Mapping[int, RefusalError] = field(default_factory=dict)
 
     @property
@@ -121,10 +131,13 @@ class Control:
                 Refusal.STALE_CONTROL,
                 "another change came first",
             )
-            changed = self.changed(unpack(envelope.message, Change), by)
+            changed = self.changed(change := unpack(envelope.message, Change), by)
         except RefusalError as refusal:
             recent = dict(list(self.voids.items())[1 - _VOIDS_KEPT :])
             return replace(self, offset=record.offset, voids=recent | {record.offset: refusal})
+        if isinstance(change, Halted | Resumed) and changed.halts != self.halts:
+            latest = {(change.scope, change.name): Signed(record.appended_ms, by.actor)}
+            changed = replace(changed, halt_changes={**self.halt_changes, **latest})
         if changed.halts.keys() < self.halts.keys():
             changed = replace(changed, resumed_at=record.offset)
         return replace(changed, offset=record.offset, changed_at=record.offset)

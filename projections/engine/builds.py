@@ -11,7 +11,7 @@ from redis import Redis
 
 from remit.projections.advance import Place
 from remit.projections.engine import redis_layout
-from remit.projections.engine.redis_layout import Build, Keys, Part, Slot, Standing
+from remit.projections.engine.redis_layout import Build, Handover, Keys, Part, Slot, Standing
 from remit.schemas.errors import RemitError
 from remit.streams import log
 from remit.streams.kafka import topics
@@ -58,27 +58,28 @@ class Builds:
         """Make the build active, if it is whole and no reader would be taken back in time."""
 
         def change(slots: Slots, pipe: Any) -> bool:
-            if slots.get("next") == build and self._has_caught_up(build, slots.get("active")):
-                if "active" in slots:
-                    slots["previous"] = slots["active"]
-                slots["active"] = slots.pop("next")
-                pipe.unlink(self.keys.of(build, "lease"))
-            return slots.get("active") == build
+            if slots.get("next") != build:
+                return slots.get("active") == build
+            new, old = self._standings(build, slots.get("active", build))
+            if not _has_caught_up(new, old):
+                return False
+            if active := slots.get("active"):
+                slots["previous"] = active
+                is_comparable = active.version == build.version and _read(old) == _read(new)
+                handover = msgspec.json.encode(Handover(old.digest, new.digest, is_comparable))
+                pipe.hset(self.keys.of(build, "places"), redis_layout.HANDOVER, handover)
+            slots["active"] = slots.pop("next")
+            pipe.unlink(self.keys.of(build, "lease"))
+            return True
 
         return self._change(build.view, change)
 
-    def _has_caught_up(self, build: Build, active: Build | None) -> bool:
-        with self.redis.pipeline() as pipe:  # both at one instant
-            for each in (build, active or build):
-                pipe.hgetall(self.keys.of(each, "places"))
-            new, old = map(redis_layout.standing_of, pipe.execute())
-        for number, place in new.places.items():
-            rival = old.places.get(number, place)
-            # A view that stops is better than none, and no worse than one that stops there too.
-            stops_too = place.stop and rival.stop
-            if place.index < rival.index or (lag_of(new, number) and not stops_too):
-                return False
-        return bool(new.places)
+    def _standings(self, *builds: Build) -> list[Standing]:
+        """All at one instant."""
+        with self.redis.pipeline() as pipe:
+            for build in builds:
+                pipe.hgetall(self.keys.of(build, "places"))
+            return list(map(redis_layout.standing_of, pipe.execute()))
 
     def recall(self, view: str) -> Build:
         """Make the previous build the next, to catch up from where it was left."""
@@ -153,6 +154,20 @@ def earlier(view: str, slots: Slots) -> Build:
     if active and upcoming and upcoming.version <= active.version:
         return upcoming
     raise RemitError(f"The view {view} has no previous build to go back to.")
+
+
+def _has_caught_up(new: Standing, old: Standing) -> bool:
+    for number, place in new.places.items():
+        rival = old.places.get(number, place)
+        # A view that stops is better than none, and no worse than one that stops there too.
+        stops_too = place.stop and rival.stop
+        if place.index < rival.index or (lag_of(new, number) and not stops_too):
+            return False
+    return bool(new.places)
+
+
+def _read(standing: Standing) -> dict[int, int]:
+    return {number: place.index for number, place in standing.places.items()}
 
 
 def lag_of(standing: Standing, partition: int) -> int:

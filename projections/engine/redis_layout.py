@@ -1,7 +1,8 @@
 """Where views are in Redis.
 
     remit:{NAMESPACE}:views              hash: "VIEW SLOT" -> build
-    remit:{NAMESPACE}:BUILD:places       hash: partition -> place; "target" -> offsets to reach
+    remit:{NAMESPACE}:BUILD:places       hash: partition -> place; "target" -> offsets to reach;
+                                         "handover" -> its digest, and that of the build it replaced
     remit:{NAMESPACE}:BUILD:rows         hash: key -> row
     remit:{NAMESPACE}:BUILD:index        sorted set, read by ranges of text
     remit:{NAMESPACE}:BUILD:sequences    hash: session -> its last folded decision
@@ -13,13 +14,15 @@ A build is one version of one view, folded from offset zero. Readers use the `ac
 """
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import xor
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from redis import ConnectionError as RedisConnectionError
 from redis import TimeoutError as RedisTimeoutError
 
-from remit.projections.advance import Place
+from remit.projections.advance import DIGEST_BYTES, Place
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
 
@@ -27,6 +30,7 @@ Slot = Literal["active", "next", "previous"]
 Part = Literal["places", "rows", "index", "sequences", "lease", "followed"]
 
 TARGET = b"target"
+HANDOVER = b"handover"
 UNREACHABLE = (RedisConnectionError, RedisTimeoutError)
 CONNECTION: dict[str, Any] = {"socket_timeout": 30, "socket_connect_timeout": 5}
 
@@ -49,11 +53,29 @@ class Build(NamedTuple):
         return ":".join(map(str, self))
 
 
+class Handover(msgspec.Struct, frozen=True):
+    """The digests of two builds, at the moment when the new replaced the old.
+
+    They should match if `is_comparable`: the two were of one version, and had read equally far.
+    """
+
+    old: str
+    new: str
+    is_comparable: bool
+
+
 class Standing(NamedTuple):
     """A build's places, and the offsets at which the log ended when it began."""
 
     places: dict[int, Place]
     target: dict[int, int]
+    handover: Handover | None = None
+
+    @property
+    def digest(self) -> str:
+        return (
+            reduce(xor, (at.digest for at in self.places.values()), 0).to_bytes(DIGEST_BYTES).hex()
+        )
 
     def offset(self, partition: int) -> int:
         return self.places[partition].offset
@@ -93,7 +115,9 @@ def place_of(stored: bytes) -> Place:
 def standing_of(stored: Mapping[bytes, bytes]) -> Standing:
     """Empty for a build that is gone."""
     target = msgspec.json.decode(stored.get(TARGET, b"{}"), type=dict[int, int])
-    return Standing({number: _place(stored[b"%d" % number]) for number in target}, target)
+    places = {number: _place(stored[b"%d" % number]) for number in target}
+    handover = msgspec.json.decode(stored[HANDOVER], type=Handover) if HANDOVER in stored else None
+    return Standing(places, target, handover)
 
 
 def lag(place: Place, end: int) -> int:

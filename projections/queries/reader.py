@@ -85,25 +85,48 @@ class Reader:
         prefix: str = "",
         after: str | None = None,
         limit: int,
+        keep: Callable[[str, bytes], bool] | None = None,
     ) -> Page[tuple[str, bytes]]:
-        """Keys and rows, merged in order from index entries that begin with one of `ranges`."""
+        """Keys and rows, merged in order from index entries that begin with one of `ranges`.
+
+        With `keep`, nothing in the page betrays another row: it is filled from those kept, its
+        cursor names one of them, and its `total` counts only its own items.
+        """
         if not 1 <= limit <= MAX_PAGE:
             raise RemitError(f"A page holds 1 to {MAX_PAGE} items, not {limit}.")
-        index, start = self._keys.of(build, "index"), prefix.encode(errors="replace")
+        start, place = prefix.encode(errors="replace"), _place(after) if after else None
+        size = MAX_PAGE if keep else limit + 1
+        found: list[tuple[bytes, str, bytes]] = []
+        while len(found) <= limit:
+            places, total = await self._places(build, ranges, start, place, size)
+            keys = [each.decode().rpartition(END)[2] for each in places]
+            rows = zip(places, keys, await self.rows(build, keys), strict=True)
+            found += [
+                (at, key, row) for at, key, row in rows if row and (not keep or keep(key, row))
+            ]
+            if len(places) < size:
+                break
+            place = places[-1]
+        items = [(key, row) for _, key, row in found[:limit]]
+        cursor = base64.urlsafe_b64encode(found[limit - 1][0]).decode() if found[limit:] else None
+        return Page(items, cursor, len(items) if keep else total)
+
+    async def _places(
+        self, build: Build, ranges: Sequence[str], start: bytes, after: bytes | None, size: int
+    ) -> tuple[list[bytes], int]:
+        """The next index entries that begin with `start`, and how many do so in all."""
+        index = self._keys.of(build, "index")
         heads = [(each + END).encode(errors="replace") for each in ranges]
-        bound, place = (b"(", max(_place(after), start)) if after else (b"[", start)
+        bound, place = (b"[", start) if after is None else (b"(", max(after, start))
         async with self._redis.pipeline() as pipe:
             for head in heads:
                 last = b"(" + head + start + _PAST_ALL
-                pipe.zrangebylex(index, bound + head + place, last, 0, limit + 1)
+                pipe.zrangebylex(index, bound + head + place, last, 0, size)
                 pipe.zlexcount(index, b"[" + head + start, last)
             answers = await self._ask(pipe.execute())
         found = zip(heads, answers[::2], strict=True)
         places = sorted(entry[len(head) :] for head, entries in found for entry in entries)
-        keys = [each.decode().rpartition(END)[2] for each in places[:limit]]
-        rows = zip(keys, await self.rows(build, keys), strict=True)
-        cursor = base64.urlsafe_b64encode(places[limit - 1]).decode() if places[limit:] else None
-        return Page([(key, row) for key, row in rows if row], cursor, sum(answers[1::2]))
+        return places[:size], sum(answers[1::2])
 
     async def wait(self, view: str, ends: Mapping[int, int], timeout_s: float) -> None:
         """Return once the active build has read up to these ends of partitions."""

@@ -1,15 +1,13 @@
 """How each view stands."""
 
 from collections.abc import Mapping
-from functools import reduce
-from operator import xor
 from typing import Literal
 
 import msgspec
 
-from remit.projections.advance import DIGEST_BYTES, Stop
+from remit.projections.advance import Stop
 from remit.projections.engine import redis_layout
-from remit.projections.engine.redis_layout import Build, Standing
+from remit.projections.engine.redis_layout import Build, Handover, Standing
 
 
 class BuildStatus(msgspec.Struct, frozen=True):
@@ -25,6 +23,7 @@ class BuildStatus(msgspec.Struct, frozen=True):
     digest: str
     stops: tuple[Stop, ...]
     followed: bool  # by a projector
+    handover: Handover | None = None  # if it replaced another build
 
 
 class ViewStatus(msgspec.Struct, frozen=True):
@@ -47,9 +46,10 @@ def build_status(
         decisions=sum(place.index for place in places.values()),
         lag=lag,
         progress=1 - lag / max(sum(ends.values()), 1),
-        digest=reduce(xor, (at.digest for at in places.values()), 0).to_bytes(DIGEST_BYTES).hex(),
+        digest=standing.digest,
         stops=tuple(place.stop for place in places.values() if place.stop),
         followed=followed,
+        handover=standing.handover,
     )
 
 

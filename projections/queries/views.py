@@ -1,7 +1,8 @@
 """Asking the views. Every answer comes from one whole build, or `ViewBehind` is raised."""
 
 import asyncio
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, get_args, overload
 
@@ -26,6 +27,7 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
+from remit.schemas.partitions import RESERVED
 from remit.schemas.stops import TaskStopped
 from remit.streams.link.requests import Decided
 from remit.streams.settings import Settings
@@ -54,6 +56,7 @@ class Views:
         self.settings = settings or Settings.load()
         self._reader, self._vault = Reader(self.settings), self.settings.vault()
         self._ends = Ends(self.settings)
+        self._shows: Callable[[str], bool] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -62,12 +65,21 @@ class Views:
         await self._reader.close()
         await asyncio.to_thread(self._ends.close)
 
+    def within(self, shows: Callable[[str], bool]) -> Self:
+        """The same connection, whose pages and searches hold only the sessions that `shows` names.
+
+        A page's `total` then counts only its own items.
+        """
+        narrowed = copy.copy(self)
+        narrowed._shows = shows
+        return narrowed
+
     async def operation(self, key: str) -> OperationRecord | None:
         """By its key, or by a start of it that no other shares."""
         start = key.strip().lower()
         page = await self._page(OPERATIONS, ["key"], prefix=start, limit=2)
         if page.total > 1 and start:
-            raise RemitError(f"{page.total} operations have keys that begin {start}. Give more.")
+            raise RemitError(f"Several operations have keys that begin {start}. Give more of it.")
         return page.items[0][1] if page.items and start else None
 
     async def operations(
@@ -129,7 +141,7 @@ class Views:
         start = key.strip().lower()
         page = await self._page(INBOX, ["key"], prefix=start, limit=2)
         if page.total > 1 and start:
-            raise RemitError(f"{page.total} stops have ids that begin {start}. Give more.")
+            raise RemitError(f"Several stops have ids that begin {start}. Give more of it.")
         if not (page.items and start):
             return None
         ((key, row),) = page.items
@@ -194,7 +206,9 @@ class Views:
         """Sessions and their states in one of the app's views, by name."""
 
         async def query(build: Build) -> Page[tuple[str, Any]]:
-            rows = await self._reader.page(build, ["name"], prefix=prefix, after=after, limit=limit)
+            rows = await self._reader.page(
+                build, ["name"], prefix=prefix, after=after, limit=limit, keep=self._keep(None)
+            )
             opening = asyncio.to_thread(custom.states, view, build.version, rows.items, self._vault)
             return Page(await opening, rows.next, rows.total)
 
@@ -242,10 +256,18 @@ class Views:
     ) -> Page[tuple[str, Any]]:
         async def query(build: Build) -> Page[tuple[str, Any]]:
             _require_version(view, build)
-            page = await self._reader.page(build, ranges, **where)
+            page = await self._reader.page(build, ranges, keep=self._keep(view), **where)
             return Page([(key, view.load(row)) for key, row in page.items], page.next, page.total)
 
         return await self._reader.read(view.name, query)
+
+    def _keep(self, view: Projection[Any] | None) -> Callable[[str, bytes], bool] | None:
+        """In the sessions view and in an app's own, a row's key is its session."""
+        if (shows := self._shows) is None:
+            return None
+        if view is None or view is SESSIONS:
+            return lambda key, _: shows(key)
+        return lambda _, row: shows(getattr(view.load(row), "session", RESERVED))
 
 
 def _require_version(view: Projection[Any], build: Build) -> None:

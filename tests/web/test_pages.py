@@ -43,7 +43,7 @@ async def test_a_session_is_found_stepped_back_and_explained(office):
     await says(page, "passed by")
     operations = page.get_by_role("group", name="Operations")
     await expect(operations).to_contain_text("Executed")
-    await page.locator(".timeline li", has_text="Sending").get_by_role("link").click()
+    await page.locator(".timeline li", has_text="Sending").get_by_title("Step back").click()
     await expect(operations).to_contain_text("Executing")
     await operations.get_by_role("link").click()
     await expect(page.locator(".graph .rule")).to_contain_text("small-refund")

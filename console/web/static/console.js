@@ -1,37 +1,10 @@
-// Every page works without this. It keeps parts of a page fresh, and adds keys.
+// Every page works without this. It adds keys, and guards the answers.
 
-const EVERY_MS = 2000;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// The HTML is the server's own, already escaped. Ticks and the focus are carried over.
-function redraw(part, html) {
-  const ticked = all(":checked", part).map((box) => box.id);
-  const focused = part.contains(document.activeElement) && document.activeElement.id;
-  part.innerHTML = html;
-  for (const box of all("[type=checkbox]", part)) box.checked = ticked.includes(box.id);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-  if (part.querySelector("[data-stale]")) document.querySelector(".answers").disabled = true;
-}
-
-const behind = new Set();
-
-async function follow(part) {
-  for (let shown; ; ) {
-    await new Promise((wake) => setTimeout(wake, EVERY_MS));
-    if (document.hidden) continue;
-    try {
-      const answer = await fetch(part.dataset.live, { signal: AbortSignal.timeout(10000) });
-      if (answer.redirected) return location.reload(); // signed out
-      if (!answer.ok) throw new Error(answer.statusText);
-      const html = await answer.text();
-      if (html !== shown) redraw(part, (shown = html));
-      behind.delete(part);
-    } catch {
-      behind.add(part);
-    }
-    document.getElementById("offline").hidden = behind.size === 0;
-  }
-}
+addEventListener("redrawn", (event) => {
+  if (event.target.querySelector("[data-stale]")) document.querySelector(".answers").disabled = true;
+});
 
 function move(by) {
   const rows = all("[data-row]");
@@ -66,5 +39,3 @@ addEventListener("submit", (event) => {
   isSending = true;
   setTimeout(() => (isSending = false), 5000); // the human may have stopped the page loading
 });
-
-all("[data-live]").forEach(follow);
