@@ -56,7 +56,7 @@ class Views:
         self.settings = settings or Settings.load()
         self._reader, self._vault = Reader(self.settings), self.settings.vault()
         self._ends = Ends(self.settings)
-        self._shows: Callable[[str], bool] | None = None
+        self.shows: Callable[[str], bool] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,7 +71,7 @@ class Views:
         A page's `total` then counts only its own items.
         """
         narrowed = copy.copy(self)
-        narrowed._shows = shows
+        narrowed.shows = shows
         return narrowed
 
     async def operation(self, key: str) -> OperationRecord | None:
@@ -263,7 +263,7 @@ class Views:
 
     def _keep(self, view: Projection[Any] | None) -> Callable[[str, bytes], bool] | None:
         """In the sessions view and in an app's own, a row's key is its session."""
-        if (shows := self._shows) is None:
+        if (shows := self.shows) is None:
             return None
         if view is None or view is SESSIONS:
             return lambda key, _: shows(key)
