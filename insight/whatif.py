@@ -6,6 +6,7 @@ the candidate denies leaves no notes and spends nothing, and one that it frees s
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,15 +91,17 @@ def what_if(
     replayed = unreadable = 0
     known = manifest.tools.keys() | controls[-1].manifest.tools.keys()
     for name, decisions in sessions:
-        replay = _Replay(Session(name), policy, manifest, Reopened(vault))
-        try:
+        opened, is_whole = Reopened(vault), False
+        replay = _Replay(Session(name), policy, manifest, opened)
+        with suppress(RefusalError):  # erased, or a blob is missing
             for moment in moments(replay.session, decisions, controls):
                 op = replay.session.find(Op, getattr(moment.event, "key", ""))
                 if op and not op.is_notice and op.tool in known:
                     replay.see(op, moment)
                 elif getattr(moment.event, "untrusted", False):
                     replay.untrusted = True
-        except RefusalError:  # erased, or a blob is missing
+            is_whole = not opened.has_missed  # policy takes missing facts as a reason to deny
+        if not is_whole:
             unreadable += 1
             continue
         replayed += 1

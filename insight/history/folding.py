@@ -25,7 +25,6 @@ from remit.schemas.rollout import IMPORT, SHADOW, RunImported
 from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
-from remit.storage.vault import Vault
 
 _LONGEST_RESULT_BYTES = 8 * 1024
 _SETBACKS = ("incident", "rollback")
@@ -43,9 +42,9 @@ class Folded:
 
 
 def fold(
-    name: str, decisions: Iterable[Decision], controls: Controls, vault: Vault
+    name: str, decisions: Iterable[Decision], controls: Controls, opened: Reopened
 ) -> list[Folded]:
-    folding = _Folding(Session(name), Reopened(vault))
+    folding = _Folding(Session(name), opened)
     for moment in moments(folding.session, decisions, controls):
         folding.see_task(moment)
         if op := folding.session.find(Op, getattr(moment.event, "key", "")):
@@ -66,7 +65,7 @@ class _Folding:
         event = moment.event
         if isinstance(event, RunImported):
             with suppress(RefusalError, msgspec.DecodeError):
-                run = msgspec.json.decode(self._opened.vault.open_bytes(event.run), type=Run)
+                run = msgspec.json.decode(self._opened.plain(event.run), type=Run)
                 run_id, key_id = self.session.name.removeprefix(IMPORT), event.run.key_id
                 run = replace(run, id=run_id, imported=True, personal=key_id is not None)
                 self.imported.append(Folded(run, key_id))

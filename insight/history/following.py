@@ -1,5 +1,6 @@
 """Keeping the index up with the log. Each step is safe to repeat, so a crash loses nothing."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from remit.insight.history.feeds import CONTROL, Feed
 from remit.insight.history.folding import fold
-from remit.insight.history.replaying import Controls
+from remit.insight.history.replaying import Controls, Reopened
 from remit.insight.history.store import Store, veiled
 from remit.insight.precedents import Index
 from remit.kernel.partition.pardons import pardons_in, require_a_deciders
@@ -23,8 +24,11 @@ from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
 from remit.storage.vault import Vault
 
+log = logging.getLogger("remit.history")
+
 _FORMAT = 2
 _SESSIONS_AT_ONCE = 200
+_WHOLE, _STALE, _LACKING = 0, 1, 2  # of a session. One that lacks a blob is read again each time.
 
 
 class History:
@@ -35,6 +39,7 @@ class History:
         self._feed, self.vault, self._keyring = feed, vault, keyring
         self._controls, self._folding = [Control()], threading.Lock()
         self._pardoned: set[bytes] = set()
+        self._lacking: list[str] = []
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         except OSError as error:
@@ -70,13 +75,25 @@ class History:
                     self._copy(store, number, records)
                     if time.monotonic() > until_s:
                         return False
-            stale = "SELECT name FROM sessions WHERE is_stale LIMIT ?"
-            while names := [name for (name,) in store.db.execute(stale, (_SESSIONS_AT_ONCE,))]:
+            with store.db as db:
+                db.execute("UPDATE sessions SET is_stale = ? WHERE is_stale", (_STALE,))
+            while names := _sessions(store, _STALE, _SESSIONS_AT_ONCE):
                 self._refold(store, index, names)
                 if len(names) == _SESSIONS_AT_ONCE and time.monotonic() > until_s:
                     return False
+            self._warn_of(_sessions(store, _LACKING))
             return True
         return False
+
+    def _warn_of(self, lacking: list[str]) -> None:
+        if lacking and lacking != self._lacking:
+            log.warning(
+                "The blob store lacks data that nobody erased, so the history is incomplete in "
+                "%d of its sessions, such as %r. Put the data back from a backup.",
+                len(lacking),
+                lacking[0],
+            )
+        self._lacking = lacking
 
     def _news(self, store: Store) -> Iterator[tuple[int, list[Record]]]:
         """After a pardon the events are read again, for the decisions that were passed over."""
@@ -123,8 +140,10 @@ class History:
         controls, settled = self.controls(store), []
         with store.db as db:
             for name in names:
-                folded = fold(name, store.decisions(name), controls, self.vault)
-                if not folded and name.startswith(IMPORT):  # erased, its name and labels too
+                opened = Reopened(self.vault)
+                folded = fold(name, store.decisions(name), controls, opened)
+                is_erased = not (folded or opened.has_missed)
+                if is_erased and name.startswith(IMPORT):  # its name and labels go too
                     db.execute("DELETE FROM runs WHERE id = ?", (name.removeprefix(IMPORT),))
                     index.remove(name.removeprefix(IMPORT))
                 for it in folded:
@@ -132,5 +151,12 @@ class History:
                     # A crowd of calls that all still wait would be one another's precedents.
                     if it.run.imported or all(s.status != "unanswered" for s in it.run.steps):
                         settled.append(veiled(it.run))
-                db.execute("UPDATE sessions SET is_stale = 0 WHERE name = ?", (name,))
+                state = _LACKING if opened.has_missed else _WHOLE
+                db.execute("UPDATE sessions SET is_stale = ? WHERE name = ?", (state, name))
             index.add(settled)
+
+
+def _sessions(store: Store, state: int, most: int = -1) -> list[str]:
+    # The bare `is_stale` lets SQLite use the partial index.
+    query = "SELECT name FROM sessions WHERE is_stale AND is_stale = ? LIMIT ?"
+    return [name for (name,) in store.db.execute(query, (state, most))]

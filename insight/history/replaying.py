@@ -10,9 +10,10 @@ from remit.kernel.state.session import Session
 from remit.policy.control.state import Control
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision, Payload
-from remit.schemas.hashing import Json
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import Json, parse
 from remit.schemas.model import Event
-from remit.storage.vault import Vault
+from remit.storage.vault import Vault, is_unreadable
 
 Controls = Sequence[Control]  # one for each control offset, and one before the first
 
@@ -40,11 +41,19 @@ class Reopened(Opened):
 
     def __init__(self, vault: Vault) -> None:
         super().__init__(b"")
-        self.vault = vault
+        self._vault = vault
+        self.has_missed = False  # the store lacked something that nobody erased
+
+    def plain(self, payload: Payload) -> bytes:
+        try:
+            return self._vault.open_bytes(payload)
+        except RefusalError as why:
+            self.has_missed |= is_unreadable(why)
+            raise
 
     def value(self, payload: Payload | None) -> Json:
         if payload is None:
             return {}
         if payload.digest not in self._values:
-            self._values[payload.digest] = self.vault.open(payload)
+            self._values[payload.digest] = parse(self.plain(payload))
         return self._values[payload.digest]

@@ -1,9 +1,14 @@
+from dataclasses import dataclass
+
 import pytest
 
 import remit
-from remit.insight.trust import Cohort
+import remit.testing
+from remit.insight.history.feeds import MemoryFeed
+from remit.insight.trust import Cohort, Trust
 from remit.storage.subjects import Subject
 from tests.insight.governed import BANK_POLICY, governed
+from tests.policy.desk import ALLOW_ALL
 
 
 @pytest.fixture
@@ -91,6 +96,42 @@ async def test_the_index_never_holds_a_subjects_data_and_an_erasure_needs_no_pur
     subject.destroy(subject.key_id())
     assert [(s.tool, s.arguments) for s in it.trust.run("t1").steps] == [("refund", {})]
     assert it.trust.whatif(BANK_POLICY).unreadable_sessions == 1
+
+
+@dataclass
+class Contract:
+    text: str
+
+
+async def test_a_lost_blob_is_told_of_and_read_once_it_is_back(tmp_path, caplog):
+    (policy := tmp_path / "all.cedar").write_text(ALLOW_ALL)
+    app, memo = remit.App("desk", policy=policy), "x" * 100_000
+
+    @app.external
+    async def pay(cents: int) -> str:
+        return "paid"
+
+    @pay.facts
+    async def contract(cents: int) -> Contract:
+        return Contract(memo)
+
+    async with remit.testing.runtime(app) as runtime:
+        client, blobs = runtime.client, runtime.client.vault.blobs
+        trust = Trust(client.settings, fresh_s=0, feed=MemoryFeed(client.link.bus), folder=tmp_path)
+        async with client.task("t1", agent="clerk") as run:
+            await run.step("pay").call(pay, 5)
+        [digest] = blobs.digests()
+        [name] = (name for name in blobs.names() if name.endswith(digest[-32:]))
+        kept = blobs.read(name)
+        blobs.delete(name)
+        replayed = trust.whatif(ALLOW_ALL)
+        assert (replayed.unreadable_sessions, replayed.changes) == (1, ())
+        assert "incomplete in 1 of its sessions, such as 't1'" in caplog.text
+
+        blobs.create(name, kept)
+        assert trust.whatif(ALLOW_ALL).calls == 1
+        with trust.store() as store:
+            assert store.rulings("")[0].context["facts"] == {"text": memo}
 
 
 async def test_a_suggested_rule_keeps_the_holding_permits_principal_and_conditions(tmp_path):
