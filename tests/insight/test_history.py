@@ -121,14 +121,13 @@ async def test_a_lost_blob_is_told_of_and_read_once_it_is_back(tmp_path, caplog)
         async with client.task("t1", agent="clerk") as run:
             await run.step("pay").call(pay, 5)
         [digest] = blobs.digests()
-        [name] = (name for name in blobs.names() if name.endswith(digest[-32:]))
-        kept = blobs.read(name)
-        blobs.delete(name)
+        kept = blobs.get(digest)
+        blobs._storage.delete(f"sha256/{digest[:2]}/{digest}")  # Remit itself never deletes one
         replayed = trust.whatif(ALLOW_ALL)
         assert (replayed.unreadable_sessions, replayed.changes) == (1, ())
         assert "incomplete in 1 of its sessions, such as 't1'" in caplog.text
 
-        blobs.create(name, kept)
+        blobs.put(kept)
         assert trust.whatif(ALLOW_ALL).calls == 1
         with trust.store() as store:
             assert store.rulings("")[0].context["facts"] == {"text": memo}
