@@ -27,6 +27,7 @@ markdown_extensions:
 # The pages lie flat in docs/. Each one must be listed here.
 nav:
   - Home: index.md
+  - Tutorial: tutorial.md
   - How-to guides:
       - Write an app:
           - tools.md
