@@ -27,7 +27,7 @@ async def ask(
 
 
 def _fit_to_keep(reply: ModelResponse) -> ModelResponse:
-    """Arguments stay text, as they may hold numbers that the log refuses. Ids become distinct."""
+    """For the journal: make call ids unique, and keep arguments as text (any number fits)."""
     parts, ids = list(reply.parts), set[str]()
     for at, part in enumerate(parts):
         if isinstance(part, ToolCallPart):

@@ -82,7 +82,7 @@ def _open_in(run: Run, messages: Sequence[ModelMessage]) -> list[Told]:
 
 
 class _Tools(AbstractToolset[Any]):
-    """Those granted when the turn began. One that has been taken away since is only hidden."""
+    """The tools granted when the turn began. One revoked since stays, hidden from the model."""
 
     def __init__(
         self, calls: Calls, task: str, shown: list[ToolDefinition], names: set[str]

@@ -113,7 +113,7 @@ class _Recording(Link):
         return self._by_key[was.key]
 
     def _verdict(self, claim: tasks.Complete) -> Event:
-        """That on the next claim with this summary, or else on the last one."""
+        """The verdict on the next recorded claim with this summary, or else on the last such."""
         task = claim.task
         same = [
             it.claim

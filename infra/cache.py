@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 def cached(name: str, title: str, fetch: Callable[[Path, Progress], None]) -> Path:
     """Return the cache's folder `name`, which `fetch` fills if it is not yet complete."""
     folder = cache_folder() / name
-    # A mark, where a rename would be usual: conda packages are bound to the path they install to.
+    # A marker file says it is complete. Renaming the folder would break conda's absolute paths.
     complete = folder / ".complete"
     if complete.exists():
         return folder

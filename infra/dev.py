@@ -87,7 +87,7 @@ class Dev:
         with ExitStack() as stack:
             stack.enter_context(FolderLock(self._folder))
             values = self._values()
-            self._save(values)  # before there is any ledger that only this secret can open
+            self._save(values)  # first, so that no ledger exists whose secret was not saved
             stack.enter_context(self.redis)
             stack.enter_context(self.kafka)
             values |= {"kafka": self.kafka.bootstrap, "redis": self.redis.url}

@@ -22,7 +22,7 @@ from remit.streams.kafka.partition_count import Misshapen
 from remit.streams.settings import Settings
 
 _MINUTE_MS = 60_000
-_LOOKED_AT = 200  # the oldest of each kind
+_LOOKED_AT = 200  # inbox items of each kind, oldest first
 _NAMED = 3
 # For each kind of inbox item: after how long it is stuck, what that is called, and what to do.
 _STUCK: dict[Kind, tuple[int, str, str]] = {

@@ -61,7 +61,7 @@ class Monitor:
         return web.Response(body=self.timings.page(gauges), headers=headers)
 
     def _sees_blob_store(self) -> bool:
-        """One look at a time, so that a store that hangs cannot use up the threads."""
+        """Only one check runs at a time, so that a hung store cannot use up the threads."""
         if not self._looking.acquire(timeout=_WAIT_S):
             return False
         try:

@@ -73,7 +73,7 @@ class RoleProcesses:
                         self._revive(name, child)
 
     def _revive(self, name: str, child: Child) -> None:
-        """At once if it had been serving; with growing pauses if it cannot even start."""
+        """Restart a role: at once if it had been serving, and with back-off if it never started."""
         if name not in self._restart_s:
             longer_s = min(2 * self._pause_s[name] or 1, _LONGEST_PAUSE_S)
             self._pause_s[name] = pause_s = 0 if _READY.search(child.output()) else longer_s

@@ -18,7 +18,7 @@ from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit")
 
-# It is given the roles that are about to start. The doctor, which must only read, gives none.
+# A check is given the roles about to start. The doctor passes none, so its checks only read.
 Proof = Callable[[Settings, Collection[str]], Iterator[Finding]]
 
 
@@ -50,7 +50,7 @@ def _blob_store(settings: Settings, roles: Collection[str]) -> Iterator[Finding]
 
 
 def _seal_key(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
-    """A new seal secret is also how the key is rotated, so only a stated key can refute one."""
+    """A changed seal secret may be a rotation. It is an error only if a set public key differs."""
     is_a_deciders = "decider" in roles if roles else settings.seal_secret
     if not is_a_deciders:
         return

@@ -120,7 +120,7 @@ def _is_for(order: Record, key: Key, settings: Settings) -> bool:
 
 
 def _is_confirmed(key: Key, settings: Settings) -> bool:
-    """One silence is not a refusal: a decider that is still taking over moves the log too."""
+    """One missing answer does not prove a refusal: the decider may still be taking over."""
     for _ in range(2):
         if (answer := _ask(key, settings)) is not False:
             return bool(answer)
@@ -162,7 +162,7 @@ def _send_retraction(key: Key, settings: Settings) -> None:
 
 
 async def _until_a_decider_says(key: Key, settings: Settings, stop: asyncio.Event) -> None:
-    """Ask again only when the log has moved, so that no questions pile up for the first decider."""
+    """Ask again only once the log has grown, so that requests do not pile up with no decider."""
     asked_at = None
     while True:
         try:

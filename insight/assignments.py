@@ -1,4 +1,4 @@
-"""The duties that agents still have, from one reading of the log."""
+"""The assignments that agents still have, from one reading of the log."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

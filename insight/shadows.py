@@ -1,4 +1,4 @@
-"""What was only recorded: a staged policy's verdicts, and the writes of agents in shadow."""
+"""What was only recorded: a staged policy's judgements, and the writes of agents in shadow."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""A worker's duties to tasks, as against operations: each order for one carries a brief."""
+"""Orders about a task, not an operation: run its verifier, or its handler."""
 
 from remit.apps.app import App
 from remit.outbox.handling import Handlers

@@ -1,4 +1,4 @@
-"""Each tool's own brakes, so that a slow or dead receiver holds up nothing else."""
+"""Each tool's own limits and circuit breaker, so that a slow or dead receiver blocks no other."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -16,7 +16,7 @@ FIRST_REST_S, LONGEST_REST_S = 1.0, 30.0
 class Gate:
     """A concurrency limit, a rate limit and a circuit breaker, all for this process alone.
 
-    Work waits here before it is claimed, so waiting uses up no attempt and risks no doubt.
+    Work waits here before a lease is asked for, so waiting uses up no attempt.
     Each session has one place in the line, so sessions take turns however much each has waiting.
     """
 

@@ -57,8 +57,8 @@ class Handlers:
             log.warning("The handler %s waits: %s", declared.name, error)
             return None
         log.warning("The handler %s raised %s", declared.name, type(error).__name__)
-        sealed = await wrapped_error(error, self._client.vault, order.key_id)
-        return ReportHandlerError(order.agent, order.task, call.round, sealed)
+        wrapped = await wrapped_error(error, self._client.vault, order.key_id)
+        return ReportHandlerError(order.agent, order.task, call.round, wrapped)
 
     async def _run(self, declared: TaskFunction, order: TaskOrder, call: HandlerCall) -> None:
         link, vault, key = self._client.link, self._client.vault, await self._key(order.agent)

@@ -19,7 +19,7 @@ from remit.storage.vault import Vault, is_unreadable
 
 log = logging.getLogger("remit.worker")
 
-MAX_UNFINISHED = 256  # dossiers still being paged; one that is dropped is ordered again
+MAX_UNFINISHED = 256  # claims whose receipts are still arriving; a dropped one is retried
 
 
 class Verifiers:

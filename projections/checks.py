@@ -139,7 +139,7 @@ def _log_of(settings: Settings) -> tuple[Log, list[int]]:
 
 
 def _watching(fold: Callable[..., Any], calls: list[str]) -> Callable[..., Any]:
-    """Two folds a moment apart may well agree on the date, so clocks are looked for as well."""
+    """Catch a fold that reads a clock. Folding twice can miss it: both may see one date."""
 
     def notice(frame: FrameType, what: str, called: Any) -> None:
         if what == "c_call":

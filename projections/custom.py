@@ -40,7 +40,7 @@ class Row:
     key: ErasureKey | None = None
     state: bytes | None = None
     erased: bool = False
-    listed: bool = False  # whether the index has it, which an erased key cannot tell
+    listed: bool = False  # is it in the index? An erased row has no state to tell by
 
 
 _Stored = tuple[str | None, bytes | None, bool]
@@ -118,8 +118,8 @@ class Custom(Projection[Row]):
         return _opened(stored, self._vault)
 
     def dump(self, row: Row) -> bytes:
-        sealed = row.state and payloads.wrap(row.state, row.key).inline
-        return msgspec.msgpack.encode((row.key and row.key.id, sealed, row.erased))
+        wrapped = row.state and payloads.wrap(row.state, row.key).inline
+        return msgspec.msgpack.encode((row.key and row.key.id, wrapped, row.erased))
 
     def entries(self, key: str, row: Row) -> tuple[str, ...]:
         return (entry("name", key),) if row.listed else ()
@@ -142,12 +142,12 @@ def states(
 
 
 def _opened(stored: bytes, vault: Vault) -> Row:
-    key_id, sealed, erased = _stored(stored)
+    key_id, wrapped, erased = _stored(stored)
     try:
         key = _key(key_id, vault) if key_id else None
     except RefusalError:  # `_key` lets no other through
-        return Row(erased=True, listed=sealed is not None)
-    return Row(key, sealed and payloads.unwrap(sealed, key), erased, sealed is not None)
+        return Row(erased=True, listed=wrapped is not None)
+    return Row(key, wrapped and payloads.unwrap(wrapped, key), erased, wrapped is not None)
 
 
 def _key(key_id: str, vault: Vault) -> ErasureKey:

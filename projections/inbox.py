@@ -79,7 +79,7 @@ def _undo_requested(rows: Rows, event: e.UndoRequested, _: Outline) -> None:
 
 
 def _earlier_undos(event: e.UndoRequested) -> Iterator[str]:
-    """Those that failed, which stop mattering once another begins."""
+    """Failed undos of the same operation. They leave the inbox once a new undo begins."""
     keys = (undo_key(event.key, tries) for tries in range(_MOST_UNDOS))
     return takewhile(event.undo_key.__ne__, keys)
 

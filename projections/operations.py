@@ -36,7 +36,7 @@ class Attempt(msgspec.Struct, array_like=True, gc=False):
 
 
 class OperationRecord(msgspec.Struct, array_like=True, gc=False):
-    """Payloads are sealed: open them with `Views.open`, or all at once with `Views.plain`."""
+    """Payloads are wrapped: open them with `Views.open`, or all at once with `Views.plain`."""
 
     key: str
     session: str

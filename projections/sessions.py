@@ -39,7 +39,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     denied: int = 0
     refused: int = 0  # commands
     waiting: tuple[str, ...] = ()  # keys of pending and ambiguous operations, and of stops
-    notices: tuple[str, ...] = ()  # keys of those on their way
+    notices: tuple[str, ...] = ()  # keys of notices that are still being sent
     offsets: tuple[int, ...] = ()  # of the latest decisions; older ones are in `Offsets` rows
 
     @property

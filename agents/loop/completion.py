@@ -30,7 +30,7 @@ async def claim(
         return str(reasons)
     state = options.state(run.state, answer) if options.state else None
     verdict = await run.complete({"goal": goal, "answer": answer}, state=state)
-    if verdict or verdict.verifier == BUILT_IN:  # the state is stale, which only a new run mends
+    if verdict or verdict.verifier == BUILT_IN:  # Remit failed it: only a new run can help
         return verdict
     reasons = " ".join(verdict.reasons) or "The verifier gave no reason."
     return str(await run.record(name, lambda: reasons))

@@ -55,7 +55,7 @@ class Documents:
             return vectors.nearest(key, query, self._version)
 
     def _index(self, vectors: Vectors, key: str) -> None:
-        """In batches, since Redis answers nobody else during one."""
+        """Write in small batches, since Redis serves no other client during a batch."""
         for start in range(0, len(self._passages), _BATCH):
             batch = vectors.redis.pipeline()
             vectors.add(key, self._passages[start : start + _BATCH], batch)
@@ -112,7 +112,7 @@ def _split(text: str) -> Iterator[str]:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    """Each under its headings, since a heading alone would be found and would tell nothing."""
+    """Each paragraph carries its headings, so that a search never finds a bare heading."""
     lines = []
     for block in re.split(rf"\n\s*\n|\n(?={_HEADING})", text):
         if words := block.split():

@@ -49,7 +49,7 @@ class Memory:
                 with self._reading:
                     ends = _catch_up(vectors, f"{name}:{fold}", agent, described.partitions)
                 found = vectors.nearest(f"{name}:{fold}", query, "1", ends)
-                # A fold that Redis was wiped under has forgotten which sessions are untrusted.
+                # If Redis was wiped during the fold, the list of untrusted sessions is incomplete.
                 if vectors.redis.get(name) == fold:
                     return found
 

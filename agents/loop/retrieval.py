@@ -49,7 +49,7 @@ class Retriever:
     async def _cached(
         self, name: str, kind: str, text: str, make: Callable[[], Awaitable[str]]
     ) -> str:
-        """Rebuilt from the journal in each run. It ends with the task, so none of it is shared."""
+        """Each run rebuilds this cache from its task's journal, so tasks never share answers."""
         key = kind, " ".join(text.casefold().split())
         if key in self._known:
             first, found = self._known[key]

@@ -64,7 +64,7 @@ class Window:
         except RefusalError as why:
             if why.code != Refusal.TASK_FINISHED:
                 raise
-            summary = notes  # it is being read back through a smaller window, and no model looks
+            summary = notes  # a replay with a smaller window: no model will read this
         self.note("Earlier turns", summary)
         listed = (f"{it.tool} {as_text(it.args)}: {_STATES[it.state]}" for it in reversed(writes))
         self.note("Writes so far, the latest first", "\n".join(listed))

@@ -54,7 +54,7 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
         case e.Held() | e.Edited():
             life.is_authorised = False
         case e.AttemptGranted():
-            _claimed(life, event, control)
+            _leased(life, event, control)
         case e.AttemptFailed() | e.BecameAmbiguous():
             life.is_in_flight = False
         case e.Executed():
@@ -62,7 +62,7 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
     life.has_ended |= isinstance(event, ENDINGS)
 
 
-def _claimed(life: Life, event: e.AttemptGranted, control: Control | None) -> None:
+def _leased(life: Life, event: e.AttemptGranted, control: Control | None) -> None:
     what = f"attempt {event.attempt} of {event.key} was granted"
     expect(not life.is_executed, Flaw.SECOND_COMMIT, f"{what} after its receipt")
     expect(life.is_authorised and not life.has_ended, Flaw.NO_AUTHORITY, f"{what} with no permit")

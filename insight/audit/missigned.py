@@ -1,4 +1,4 @@
-"""Finding a ledger's marks, the decisions that its root secret did not sign, and judging each."""
+"""Finding the decisions signed under a wrong root secret (marks), and which may be pardoned."""
 
 from collections import Counter
 from collections.abc import Iterator

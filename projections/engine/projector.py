@@ -67,7 +67,7 @@ class Projector:
         if gained := list(ends.keys() - self._ends.keys()):
             for build in self._fed:
                 builds.retry(build, gained)
-        # The live feed has had a second to reach the ends of last time.
+        # The live feed has had a second to reach the log ends that the last check saw.
         due = {number: end for number, end in self._ends.items() if number in ends}
         self._ends = ends
         if self._catching_up and not self._catching_up.done():

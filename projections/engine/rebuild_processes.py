@@ -40,7 +40,7 @@ def helping(
         processes = []
         for ends in jobs:
             command = [sys.executable, "-P", "-m", __name__]
-            # In a session of its own, Ctrl-C reaches it only through this block's end.
+            # The child has its own OS session, so Ctrl-C stops it only when this block ends.
             process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
             stack.enter_context(process)
             stack.callback(process.kill)

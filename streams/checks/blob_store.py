@@ -44,7 +44,7 @@ def prove(settings: Settings, *, as_decider: bool = False) -> None:
     if as_decider and (is_new or _has_seal_of_log(settings, blobs, ends)):
         mark(settings)
         return
-    # While the deciders are of the release before marks, its seals are all there is to go by.
+    # Deciders of 0.1.0 write no mark, so their seals are the only proof of ownership.
     awaits_mark = not as_decider and blobs.read(mark_of(namespace)) is None
     if not (is_new or (awaits_mark and stored_seals(blobs, namespace))):
         raise WrongBlobStore(settings, blobs)

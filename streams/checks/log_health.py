@@ -70,7 +70,7 @@ def clocks(decisions: Iterable[Decision], now_ms: int) -> list[Finding]:
 
 
 def _senders(gaps: dict[tuple[str, int], list[int]]) -> Iterator[Finding]:
-    """A command's quickest trip is all skew. Only Remit's own clocks decide what is sent."""
+    """Take a sender's shortest delay as its clock skew. Only Remit's own clocks affect safety."""
     worst: dict[str, int] = {}
     for (actor, _), trips in gaps.items():
         gap_ms = min(trips)

@@ -110,7 +110,7 @@ def _compaction(found: Survey, settings: Settings) -> Iterator[Finding]:
 def _replication(found: Survey, settings: Settings) -> Iterator[Finding]:
     for topic, stored in found.topics.items():
         yield from _copies(stored, "warn" if topic == "outbox" else "fail", settings)
-    if found.transactions:  # the cluster's, so not Remit's to insist on
+    if found.transactions:  # shared by the whole cluster, so Remit only advises
         yield from _copies(found.transactions, "warn", settings)
     single = [stored.name for stored in found.topics.values() if stored.replicas == 1]
     if single and found.brokers > 1:

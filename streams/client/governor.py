@@ -82,7 +82,7 @@ class Governor:
         if any(
             isinstance(each, str) and len(each) > 1 for each in (roles, tools, sessions, acts_for)
         ):
-            # Each of its characters would be a pattern, and a * among them would grant everything.
+            # A bare string would be read as one pattern per character, and * grants everything.
             raise RemitError('Give roles, tools, sessions and acts_for as lists, as in ["eu-*"].')
         if checked_actor(actor).startswith("system:"):
             roles = (WORKER_ROLE,)

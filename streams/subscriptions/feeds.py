@@ -110,7 +110,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 yield None
 
     async def _renew_places(self) -> None:
-        """Another client may have saved a place that expires, and an idle one is never moved."""
+        """Commit the offsets again with no expiry, in case another client set one."""
         while self._taken_over:
             where, generation = self._taken_over.pop(), self._generation
             offset = await self._reader.committed(where)
