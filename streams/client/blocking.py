@@ -1,6 +1,7 @@
 """The client for code with no event loop: the async client, on a thread of its own.
 
-A method that is not named here works all the same. Naming it, in one line, gives it its types.
+Every public method is forwarded, with no code here. The twins of `Supervisor` and `Trail` also
+inherit their types, through `@twinned`. The others return twins, so they state their own.
 """
 
 import asyncio
@@ -48,11 +49,8 @@ class BlockingStep(Twin, of=Step):
         return self._call("submit", *args, **kwargs)
 
 
-class BlockingTrail(Twin, of=Trail):
-    derive = waits(Trail.derive)
-    note = waits(Trail.note)
-    query = waits(Trail.query)
-    summarise = waits(Trail.summarise)
+class BlockingTrail(Twin, Trail, of=Trail):
+    pass
 
 
 class BlockingRun(Twin, of=Run):
@@ -95,28 +93,8 @@ class BlockingRun(Twin, of=Run):
             return value
 
 
-class BlockingSupervisor(Twin, of=Supervisor):
-    apply = waits(Supervisor.apply)
-    approve = waits(Supervisor.approve)
-    assign = waits(Supervisor.assign)
-    attach_outcome = waits(Supervisor.attach_outcome)
-    cancel = waits(Supervisor.cancel)
-    delegate = waits(Supervisor.delegate)
-    extend = waits(Supervisor.extend)
-    halt = waits(Supervisor.halt)
-    promote = waits(Supervisor.promote)
-    reject = waits(Supervisor.reject)
-    resolve = waits(Supervisor.resolve)
-    resume = waits(Supervisor.resume)
-    revoke = waits(Supervisor.revoke)
-    roll_back = waits(Supervisor.roll_back)
-    shadow = waits(Supervisor.shadow)
-    stage = waits(Supervisor.stage)
-    take_over = waits(Supervisor.take_over)
-    unassign = waits(Supervisor.unassign)
-    undelegate = waits(Supervisor.undelegate)
-    undo = waits(Supervisor.undo)
-    withdraw = waits(Supervisor.withdraw)
+class BlockingSupervisor(Twin, Supervisor, of=Supervisor):
+    pass
 
 
 class BlockingClient(Twin, of=Client):

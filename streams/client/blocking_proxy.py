@@ -2,10 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent import futures
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, TypeVar, overload
 
 from anyio.from_thread import BlockingPortal
 
@@ -23,6 +23,9 @@ class Twin:
 
     def __init_subclass__(cls, *, of: type) -> None:
         _TWINS[of] = cls
+        for name, method in vars(of).items():
+            if inspect.isfunction(method) and not name.startswith("_") and name not in vars(cls):
+                setattr(cls, name, _forwarding(method))
 
     def __init__(self, portal: BlockingPortal, original: Any) -> None:
         self._portal, self._original = portal, original
@@ -78,7 +81,7 @@ class Twin:
                     else self._blocking(value)
                 )
         except (RuntimeError, futures.CancelledError):
-            self._wait(lambda: None)  # says so, if the cause is that the client was closed
+            self._wait(lambda: None)  # raises a clearer error if the client has been closed
             raise
 
     def _iterated(self, items: AsyncIterator[Any]) -> Iterator[Any]:
@@ -100,6 +103,21 @@ def _forwarding(method: Callable[..., Any]) -> Any:
         return self._call(method.__name__, *args, **kwargs)
 
     return forward
+
+
+if TYPE_CHECKING:
+
+    class Twinned(Generic[P, R]):
+        @overload
+        def __get__(self, on: Twin, owner: type) -> Callable[P, R]: ...
+        @overload
+        def __get__(self, on: object, owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
+        def __get__(self, on: object, owner: type) -> Any: ...
+
+
+def twinned(method: Callable[Concatenate[Any, P], Awaitable[R]]) -> "Twinned[P, R]":
+    """For type checkers only: the method is async, except on a twin that inherits it."""
+    return method  # type: ignore[return-value]
 
 
 def waits(

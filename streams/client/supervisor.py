@@ -21,6 +21,7 @@ from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
+from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.governor import Governor
 from remit.streams.client.identity import Identity
 from remit.streams.client.releases import require_no_loss
@@ -37,6 +38,7 @@ class Supervisor:
         self._link, self._vault, self._governor = link, vault, governor
         self._identity, self._name = identity, name
 
+    @twinned
     async def approve(
         self,
         session: str,
@@ -47,15 +49,18 @@ class Supervisor:
         args: Mapping[str, object] | None = None,
     ) -> None:
         """`binding` comes with the pending operation. `args` replaces all its arguments."""
-        edited = None if args is None else await self._seal(session, dict(args))
+        edited = None if args is None else await self._wrap(session, dict(args))
         await self._ask(session, intents.Approve(key, binding, role, edited))
 
+    @twinned
     async def reject(self, session: str, key: str, reason: str) -> None:
-        await self._ask(session, intents.Reject(key, await self._seal(session, reason)))
+        await self._ask(session, intents.Reject(key, await self._wrap(session, reason)))
 
+    @twinned
     async def withdraw(self, session: str, key: str) -> None:
         await self._ask(session, intents.Withdraw(key))
 
+    @twinned
     async def resolve(
         self,
         session: str,
@@ -67,9 +72,10 @@ class Supervisor:
         retry: bool = True,
     ) -> None:
         """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
-        wrapped = None if result is None else await self._seal(session, result)
+        wrapped = None if result is None else await self._wrap(session, result)
         await self._ask(session, intents.Resolve(key, attempt, happened, retry, wrapped))
 
+    @twinned
     async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
         """Start to reverse an operation, or its whole task. Return the first undo's key."""
         heard = asyncio.Queue[Decided]()
@@ -79,10 +85,12 @@ class Supervisor:
                 decided = await _next_step(decided, heard)
         return requested.undo_key
 
+    @twinned
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
         """Take a duplicate out of the inbox, once it has been dealt with at the receiver."""
         await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
 
+    @twinned
     async def attach_outcome(
         self,
         session: str,
@@ -94,9 +102,10 @@ class Supervisor:
         note: str = "",
     ) -> None:
         """Say how a task, or its operation `key`, turned out. A worker's key may do this too."""
-        wrapped = await self._seal(session, note)
+        wrapped = await self._wrap(session, note)
         await self._ask(session, AttachOutcome(agent, task or session, outcome, wrapped, key))
 
+    @twinned
     async def extend(
         self,
         session: str,
@@ -114,6 +123,7 @@ class Supervisor:
         more, said = Spend(steps=steps, money=money, tokens=tokens), await self._note(session, note)
         await self._ask(session, checked(ExtendTask(agent, task, more, seconds, said, stop)))
 
+    @twinned
     async def take_over(
         self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
     ) -> None:
@@ -121,6 +131,7 @@ class Supervisor:
         said = await self._note(session, note)
         await self._ask(session, checked(EndTask(agent, task, "taken_over", said, stop)))
 
+    @twinned
     async def cancel(
         self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
     ) -> None:
@@ -128,6 +139,7 @@ class Supervisor:
         said = await self._note(session, note)
         await self._ask(session, checked(EndTask(agent, task, "cancelled", said, stop)))
 
+    @twinned
     async def assign(
         self,
         name: str,
@@ -162,17 +174,21 @@ class Supervisor:
         assigned = (await self._ask(session, checked(assign))).get(Assigned)
         return datetime.fromtimestamp(assigned.due_ms / 1000, UTC)
 
+    @twinned
     async def unassign(self, name: str, *, agent: str, session: str | None = None) -> None:
         await self._ask(session or name, checked(Unassign(agent, name)))
 
+    @twinned
     async def delegate(self, task: str, *, agent: str, session: str | None = None) -> None:
         """Let the agent act for you in this task and its children, while your key is live."""
         await self._ask(session or task, checked(Delegate(agent.removeprefix("agent:"), task)))
 
+    @twinned
     async def undelegate(self, task: str, *, agent: str, session: str | None = None) -> None:
         """Take a delegation back. The task goes on under the same name, which is unverified."""
         await self._ask(session or task, checked(Undelegate(agent.removeprefix("agent:"), task)))
 
+    @twinned
     async def apply(
         self, app: App, *, wait: bool = True, accept_losses: Sequence[str] = ()
     ) -> None:
@@ -187,22 +203,27 @@ class Supervisor:
         if not governor.keyring or (await governor.control()).applied != manifest:
             await self._change(manifest, wait=wait)
 
+    @twinned
     async def stage(self, policy: str, *, percent: int = 0, wait: bool = True) -> None:
         """Have this Cedar text govern a stable share of sessions, and run in shadow on the rest."""
         await self._change(checked(PolicyStaged(policy, percent)), wait=wait)
 
+    @twinned
     async def promote(self, version: str, *, wait: bool = True) -> None:
         """Put the staged policy in force everywhere, provided that it has this version."""
         await self._change(checked(PolicyPromoted(version)), wait=wait)
 
+    @twinned
     async def roll_back(self, *, wait: bool = True) -> None:
         """Drop the staged policy, or if there is none, undo the last promotion."""
         await self._change(PolicyRolledBack(), wait=wait)
 
+    @twinned
     async def shadow(self, agent: str, *, on: bool = True, wait: bool = True) -> None:
         """Have the agent's external writes recorded and never sent."""
         await self._change(checked(AgentShadowed(agent.removeprefix("agent:"), on)), wait=wait)
 
+    @twinned
     async def halt(
         self,
         *,
@@ -218,11 +239,13 @@ class Supervisor:
         """
         await self._change(Halted(*_scope(agent, tool), reason, locked), wait=wait)
 
+    @twinned
     async def resume(
         self, *, agent: str | None = None, tool: str | None = None, wait: bool = True
     ) -> None:
         await self._change(Resumed(*_scope(agent, tool)), wait=wait)
 
+    @twinned
     async def revoke(self, key_id: str, *, wait: bool = True) -> None:
         await self._change(Revoked(key_id), wait=wait)
 
@@ -236,10 +259,12 @@ class Supervisor:
         await self._governor.change(change, await self._key(), wait=wait)
 
     async def _note(self, session: str, note: str) -> Payload | None:
-        return await self._seal(session, note) if note else None
+        return await self._wrap(session, note) if note else None
 
-    async def _seal(self, session: str, value: object) -> Payload:
+    async def _wrap(self, session: str, value: object) -> Payload:
         return await self._vault.awrap(jsonable(value), await self._key_id(session))
+
+    _seal = _wrap  # the name by which tests/compatibility calls it
 
     async def _key_id(self, session: str) -> str | None:
         return (await self._ask(session, Describe())).get(Described).key_id

@@ -10,6 +10,7 @@ from remit.kernel.drafting.bodies import Body, Derived, Query, Said
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.provenance import ArtifactKind, RecordArtifact, Remark, artifact_id
+from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.channel import Channel
 
 REDACTED = "[redacted]"
@@ -24,6 +25,7 @@ class Trail:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
+    @twinned
     async def query(
         self,
         source: str,
@@ -49,6 +51,7 @@ class Trail:
         )
         return await self._record("query", body, inputs)
 
+    @twinned
     async def derive(
         self,
         decided: object,
@@ -72,6 +75,7 @@ class Trail:
         )
         return await self._record("derived", body, inputs)
 
+    @twinned
     async def note(
         self,
         text: str,
@@ -90,6 +94,7 @@ class Trail:
         said = Said(text=text, data=hide(data), alternatives=weighed, redactions=hide.found)
         await self._remark("note", said, confidence, rests_on)
 
+    @twinned
     async def summarise(self, text: str, *, rests_on: Iterable[str] = ()) -> None:
         """Say what the run has come to so far. A trajectory keeps this when it drops old steps."""
         await self._remark("summary", Said(text=text), None, rests_on)

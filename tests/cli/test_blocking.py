@@ -1,5 +1,6 @@
 """The blocking client, in front of the runtime in memory."""
 
+import inspect
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ import remit
 import remit.testing
 from remit.streams.client.blocking import blocking
 from remit.streams.client.run import Run
+from remit.streams.client.supervisor import Supervisor
+from remit.streams.client.trail import Trail
 from tests.bank import Bank, Order, bank_app
 
 
@@ -112,3 +115,15 @@ def test_a_method_added_to_the_async_client_needs_no_code_here(run, monkeypatch)
     monkeypatch.setattr(Run, "double", double, raising=False)
     monkeypatch.setattr(Run, "count", count, raising=False)
     assert (run.double(4), list(run.count())) == (8, [0, 1, 2])
+
+
+@pytest.mark.parametrize("kind", [Supervisor, Trail])
+def test_every_public_method_has_its_blocking_type(kind):
+    public = [each for name, each in vars(kind).items() if not name.startswith("_")]
+    untyped = [each.__name__ for each in public if "@twinned" not in inspect.getsource(each)]
+    assert public and not untyped
+
+
+def test_a_blocking_supervisor_dismisses_with_no_await(client):
+    with pytest.raises(remit.RefusalError, match="unknown_operation"):
+        client.human("sam").dismiss("ticket", "0" * 32)

@@ -20,4 +20,5 @@ def blocking(client: remit.BlockingClient) -> None:
         run.compleet()  # type: ignore[attr-defined]
     assert_type(client.human().undo("ticket", "key"), str)
     client.human().reject("ticket", "key")  # type: ignore[call-arg]
+    assert_type(client.human().dismiss("ticket", "key"), None)
     client.task("ticket", agnet="support")  # type: ignore[call-arg]
