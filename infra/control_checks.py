@@ -23,7 +23,8 @@ def check_control(settings: Settings) -> Iterator[Finding]:
 
 
 def corrected_rules(control: Control) -> Iterator[Finding]:
-    mend = "After remit upgrade, rewrite the rule for that type and apply it. See docs/policy.md."
+    rewrite = "Rewrite" if control.has_switched else "After remit upgrade, rewrite"
+    mend = f"{rewrite} the rule for that type and apply it. See docs/policy.md."
     for it in dict.fromkeys(each for policy in control.policies for each in policy.corrections):
         yield Finding("policy", "fail" if it.fails else "warn", str(it), mend)
 

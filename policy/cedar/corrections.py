@@ -32,9 +32,12 @@ class Correction(NamedTuple):
     fails: bool
 
     def __str__(self) -> str:
-        effect = "so the rule denies what it must test" if self.fails else "and is read as one"
+        effect = "and the rule is adapted to that"
+        if self.fails:
+            effect = "so the rule denies every call that it must test"
         field = f"{self.field} of {self.tool}"
-        return f"{self.rule} was written when {field} was text. It is {self.now}, {effect}."
+        was = f"Rule {self.rule} was written when {field} was text"
+        return f"{was}. It is now {self.now}, {effect}."
 
 
 class Corrector:

@@ -47,6 +47,11 @@ class ToolChange:
     promise: str
     fields: dict[str, tuple[object, object]]  # before and after
 
+    @property
+    def is_only_hinted(self) -> bool:
+        """A version names the schemas without their hints, so these differ in nothing else."""
+        return bool(self.fields) and self.fields.keys() <= {"args_schema", "facts_schema"}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -89,10 +94,11 @@ def plan(control: Control | None, after: Applied) -> Plan:
 
 
 def _carried(was: Lineage, after: Applied) -> list[Rename]:
+    now = was.after(after)
     return [
         Rename(kind, stored, name)
-        for (kind, name), stored in was.after(after).aliases.items()
-        if stored != was.stored(kind, name)
+        for (kind, name), stored in now.aliases.items()
+        if stored != was.stored(kind, name) and not (kind == "note" and name in now.aliased_notes)
     ]
 
 

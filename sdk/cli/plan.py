@@ -66,6 +66,8 @@ def plan_json(planned: Plan, losses: list[Loss]) -> dict[str, object]:
 def print_plan(planned: Plan, losses: list[Loss]) -> None:
     if planned.is_empty:
         say(f"Nothing to change: {planned.app} is in force, with policy {planned.policy_after}.")
+        if planned.warnings:
+            click.echo()
     if planned.fields:
         say("App")
         say(_differences(planned.fields), lead="  ~ ")
@@ -78,7 +80,10 @@ def print_plan(planned: Plan, losses: list[Loss]) -> None:
         ]
         table(rows, indent=2)
         click.echo()
-    for tool in (tool for tool in planned.tools if tool.fields):
+    if hinted := [tool.name for tool in planned.tools if tool.is_only_hinted]:
+        say(f"Same version, with new hints for the deciders: {', '.join(hinted)}", lead="  ")
+        click.echo()
+    for tool in (tool for tool in planned.tools if tool.fields and not tool.is_only_hinted):
         say(_differences(tool.fields), lead=f"  {tool.name}: ")
         click.echo()
     if planned.policy_diff:

@@ -68,7 +68,8 @@ def test_a_rule_keeps_its_intended_meaning_or_fails_closed(field, condition, rul
 
 def test_the_doctor_and_the_plan_name_each_corrected_rule():
     control = upgraded(refund(DECIMAL), forbidding('context.args.it == "999.50"')).control
-    told = "no was written when args.it of refund was text. It is a decimal, and is read as one."
+    told = "Rule no was written when args.it of refund was text. "
+    told += "It is now a decimal, and the rule is adapted to that."
     assert [finding.found for finding in corrected_rules(control)] == [told]
     mended = replace(control.applied, policy=forbidding('context.args.it == decimal("999.5")'))
     assert plan(control, mended).warnings == plan(control, control.applied).warnings == [told]

@@ -159,7 +159,7 @@ def test_an_unchanged_app_applies_with_no_loss_and_no_new_version(story, site):
         assert tool["change"] == "changed"
         for before, after in tool["fields"].values():
             assert without_hints(json.loads(after)) == json.loads(before)
-    succeeded(site.verb(site.new, "apply", APP))
+    assert "Same version, with new hints" in succeeded(site.verb(site.new, "apply", APP))
     for task in STEPS:
         assert story.rerun(site.new_client, task)["skipped"]
         assert len(site.effects(task=task)) == 1
