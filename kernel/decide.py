@@ -44,10 +44,10 @@ def refused(
     draft = Draft(session.fork(), request, now_ms, rules)
     draft.refusal = why
     match request.intent:
-        case RequestLease(claim=claim) if request.by.is_worker:
-            draft.decline(claim)
-        case Propose() if why.code in guardrails.MISFITS:
-            guardrails.count_misfit(draft, request.intent)
+        case RequestLease(claim=lease_id) if request.by.is_worker:
+            draft.decline(lease_id)
+        case Propose() if why.code in guardrails.INVALID_CALLS:
+            guardrails.count_invalid_call(draft, request.intent)
         case Wake() if request.by.is_decider and why.code in UNREADABLE:
             timers.snooze(draft, request.intent, why.code)
         case Wake(kind=kind, key=key) if request.by.is_decider:

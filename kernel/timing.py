@@ -2,7 +2,7 @@
 
 # No two machines' clocks may differ by more than this. Every wait on a deadline adds it.
 CLOCK_SKEW_MS = 1_000
-# From the decision to grant an attempt until the worker starts it.
+# From the decision to lease an attempt until the worker starts it.
 DELIVERY_MS = 2_000
 # An order that has not been answered is issued again, ever more slowly.
 REISSUE_MS = 5_000
@@ -14,7 +14,7 @@ MAX_OUTAGE_BACK_OFF_MS = 60_000
 RETRY_MS = 500
 MAX_RETRY_AFTER_MS = 3_600_000
 MAX_COMMAND_LIFE_MS = 3_600_000
-# Of a command refused for living longer. It outlasts the error of a clock in the wrong time zone.
+# The longest that a command's id is remembered. It outlasts a clock in the wrong time zone.
 MAX_MEMORY_MS = 86_400_000
 
 

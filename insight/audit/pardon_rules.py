@@ -14,7 +14,7 @@ from croniter import croniter
 from remit.kernel import timing
 from remit.kernel.state.rows import Op, Releasing, Reservation, Task, Usage, row_key
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import Assignment, Summons, task_of
+from remit.kernel.state.task_rows import Assignment, HandlerRun, task_of
 from remit.policy.control.grants import BUILT_IN
 from remit.schemas import limits
 from remit.schemas.assignments import AssignmentDue, HandlerFailed, TaskSuspended
@@ -68,8 +68,8 @@ def follows(event: Event, session: Session, now_ms: int, beside: Sequence[Event]
         case TaskSuspended(at_once=False):
             return task_of(session, event.agent, event.task).stopped is not None
         case HandlerFailed():
-            summons = session.get(Summons, row_key(event.agent, event.task))
-            return summons.has_started and (summons.due_ms or 0) <= now_ms
+            handler_run = session.get(HandlerRun, row_key(event.agent, event.task))
+            return handler_run.has_started and (handler_run.due_ms or 0) <= now_ms
     return _keeps_the_limit(event, session, beside)
 
 
@@ -86,7 +86,7 @@ def _keeps_the_limit(event: Event, session: Session, beside: Sequence[Event]) ->
     match event:
         case limits.ReservationRequested():
             op, asked = session.get(Op, event.key), (event.generation, event.holds)
-            return op.status == "reserving" and (op.generation, op.holds) == asked
+            return op.status == "reserving" and (op.generation, op.shares) == asked
         case limits.ReservationConfirmed():  # the last would have been followed by an order
             return len(session.get(Op, event.key).awaiting) > 1
         case limits.ReleaseRequested():

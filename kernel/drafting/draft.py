@@ -9,7 +9,7 @@ from remit.kernel.drafting.opened import Opened
 from remit.kernel.evolve import evolve
 from remit.kernel.state.rows import Op, Task
 from remit.kernel.state.session import R, Row, Session, Stamp
-from remit.kernel.state.task_rows import Summons, Verifying
+from remit.kernel.state.task_rows import HandlerRun, Verifying
 from remit.kernel.tools import DomainTools
 from remit.policy.contracts.contract import Contract
 from remit.policy.control.grants import Grant
@@ -34,7 +34,7 @@ class Request(NamedTuple):
 
 
 class Offered(NamedTuple):
-    """The next claim id that a worker has offered ahead."""
+    """The next lease id that a worker has offered ahead."""
 
     worker: str
     claim: str
@@ -89,8 +89,8 @@ class Draft:
         self.size += bounds.size_of((session, intent))
         self.outgoing.append((session, intent))
 
-    def reissue_at(self, work: Op | Summons | Verifying, due_ms: int) -> int:
-        """A timer that was woken early, as when a worker arrives, is never put off by that."""
+    def reissue_at(self, work: Op | HandlerRun | Verifying, due_ms: int) -> int:
+        """When to order the work again. A timer that fired early, for a new worker, stays set."""
         is_early = self.is_timer and work.tries and (work.due_ms or 0) > self.now_ms
         return min(due_ms, work.due_ms or due_ms) if is_early else due_ms
 
@@ -104,11 +104,11 @@ class Draft:
         return self.control.versions[op.tool_version]
 
     def wrap(self, value: Json) -> Payload:
-        """For a value that may hold the session's data, and so must be erased with it."""
+        """Wrap a value under the session's key, so that it is erased with the session."""
         return self.opened.wrap(value, self.session.head.key_id)
 
     def say(self, text: str) -> Payload:
-        """For Remit's own words."""
+        """Wrap text that Remit wrote itself. It has no user's data, so it is not encrypted."""
         return self.opened.wrap(text, None)
 
     def order(
@@ -152,11 +152,13 @@ class Draft:
             )
         )
 
-    def decline(self, claim: str) -> None:
-        """Tell a worker that nothing will be granted under this claim id."""
+    def decline(self, lease_id: str) -> None:
+        """Tell a worker that it will get no lease under this id."""
         name, now_ms = self.session.name, self.now_ms
         self.orders.append(
-            Order(kind="declined", session=name, issued_ms=now_ms, deadline_ms=now_ms, claim=claim)
+            Order(
+                kind="declined", session=name, issued_ms=now_ms, deadline_ms=now_ms, claim=lease_id
+            )
         )
 
 

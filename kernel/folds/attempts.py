@@ -1,7 +1,8 @@
 """An operation from its dispatch to its receipt."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.moves import move, tries_after
+from remit.kernel.folds.status import move, tries_after
+from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.schemas import operations as e
@@ -11,9 +12,9 @@ from remit.schemas.restoring import Suspected
 @folds(e.Dispatched)
 def _dispatched(session: Session, event: e.Dispatched) -> None:
     op = session.get(Op, event.key)
-    status: e.Status = "ambiguous" if op.in_doubt else "approved"
-    tries = 1 if event.halted or status != op.status else tries_after(op, event.due_ms)
-    move(session, op.key, status, tries=tries, due_ms=event.due_ms)
+    has_moved = status_after(op.status, event) != op.status
+    tries = 1 if event.halted or has_moved else tries_after(op, event.due_ms)
+    move(session, event, tries=tries, due_ms=event.due_ms)
 
 
 @folds(e.AttemptGranted)
@@ -21,8 +22,7 @@ def _attempt_granted(session: Session, event: e.AttemptGranted) -> None:
     op = session.get(Op, event.key)
     move(
         session,
-        op.key,
-        "executing",
+        event,
         attempt=event.attempt,
         deadline_ms=event.deadline_ms,
         facts_ms=0,  # the next attempt needs its own
@@ -37,8 +37,7 @@ def _attempt_failed(session: Session, event: e.AttemptFailed) -> None:
     failures = session.get(Op, event.key).failures + event.counted
     move(
         session,
-        event.key,
-        "approved",
+        event,
         failures=failures,
         in_doubt=False,
         facts_ms=0,
@@ -50,7 +49,7 @@ def _attempt_failed(session: Session, event: e.AttemptFailed) -> None:
 
 @folds(e.BecameAmbiguous)
 def _became_ambiguous(session: Session, event: e.BecameAmbiguous) -> None:
-    move(session, event.key, "ambiguous", in_doubt=True, reason=event.reason, due_ms=event.due_ms)
+    move(session, event, in_doubt=True, reason=event.reason, due_ms=event.due_ms)
 
 
 @folds(e.ProbeOrdered)
@@ -64,8 +63,7 @@ def _probe_ordered(session: Session, event: e.ProbeOrdered) -> None:
 def _executed(session: Session, event: e.Executed) -> None:
     op = move(
         session,
-        event.key,
-        "executed",
+        event,
         result=event.result,
         reason=None,
         in_doubt=False,
@@ -87,7 +85,7 @@ def _untrusted_error_seen(session: Session, _: e.UntrustedErrorSeen) -> None:
 
 @folds(e.Failed)
 def _failed(session: Session, event: e.Failed) -> None:
-    move(session, event.key, "failed", reason=event.reason, in_doubt=False, cost=0)
+    move(session, event, reason=event.reason, in_doubt=False, cost=0)
 
 
 @folds(e.Escalated)

@@ -1,7 +1,7 @@
 """Both ends of a reservation: the operation's session, and the limit's."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.moves import move
+from remit.kernel.folds.status import move
 from remit.kernel.state.rows import Op, Releasing, Reservation, Usage, row_key
 from remit.kernel.state.session import Session
 from remit.schemas import limits as e
@@ -15,11 +15,10 @@ def _reservation_requested(session: Session, event: e.ReservationRequested) -> N
         return
     move(
         session,
-        op.key,
-        "reserving",
+        event,
         generation=event.generation,
-        holds=event.holds,
-        awaiting=tuple(hold.session for hold in event.holds),
+        shares=event.holds,
+        awaiting=tuple(share.session for share in event.holds),
         due_ms=event.due_ms,
     )
 
@@ -36,7 +35,7 @@ def _release_requested(session: Session, event: e.ReleaseRequested) -> None:
     if earlier := session.find(Releasing, key):
         session.update(earlier, tries=earlier.tries + 1, due_ms=event.due_ms)
         return
-    session.update(session.get(Op, event.key), holds=(), awaiting=())
+    session.update(session.get(Op, event.key), shares=(), awaiting=())
     session.put(
         Releasing(
             key=key,
@@ -59,10 +58,10 @@ def _release_confirmed(session: Session, event: e.ReleaseConfirmed) -> None:
 
 @folds(e.LimitReserved)
 def _limit_reserved(session: Session, event: e.LimitReserved) -> None:
-    key, hold = row_key(event.key, event.generation), event.hold
-    amount = hold.amount if event.granted else 0
-    session.put(Reservation(key=key, granted=event.granted, period=hold.period, amount=amount))
-    session.put(Usage(key=hold.period, used=event.used))
+    key, share = row_key(event.key, event.generation), event.hold
+    amount = share.amount if event.granted else 0
+    session.put(Reservation(key=key, granted=event.granted, period=share.period, amount=amount))
+    session.put(Usage(key=share.period, used=event.used))
 
 
 @folds(e.LimitReleased)

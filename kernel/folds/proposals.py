@@ -1,8 +1,8 @@
 """An operation from its proposal until it is authorised, or ends without being sent."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds import tallies
-from remit.kernel.folds.moves import count_open, move, tries_after
+from remit.kernel.folds import task_totals
+from remit.kernel.folds.status import count_open, move, tries_after
 from remit.kernel.state.rows import Approval, Op, repeats_key
 from remit.kernel.state.session import Repeats, Session
 from remit.schemas import operations as e
@@ -29,7 +29,7 @@ def _proposed(session: Session, event: e.Proposed) -> None:
     )
     session.put(op)
     count_open(session, op, +1)
-    tallies.proposed(session, op)
+    task_totals.proposed(session, op)
 
 
 def _count_call(session: Session, tool: str, fingerprint: bytes) -> int:
@@ -44,12 +44,12 @@ def _count_call(session: Session, tool: str, fingerprint: bytes) -> int:
 def _facts_ordered(session: Session, event: e.FactsOrdered) -> None:
     op = session.get(Op, event.key)
     tries = tries_after(op, event.due_ms) if event.round == op.facts_round else 1
-    move(session, op.key, "fetching", facts_round=event.round, tries=tries, due_ms=event.due_ms)
+    move(session, event, facts_round=event.round, tries=tries, due_ms=event.due_ms)
 
 
 @folds(e.FactsFetched)
 def _facts_fetched(session: Session, event: e.FactsFetched) -> None:
-    op = move(session, event.key, "proposed", facts=event.facts)
+    op = move(session, event, facts=event.facts)
     _date_facts(session, session.update(op, facts_fingerprint=event.fingerprint))
 
 
@@ -69,8 +69,7 @@ def _date_facts(session: Session, op: Op) -> None:
 def _held(session: Session, event: e.Held) -> None:
     move(
         session,
-        event.key,
-        "pending",
+        event,
         rule=event.rule,
         reason=event.reason,
         roles=event.roles,
@@ -120,27 +119,27 @@ def _approvals_voided(session: Session, event: e.ApprovalsVoided) -> None:
 
 @folds(e.Authorised)
 def _authorised(session: Session, event: e.Authorised) -> None:
-    move(session, event.key, "approved", rule=event.rule, reason=None, roles=(), cost=event.cost)
+    move(session, event, rule=event.rule, reason=None, roles=(), cost=event.cost)
 
 
 @folds(e.Denied)
 def _denied(session: Session, event: e.Denied) -> None:
-    move(session, event.key, "denied", rule=event.rule, reason=event.reason, cost=0)
+    move(session, event, rule=event.rule, reason=event.reason, cost=0)
 
 
 @folds(e.Rejected)
 def _rejected(session: Session, event: e.Rejected) -> None:
-    move(session, event.key, "rejected", reason=event.reason)
+    move(session, event, reason=event.reason)
 
 
 @folds(e.Expired)
 def _expired(session: Session, event: e.Expired) -> None:
-    move(session, event.key, "expired", reason=None)
+    move(session, event, reason=None)
 
 
 @folds(e.Withdrawn)
 def _withdrawn(session: Session, event: e.Withdrawn) -> None:
-    move(session, event.key, "withdrawn", reason=None, cost=0)
+    move(session, event, reason=None, cost=0)
 
 
 @folds(e.UndoRequested)

@@ -1,13 +1,13 @@
 """Stopping a task, and what a human makes of that."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.moves import move
-from remit.kernel.folds.summons import rouse, suspend
-from remit.kernel.folds.tallies import rebuff
+from remit.kernel.folds.handler_runs import resume_if_suspended, suspend
+from remit.kernel.folds.status import move
+from remit.kernel.folds.task_totals import count_refusal
 from remit.kernel.folds.tasks import drop_claim, finish
 from remit.kernel.state.rows import row_key
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import Rut, Waiver, task_of
+from remit.kernel.state.task_rows import RecentCalls, Waiver, task_of
 from remit.schemas import stops as e
 
 
@@ -29,12 +29,12 @@ def _stop_reminded(session: Session, event: e.StopReminded) -> None:
 
 @folds(e.Rebuffed)
 def _rebuffed(session: Session, event: e.Rebuffed) -> None:
-    rebuff(session, task_of(session, event.agent, event.task), event.call)
+    count_refusal(session, task_of(session, event.agent, event.task), event.call)
 
 
 @folds(e.Parked)
 def _parked(session: Session, event: e.Parked) -> None:
-    move(session, event.key, "proposed", due_ms=None)  # the stopped task's timer stands for it
+    move(session, event, due_ms=None)  # the stopped task's timer stands for it
     task = task_of(session, event.agent, event.task)
     session.update(task, parked=(*task.parked, event.key))
 
@@ -45,8 +45,8 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
     assert task.stopped
     if task.stopped.topic:
         session.put(Waiver(key=row_key(task.key, task.stopped.topic), note=event.note))
-    if rut := session.find(Rut, task.key):
-        session.drop(rut)
+    if recent := session.find(RecentCalls, task.key):
+        session.drop(recent)
     task = session.update(
         task,
         stopped=None,
@@ -56,7 +56,7 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
         deadline_ms=event.deadline_ms,
         due_ms=event.deadline_ms,
     )
-    rouse(session, task)
+    resume_if_suspended(session, task)
 
 
 @folds(e.TaskEnded)

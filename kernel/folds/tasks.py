@@ -1,8 +1,8 @@
 """Sessions, tasks, runs and journals."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.summons import dismiss, rouse
-from remit.kernel.folds.tallies import charge
+from remit.kernel.folds.handler_runs import cancel_handler, resume_if_suspended
+from remit.kernel.folds.task_totals import charge
 from remit.kernel.state.rows import Entry, Task, row_key
 from remit.kernel.state.session import Session
 from remit.kernel.state.task_rows import Earmark, Verifying, task_of
@@ -75,12 +75,12 @@ def _task_completed(session: Session, event: e.TaskCompleted) -> None:
 
 
 def finish(session: Session, task: Task) -> None:
-    session.update(dismiss(session, task), stopped=None, due_ms=None, parked=())
+    session.update(cancel_handler(session, task), stopped=None, due_ms=None, parked=())
     drop_claim(session, task.key)
     if task.parent:
         parent = task_of(session, task.agent, task.parent)
         others = tuple(name for name in parent.open_children if name != task.name)
-        rouse(session, session.update(parent, open_children=others))
+        resume_if_suspended(session, session.update(parent, open_children=others))
 
 
 def drop_claim(session: Session, key: str) -> None:

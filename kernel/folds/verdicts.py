@@ -1,9 +1,9 @@
 """Claims, verdicts, and the state that a pass commits."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.moves import tries_after
-from remit.kernel.folds.summons import rouse
-from remit.kernel.folds.tallies import rebuff
+from remit.kernel.folds.handler_runs import resume_if_suspended
+from remit.kernel.folds.status import tries_after
+from remit.kernel.folds.task_totals import count_refusal
 from remit.kernel.state.rows import row_key
 from remit.kernel.state.session import Session
 from remit.kernel.state.task_rows import CLAIMING, AgentState, Verifying, task_of
@@ -42,8 +42,8 @@ def _verdict_given(session: Session, event: e.VerdictGiven) -> None:
     if event.passed:
         session.update(task, verifier=event.verifier, evidence=event.evidence)
     else:
-        rebuff(session, task, CLAIMING)
-        rouse(session, task)
+        count_refusal(session, task, CLAIMING)
+        resume_if_suspended(session, task)
 
 
 @folds(e.StateCommitted)

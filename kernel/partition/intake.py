@@ -1,4 +1,4 @@
-"""The door: a record gets in only if an actor with a live grant answers for its bytes."""
+"""Authenticating a command: its bytes must be signed by a key whose grant is still live."""
 
 from remit.policy.control.grants import Grant
 from remit.policy.control.state import Control
@@ -16,7 +16,7 @@ _TOO_LONG = f"a command may take {MAX_COMMAND_BYTES:,} bytes"
 def authenticate(
     record: Record, partitions: int, keyring: Keyring, control: Control, now_ms: int
 ) -> tuple[Command, Grant]:
-    """A refusal from here goes on the reject chain, as no session can be held to it."""
+    """A refusal from here goes on the reject chain, since the session that it names is unproven."""
     require(len(record.value) <= MAX_COMMAND_BYTES, Refusal.OVERSIZED, _TOO_LONG)
     key_id = keyring.signer(Purpose.COMMAND, record.value, record.signature)
     by = control.grant(key_id, now_ms)

@@ -1,7 +1,7 @@
 """A human answers a pending operation."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import authority, delegation, pipeline, spellings
+from remit.kernel.rules import arguments, authority, delegation, pipeline
 from remit.kernel.rules.access import require_human
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import Op
@@ -55,10 +55,10 @@ def _role(draft: Draft, op: Op, asked: str | None) -> str:
 
 def _edit(draft: Draft, op: Op, args: Payload) -> Op:
     tool, opened = draft.tool(op), draft.opened
-    fingerprint = spellings.fingerprint_of(draft, tool, args)
+    fingerprint = arguments.fingerprint_of(draft, tool, args)
     if tool.completed(opened.value(args)) != tool.completed(opened.value(op.args)):
         require(not op.undoes, Refusal.INVALID_ARGUMENTS, "an undo keeps its original's arguments")
         tool.check(opened.value(args))
-        args = spellings.with_defaults(draft, tool, args)
+        args = arguments.with_defaults(draft, tool, args)
         draft.emit(Edited(op.key, args, fingerprint, draft.by.actor))
     return draft.op(op.key)

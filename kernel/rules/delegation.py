@@ -68,13 +68,13 @@ def user_of_run(draft: Draft, task: Task) -> str | None:
 
 def check_user(draft: Draft, op: Op) -> Op:
     """Comes before each question to policy. Returns the operation as it then stands."""
-    verified_by = _voucher(draft, op, op.on_behalf_of) if op.on_behalf_of else None
+    verified_by = _vouching_key(draft, op, op.on_behalf_of) if op.on_behalf_of else None
     if verified_by != draft.op(op.key).verified_by:
         draft.emit(m.UserChecked(op.key, verified_by))
     return draft.op(op.key)
 
 
-def _voucher(draft: Draft, op: Op, user: str) -> str | None:
+def _vouching_key(draft: Draft, op: Op, user: str) -> str | None:
     for each in _delegations(draft.session, task_of(draft.session, op.agent, op.task)):
         if is_same_actor(each.human, user) and _stands(draft, each):
             return each.grant

@@ -48,12 +48,12 @@ def hint(draft: Draft, op: Op) -> None:
     draft.order(orders.Hint, op, due_ms + timing.CLOCK_SKEW_MS)
 
 
-def order_recheck(draft: Draft, op: Op, claim: str = "") -> None:
-    draft.order(orders.Facts, op, deadline(draft, op), attempt=op.facts_round + 1, claim=claim)
+def order_recheck(draft: Draft, op: Op, lease_id: str = "") -> None:
+    draft.order(orders.Facts, op, deadline(draft, op), attempt=op.facts_round + 1, claim=lease_id)
 
 
-def granted_ahead(draft: Draft, op: Op) -> bool:
-    """Use a claim that a worker has offered, which saves the write a trip through Kafka.
+def leased_ahead(draft: Draft, op: Op) -> bool:
+    """Use a lease id that a worker has offered, which saves the write a trip through Kafka.
 
     The worker may have died since, so only where Remit can settle a doubt without a human.
     """
@@ -62,18 +62,18 @@ def granted_ahead(draft: Draft, op: Op) -> bool:
         return False
     if needs_fresh_facts(draft, op) or any(order.claim == offer.claim for order in draft.orders):
         return False
-    grant(draft, op, offer.claim, offer.worker)
+    give_lease(draft, op, offer.claim, offer.worker)
     return True
 
 
-def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
+def give_lease(draft: Draft, op: Op, lease_id: str, worker: str) -> None:
     attempt, deadline_ms = op.attempt + 1, deadline(draft, op)
-    is_suspect = attempt == op.suspect[0]  # nobody is told of it, so it ends in doubt
+    is_suspect = attempt == op.suspect[0]  # no worker gets it, so it ends in doubt
     draft.emit(
         AttemptGranted(
             key=op.key,
             attempt=attempt,
-            claim=claim,
+            claim=lease_id,
             worker=worker,
             granted_ms=op.suspect[1] if is_suspect else draft.now_ms,
             deadline_ms=deadline_ms,
@@ -81,4 +81,4 @@ def grant(draft: Draft, op: Op, claim: str, worker: str) -> None:
         )
     )
     kind = orders.Declined if is_suspect else orders.Lease
-    draft.order(kind, op, deadline_ms, attempt=attempt, claim=claim)
+    draft.order(kind, op, deadline_ms, attempt=attempt, claim=lease_id)

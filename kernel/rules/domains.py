@@ -1,4 +1,4 @@
-"""Running an app's handler, in the decision that permits it. No worker is involved."""
+"""Running an app's domain tool, in the decision that permits it. No worker is involved."""
 
 from remit.kernel.app_events import AppEvent
 from remit.kernel.drafting.draft import Draft
@@ -15,16 +15,16 @@ EXPECTED = "expected_sequence"
 
 
 def respelt(draft: Draft, op: Op) -> Payload | None:
-    """The arguments as the handler reads them, if that is another value than they now have."""
-    if (handler := draft.rules.handlers.get(op.tool_version)) is None:
+    """The arguments as the tool reads them, if that is another value than they now have."""
+    if (runner := draft.rules.handlers.get(op.tool_version)) is None:
         return None
-    args = handler.respelt(draft.opened.value(op.args))
+    args = runner.respelt(draft.opened.value(op.args))
     return None if args is None else draft.wrap(args)
 
 
-def handle(draft: Draft, op: Op) -> None:
+def run(draft: Draft, op: Op) -> None:
     try:
-        _handle(draft, op)
+        _run(draft, op)
     except Refused as no:
         endings.end(draft, op, Failed(op.key, draft.wrap(str(no)[:2000])))
     except RefusalError as why:
@@ -35,9 +35,9 @@ def handle(draft: Draft, op: Op) -> None:
         endings.end(draft, op, Failed(op.key, draft.say(str(why))))
 
 
-def _handle(draft: Draft, op: Op) -> None:
-    handler, app = draft.rules.handlers.get(op.tool_version), draft.control.applied
-    if handler is None or app is None:
+def _run(draft: Draft, op: Op) -> None:
+    runner, app = draft.rules.handlers.get(op.tool_version), draft.control.applied
+    if runner is None or app is None:
         raise RefusalError(
             Refusal.HANDLER_MISSING,
             f"this decider lacks version {op.tool_version} of {op.tool}; run the applied app",
@@ -51,7 +51,7 @@ def _handle(draft: Draft, op: Op) -> None:
         f"{domain} is at sequence {sequence}; read it again",
     )
     stored = (row.version, draft.opened.value(row.state)) if row else None
-    handled = handler.run_on(stored, sequence, args)
+    handled = runner.run_on(stored, sequence, args)
     for name, version, data in handled.events:
         draft.emit(AppEvent(f"{app.app}.{name}", version, draft.wrap(data)))
     if handled.events:

@@ -50,7 +50,7 @@ def doubt(draft: Draft, op: Op, reason: Payload) -> None:
 
 
 def pursue(draft: Draft, op: Op) -> None:
-    """The next step towards certainty."""
+    """Take the next step to find out whether the attempt happened: probe, resend or escalate."""
     match draft.tool(op).spec.receiver:
         case "fence" | "lookup":
             _probe(draft, op)

@@ -32,12 +32,12 @@ def rehearse(draft: Draft, command: Rehearse) -> None:
     session, forecasts = draft.session.fork(), list[Forecast]()
     carried: tuple[str, ...] = ()
     for number, call in enumerate(calls, 1):
-        # No real step's name holds a control character.
+        # No real step's name shares a control character.
         forecast = _try(draft, session, task, call, f"\x00{number}")
         forecasts.append(replace(forecast, assumed=carried + forecast.assumed))
         carried = tuple(dict.fromkeys(carried + _suppositions(draft, call, forecast)))
-    sealed = draft.wrap(msgspec.to_builtins(forecasts))
-    draft.emit(Rehearsed(task.agent, task.name, task.run, sealed))
+    wrapped = draft.wrap(msgspec.to_builtins(forecasts))
+    draft.emit(Rehearsed(task.agent, task.name, task.run, wrapped))
 
 
 def _try(draft: Draft, before: Session, task: Task, call: Planned, name: str) -> Forecast:
@@ -97,7 +97,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     return replace(
         forecast,
         rule=forecast.rule or op.rule,
-        limits=tuple(Share(**asdict(hold)) for hold in op.holds),
+        limits=tuple(Share(**asdict(share)) for share in op.shares),
         cost=op.cost,
         halted=dispatch.is_halted(scratch, op),
     )

@@ -25,7 +25,7 @@ def succeed(
     noted: Payload | None,
     evidence: Literal["report", "probe", "human", "kernel"],
 ) -> None:
-    if op.is_final and not op.is_notice:  # its limits and its agent were told that it had not
+    if op.is_final and not op.is_notice:  # it had been recorded as not having happened
         draft.emit(DuplicateDetected(op.key, attempt))
         notices.notify(draft, op, "duplicate")
     draft.emit(

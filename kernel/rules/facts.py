@@ -1,4 +1,4 @@
-"""A worker answers with the facts: for a verdict, or once more before an attempt."""
+"""A worker answers with the facts: for a judgement, or once more before an attempt."""
 
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, doubts, endings, pipeline

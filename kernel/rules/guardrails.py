@@ -5,14 +5,21 @@ from typing import Any
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import access, stops
 from remit.kernel.state.rows import Op, Task, row_key
-from remit.kernel.state.task_rows import Rut, Waiver, call_id, lineage, rebuffs, task_of
+from remit.kernel.state.task_rows import (
+    RecentCalls,
+    Waiver,
+    call_id,
+    lineage,
+    refusal_count,
+    task_of,
+)
 from remit.policy import budgets
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Propose
 from remit.schemas.stops import AskHuman, HumanAnswered, Parked, Rebuffed, refusal_for
 
-MISFITS = (Refusal.UNKNOWN_TOOL, Refusal.INVALID_ARGUMENTS, Refusal.KEY_CONFLICT)
+INVALID_CALLS = (Refusal.UNKNOWN_TOOL, Refusal.INVALID_ARGUMENTS, Refusal.KEY_CONFLICT)
 _ONE_STEP = Spend(steps=1)
 
 
@@ -35,7 +42,7 @@ def admit_call(draft: Draft, task: Task, command: Propose, fingerprint: bytes) -
     if not admit(draft, task, _ONE_STEP, **about):
         return False
     call, floor = call_id(command.tool, fingerprint), task.budget.confidence
-    if loop := insistence(draft, task, call) or _cycle(draft, task, call):
+    if loop := refusal_loop(draft, task, call) or _cycle(draft, task, call):
         stops.refuse(draft, task, "loop", loop, **about)
     elif floor and command.confidence is not None and command.confidence < floor:
         topic = row_key(command.name, call)
@@ -46,33 +53,33 @@ def admit_call(draft: Draft, task: Task, command: Propose, fingerprint: bytes) -
 
 
 def admit_repeat(draft: Draft, task: Task, op: Op) -> bool:
-    """Replaying is free, even in a stopped task. Waiting on a parked call, or insisting, is not."""
+    """Even a stopped task may replay a step, unless it is parked or this run saw it refused."""
     if op.status == "proposed":
         stops.require_going(draft, task)
     call = call_id(op.tool, op.first_fingerprint or op.fingerprint)
-    if op.heard_in == task.run:
+    if op.refused_in_run == task.run:
         if task.stopped and task.stopped.cause == "loop":
             raise refusal_for(task.stopped)
-        if task.is_going and (loop := insistence(draft, task, call)):
+        if task.is_going and (loop := refusal_loop(draft, task, call)):
             stops.refuse(draft, task, "loop", loop, step=op.name, tool=op.tool, detail=op.args)
     return draft.refusal is None
 
 
-def count_misfit(draft: Draft, command: Propose) -> None:
-    """Even a proposal that could never be an operation can be a loop."""
+def count_invalid_call(draft: Draft, command: Propose) -> None:
+    """An agent can also loop on a proposal that is invalid, so those refusals count too."""
     task = task_of(draft.session, draft.by.name, command.task)
     if task.stopped:
         draft.refusal = refusal_for(task.stopped)
     elif task.is_going:
         call = call_id(command.tool, draft.opened.fingerprint(command.args))
-        if loop := insistence(draft, task, call):
+        if loop := refusal_loop(draft, task, call):
             stops.refuse(draft, task, "loop", loop, step=command.name, detail=command.args)
         else:
             draft.emit(Rebuffed(task.agent, task.name, call))
 
 
 def afford(draft: Draft, op: Op, cost: int) -> bool:
-    """A cost may rest on facts, so it is known only now. An operation that is too dear waits."""
+    """Whether the budgets cover the cost. If not, the task stops and the operation is parked."""
     if cost <= op.cost or not op.is_the_agents:
         return True
     wanted = Spend(money=cost - op.cost)
@@ -87,15 +94,15 @@ def afford(draft: Draft, op: Op, cost: int) -> bool:
     return True
 
 
-def insistence(draft: Draft, task: Task, call: str) -> str | None:
-    count, most = rebuffs(draft.session, task, call).count, task.budget.refusals
+def refusal_loop(draft: Draft, task: Task, call: str) -> str | None:
+    count, most = refusal_count(draft.session, task, call).count, task.budget.refusals
     return f"It asks again for what was refused {count} times." if most and count >= most else None
 
 
 def _cycle(draft: Draft, task: Task, call: str) -> str | None:
     most = task.budget.repeats
-    if most and (rut := draft.session.find(Rut, task.key)):
-        for length, streak in enumerate(rut.streaks_after(call), 1):
+    if most and (recent := draft.session.find(RecentCalls, task.key)):
+        for length, streak in enumerate(recent.streaks_after(call), 1):
             if streak > (most - 1) * length:
                 what = "call" if length == 1 else f"{length} calls"
                 return f"It has made the same {what} {most} times without progress."

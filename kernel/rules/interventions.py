@@ -83,7 +83,7 @@ def _clear(
 ) -> bool:
     """End the task's descendants, the deepest first. Return whether there was room for all.
 
-    Calls that wait for a human are withdrawn. Others not yet sent are denied at their claim.
+    Calls that wait for a human are withdrawn. Others not yet sent are denied at the lease.
     """
     for name in task.open_children:
         child = task_of(draft.session, task.agent, name)

@@ -1,4 +1,4 @@
-"""A worker claims an attempt. This is the last word before a write, so all is checked again."""
+"""A worker asks for a lease on an attempt. A write follows, so everything is checked again."""
 
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import dispatch, doubts, judging, pipeline, reservations
@@ -8,7 +8,7 @@ from remit.schemas.intents import RequestLease
 
 
 @answers(RequestLease)
-def claim(draft: Draft, command: RequestLease) -> None:
+def request_lease(draft: Draft, command: RequestLease) -> None:
     require_worker(draft)
     op = draft.op(command.key)
     require(command.tool_version == op.tool_version, Refusal.WRONG_TOOL_VERSION)
@@ -19,18 +19,20 @@ def claim(draft: Draft, command: RequestLease) -> None:
     require(not dispatch.is_halted(draft, op), Refusal.HALTED)
 
     if dispatch.needs_fresh_facts(draft, op):
-        # The order names the claim, so that its worker fetches them and claims again in one turn.
-        dispatch.order_recheck(draft, op, claim=command.claim)
+        # The order names the lease id, so its worker fetches them and asks again in one turn.
+        dispatch.order_recheck(draft, op, command.claim)
         draft.decline(command.claim)
         return
-    verdict = None if op.is_notice else judging.verdict_on(draft, op)
-    if verdict is None or (verdict.effect == "go" and not reservations.lacks_a_hold(draft, op)):
-        dispatch.grant(draft, op, command.claim, draft.by.actor)
+    judgement = None if op.is_notice else judging.verdict_on(draft, op)
+    if judgement is None or (
+        judgement.effect == "go" and not reservations.lacks_a_share(draft, op)
+    ):
+        dispatch.give_lease(draft, op, command.claim, draft.by.actor)
         return
     draft.decline(command.claim)
-    if verdict.effect == "go":
+    if judgement.effect == "go":
         pipeline.reserve(draft, op)
     elif is_resend:
-        doubts.give_up(draft, op, f"policy no longer permits a resend ({verdict.rule})")
+        doubts.give_up(draft, op, f"policy no longer permits a resend ({judgement.rule})")
     else:
-        judging.stop(draft, op, verdict)
+        judging.stop(draft, op, judgement)

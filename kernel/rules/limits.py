@@ -9,12 +9,12 @@ from remit.schemas import limits as m
 @answers(m.Reserve)
 def reserve(draft: Draft, command: m.Reserve) -> None:
     require_decider(draft)
-    session, hold = draft.session, command.hold
+    session, share = draft.session, command.hold
     key, generation = command.key, command.generation
     if not session.find(Reservation, row_key(key, generation)):
-        used = usage.used if (usage := session.find(Usage, hold.period)) else 0
-        fits = used + hold.amount <= hold.maximum
-        draft.emit(m.LimitReserved(key, generation, hold, fits, used + hold.amount * fits))
+        used = usage.used if (usage := session.find(Usage, share.period)) else 0
+        fits = used + share.amount <= share.maximum
+        draft.emit(m.LimitReserved(key, generation, share, fits, used + share.amount * fits))
     granted = session.get(Reservation, row_key(key, generation)).granted
     draft.send(command.reply_to, m.AnswerReserve(key, generation, session.name, granted))
 

@@ -15,7 +15,7 @@ _OVERFULL = {"$full": "." * MAX_BYTES}  # stands for notes too large even to rec
 
 
 def are_full(head: Head) -> bool:
-    """For good: a note that could not be kept might have forbidden the next call."""
+    """Full notes stay full: one that could not be kept might have forbidden the next call."""
     return head.notes is not None and head.notes.size > MAX_BYTES
 
 
@@ -32,7 +32,7 @@ def take(draft: Draft, changes: Payload) -> None:
 
 
 def catch_up(draft: Draft) -> None:
-    """Comes before every rule."""
+    """Apply the changes that waited for the blob store. `decide` calls this before every rule."""
     draft.opened.withheld = None
     if not (unread := draft.session.head.unread_notes):
         return
@@ -57,8 +57,8 @@ def _noted(draft: Draft, *changes: Payload) -> Noted | None:
         after = merged(before, lineage.notes_as_stored(told))
         if after == before:
             return None
-        sealed = draft.wrap(after)
-        return Noted(sealed if sealed.size <= 2 * MAX_BYTES else draft.wrap(_OVERFULL))
+        wrapped = draft.wrap(after)
+        return Noted(wrapped if wrapped.size <= 2 * MAX_BYTES else draft.wrap(_OVERFULL))
     except RefusalError as why:
         if why.code == Refusal.PAYLOAD_TOO_LARGE:  # too large to open, and so they are full
             return Noted(max(changes, key=lambda each: each.size))

@@ -1,6 +1,6 @@
 """Telling humans that they are needed.
 
-A notice is an operation of its own, so it is claimed and sent like any other write, and a rewind
+A notice is an operation of its own, so it is leased and sent like any other write, and a rewind
 repeats none. It names the operation and carries none of its data.
 """
 

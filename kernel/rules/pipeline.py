@@ -6,6 +6,7 @@ A step may send it back to an earlier one, as when a release adds a limit, so th
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules import (
+    arguments,
     dispatch,
     domains,
     endings,
@@ -13,7 +14,6 @@ from remit.kernel.rules import (
     judging,
     policy_requests,
     reservations,
-    spellings,
 )
 from remit.kernel.rules.access import require_decider
 from remit.kernel.state.rows import Op
@@ -44,10 +44,10 @@ def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
     """Judge an unsent operation afresh, on its arguments as the tool reads them."""
     tool = draft.tool(op)
     try:
-        may_respell = len(op.earlier_args) < spellings.MAX_RESPELLINGS
+        may_respell = len(op.earlier_args) < arguments.MAX_RESPELLINGS
         require(may_respell, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
         tool.check(draft.opened.value(args))
-        fingerprint = spellings.fingerprint_of(draft, tool, args)
+        fingerprint = arguments.fingerprint_of(draft, tool, args)
     except RefusalError as why:
         reason = f"Its arguments cannot be judged as the tool reads them: {why.detail}"
         endings.end(draft, op, Failed(op.key, draft.say(reason)))
@@ -78,15 +78,15 @@ def reserve(draft: Draft, op: Op) -> None:
     """Ask each of the tool's limits for the operation's share."""
     limits = draft.tool(op).spec.limits
     try:
-        holds = tuple(hold for it in limits for hold in reservations.holds_for(draft, op, it))
+        shares = tuple(share for it in limits for share in reservations.shares_for(draft, op, it))
     except Misfit as misfit:
         judging.deny(draft, op, Judgement("deny", "invalid-amount", str(misfit)))
         return
-    if holds == op.holds:  # its facts have changed, but not its shares
+    if shares == op.shares:  # its facts have changed, but not its shares
         carry_out(draft, op, just_judged=True)
     else:
         reservations.release(draft, op)
-        reservations.request(draft, op, op.generation + 1, holds)
+        reservations.request(draft, op, op.generation + 1, shares)
 
 
 @answers(m.AnswerReserve)
@@ -97,10 +97,10 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
     if op.status != "reserving" or not awaited:
         return
     if not answer.granted:
-        hold = next(hold for hold in op.holds if hold.session == answer.session)
-        period = "" if hold.period == "ever" else f" for {hold.period}"
-        reason = f"It would pass the limit of {hold.maximum:,}{period}."
-        judging.deny(draft, op, Judgement("deny", f"limit:{hold.limit}", reason))
+        share = next(share for share in op.shares if share.session == answer.session)
+        period = "" if share.period == "ever" else f" for {share.period}"
+        reason = f"It would pass the limit of {share.maximum:,}{period}."
+        judging.deny(draft, op, Judgement("deny", f"limit:{share.limit}", reason))
         return
     draft.emit(m.ReservationConfirmed(op.key, answer.session))
     if not (op := draft.op(op.key)).awaiting:
@@ -113,20 +113,23 @@ def carry_out(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
     if dispatch.is_halted(draft, op):
         draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
     elif op.safety != "read" and not domain:  # it is checked again when a worker asks for a lease
-        if not (just_judged and dispatch.granted_ahead(draft, op)):
+        if not (just_judged and dispatch.leased_ahead(draft, op)):
             dispatch.hint(draft, op)
     elif dispatch.needs_fresh_facts(draft, op):
         draft.emit(Dispatched(op.key, draft.reissue_at(op, dispatch.backed_off(draft, op.tries))))
         dispatch.order_recheck(draft, op)
     elif just_judged or _still_permitted(draft, op):
-        (domains.handle if domain else dispatch.order_read)(draft, op)
+        if domain:
+            domains.run(draft, op)
+        else:
+            dispatch.order_read(draft, op)
 
 
 def _still_permitted(draft: Draft, op: Op) -> bool:
-    verdict = judging.verdict_on(draft, op)
-    if verdict.effect != "go":
-        judging.stop(draft, op, verdict)
-    elif reservations.lacks_a_hold(draft, op):
+    judgement = judging.verdict_on(draft, op)
+    if judgement.effect != "go":
+        judging.stop(draft, op, judgement)
+    elif reservations.lacks_a_share(draft, op):
         reserve(draft, op)
     else:
         return True

@@ -1,7 +1,7 @@
 """An agent proposes a call, or takes one back."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules import access, guardrails, notes, pipeline, provenance, spellings
+from remit.kernel.rules import access, arguments, guardrails, notes, pipeline, provenance
 from remit.kernel.rules.endings import end
 from remit.kernel.state.rows import UNSENT, Op
 from remit.schemas.control import NOTIFY
@@ -30,8 +30,8 @@ def propose(draft: Draft, command: Propose) -> None:
     if tool is None or tool.is_undo or command.tool == NOTIFY:
         raise RefusalError(Refusal.UNKNOWN_TOOL, f"{command.tool} is not applied; see: remit plan")
     tool.check(draft.opened.value(command.args))
-    args = spellings.with_defaults(draft, tool, command.args)
-    fingerprint = spellings.fingerprint_of(draft, tool, command.args)
+    args = arguments.with_defaults(draft, tool, command.args)
+    fingerprint = arguments.fingerprint_of(draft, tool, command.args)
     if not guardrails.admit_call(draft, task, command, fingerprint):
         return
     draft.emit(
@@ -59,7 +59,7 @@ def propose(draft: Draft, command: Propose) -> None:
 
 def _repeat(draft: Draft, command: Propose, op: Op) -> None:
     require(
-        command.tool == op.tool and spellings.is_same_call(draft, op, command.args),
+        command.tool == op.tool and arguments.is_same_call(draft, op, command.args),
         Refusal.KEY_CONFLICT,
         f"step {op.name} was already proposed with another tool or other arguments; "
         "a different call needs a different step name",

@@ -25,8 +25,8 @@ def period_at(limit: Limit, now_ms: int) -> str:
     return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
 
 
-def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
-    """A limit `by` a field is held under the field's value, and also under its spellings.
+def shares_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
+    """A limit `by` a field takes a share under the field's value, and also under its arguments.
 
     Limits once counted each spelling apart, and an invoice that was paid then must stay paid.
     """
@@ -48,27 +48,27 @@ def holds_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
     ]
 
 
-def lacks_a_hold(draft: Draft, op: Op) -> bool:
+def lacks_a_share(draft: Draft, op: Op) -> bool:
     """A release has given its tool another limit since it was authorised.
 
     One in doubt may have happened already, so it is too late to deny it.
     """
-    held, lineage = [hold.limit for hold in op.holds], draft.control.lineage
+    held, lineage = [share.limit for share in op.shares], draft.control.lineage
     limits = draft.tool(op).spec.limits
     return not op.in_doubt and not all(lineage.heir("limit", it.name, held) for it in limits)
 
 
-def request(draft: Draft, op: Op, generation: int, holds: tuple[m.LimitShare, ...]) -> None:
+def request(draft: Draft, op: Op, generation: int, shares: tuple[m.LimitShare, ...]) -> None:
     due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, op.tries)
-    draft.emit(m.ReservationRequested(op.key, generation, holds, due_ms))
-    for hold in holds:
-        if hold.session in draft.op(op.key).awaiting:
-            draft.send(hold.session, m.Reserve(op.key, generation, draft.session.name, hold))
+    draft.emit(m.ReservationRequested(op.key, generation, shares, due_ms))
+    for share in shares:
+        if share.session in draft.op(op.key).awaiting:
+            draft.send(share.session, m.Reserve(op.key, generation, draft.session.name, share))
 
 
 def release(draft: Draft, op: Op) -> None:
-    if op.holds:
-        _ask_release(draft, op.key, op.generation, tuple(hold.session for hold in op.holds), 0)
+    if op.shares:
+        _ask_release(draft, op.key, op.generation, tuple(share.session for share in op.shares), 0)
 
 
 @wakes(Releasing)

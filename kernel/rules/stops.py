@@ -6,7 +6,7 @@ from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, wakes
 from remit.kernel.rules import notices
 from remit.kernel.state.rows import Task
-from remit.kernel.state.task_rows import Summons, Verifying, lineage
+from remit.kernel.state.task_rows import HandlerRun, Verifying, lineage
 from remit.policy.control.grants import OPERATOR
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import digest
@@ -51,7 +51,7 @@ def require_going(draft: Draft, task: Task) -> None:
             raise refusal_for(each.stopped)
 
 
-def has_no_worker(draft: Draft, work: Summons | Verifying) -> bool:
+def has_no_worker(draft: Draft, work: HandlerRun | Verifying) -> bool:
     """A timer that fires early says the opposite: a worker has just arrived."""
     return work.tries >= timing.MAX_ORDERS and (work.due_ms or 0) <= draft.now_ms
 

@@ -1,4 +1,6 @@
-"""Nothing waits for ever: what happens when an operation's timer is due."""
+"""What happens when a timer is due. Every open operation has one, so none waits for ever."""
+
+from typing import assert_never
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import TIMERS, Draft, answers, wakes
@@ -30,7 +32,7 @@ def _wake_operation(draft: Draft, op: Op) -> None:
         case "pending":
             notices.remind(draft, op, "pending")
         case "reserving":
-            reservations.request(draft, op, op.generation, op.holds)
+            reservations.request(draft, op, op.generation, op.shares)
         case "approved":
             pipeline.carry_out(draft, op)
             _escalate_if_no_worker(draft, draft.op(op.key))
@@ -38,6 +40,10 @@ def _wake_operation(draft: Draft, op: Op) -> None:
             doubts.doubt(draft, op, draft.say("No report came by the deadline."))
         case "ambiguous":
             doubts.pursue(draft, op)
+        case "proposed" | "executed" | "failed" | "denied" | "rejected" | "expired" | "withdrawn":
+            pass  # it is parked, and its task has the timer, or it has ended
+        case _:
+            assert_never(op.status)
 
 
 def snooze(draft: Draft, wake: Wake, code: str) -> None:

@@ -7,7 +7,7 @@ from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, Request, answers, wakes
 from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.folds.postponed import WaitingUndo
-from remit.kernel.rules import backlogs, endings, pipeline, spellings
+from remit.kernel.rules import arguments, backlogs, endings, pipeline
 from remit.kernel.rules.access import require_operator
 from remit.kernel.state.rows import Op, Task, row_key, undo_key
 from remit.policy.contracts.contract import Contract
@@ -45,9 +45,9 @@ def _undo_next(draft: Draft, finished: Op) -> None:
         _undo_from(draft, undone, undone.previous_write, finished.proposer, finished.grant)
 
 
-def _undo_from(draft: Draft, op: Op, write: str | None, human: str, grant: str) -> None:
+def _undo_from(draft: Draft, op: Op, write: str | None, human: str, key_id: str) -> None:
     if write:
-        backlogs.advance(draft, WorkDeferred(op.agent, op.task, "undoing", (write,), human, grant))
+        backlogs.advance(draft, WorkDeferred(op.agent, op.task, "undoing", (write,), human, key_id))
 
 
 @backlogs.steps("undoing")
@@ -70,7 +70,7 @@ def _has_undo(draft: Draft, op: Op) -> bool:
     return draft.control.undo_of(op.tool) is not None
 
 
-def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> None:
+def _begin(draft: Draft, op: Op, human: str, key_id: str, whole_task: bool) -> None:
     """Asking twice undoes once. Only an undo that certainly did not happen gets a successor."""
     if op.undo and ((last := draft.op(op.undo)).status == "executed" or not last.is_final):
         draft.emit(UndoRequested(op.key, op.undo, whole_task or op.undo_goes_on))
@@ -81,7 +81,7 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
     spec, args, fingerprint, obstacle = undoer.spec, op.args, op.fingerprint, None
     try:
         if completed := _with_its_own_defaults(draft, op, undoer):
-            args, fingerprint = completed, spellings.fingerprint_of(draft, undoer, completed)
+            args, fingerprint = completed, arguments.fingerprint_of(draft, undoer, completed)
     except RefusalError as why:
         obstacle = f"It cannot be given the arguments that the write had: {why.detail}"
     draft.emit(UndoRequested(op.key, key, whole_task))
@@ -98,7 +98,7 @@ def _begin(draft: Draft, op: Op, human: str, grant: str, whole_task: bool) -> No
             args=args,
             fingerprint=fingerprint,
             proposer=human,
-            grant=grant,
+            grant=key_id,
             undoes=op.key,
         )
     )

@@ -34,7 +34,7 @@ def _claim(draft: Draft, task: Task, command: Complete) -> None:
     require(not task.open_children, Refusal.CHILDREN_OPEN, ", ".join(task.open_children))
     if not guardrails.admit(draft, task, Spend()):
         return
-    if loop := guardrails.insistence(draft, task, CLAIMING):
+    if loop := guardrails.refusal_loop(draft, task, CLAIMING):
         stops.refuse(draft, task, "loop", loop, detail=command.summary)
         return
     verifier = verifier_orders.verifier_of(draft, task)

@@ -14,8 +14,8 @@ from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
 from remit.schemas.stops import Ending, TaskStopped
 
-FINAL = frozenset({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
-UNSENT = frozenset({"proposed", "fetching", "pending", "reserving", "approved"})
+FINAL = frozenset[Status]({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
+UNSENT = frozenset[Status]({"proposed", "fetching", "pending", "reserving", "approved"})
 _NOTHING = Spend()
 
 
@@ -26,8 +26,9 @@ class Approval(NamedTuple):
 
 
 class Op(Row, frozen=True, kw_only=True):
-    """An operation."""
+    """An operation: one call of a tool, from its proposal to its end."""
 
+    # Who proposed which call.
     agent: str
     task: str
     name: str
@@ -37,53 +38,63 @@ class Op(Row, frozen=True, kw_only=True):
     proposer: str
     on_behalf_of: str | None = None
     verified_by: str | None = None  # the key that vouched for that, when policy was last asked
-    grant: str = ""
+    grant: str = ""  # the id of the proposer's key
     correlation: str | None = None
-    status: Status = "proposed"
+    status: Status = "proposed"  # `lifecycle` says which event changes it to what
 
+    # Its arguments.
     args: Payload
     fingerprint: bytes
     first_fingerprint: bytes | None = None  # set once the arguments have been edited or respelt
     is_edited: bool = False  # by a human
     editor: Approval | None = None  # the approval that came with the latest such edit
     earlier_args: tuple[Payload, ...] = ()  # as they were before each time that they were respelt
-    repeats: int = 0
+    repeats: int = 0  # how many calls like it came before
+
+    # The facts that a worker fetched for policy.
     facts: Payload | None = None
     facts_fingerprint: bytes = b""
     facts_round: int = 0
     facts_ms: int = 0  # when they were fetched, or 0 once an attempt has used them
     facts_control_offset: int = -1
 
+    # Policy's judgement, and the approvals that it asked for.
     rule: str = ""
     roles: tuple[str, ...] = ()
-    binding: str = ""
+    binding: str = ""  # a digest of what the approver is shown
     expires_ms: int = 0
     approvals: tuple[Approval, ...] = ()
 
+    # What it takes from budgets and limits.
     cost: int = 0
-    generation: int = 0
-    holds: tuple[LimitShare, ...] = ()
+    generation: int = 0  # how often it has asked for shares
+    shares: tuple[LimitShare, ...] = ()
     awaiting: tuple[str, ...] = ()  # limit sessions that have yet to answer
 
+    # Its attempts, and those whose outcome is unknown.
     attempt: int = 0
     deadline_ms: int = 0
     in_doubt: bool = False
-    doubted_attempt: int = 0  # the oldest that may have happened, and when it was granted
+    doubted_attempt: int = 0  # the oldest that may have happened, and when it was leased
     doubted_since_ms: int = 0
     suspect: tuple[int, int] = (0, 0)  # an attempt that another cluster may have made, and when
     failures: int = 0
+
+    # How long it has waited.
     tries: int = 0  # orders issued since the status changed
     escalated: bool = False
     reminders: int = 0
 
+    # How it ended.
     result: Payload | None = None
     reason: Payload | None = None
     landed: tuple[int, ...] = ()  # attempts known to have had the effect
     is_reported: bool = False  # its receipt came from the tool itself, with its notes
     has_incident: bool = False  # a duplicate that no human has dismissed
+    refused_in_run: int = 0  # the last run to be told again that it was refused
 
+    # The keys of related operations.
     previous: str | None = None  # in the task, by order of proposal
-    heard_in: int = 0  # the last run to be told again that it was refused
     previous_write: str | None = None  # in the task, by order of effect
     undoes: str | None = None
     undo: str | None = None
@@ -143,7 +154,7 @@ class Task(Row, frozen=True, kw_only=True):
     open_children: tuple[str, ...] = ()
 
     assigned: Assigned | None = None
-    handling: Literal["summoned", "suspended"] | None = None  # unless a process has it
+    handling: Literal["scheduled", "suspended"] | None = None  # unless a process has it
     rounds: int = 0
 
     state_version: int = 0  # the agent's, as the latest run read it
@@ -170,7 +181,7 @@ class Entry(Row, frozen=True, kw_only=True):
 
 
 class Releasing(Row, frozen=True, kw_only=True):
-    """Holds given up, until each limit has said so."""
+    """Shares given up, until each limit has said so."""
 
     operation: str
     generation: int

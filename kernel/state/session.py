@@ -19,11 +19,11 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False, omit_defaults=Tru
     key: str = ""
     due_ms: int | None = None
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # `Snoozed` events store it, so a renamed row with a timer keeps the old
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.kind = cls.__name__
+        cls.kind = vars(cls).get("kind", cls.__name__)
         KINDS[cls.kind] = cls
 
     @property

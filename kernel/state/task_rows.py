@@ -1,6 +1,7 @@
 """The rows that a task keeps beside its own, most of them under the same key."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from remit.kernel.state.rows import Task, row_key
 from remit.kernel.state.session import Row, Session
@@ -24,8 +25,8 @@ class Waiver(Row, frozen=True, kw_only=True):
     note: Payload | None = None
 
 
-class Rut(Row, frozen=True, kw_only=True):
-    """The task's last few calls, for telling a loop."""
+class RecentCalls(Row, frozen=True, kw_only=True):
+    """The task's last few calls, for detecting a loop."""
 
     calls: tuple[str, ...] = ()  # the newest first
     streaks: tuple[int, ...] = ()  # at n, how many in a row matched the call n + 1 before
@@ -36,11 +37,11 @@ class Rut(Row, frozen=True, kw_only=True):
         return tuple(streak + 1 if call == earlier else 0 for earlier, streak in pairs)
 
 
-class Rebuffs(Row, frozen=True, kw_only=True):
-    """How often one call has been refused, since the task last wrote anything or was extended."""
+class RefusalCount(Row, frozen=True, kw_only=True):
+    """How often one call has been refused since the task last wrote or was extended."""
 
     count: int
-    era: str
+    era: str  # changes with each write and each stop, which resets the count
 
 
 class Verifying(Row, frozen=True, kw_only=True):
@@ -60,9 +61,10 @@ class Verifying(Row, frozen=True, kw_only=True):
         return True
 
 
-class Summons(Row, frozen=True, kw_only=True):
+class HandlerRun(Row, frozen=True, kw_only=True):
     """The task's handler is wanted, or is running."""
 
+    kind: ClassVar[str] = "Summons"
     round: int
     tries: int = 0
     failures: int = 0
@@ -74,7 +76,7 @@ class Summons(Row, frozen=True, kw_only=True):
 
 
 class Assignment(Row, frozen=True, kw_only=True):
-    """A standing duty. Its timer is the next time that it is due."""
+    """Opens a task for an agent, once or on a schedule. Its timer is the next time that it is due."""
 
     terms: Assigned
     last_task: str | None = None
@@ -111,7 +113,7 @@ def call_id(tool: str, fingerprint: bytes) -> str:
     return f"{tool} {fingerprint[:8].hex()}"
 
 
-def rebuffs(session: Session, task: Task, call: str) -> Rebuffs:
+def refusal_count(session: Session, task: Task, call: str) -> RefusalCount:
     key, era = row_key(task.key, call), f"{task.stops} {task.last_write}"
-    row = session.find(Rebuffs, key)
-    return row if row and row.era == era else Rebuffs(key=key, count=0, era=era)
+    row = session.find(RefusalCount, key)
+    return row if row and row.era == era else RefusalCount(key=key, count=0, era=era)

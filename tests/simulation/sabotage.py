@@ -6,6 +6,7 @@ from remit.apps.signatures import Arguments
 from remit.kernel.drafting.draft import ANSWERS
 from remit.kernel.releases import losses
 from remit.kernel.rules import (
+    arguments,
     authority,
     delegation,
     dispatch,
@@ -13,7 +14,6 @@ from remit.kernel.rules import (
     leases,
     policy_requests,
     reservations,
-    spellings,
 )
 from remit.kernel.state.task_rows import task_of
 from remit.outbox.lease_ids import LeaseIds
@@ -70,7 +70,7 @@ def one_value_for_each_call(patch):
     def as_spelt(draft, op, args):
         return draft.opened.fingerprint(args) in (op.fingerprint, op.first_fingerprint)
 
-    patch.setattr(spellings, "is_same_call", as_spelt)
+    patch.setattr(arguments, "is_same_call", as_spelt)
 
 
 def the_approvers_key(patch):
@@ -113,12 +113,12 @@ def the_guard_on_releases(patch):
 def carrying_a_limits_count(patch):
     """A release that declares its rename applies, and its limit then starts from nothing."""
 
-    def afresh(draft, op, limit, holds_for=reservations.holds_for):
+    def afresh(draft, op, limit, shares_for=reservations.shares_for):
         stored = draft.control.lineage.stored("limit", limit.name)
-        holds = holds_for(draft, op, limit)
+        holds = shares_for(draft, op, limit)
         return [replace(it, session=it.session.replace(stored, limit.name)) for it in holds]
 
-    patch.setattr(reservations, "holds_for", afresh)
+    patch.setattr(reservations, "shares_for", afresh)
 
 
 def absent_is_not_erased(patch):

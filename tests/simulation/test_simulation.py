@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+from remit.kernel.folds import status
+from remit.kernel.state.lifecycle import TRANSITIONS, status_after
 from tests.cluster import ROOT
 from tests.simulation.app import KINDS
 from tests.simulation.run import Violation, simulate
@@ -49,3 +51,18 @@ def test_a_seed_gives_the_same_bytes_in_another_process():
     environment = os.environ | {"PYTHONHASHSEED": "random"}
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment)
     assert printed.decode().strip() == simulate(7).digest != simulate(8).digest
+
+
+def test_an_operation_moves_only_as_the_lifecycle_table_says(monkeypatch):
+    moves = set()
+
+    def watched(before, event):
+        if (after := status_after(before, event)) != before:
+            moves.add((before, type(event)))
+        return after
+
+    monkeypatch.setattr(status, "status_after", watched)
+    for seed in range(10):
+        simulate(seed)
+    assert len(moves) > len(TRANSITIONS)
+    assert {(was, event) for was, event in moves if was not in TRANSITIONS[event].sources} == set()

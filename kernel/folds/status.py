@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from remit.kernel.folds import tallies
+from remit.kernel.folds import task_totals
+from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import FINAL, Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import Summons, Verifying
-from remit.schemas.operations import Status
+from remit.kernel.state.task_rows import HandlerRun, Verifying
 
 
-def move(session: Session, key: str, status: Status, **fields: Any) -> Op:
-    op = session.get(Op, key)
+def move(session: Session, event: Any, **fields: Any) -> Op:
+    """Give the event's operation its next status, and these fields."""
+    op = session.get(Op, event.key)
+    status = status_after(op.status, event)
     if (status in FINAL) != op.is_final:
         count_open(session, op, -1)
     if status in FINAL:
@@ -20,11 +22,11 @@ def move(session: Session, key: str, status: Status, **fields: Any) -> Op:
         session.update(head, spent=head.spent + fields["cost"] - op.cost)
     if status != op.status:
         fields = {"tries": 0, "escalated": False} | fields
-    tallies.moved(session, op, moved := session.update(op, status=status, **fields))
+    task_totals.moved(session, op, moved := session.update(op, status=status, **fields))
     return moved
 
 
-def tries_after(work: Op | Summons | Verifying, due_ms: int) -> int:
+def tries_after(work: Op | HandlerRun | Verifying, due_ms: int) -> int:
     """An order that does not put the timer off repeats the last one, and is no new try."""
     return work.tries + (not work.tries or due_ms > (work.due_ms or 0))
 

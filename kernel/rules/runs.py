@@ -50,14 +50,14 @@ def _opened(draft: Draft, command: m.StartRun, parent: Task | None, assigned: Ta
     """The task as it will be once its first run has started."""
     agent = draft.by.name
     task = assigned or Task(key=row_key(agent, command.task), agent=agent, name=command.task)
-    granted = budgets.budget_of(draft.control.applied, agent)
+    allowed = budgets.budget_of(draft.control.applied, agent)
     if task.assigned:
-        granted = budgets.overridden(granted, task.assigned.budget)
+        allowed = budgets.overridden(allowed, task.assigned.budget)
     elif parent:
         _require_room_for_child(draft, parent)
         task = replace(task, parent=parent.name, on_behalf_of=parent.on_behalf_of)
-        granted = budgets.inherited(parent.budget)
-    budget = budgets.tightened(granted, command.budget)
+        allowed = budgets.inherited(parent.budget)
+    budget = budgets.tightened(allowed, command.budget)
     deadline_ms = None if budget.seconds is None else draft.now_ms + budget.seconds * 1000
     return replace(task, budget=budget, deadline_ms=deadline_ms)
 

@@ -1,10 +1,17 @@
-"""What its operations add up to for a task: spend, loops, and who is waiting."""
+"""What a task's operations add up to: its spend, its repeated calls, and which are held."""
 
 from remit.kernel.evolve import folds
-from remit.kernel.folds.summons import rouse
+from remit.kernel.folds.handler_runs import resume_if_suspended
 from remit.kernel.state.rows import Op, Task
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import LONGEST_CYCLE, Rut, call_id, lineage, rebuffs, task_of
+from remit.kernel.state.task_rows import (
+    LONGEST_CYCLE,
+    RecentCalls,
+    call_id,
+    lineage,
+    refusal_count,
+    task_of,
+)
 from remit.policy import budgets
 from remit.schemas.operations import Skipped
 
@@ -23,9 +30,9 @@ def proposed(session: Session, op: Op) -> None:
     session.update(op, previous=task.last_op)
     charge(session, session.update(task, last_op=op.key), steps=1)
     if task.budget.repeats:
-        rut, call = session.find(Rut, task.key) or Rut(key=task.key), _call(op)
-        calls = (call, *rut.calls)[:LONGEST_CYCLE]
-        session.update(rut, calls=calls, streaks=rut.streaks_after(call))
+        recent, call = session.find(RecentCalls, task.key) or RecentCalls(key=task.key), _call(op)
+        calls = (call, *recent.calls)[:LONGEST_CYCLE]
+        session.update(recent, calls=calls, streaks=recent.streaks_after(call))
 
 
 def moved(session: Session, before: Op, op: Op) -> None:
@@ -46,36 +53,36 @@ def _ended(session: Session, task: Task, op: Op) -> None:
     held = tuple(key for key in task.held if key != op.key)
     task = session.update(task, held=held, committed=task.committed + (op.status == "executed"))
     if task.handling or task.parent:
-        rouse(session, task)
+        resume_if_suspended(session, task)
     if op.status in REFUSED:
-        rebuff(session, task, _call(op))
+        count_refusal(session, task, _call(op))
     elif op.result and op.safety == "read" and task.budget.repeats:
         _read(session, task, _call(op), op.result.digest)
 
 
 def _read(session: Session, task: Task, call: str, result: bytes) -> None:
     """A read that gives something new is progress. A write's result, with its new id, is not."""
-    if rut := session.find(Rut, task.key):
-        results = dict(rut.results)
+    if recent := session.find(RecentCalls, task.key):
+        results = dict(recent.results)
         is_news = results.pop(call, result) != result
         latest = ((call, result), *results.items())[:LONGEST_CYCLE]
-        streaks = (0,) * len(rut.streaks) if is_news else rut.streaks
-        session.update(rut, results=latest, streaks=streaks)
+        streaks = (0,) * len(recent.streaks) if is_news else recent.streaks
+        session.update(recent, results=latest, streaks=streaks)
 
 
-def rebuff(session: Session, task: Task, call: str) -> None:
-    row = rebuffs(session, task, call)
+def count_refusal(session: Session, task: Task, call: str) -> None:
+    row = refusal_count(session, task, call)
     session.update(row, count=row.count + 1)
 
 
 @folds(Skipped)
 def _skipped(session: Session, event: Skipped) -> None:
-    """Each run may hear an old refusal once for each step. Asking yet again is insisting."""
+    """A rerun meets each old refusal once, by replaying. Only a second time counts as a loop."""
     if event.status in REFUSED:
         op = session.get(Op, event.key)
-        if op.heard_in == event.run:
-            rebuff(session, task_of(session, op.agent, op.task), _call(op))
-        session.update(op, heard_in=event.run)
+        if op.refused_in_run == event.run:
+            count_refusal(session, task_of(session, op.agent, op.task), _call(op))
+        session.update(op, refused_in_run=event.run)
 
 
 def _call(op: Op) -> str:

@@ -1,6 +1,6 @@
-"""A call has one value, however it is spelt. That value is what is judged, counted and done.
+"""Normalising a call's arguments, so that policy, limits and the tool all see one value.
 
-The decider tells spellings apart as far as the tool's schema lets it. What only the tool's code
+The decider normalises them as far as the tool's schema lets it. What only the tool's code
 can do to a value (an alias, a validator, a default factory) is reported by a worker, and the
 operation is then judged afresh on the arguments as the tool reads them.
 """
