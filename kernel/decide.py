@@ -5,7 +5,9 @@ import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
-from remit.kernel.rules import erasure, guardrails, notes, timers
+from remit.kernel.rules.operations import notes, timers
+from remit.kernel.rules.supervision import erasure
+from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.session import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
 from remit.schemas import payloads

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from remit.kernel.state.lifecycle import TRANSITIONS, status_after
 from remit.kernel.state.rows import FINAL
 from remit.projections.projection import Outline, Projection, Step, entry, sortable, types
 from remit.schemas import operations as e
@@ -12,9 +13,7 @@ from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.delegation import UserChecked
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
-from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
-from remit.schemas.stops import Parked
 
 
 class Approval(msgspec.Struct, array_like=True, gc=False):
@@ -96,14 +95,7 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
         return self.status in FINAL or bool(waits)
 
 
-def _move(op: OperationRecord, status: e.Status) -> None:
-    if status != op.status:
-        op.status, op.escalated, op.halted = status, None, False
-        op.ended_ms = op.updated_ms if status in FINAL else None
-
-
-def _end(op: OperationRecord, status: e.Status, reason: Payload | None) -> None:
-    _move(op, status)
+def _end(op: OperationRecord, reason: Payload | None) -> None:
     op.reason, op.cost = reason, 0
 
 
@@ -114,12 +106,10 @@ def _close(op: OperationRecord, number: int, outcome: str, reason: Payload | Non
 
 
 def _facts_fetched(op: OperationRecord, event: e.FactsFetched, _: Outline) -> None:
-    _move(op, "proposed")
     op.facts = event.facts
 
 
 def _held(op: OperationRecord, event: e.Held, decision: Outline) -> None:
-    _move(op, "pending")
     op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
     op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
     op.role_sets = event.role_sets
@@ -152,30 +142,24 @@ def _lapsed(op: OperationRecord, event: e.ApprovalLapsed, _: Outline) -> None:
 
 
 def _authorised(op: OperationRecord, event: e.Authorised, decision: Outline) -> None:
-    _move(op, "approved")
     op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
     op.roles, op.role_sets, op.cost = (), (), event.cost
 
 
 def _dispatched(op: OperationRecord, event: e.Dispatched, _: Outline) -> None:
-    if op.status != "ambiguous":
-        _move(op, "approved")
     op.halted = event.halted
 
 
 def _granted(op: OperationRecord, event: e.AttemptGranted, _: Outline) -> None:
-    _move(op, "executing")
     op.attempts += (Attempt(event.attempt, event.worker, event.granted_ms, event.deadline_ms),)
 
 
 def _attempt_failed(op: OperationRecord, event: e.AttemptFailed, _: Outline) -> None:
-    _move(op, "approved")
     _close(op, event.attempt, "failed", event.reason)
     op.reason = event.reason
 
 
 def _doubted(op: OperationRecord, event: e.BecameAmbiguous, _: Outline) -> None:
-    _move(op, "ambiguous")
     _close(op, event.attempt, "ambiguous", event.reason)
     op.reason = event.reason
 
@@ -185,7 +169,6 @@ def _resolved(op: OperationRecord, event: e.Resolved, _: Outline) -> None:
 
 
 def _executed(op: OperationRecord, event: e.Executed, _: Outline) -> None:
-    _move(op, "executed")
     _close(op, event.attempt, "executed")
     op.result, op.evidence, op.reason = event.result, event.evidence, None
 
@@ -193,21 +176,21 @@ def _executed(op: OperationRecord, event: e.Executed, _: Outline) -> None:
 def _failed(op: OperationRecord, event: e.Failed, _: Outline) -> None:
     if op.status in ("executing", "ambiguous"):
         _close(op, op.attempt, "failed", event.reason)
-    _end(op, "failed", event.reason)
+    _end(op, event.reason)
 
 
 def _denied(op: OperationRecord, event: e.Denied, decision: Outline) -> None:
-    _end(op, "denied", event.reason)
+    _end(op, event.reason)
     op.rule, op.policy_version = event.rule, decision.policy_version
 
 
 def _rejected(op: OperationRecord, event: e.Rejected, _: Outline) -> None:
-    _end(op, "rejected", event.reason)
+    _end(op, event.reason)
     op.settled_by = event.by
 
 
 def _withdrawn(op: OperationRecord, event: e.Withdrawn, _: Outline) -> None:
-    _end(op, "withdrawn", None)
+    _end(op, None)
     op.settled_by = event.by
 
 
@@ -224,7 +207,7 @@ def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Outline) -> 
 
 
 _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
-    e.FactsOrdered: lambda op, *_: _move(op, "fetching"),
+    **dict.fromkeys(TRANSITIONS, lambda *_: None),  # some change nothing but the status
     e.FactsFetched: _facts_fetched,
     e.Held: _held,
     e.Approved: _approved,
@@ -232,8 +215,6 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     EditRefused: _edit_refused,
     e.ApprovalsVoided: _voided,
     e.ApprovalLapsed: _lapsed,
-    ReservationRequested: lambda op, *_: _move(op, "reserving"),
-    Parked: lambda op, *_: _move(op, "proposed"),
     e.Authorised: _authorised,
     e.Dispatched: _dispatched,
     e.AttemptGranted: _granted,
@@ -244,7 +225,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.Failed: _failed,
     e.Denied: _denied,
     e.Rejected: _rejected,
-    e.Expired: lambda op, *_: _end(op, "expired", None),
+    e.Expired: lambda op, *_: _end(op, None),
     e.Withdrawn: _withdrawn,
     e.Escalated: _escalated,
     e.DuplicateDetected: lambda op, event, _: _close(op, event.attempt, "duplicate"),
@@ -292,6 +273,10 @@ class Operations(Projection[OperationRecord]):
                 op = rows[event.key]
                 op.updated_ms = decision.now_ms
                 fold(op, event, decision)
+                if (status := status_after(op.status, event)) != op.status:
+                    op.status, op.escalated = status, None
+                    op.halted = type(event) is e.Dispatched and event.halted
+                    op.ended_ms = op.updated_ms if status in FINAL else None
             elif type(event) is e.Proposed:
                 rows[event.key] = _proposed(event, decision)
 

@@ -12,7 +12,7 @@ from remit.console.api.keys import Caller
 from remit.console.api.routing import Backend, Calling, Shared
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
-from remit.kernel.rules.reservations import period_at
+from remit.kernel.rules.operations.reservations import period_at
 from remit.policy.control.grants import OPERATOR, require_unconfined
 from remit.policy.control.state import Control
 from remit.projections.engine import rebuild

@@ -43,7 +43,7 @@ These are not commands to a session. They go on the control topic, which every d
 
 
 def _name(rule: Rule) -> str:
-    return f"`{rule.__module__.removeprefix('remit.kernel.rules.')}.{rule.__name__}`"
+    return f"`{rule.__module__.rpartition('.')[2]}.{rule.__name__}`"
 
 
 def _event(name: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from remit.kernel.rules import access
+from remit.kernel.rules.shared import access
 from remit.schemas.model import Event, Intent
 
 Rule = Callable[..., Any]

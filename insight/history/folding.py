@@ -13,7 +13,7 @@ import msgspec
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.insight.runs import Outcome, Run, Status, Step, digest
 from remit.insight.suggest.rulings import Ruling
-from remit.kernel.rules import policy_requests
+from remit.kernel.rules.operations import policy_requests
 from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Session
 from remit.policy.contracts.cedar_types import Misfit

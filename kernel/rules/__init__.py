@@ -1,10 +1,10 @@
 """The rules behind `decide`, one file for each family of commands.
 
-Importing a file registers its rules, and every file in this folder is imported here.
+Importing a file registers its rules, and every file below this folder is imported here.
 """
 
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)

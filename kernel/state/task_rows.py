@@ -76,7 +76,7 @@ class HandlerRun(Row, frozen=True, kw_only=True):
 
 
 class Assignment(Row, frozen=True, kw_only=True):
-    """Opens a task for an agent, once or on a schedule. Its timer is the next time that it is due."""
+    """Opens a task for an agent, once or on a schedule. Its timer is the next opening."""
 
     terms: Assigned
     last_task: str | None = None

@@ -10,7 +10,7 @@ import remit
 from remit.agents import NotRecorded, replay
 from remit.agents.loop import Loop
 from remit.agents.model_requests import size_of
-from remit.kernel.rules import provenance
+from remit.kernel.rules.tasks import provenance
 from tests.agents.desk import GOAL, Script, call, crash, history, journal, never, refund, told_in
 from tests.tasks.support import TICKET, stopped_by, ticket
 

@@ -1,6 +1,6 @@
 import pytest
 
-from remit.kernel.rules import proposals
+from remit.kernel.rules.operations import proposals
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY, Revoked
 from remit.schemas.intents import Propose, ReportFacts, Withdraw

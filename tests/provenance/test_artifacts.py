@@ -1,7 +1,7 @@
 import pytest
 
 import remit
-from remit.kernel.rules import provenance
+from remit.kernel.rules.tasks import provenance
 from remit.schemas.codec import events_of
 from remit.schemas.provenance import ArtifactRecorded, RecordArtifact, Remark
 

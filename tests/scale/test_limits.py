@@ -11,7 +11,7 @@ import remit.testing
 from remit.console.api import limits, stream
 from remit.kernel.drafting import bounds, opened
 from remit.kernel.partition import intake
-from remit.kernel.rules import dry_runs, notes, proposals
+from remit.kernel.rules.operations import dry_runs, notes, proposals
 from remit.outbox import gates, worker
 from remit.policy import budgets
 from remit.policy.cedar import roles

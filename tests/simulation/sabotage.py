@@ -5,16 +5,16 @@ from msgspec.structs import replace
 from remit.apps.signatures import Arguments
 from remit.kernel.drafting.draft import ANSWERS
 from remit.kernel.releases import losses
-from remit.kernel.rules import (
+from remit.kernel.rules.operations import (
     arguments,
     authority,
-    delegation,
-    dispatch,
     doubts,
     leases,
     policy_requests,
     reservations,
 )
+from remit.kernel.rules.shared import dispatch
+from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.task_rows import task_of
 from remit.outbox.lease_ids import LeaseIds
 from remit.schemas.delegation import UserChecked

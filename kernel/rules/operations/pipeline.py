@@ -1,0 +1,136 @@
+"""An operation's way forward: `consider`, `judge`, `reserve`, then `carry_out`.
+
+A step may send it back to an earlier one, as when a release adds a limit, so they share a file.
+"""
+
+from remit.kernel import timing
+from remit.kernel.drafting.draft import Draft, answers
+from remit.kernel.rules.operations import (
+    arguments,
+    domains,
+    endings,
+    judging,
+    policy_requests,
+    reservations,
+)
+from remit.kernel.rules.shared import dispatch
+from remit.kernel.rules.shared.access import require_decider
+from remit.kernel.rules.tasks import guardrails
+from remit.kernel.state.rows import Op
+from remit.policy.cedar.policy import Judgement
+from remit.policy.contracts.cedar_types import Misfit
+from remit.schemas import limits as m
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.keys import DECIDER
+from remit.schemas.operations import Authorised, Dispatched, Edited, Failed
+from remit.schemas.rollout import SHADOW
+
+
+def consider(draft: Draft, op: Op) -> None:
+    """A worker is asked first if the tool has facts, or may read the arguments as other values."""
+    tool = draft.tool(op)
+    if judgement := policy_requests.barred(op, draft.control):
+        judging.deny(draft, op, judgement)
+    elif tool.spec.domain and (args := domains.respelt(draft, op)):
+        respell(draft, op, args, DECIDER)
+    elif tool.spec.facts_schema or (tool.is_respelt and not (tool.spec.domain or op.sent_args)):
+        dispatch.order_facts(draft, op, op.facts_round + 1)
+    else:
+        judge(draft, op)
+
+
+def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
+    """Judge an unsent operation afresh, on its arguments as the tool reads them."""
+    tool = draft.tool(op)
+    try:
+        may_respell = len(op.earlier_args) < arguments.MAX_RESPELLINGS
+        require(may_respell, Refusal.INVALID_ARGUMENTS, "it reads them differently each time")
+        tool.check(draft.opened.value(args))
+        fingerprint = arguments.fingerprint_of(draft, tool, args)
+    except RefusalError as why:
+        reason = f"Its arguments cannot be judged as the tool reads them: {why.detail}"
+        endings.end(draft, op, Failed(op.key, draft.say(reason)))
+        return
+    reservations.release(draft, op)
+    draft.emit(Edited(op.key, args, fingerprint, by))
+    consider(draft, draft.op(op.key))
+
+
+def judge(draft: Draft, op: Op) -> None:
+    judgement = judging.judgement_on(draft, op)
+    if draft.control.rollout and not op.approvals and judgement.rule != SHADOW:
+        judging.shadow(draft, draft.op(op.key), judgement)
+    if judgement.effect != "go":
+        judging.stop(draft, op, judgement)
+        return
+    tool = draft.tool(op)
+    if not guardrails.afford(draft, op, cost := policy_requests.cost_of(tool, op, draft.opened)):
+        return
+    draft.emit(Authorised(op.key, judgement.rule, cost))
+    if tool.spec.limits:
+        reserve(draft, draft.op(op.key))
+    else:
+        carry_out(draft, draft.op(op.key), just_judged=True)
+
+
+def reserve(draft: Draft, op: Op) -> None:
+    """Ask each of the tool's limits for the operation's share."""
+    limits = draft.tool(op).spec.limits
+    try:
+        shares = tuple(share for it in limits for share in reservations.shares_for(draft, op, it))
+    except Misfit as misfit:
+        judging.deny(draft, op, Judgement("deny", "invalid-amount", str(misfit)))
+        return
+    if shares == op.shares:  # its facts have changed, but not its shares
+        carry_out(draft, op, just_judged=True)
+    else:
+        reservations.release(draft, op)
+        reservations.request(draft, op, op.generation + 1, shares)
+
+
+@answers(m.AnswerReserve)
+def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
+    require_decider(draft)
+    op = draft.op(answer.key)
+    awaited = answer.generation == op.generation and answer.session in op.awaiting
+    if op.status != "reserving" or not awaited:
+        return
+    if not answer.granted:
+        share = next(share for share in op.shares if share.session == answer.session)
+        period = "" if share.period == "ever" else f" for {share.period}"
+        reason = f"It would pass the limit of {share.maximum:,}{period}."
+        judging.deny(draft, op, Judgement("deny", f"limit:{share.limit}", reason))
+        return
+    draft.emit(m.ReservationConfirmed(op.key, answer.session))
+    if not (op := draft.op(op.key)).awaiting:
+        carry_out(draft, op)
+
+
+def carry_out(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
+    """Get an authorised operation run: here if it is a domain tool, or else by a worker."""
+    domain = draft.tool(op).spec.domain
+    if dispatch.is_halted(draft, op):
+        draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
+    elif op.safety != "read" and not domain:  # it is checked again when a worker asks for a lease
+        if not (just_judged and dispatch.leased_ahead(draft, op)):
+            dispatch.hint(draft, op)
+    elif dispatch.needs_fresh_facts(draft, op):
+        draft.emit(Dispatched(op.key, draft.reissue_at(op, dispatch.backed_off(draft, op.tries))))
+        dispatch.order_recheck(draft, op)
+    elif just_judged or _still_permitted(draft, op):
+        if domain:
+            domains.run(draft, op)
+        else:
+            dispatch.order_read(draft, op)
+
+
+def _still_permitted(draft: Draft, op: Op) -> bool:
+    judgement = judging.judgement_on(draft, op)
+    if judgement.effect != "go":
+        judging.stop(draft, op, judgement)
+    elif reservations.lacks_a_share(draft, op):
+        reserve(draft, op)
+    else:
+        return True
+    return False

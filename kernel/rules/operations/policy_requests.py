@@ -1,0 +1,106 @@
+"""Putting an operation to policy."""
+
+from msgspec.structs import replace
+
+from remit.kernel.drafting.opened import Opened
+from remit.kernel.rules.operations import notes
+from remit.kernel.state.rows import Op, Task, row_key
+from remit.kernel.state.session import Session
+from remit.policy.cedar.policy import EVALUATION_ERROR, Judgement, Policy, Question
+from remit.policy.contracts.cedar_types import Misfit
+from remit.policy.contracts.contract import Contract
+from remit.policy.control.state import Control
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import MAX_INTEGER
+from remit.schemas.keys import actor_of, name_of
+from remit.schemas.rollout import SHADOW
+
+_EFFECTS = ("go", "hold", "deny")  # from the mildest
+
+
+def amount(tool: Contract, path: str, op: Op, opened: Opened) -> int:
+    """A cost, or a share of a limit. Nothing but a whole, non-negative number will do."""
+    value = tool.field(path, opened.value(op.args), opened.value(op.facts))
+    if type(value) is not int or not 0 <= value <= MAX_INTEGER:
+        raise Misfit(f"{path} must be a whole number, and not negative")
+    return value
+
+
+def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
+    return amount(tool, tool.spec.cost, op, opened) if tool.spec.cost else 0
+
+
+def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
+    head, tool = session.head, control.versions[op.tool_version]
+    args, facts = opened.value(op.args), opened.value(op.facts)
+    noted = control.lineage.notes_as_named(opened.value(head.notes))
+    context = {
+        "args": tool.args.convert(args),
+        "facts": tool.facts.convert(facts),
+        "session": control.manifest.notes.convert(noted),
+        "safety": tool.spec.safety,
+        "surface": tool.spec.surface,
+        "cost": cost_of(tool, op, opened),
+        "spent": head.spent - op.cost,
+        "repeats": op.repeats,
+        "untrusted": head.untrusted,
+        "edited": op.is_edited,
+        "org": control.grants[op.grant].terms.org,
+        "user": _user(op),
+        "user_verified": op.verified_by is not None,
+        "tool_version": op.tool_version,
+    }
+    approvals = tuple(approval.role for approval in op.approvals)
+    values = {"args": args, "facts": facts, "session": noted}
+    return Question(op.proposer, tool, session.name, context, approvals, values)
+
+
+def _user(op: Op) -> str:
+    """A human who delegated is named as their key has it, however the agent spelt that."""
+    voucher = actor_of(op.verified_by or "")
+    return name_of(voucher if voucher.startswith("human:") else op.on_behalf_of or "")
+
+
+def barred(op: Op, control: Control) -> Judgement | None:
+    """What stops an operation before policy is even asked."""
+    if op.tool not in control.manifest.tools:
+        return Judgement("deny", "tool-removed", "The tool is no longer applied.")
+    if op.grant in control.revoked:
+        return Judgement("deny", "key-revoked", "The key that proposed it has been revoked.")
+    if not control.grants[op.grant].may_call(op.tool):
+        return Judgement("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
+    if not control.grants[op.grant].may_act_for(op.on_behalf_of):
+        return Judgement("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
+    return None
+
+
+def judgement_on(session: Session, op: Op, control: Control, opened: Opened) -> Judgement:
+    """Every way to a write asks this last, so it is also what keeps an agent in shadow."""
+    judgement = judgement_of(control.policy_for(session.name), session, op, control, opened)
+    is_shadowed = op.agent in control.shadowed and op.safety == "external" and op.is_the_agents
+    if is_shadowed and judgement.effect != "deny":
+        fate = "gone ahead" if judgement.effect == "go" else "waited for a human"
+        reason = (
+            f"Its agent is in shadow, so it is not sent. By {judgement.rule}, it would have {fate}."
+        )
+        return Judgement("deny", SHADOW, reason)
+    return judgement
+
+
+def judgement_of(
+    policy: Policy, session: Session, op: Op, control: Control, opened: Opened
+) -> Judgement:
+    if judgement := barred(op, control):
+        return judgement
+    if op.is_the_agents and (task := session.find(Task, row_key(op.agent, op.task))) and task.ended:
+        return Judgement("deny", "task-ended", "A human has ended its task.")
+    if notes.are_full(session.head):
+        return Judgement("deny", EVALUATION_ERROR, "The session's notes are full.")
+    try:
+        judgement = policy.judge(question(session, op, control, opened))
+        if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
+            as_sent = question(session, replace(op, args=op.sent_args), control, opened)
+            return max(judgement, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))
+        return judgement
+    except (Misfit, RefusalError) as error:
+        return Judgement("deny", EVALUATION_ERROR, str(error))

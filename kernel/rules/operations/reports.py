@@ -1,0 +1,90 @@
+"""A worker says how an attempt ended.
+
+A success counts from any attempt, however late. A negative counts only for the current one.
+"""
+
+from remit.kernel.drafting.draft import Draft, answers
+from remit.kernel.rules.operations import doubts, endings, notes, pipeline, undo
+from remit.kernel.rules.shared import notices
+from remit.kernel.rules.shared.access import require_operator, require_worker
+from remit.kernel.state.rows import Op
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, require
+from remit.schemas.intents import Dismiss, Report
+from remit.schemas.operations import AttemptFailed, DuplicateDetected, DuplicateDismissed, Failed
+
+
+@answers(Report)
+def report(draft: Draft, command: Report) -> None:
+    require_worker(draft)
+    op = draft.op(command.key)
+    if command.outcome not in ("done", "unsent"):
+        endings.note_error_text(draft, op)
+    if op.safety == "read":
+        _read(draft, op, command)
+        return
+    require(0 < command.attempt <= op.attempt, Refusal.STALE_REPORT, "it was never granted")
+    if command.outcome != "done":
+        _negative(draft, op, command)
+    elif op.status != "executed":
+        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        undo.after_receipt(draft, op)
+    else:
+        _late_success(draft, op, command)
+
+
+def _late_success(draft: Draft, op: Op, command: Report) -> None:
+    """It has its receipt. But if a human or a probe gave that, the tool's notes come only now."""
+    is_idempotent = draft.tool(op).spec.receiver == "idempotent"
+    if is_duplicate := command.attempt not in op.landed and not is_idempotent:
+        draft.emit(DuplicateDetected(op.key, command.attempt))
+        notices.notify(draft, op, "duplicate")
+    if command.notes and (is_duplicate or not op.is_reported):
+        notes.take(draft, command.notes)
+
+
+@answers(Dismiss)
+def dismiss(draft: Draft, command: Dismiss) -> None:
+    require_operator(draft)
+    op = draft.op(command.key)
+    require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate left to dismiss")
+    draft.emit(DuplicateDismissed(op.key, draft.by.actor, command.note))
+
+
+def _negative(draft: Draft, op: Op, command: Report) -> None:
+    require(
+        command.attempt == op.attempt and op.status in ("executing", "ambiguous"),
+        Refusal.STALE_REPORT,
+    )
+    if command.outcome == "unknown" or doubts.is_resend(op):
+        if op.status == "executing":
+            doubts.doubt(draft, op, command.value)
+    elif command.outcome == "refused":
+        endings.end(draft, op, Failed(op.key, command.value))
+    elif command.respelt:
+        _respell(draft, op, command.value, command.respelt)
+    else:
+        counted = command.outcome == "retry"
+        endings.retry(draft, op, command.value, counted=counted, after_ms=command.retry_after_ms)
+
+
+def _read(draft: Draft, op: Op, command: Report) -> None:
+    """A read is safe to repeat, so an unknown outcome is simply tried again."""
+    require(op.status == "approved", Refusal.STALE_REPORT)
+    if command.outcome == "done":
+        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        undo.after_receipt(draft, op)
+        return
+    require(command.attempt == op.failures + 1, Refusal.STALE_REPORT)
+    if command.outcome == "refused":
+        endings.end(draft, op, Failed(op.key, command.value))
+    elif command.respelt:
+        _respell(draft, op, command.value, command.respelt)
+    else:
+        endings.retry(draft, op, command.value, after_ms=command.retry_after_ms)
+
+
+def _respell(draft: Draft, op: Op, why: Payload, args: Payload) -> None:
+    """Counting a read's try gives the next order a new number, so this report cannot come twice."""
+    draft.emit(AttemptFailed(op.key, op.attempt, why, draft.now_ms, op.safety == "read"))
+    pipeline.respell(draft, draft.op(op.key), args, draft.by.actor)

@@ -1,0 +1,93 @@
+"""An operation's side of a limit that spans sessions. Requests are resent until answered."""
+
+from datetime import UTC, datetime
+
+from remit.kernel import timing
+from remit.kernel.drafting.draft import Draft, answers, wakes
+from remit.kernel.rules.operations import policy_requests
+from remit.kernel.rules.shared.access import require_decider
+from remit.kernel.state.rows import Op, Releasing, row_key
+from remit.schemas import limits as m
+from remit.schemas.control import Limit
+from remit.schemas.partitions import LIMIT
+
+_PERIODS = {
+    "minute": "%Y-%m-%dT%H:%M",
+    "hour": "%Y-%m-%dT%H",
+    "day": "%Y-%m-%d",
+    "week": "%G-W%V",
+    "month": "%Y-%m",
+    "ever": "ever",
+}
+
+
+def period_at(limit: Limit, now_ms: int) -> str:
+    return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
+
+
+def shares_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
+    """A limit `by` a field takes a share under the field's value, and also under its arguments.
+
+    Limits once counted each spelling apart, and an invoice that was paid then must stay paid.
+    """
+    tool, opened = draft.tool(op), draft.opened
+    sessions = [LIMIT + draft.control.lineage.stored("limit", limit.name)]
+    if limit.by:
+        args, facts = opened.value(op.args), opened.value(op.facts)
+        spellings = map(opened.value, (op.args, *op.earlier_args))
+        scopes = (
+            tool.field(limit.by, args, facts),
+            tool.field(limit.by, args, facts, in_utc=True),
+            *(tool.field_as_sent(limit.by, each, facts) for each in spellings),
+        )
+        sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
+    amount = policy_requests.amount(tool, limit.sum, op, opened) if limit.sum else 1
+    period = period_at(limit, draft.now_ms)
+    return [
+        m.LimitShare(limit.name, session, period, amount, limit.maximum) for session in sessions
+    ]
+
+
+def lacks_a_share(draft: Draft, op: Op) -> bool:
+    """A release has given its tool another limit since it was authorised.
+
+    One in doubt may have happened already, so it is too late to deny it.
+    """
+    held, lineage = [share.limit for share in op.shares], draft.control.lineage
+    limits = draft.tool(op).spec.limits
+    return not op.in_doubt and not all(lineage.heir("limit", it.name, held) for it in limits)
+
+
+def request(draft: Draft, op: Op, generation: int, shares: tuple[m.LimitShare, ...]) -> None:
+    due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, op.tries)
+    draft.emit(m.ReservationRequested(op.key, generation, shares, due_ms))
+    for share in shares:
+        if share.session in draft.op(op.key).awaiting:
+            draft.send(share.session, m.Reserve(op.key, generation, draft.session.name, share))
+
+
+def release(draft: Draft, op: Op) -> None:
+    if op.shares:
+        _ask_release(draft, op.key, op.generation, tuple(share.session for share in op.shares), 0)
+
+
+@wakes(Releasing)
+def _resend_release(draft: Draft, row: Releasing) -> None:
+    _ask_release(draft, row.operation, row.generation, row.sessions, row.tries + 1)
+
+
+def _ask_release(
+    draft: Draft, key: str, generation: int, sessions: tuple[str, ...], tries: int
+) -> None:
+    due_ms = draft.now_ms + timing.back_off(timing.REISSUE_MS, tries)
+    draft.emit(m.ReleaseRequested(key, generation, sessions, due_ms))
+    for session in sessions:
+        draft.send(session, m.Release(key, generation, draft.session.name))
+
+
+@answers(m.AnswerRelease)
+def answer_release(draft: Draft, answer: m.AnswerRelease) -> None:
+    require_decider(draft)
+    row = draft.session.find(Releasing, row_key(answer.key, answer.generation))
+    if row and answer.session in row.sessions:
+        draft.emit(m.ReleaseConfirmed(answer.key, answer.generation, answer.session))

@@ -1,0 +1,1 @@
+"""What humans decide: approving a call, stepping into a task, erasing and importing."""

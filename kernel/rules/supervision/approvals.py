@@ -1,0 +1,65 @@
+"""A human answers a pending operation."""
+
+from remit.kernel.drafting.draft import Draft, answers
+from remit.kernel.rules.operations import arguments, authority, pipeline
+from remit.kernel.rules.operations.endings import end
+from remit.kernel.rules.shared.access import require_human
+from remit.kernel.rules.tasks import delegation
+from remit.kernel.state.rows import Op
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.intents import Approve, Reject
+from remit.schemas.keys import is_same_actor
+from remit.schemas.operations import Approved, Edited, Rejected
+
+
+@answers(Approve)
+def approve(draft: Draft, command: Approve) -> None:
+    op, human = _pending(draft, command.key), draft.by.actor
+    is_own = is_same_actor(human, op.proposer) or is_same_actor(human, op.on_behalf_of)
+    require(not is_own, Refusal.OWN_PROPOSAL)
+    require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
+    role = _role(draft, op, command.role)
+    if op.verified_by and not delegation.check_user(draft, op).verified_by:
+        # Raising would discard the check, and the card would go on saying that it is verified.
+        lapsed = f"it is no longer verified that it is for {op.on_behalf_of}"
+        draft.refusal = RefusalError(Refusal.CHANGED_SINCE_SHOWN, lapsed)
+        return
+    op = authority.drop_lapsed_approvals(draft, op)
+    if command.args:
+        op = _edit(draft, op, command.args)
+    require(not any(is_same_actor(it.by, human) for it in op.approvals), Refusal.ALREADY_APPROVED)
+    draft.emit(Approved(op.key, role, human))
+    pipeline.consider(draft, draft.op(op.key))
+
+
+@answers(Reject)
+def reject(draft: Draft, command: Reject) -> None:
+    op = _pending(draft, command.key)
+    _role(draft, op, None)
+    end(draft, op, Rejected(op.key, command.reason, draft.by.actor))
+
+
+def _pending(draft: Draft, key: str) -> Op:
+    require_human(draft, Refusal.ONLY_HUMANS_APPROVE)
+    op = draft.op(key)
+    require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
+    require(draft.now_ms < op.expires_ms, Refusal.NOT_PENDING, "it has expired")
+    return op
+
+
+def _role(draft: Draft, op: Op, asked: str | None) -> str:
+    held = [role for role in op.roles if draft.by.has_role(role) and asked in (None, role)]
+    require(held, Refusal.ROLE_NOT_GRANTED, f"it needs a human who is: {' or '.join(op.roles)}")
+    return held[0]
+
+
+def _edit(draft: Draft, op: Op, args: Payload) -> Op:
+    tool, opened = draft.tool(op), draft.opened
+    fingerprint = arguments.fingerprint_of(draft, tool, args)
+    if tool.completed(opened.value(args)) != tool.completed(opened.value(op.args)):
+        require(not op.undoes, Refusal.INVALID_ARGUMENTS, "an undo keeps its original's arguments")
+        tool.check(opened.value(args))
+        args = arguments.with_defaults(draft, tool, args)
+        draft.emit(Edited(op.key, args, fingerprint, draft.by.actor))
+    return draft.op(op.key)

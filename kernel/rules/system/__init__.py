@@ -1,0 +1,1 @@
+"""What Remit's own processes ask of a partition, of a limit, or after a restore."""
