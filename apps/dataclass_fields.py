@@ -39,5 +39,6 @@ def keep_init_vars(node: Node) -> None:
             original.__post_init__(self, *values)
         vars(self).update(zip(names, values, strict=True))
 
+    inner["collect_init_only"] = True
     node["cls"] = type(original.__name__, (original,), {"__post_init__": post_init})
     node |= {"fields": [*node["fields"], *names], "post_init": True}

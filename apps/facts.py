@@ -28,8 +28,10 @@ class FactsType:
             with suppress(PydanticSerializationError):  # a dataclass may hold anything
                 return self.adapter.dump_python(found, by_alias=True, warnings="error")
         under_any_name = joined(as_returned, steady(found, by_alias=False))
+        is_doubled = under_any_name != as_returned  # a second name is no undeclared field
         try:
-            typed = self._reader.validate_json(canonical(under_any_name))
+            data = canonical(under_any_name)
+            typed = self._reader.validate_json(data, extra="ignore" if is_doubled else None)
         except pydantic.ValidationError as error:
             raise Refused(f"The facts are not of their declared type: {first_of(error)}") from None
         return self.adapter.dump_python(typed, by_alias=True, exclude_unset=True)

@@ -22,6 +22,10 @@ class Declared(BaseModel):
     is_frozen: Frozen = False
 
 
+class Closed(Declared, extra="forbid"):
+    pass
+
+
 class Keys(TypedDict, total=False):
     is_frozen: Frozen
 
@@ -39,7 +43,7 @@ class Nested:
     account: Keys
 
 
-@pytest.mark.parametrize("declared", [Plain, Declared, Keys])
+@pytest.mark.parametrize("declared", [Plain, Declared, Closed, Keys])
 @pytest.mark.parametrize(
     "found",
     [Plain(True), Declared(isFrozen=True), Row(is_frozen=True), OtherAlias(FROZEN=True)],
@@ -53,7 +57,6 @@ async def test_facts_are_written_as_their_declared_type(tmp_path, declared, foun
         return found
 
     async with it.open():
-        await it.pay(5)
         assert (await it.pay(5)).rule == "no"
     assert not it.paid
 
@@ -105,6 +108,7 @@ async def test_a_dataclass_is_judged_by_its_init_vars_and_the_fields_it_sets(tmp
 @dataclass
 class Tagged:
     cents: int
+    unused: InitVar[int] = 0
     tags: list[str] = field(init=False, default_factory=list)
     kind: str = field(init=False, default="card")
 
