@@ -2,7 +2,7 @@
 
 import pytest
 
-from remit.kernel.rules.spellings import MAX_RESPELLINGS
+from remit.kernel.rules.operations.arguments import MAX_RESPELLINGS
 from remit.schemas import operations as e
 from remit.schemas.control import Granted, Halted, Resumed, Revoked
 from remit.schemas.intents import ReportFacts
