@@ -68,6 +68,7 @@ nav:
           - upgrading.md
           - repair.md
   - Concepts:
+      - lifecycle.md
       - exactly-once.md
       - chaos.md
       - blob-store.md

@@ -2,7 +2,12 @@
 
 from pathlib import Path
 
-from docs.tooling import events, protocol
+from docs.tooling import events, lifecycle, protocol
 
 DOCS = Path(__file__).parents[1]
-GENERATED = {DOCS / "protocol.md": protocol.page, DOCS / "events.md": events.page}
+GENERATED = {
+    DOCS / "protocol.md": protocol.page,
+    DOCS / "events.md": events.page,
+    DOCS / "lifecycle.md": lifecycle.page,
+    DOCS / "lifecycle.svg": lifecycle.diagram,
+}
