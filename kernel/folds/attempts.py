@@ -24,6 +24,7 @@ def _attempt_granted(session: Session, event: e.AttemptGranted) -> None:
         session,
         event,
         attempt=event.attempt,
+        lease_id=event.claim,
         deadline_ms=event.deadline_ms,
         facts_ms=0,  # the next attempt needs its own
         doubted_attempt=op.doubted_attempt if op.in_doubt else event.attempt,

@@ -73,6 +73,7 @@ class Op(Row, frozen=True, kw_only=True):
 
     # Its attempts, and those whose outcome is unknown.
     attempt: int = 0
+    lease_id: str = ""
     deadline_ms: int = 0
     in_doubt: bool = False
     doubted_attempt: int = 0  # the oldest that may have happened, and when it was leased
@@ -117,6 +118,10 @@ class Op(Row, frozen=True, kw_only=True):
     @property
     def is_the_agents(self) -> bool:
         return self.undoes is None and not self.is_notice
+
+    @property
+    def is_leased(self) -> bool:
+        return self.status == "executing"
 
     @property
     def awaits_worker(self) -> bool:

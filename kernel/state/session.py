@@ -27,6 +27,11 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False, omit_defaults=Tru
         KINDS[cls.kind] = cls
 
     @property
+    def is_leased(self) -> bool:
+        """Whether a worker has a lease on it, and has yet to report."""
+        return False
+
+    @property
     def awaits_worker(self) -> bool:
         """Whether waking it early is useful when a worker arrives or a halt ends."""
         return False
