@@ -17,7 +17,7 @@ from remit.streams.link.requests import Unanswered
 
 router = signed_in_router()
 
-_STEP_WITHIN_S = 5
+STEP_WITHIN_S = 5
 Field = Annotated[str, Form(max_length=500)]
 
 
@@ -69,7 +69,7 @@ async def halt(
 async def _or_else(outcome: str, detail: str) -> AsyncIterator[None]:
     """With no redirect, since the next page would need Kafka too."""
     try:
-        async with asyncio.timeout(_STEP_WITHIN_S):
+        async with asyncio.timeout(STEP_WITHIN_S):
             yield
     except (TimeoutError, KafkaError, Unreachable, Unanswered, HttpError):
         raise HttpError(504, outcome, detail) from None

@@ -15,6 +15,8 @@ from remit.insight.history import listing
 from remit.insight.history.listing import DAY_MS, AgentPeriod
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.trust import Cohort, Trust
+from remit.insight.whatif import WhatIf
+from remit.policy.cedar.policy import Policy
 from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError, RemitError
 
@@ -53,7 +55,8 @@ History = Annotated[Trust, Depends(_history)]
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
     context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
     context["unit"] = _unit(request.state.control)
-    return render(request, template, 422 if problem else 200, problem=problem, **context)
+    status = 422 if problem or context.get("mistake") else 200
+    return render(request, template, status, problem=problem, **context)
 
 
 @router.get("/trust")
@@ -127,23 +130,34 @@ async def rules(request: Request) -> Response:
 @router.get("/trust/policy")
 async def editor(request: Request, trust: History, add: str = "") -> Response:
     """`add` is the id of a suggested rule, to put at the end of the draft."""
-    source, problem = request.state.control.policy.source, ""
-    if add:
-        suggested = {it.id: it.cedar for it in request.app.state.indexer.advice.suggestions}
-        if add in suggested:
-            return await what_if(request, trust, f"{source.rstrip()}\n\n{suggested[add]}")
-        problem = "That rule is no longer suggested."
-    return _page(request, "policy.html", problem, source=source, result=None)
+    source = request.state.control.policy.source
+    suggested = {it.id: it.cedar for it in request.app.state.indexer.advice.suggestions}
+    if added := suggested.get(add, ""):
+        source = f"{source.rstrip()}\n\n{added}"
+        return _editor(request, source, added=added, **await _tried(request, trust, source))
+    return _editor(request, source, problem="That rule is no longer suggested." * bool(add))
 
 
 @router.post("/trust/policy")
 async def what_if(
     request: Request, trust: History, policy: Annotated[str, Form()] = ""
 ) -> Response:
-    source, result, problem = policy.replace("\r\n", "\n"), None, ""
-    try:
+    source = policy.replace("\r\n", "\n")
+    return _editor(request, source, **await _tried(request, trust, source))
+
+
+def _editor(request: Request, source: str, **shown: Any) -> Response:
+    blank = {"added": "", "result": None, "mistake": ""}
+    return _page(request, "policy.html", source=source, **blank | shown)
+
+
+async def _tried(request: Request, trust: Trust, draft: str) -> dict[str, Any]:
+    def replay() -> WhatIf:
         tools = request.state.control.manifest
-        result = await asyncio.to_thread(trust.whatif, source, tools=tools)
+        Policy(draft, tools).require_distinct_ids()
+        return trust.whatif(draft, tools=tools)
+
+    try:
+        return {"result": await asyncio.to_thread(replay)}
     except RemitError as why:
-        problem = why.detail if isinstance(why, RefusalError) else str(why)
-    return _page(request, "policy.html", problem, source=source, result=result)
+        return {"mistake": why.detail if isinstance(why, RefusalError) else str(why)}

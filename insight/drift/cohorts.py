@@ -57,6 +57,15 @@ class CohortDrift:
     algorithm: str = ALGORITHM
     caveat: str = EVIDENCE_NOT_CAUSE
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why finding no drift may not mean that there is none."""
+        why = "with no like goal on the other side, or " * self.same_goals
+        runs = f"{self.left_out:,} run{'s' * (self.left_out != 1)}"
+        left_out = f"Left out, {why}past the limit of {MAX_RUNS:,} a side: {runs}."
+        too_few = "With so few runs, no difference could be told from chance. Give it more."
+        return [left_out] * bool(self.left_out) + [too_few] * self.too_few
+
 
 def compare_cohorts(
     a: Iterable[Run],

@@ -14,6 +14,7 @@ from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
 from remit.policy.cedar.decimals import fitted
 from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
 from remit.policy.cedar.hidden_fields import Unseen
+from remit.policy.cedar.lines import STRING_OR_COMMENT, rules_in, syntax_error
 from remit.policy.cedar.roles import Roles
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
@@ -31,7 +32,6 @@ MAX_OPERATORS = 200
 _TYPED = ("args", "facts", "session")
 _OPAQUE_HINT = "Cedar has no type for that field: give it a plainer one, or test its `.json` text"
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*', re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
 
 
@@ -64,7 +64,8 @@ class Policy:
         self.is_inherited = is_inherited
         self.source = normalised(source)
         self.version = digest("remit.policy", self.source)[:8].hex()
-        statements = _parse(self.source)
+        self._written = source.removeprefix("\ufeff")  # whose lines its author sees
+        statements = _parse(self.source, self._written)
         self._rules = {number: _rule(number, body) for number, body in statements.items()}
         self._roles = Roles(statements)
         self.roles = self._roles.names
@@ -90,7 +91,22 @@ class Policy:
 
     def _complaints(self, schema: Json) -> str:
         errors = cedarpy.validate_policies(self.source, schema).errors
-        return "; ".join(sorted({self._describe(error) for error in errors})[:5])
+        lines = self._lines() if errors else {}
+        found = sorted({(lines.get(it.policy_id, 0), self._describe(it)) for it in errors})[:5]
+        return "; ".join(f"line {line}: {text}" if line else text for line, text in found)
+
+    def _lines(self) -> dict[str, int]:
+        """Where each rule begins, by Cedar's name for it."""
+        return {f"policy{n}": rule.line for n, rule in enumerate(rules_in(self._written))}
+
+    def require_distinct_ids(self) -> None:
+        """For a draft. One in the log may repeat an id, and must go on being read."""
+        firsts: dict[str, int] = {}
+        for number, line in self._lines().items():
+            name = self._rules[number].name
+            why = f"line {line}: the rule at line {firsts.get(name)} is called `{name}` too"
+            require(name not in firsts, Refusal.INVALID_POLICY, f"{why}; give each its own @id")
+            firsts[name] = line
 
     def _correct(self, statements: dict[str, Json], tool: Contract, manifest: Manifest) -> None:
         first, now = manifest.first_types_of(tool, JSON_TEXT), manifest.types_of(tool)
@@ -169,28 +185,16 @@ class Policy:
         return text
 
 
-def _parse(source: str) -> dict[str, Json]:
+def _parse(source: str, written: str) -> dict[str, Json]:
     require(len(source.encode()) <= MAX_BYTES, Refusal.INVALID_POLICY, f"over {MAX_BYTES} bytes")
-    for rule in _STRING_OR_COMMENT.sub(" ", source).split(";"):
+    for rule in STRING_OR_COMMENT.sub(" ", source).split(";"):
         _require_shallow(rule)
     try:
         parsed = json.loads(cedarpy.policies_to_json_str(source))
     except (ValueError, RecursionError) as error:
-        raise RefusalError(Refusal.INVALID_POLICY, f"{error}{_where_broken(source)}") from None
+        raise RefusalError(Refusal.INVALID_POLICY, syntax_error(written) or str(error)) from None
     require(not parsed["templates"], Refusal.INVALID_POLICY, "templates are not supported")
     return dict(parsed["staticPolicies"])
-
-
-def _where_broken(source: str) -> str:
-    """Cedar's errors come with no place, so each rule is parsed alone."""
-    blanked = _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), source)
-    for rule in re.finditer(r"[^;\s][^;]*;?", blanked):
-        text = source[rule.start() : rule.end()]
-        try:
-            cedarpy.policies_to_json_str(text)
-        except (ValueError, RecursionError):
-            return f", in the rule that begins: {' '.join(text.split())[:60]}"
-    return ""
 
 
 def _require_shallow(rule: str) -> None:
