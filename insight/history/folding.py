@@ -136,6 +136,8 @@ class _Folding:
                 self._rule(op, moment, verdict="unattended", rule=event.rule)
             case e.Authorised() if ruling and ruling.verdict == "pending" and op.approvals:
                 self._rulings[key] = replace(ruling, verdict="approved")
+            case e.Denied() if ruling and ruling.verdict == "unattended" and not op.attempt:
+                del self._rulings[key]  # a limit stopped it, or policy did on looking again
             case e.Edited() if ruling and event.is_by_a_human:
                 self._rulings[key] = replace(ruling, verdict="edited")
             case e.Rejected() if ruling:

@@ -1,6 +1,7 @@
 import pytest
 
 import remit
+from tests.bank import bank_app
 from tests.insight.governed import BANK_POLICY, governed
 
 
@@ -71,3 +72,17 @@ async def test_a_lower_threshold_adds_to_the_approval_load(it):
 async def test_a_policy_that_does_not_fit_the_tools_is_refused(it):
     with pytest.raises(remit.RemitError, match="colour"):
         it.trust.whatif(forbidding("context.args.colour == 1"))
+
+
+async def test_a_drafts_effect_is_set_apart_from_that_of_an_earlier_release(it, tmp_path):
+    for cents in (500, 2_000, 4_000):
+        await it.refund(f"t{cents}", cents)
+    (file := tmp_path / "strict.cedar").write_text(BANK_POLICY.replace("5000", "1000"))
+    await it.client.human("admin").apply(bank_app(it.bank, file))
+    assert it.trust.whatif(file.read_text()).changes == ()
+
+    report = it.trust.whatif(BANK_POLICY.replace("5000", "3000"))
+    assert changes(report) == [("refund 2000", "hold", "go", "small-refund")]
+    assert (report.approvals_before, report.approvals_after) == (2, 1)
+    (earlier,) = report.earlier_changes
+    assert (earlier.after, earlier.needs, earlier.runs) == ("hold", "supervisor", 2)

@@ -12,8 +12,8 @@ from remit.kernel.partition import ports
 from remit.schemas.control import Limit
 from tests.bank import POLICY as BANK_POLICY
 from tests.bank import Bank, bank_app
-from tests.cluster import fresh_settings, running, serving
-from tests.web.relay import LOOPBACK, relay_to
+from tests.cluster import eventually, fresh_settings, running, serving
+from tests.web.pages.relay import LOOPBACK, relay_to
 
 VOUCHERS = '@id("vouchers") @unattended permit (principal, action == Action::"voucher", resource)'
 POLICY = f"{BANK_POLICY.read_text()}\n{VOUCHERS};\n"
@@ -100,3 +100,14 @@ async def _work(client, name, cents):
         await step.call("refund", order_id="A2", cents=cents)
         with suppress(remit.RemitError):
             await run.complete(str(cents))
+
+
+async def once_indexed(page, path, *texts, within=""):
+    """Load a Trust page until the history has caught up, and a section of it has these texts."""
+
+    async def shows():
+        await page.goto(path)
+        sections = await page.locator("section, form", has_text=within).all_inner_texts()
+        return all(text in "".join(sections) for text in texts)
+
+    await eventually(shows)

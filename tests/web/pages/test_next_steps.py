@@ -5,8 +5,8 @@ import re
 
 from playwright.async_api import expect
 
-from tests.web.plant import POLICY
-from tests.web.support import once_indexed, one_loop, press, says
+from tests.web.pages.plant import POLICY, once_indexed
+from tests.web.support import one_loop, press, says
 
 pytestmark = one_loop
 

@@ -1,12 +1,14 @@
 """A page says what happened, and never shows an old state as the present one."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from playwright.async_api import expect
 
-from tests.web.plant import POLICY, VOUCHERS
-from tests.web.support import once_indexed, one_loop, press, says
+import remit
+from tests.web.pages.plant import POLICY, VOUCHERS, once_indexed
+from tests.web.support import one_loop, press, says
 
 pytestmark = one_loop
 
@@ -60,7 +62,8 @@ async def test_each_line_of_a_timeline_names_its_call_and_an_undo_is_shown(desk)
         await expect(line.locator(".call")).to_have_text("b")
 
     undo_key = await desk.client.human("lead").undo("three", held["b"].key)
-    await desk.ended(await desk.found(undo_key), "executed")
+    await desk.ask("catch_up")
+    await desk.ended(await desk.ask("operation", undo_key), "executed")
     await page.reload()
     await expect(page.get_by_role("group", name="Operations")).to_contain_text("Executed Undone")
     await page.goto(f"why?key={held['b'].key}")
@@ -72,7 +75,8 @@ async def test_each_line_of_a_timeline_names_its_call_and_an_undo_is_shown(desk)
 async def test_calls_that_a_limit_denied_count_as_neither_unattended_nor_allowed(desk):
     for number in range(4):
         async with desk.client.task(f"gift-{number}", agent="giver") as run:
-            await run.step("give").settled("voucher", code=f"V{number}")
+            with suppress(remit.Denied):
+                await run.step("give").call("voucher", code=f"V{number}")
     assert [code for code, *_ in desk.bank.paid if code.startswith("V")] == ["V0"]
     page = await desk.human()
     await once_indexed(page, "trust?span=hour", "1 of 1 writes", "4 runs", within="giver")
