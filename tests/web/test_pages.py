@@ -111,7 +111,7 @@ async def test_trust_shows_drift_and_what_a_draft_policy_would_change(office):
     await expect(draft).to_have_value("permit (\n\toops")
     await draft.fill(source.replace("<= 5000", "<= 4001"))
     await press(page, "What if?")
-    await says(page, "Allowed → Held 1 by rule large-refund")
+    await says(page, "Allowed → Held for supervisor by rule large-refund: 1 call")
 
 
 async def hostile(office):

@@ -13,7 +13,8 @@ async def plant(kafka, tmp_path_factory):
 
 
 @pytest_asyncio.fixture(loop_scope="session")
-async def desk(browser, plant):
+async def desk(building, plant):
+    *_, browser = building
     await plant.start_projector()
     async with AsyncExitStack() as stack:
         desk = Office(plant, plant.bank, browser, stack)

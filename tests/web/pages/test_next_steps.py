@@ -5,6 +5,8 @@ import re
 
 from playwright.async_api import expect
 
+import remit
+from tests.bank import Order
 from tests.web.pages.plant import POLICY, once_indexed
 from tests.web.support import one_loop, press, says
 
@@ -51,8 +53,10 @@ async def test_a_policys_mistake_is_given_with_its_line(desk):
 
 
 async def test_a_long_session_shows_every_operation_and_scrolls_to_the_chosen_step(desk):
-    async with desk.client.task("long", agent="reader") as run:
-        reads = (run.step(f"read {n}").call("get_order", order_id="A1") for n in range(200))
+    budget = remit.Budget(steps=1_000)
+    async with desk.client.task("long", agent="reader", budget=budget) as run:
+        desk.bank.orders |= {f"L{n}": Order(owner="c1", cents=n) for n in range(200)}
+        reads = (run.step(f"read {n}").call("get_order", order_id=f"L{n}") for n in range(200))
         await asyncio.gather(*reads)
         await run.step("the last").call("get_order", order_id="A1")
     await desk.ask("catch_up")
