@@ -1,13 +1,11 @@
 """What a task may use, and the terms that an app sets for its agents."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
 from remit.schemas.errors import RemitError
-from remit.schemas.model import Count, Model, Name
-
-M = TypeVar("M", bound=Model)
+from remit.schemas.model import Count, M, Model, Name
 
 Confidence = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Labels = Annotated[dict[Name, Name], msgspec.Meta(max_length=16)]

@@ -3,7 +3,6 @@
 import struct
 from functools import cache
 from io import BytesIO
-from typing import TypeVar
 
 import fastavro
 import msgspec
@@ -11,11 +10,9 @@ import msgspec
 from remit.schemas.catalogue import BY_ID, BY_TYPE, Schema, schema_for
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.errors import Refusal, RefusalError, require
-from remit.schemas.model import Event, Model
+from remit.schemas.model import Event, M, Model
 from remit.schemas.readers import MALFORMED, plain_reader
 from remit.schemas.writers import writer
-
-M = TypeVar("M", bound=Model)
 
 _FRAME = 5
 

@@ -1,9 +1,8 @@
-"""Where the index reads the log: from Kafka, or from a runtime in memory."""
+"""Where the index reads the log: from Kafka, unless a test gives it another feed."""
 
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
-from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
 from remit.streams import log
 from remit.streams.kafka import topics
@@ -34,13 +33,3 @@ class KafkaFeed:
         for batch in log.read(settings, "events", {n: starts.get(n, 0) for n in stops}, stops):
             for number in {record.partition for record in batch}:
                 yield number, [record for record in batch if record.partition == number]
-
-
-class MemoryFeed:
-    def __init__(self, memory: MemoryLog) -> None:
-        self._memory, self.name = memory, memory.namespace
-
-    def since(self, starts: Mapping[int, int]) -> Iterator[tuple[int, list[Record]]]:
-        news = [(n, each[starts.get(n, 0) :]) for n, each in enumerate(self._memory.events)]
-        yield CONTROL, self._memory.control_records[starts.get(CONTROL, 0) :]
-        yield from news

@@ -3,7 +3,7 @@ import asyncio
 import click
 
 from remit.cli.changing import accept_loss_option, acknowledged, standing
-from remit.cli.common import as_option, asynchronous, json_option, load_app, print_json
+from remit.cli.common import human_verb, load_app, print_json
 from remit.cli.layout import say
 from remit.cli.plan import plan_for, plan_json, print_plan
 from remit.schemas.errors import RemitError
@@ -15,9 +15,7 @@ from remit.streams.settings import Settings
 @click.command("apply")
 @click.argument("app")
 @accept_loss_option
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(app: str, accepted: tuple[str, ...], human: str | None, as_json: bool) -> None:
     """Put the tools and policy of APP (module:attribute) in force.
 

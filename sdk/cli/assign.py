@@ -1,11 +1,10 @@
 import asyncio
-import dataclasses
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import moment, say, table
 from remit.insight.assignments import assignments
 from remit.schemas.budgets import Budget
@@ -54,9 +53,7 @@ def _json(text: str) -> Json:
 @click.option("--tokens", type=_CAP, metavar="N", help="Likewise.")
 @click.option("--seconds", type=_CAP, metavar="N", help="Likewise.")
 @click.option("--list", "listing", is_flag=True, help="List those still to come, and change none.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     name: str | None, listing: bool, human: str | None, as_json: bool, **terms: Any
 ) -> None:
@@ -84,7 +81,7 @@ async def command(
 def _list(as_json: bool) -> None:
     found = assignments(log.everything(Settings.load()))
     if as_json:
-        print_json([dataclasses.asdict(each) for each in found])
+        print_json(found)
     elif found:
         rows = (
             (moment(it.due_ms), it.name, it.agent, it.session, it.schedule or "once")

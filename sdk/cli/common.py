@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 import click
+import msgspec
 
 from remit.schemas.errors import RemitError
 from remit.text.display import printable as printable
@@ -32,6 +33,11 @@ def asynchronous(verb: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, No
         uvloop.run(verb(*args, **kwargs))
 
     return run
+
+
+def human_verb(verb: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    """An async verb that a human signs. It is given `human` and `as_json`."""
+    return as_option(json_option(asynchronous(verb)))
 
 
 def load_app(name: str) -> "App":
@@ -60,4 +66,4 @@ def load_app(name: str) -> "App":
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    click.echo(json.dumps(value, indent=2, default=msgspec.to_builtins))

@@ -1,6 +1,6 @@
 import click
 
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.halt import known_agents
 from remit.cli.layout import say
 from remit.streams.client.connection import connect
@@ -13,9 +13,7 @@ session_option = click.option("--session", metavar="NAME", help="Default: the ta
 @click.argument("task")
 @agent_option
 @session_option
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     task: str, agent: str, session: str | None, human: str | None, as_json: bool
 ) -> None:

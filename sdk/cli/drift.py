@@ -2,9 +2,9 @@ import sys
 
 import click
 
-from remit.cli.common import json_option
+from remit.cli.common import json_option, print_json
 from remit.cli.layout import literal, say, table
-from remit.cli.learning import FOUND_A_CHANGE, Sources, count, print_result, sign_off
+from remit.cli.learning import FOUND_A_CHANGE, Sources, count, sign_off
 from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
 from remit.insight.drift.cohorts import MAX_RUNS
 from remit.insight.drift.pair import AlignedStep, Change
@@ -41,7 +41,7 @@ def command(a: str, b: str, level: float, as_json: bool) -> None:
     else:
         drift = compare_cohorts(ours, theirs, level=level)
     if as_json:
-        print_result(drift)
+        print_json(drift)
     else:
         _print_runs(drift) if isinstance(drift, RunDrift) else _print_cohorts(drift)
         sign_off(drift.algorithm, drift.caveat)

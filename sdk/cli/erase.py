@@ -1,9 +1,8 @@
 import asyncio
-import dataclasses
 
 import click
 
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import moment, say, table
 from remit.cli.learning import refresh_history
 from remit.insight.audit.erasing import Receipt, erase, news_of
@@ -22,9 +21,7 @@ from remit.streams.client.connection import connect
     help="How long to wait for open operations. The default is 60.",
 )
 @click.option("--withdraw", is_flag=True, help="Withdraw those of which nothing has been sent.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     subject: str, wait_s: float, withdraw: bool, human: str | None, as_json: bool
 ) -> None:
@@ -40,7 +37,7 @@ async def command(
             client, by, subject, news_of(settings), wait_s=wait_s, withdraw=withdraw
         )
     if as_json:
-        print_json(dataclasses.asdict(receipt))
+        print_json(receipt)
     else:
         _print(receipt)
     await asyncio.to_thread(refresh_history, settings)

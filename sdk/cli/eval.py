@@ -6,7 +6,7 @@ import click
 
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import say
-from remit.cli.learning import FILE, FOUND_A_CHANGE, Sources, count, print_result, sign_off
+from remit.cli.learning import FILE, FOUND_A_CHANGE, Sources, count, sign_off
 from remit.insight import evals
 from remit.insight.runs import Run
 from remit.schemas.errors import RemitError
@@ -88,7 +88,7 @@ def score(
     result = evals.evaluate(
         evals.read_cases(file), _runs(sources), tolerance=tolerance, judge=judge
     )
-    print_result(result) if as_json else _print(result)
+    print_json(result) if as_json else _print(result)
     sys.exit(FOUND_A_CHANGE if result.dropped else 0)
 
 

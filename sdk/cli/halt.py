@@ -1,7 +1,7 @@
 import click
 
 from remit.cli.changing import acknowledged, standing
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say, table
 from remit.policy.control.state import Control
 from remit.schemas.control import Halted
@@ -17,9 +17,7 @@ tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")
 @tool_option
 @click.option("--reason", default="", help="Kept in the log, in the clear.")
 @click.option("--lock", "locked", is_flag=True, help="Only an admin can lift it. Takes that role.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     agent: str | None, tool: str | None, reason: str, locked: bool, human: str | None, as_json: bool
 ) -> None:

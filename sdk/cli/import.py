@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from remit.cli.common import as_option, asynchronous, json_option, printable
+from remit.cli.common import human_verb, print_json, printable
 from remit.cli.layout import say
-from remit.cli.learning import FILE, count, current_trust, print_result
+from remit.cli.learning import FILE, count, current_trust
 from remit.insight.importing import import_runs
 from remit.schemas.errors import RemitError
 from remit.streams.client.connection import connect
@@ -22,9 +22,7 @@ _BAD_LINES_SHOWN = 50
     metavar="LABEL",
     help="The label that says whom each run is about, so that `remit erase` can reach it.",
 )
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     files: tuple[Path, ...], subject_label: str | None, human: str | None, as_json: bool
 ) -> None:
@@ -41,7 +39,7 @@ async def command(
         report = await import_runs(client, by, trust, files, subject_label)
     await asyncio.to_thread(trust.catch_up)
     if as_json:
-        print_result(report)
+        print_json(report)
     else:
         for bad in report.bad[:_BAD_LINES_SHOWN]:
             click.echo(printable(bad), err=True)

@@ -5,7 +5,7 @@ import click
 import msgspec
 
 from remit.cli.changing import acknowledged, standing
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import asynchronous, human_verb, json_option, print_json
 from remit.cli.layout import moment, say, table
 from remit.kernel.partition.ports import wall_clock
 from remit.policy.control.grants import BUILT_IN, Grant
@@ -126,9 +126,7 @@ async def list_keys(as_json: bool) -> None:
 
 @command.command()
 @click.argument("key_id")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def revoke(key_id: str, human: str | None, as_json: bool) -> None:
     """Void a key for good, by an id such as agent:support:1.
 

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
-import msgspec
 
 from remit.apps.app import read_policy
-from remit.cli.common import print_json
 from remit.cli.layout import say
 from remit.insight.history.listing import choices_for
 from remit.insight.runs import Run
@@ -83,10 +81,6 @@ def _runs_in(path: Path) -> Iterable[Run]:
             yield found
     except OSError as error:
         raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def print_result(result: object) -> None:
-    print_json(msgspec.to_builtins(result))
 
 
 def count(number: int, noun: str) -> str:

@@ -3,9 +3,9 @@ from typing import Any
 import click
 import msgspec
 
-from remit.cli.common import json_option
+from remit.cli.common import json_option, print_json
 from remit.cli.layout import say, table
-from remit.cli.learning import Sources, print_result, sign_off
+from remit.cli.learning import Sources, sign_off
 from remit.insight.precedents import Prediction
 from remit.insight.precedents.prediction import Share
 from remit.insight.runs import Run, Step
@@ -58,7 +58,7 @@ def command(
     first = found[0][1]
     if as_json:
         listed = [{"run": name} | msgspec.to_builtins(it) for name, it in found]
-        print_result(listed if found[1:] else listed[0])
+        print_json(listed if found[1:] else listed[0])
         return
     if found[1:]:
         table((name, it.summary) for name, it in found)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
 from remit.cli.verify import progress_bar
 from remit.insight.audit.archive import Archive
@@ -17,9 +17,7 @@ from remit.streams.settings import Settings
     type=click.IntRange(1, 4096),
     help="Spread the sessions over this many: a multiple of the export's count.",
 )
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(folder: Path, partitions: int | None, human: str | None, as_json: bool) -> None:
     """Put an export into a cluster that lacks its topics, and leave it halted.
 

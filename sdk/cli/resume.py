@@ -1,7 +1,7 @@
 import click
 
 from remit.cli.changing import acknowledged
-from remit.cli.common import as_option, asynchronous, json_option
+from remit.cli.common import human_verb
 from remit.cli.halt import agent_option, report, tool_option
 from remit.streams.client.connection import connect
 
@@ -9,9 +9,7 @@ from remit.streams.client.connection import connect
 @click.command("resume")
 @agent_option
 @tool_option
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(agent: str | None, tool: str | None, human: str | None, as_json: bool) -> None:
     """Lift the halt that was made with the same options. Other halts stay, and are listed.
 

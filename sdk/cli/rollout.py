@@ -5,16 +5,9 @@ from pathlib import Path
 import click
 
 from remit.cli.changing import acknowledged, standing
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, json_option, print_json
 from remit.cli.layout import say, table
-from remit.cli.learning import (
-    EFFECTS,
-    count,
-    current_trust,
-    policy_argument,
-    policy_in,
-    print_result,
-)
+from remit.cli.learning import EFFECTS, count, current_trust, policy_argument, policy_in
 from remit.cli.timeline import SHORT_KEY
 from remit.insight.shadows import Shadows
 from remit.policy.control.state import Control
@@ -36,7 +29,7 @@ def command(context: click.Context, as_json: bool) -> None:
     trust = current_trust()
     control, shadows = trust.control(), trust.shadows()
     if as_json:
-        print_result(_state(control) | {"shadows": shadows})
+        print_json(_state(control) | {"shadows": shadows})
     else:
         _print_state(control)
         _print_shadows(control, shadows)
@@ -45,9 +38,7 @@ def command(context: click.Context, as_json: bool) -> None:
 @command.command()
 @policy_argument
 @click.option("--percent", type=click.IntRange(0, 100), default=0, help="Default: 0, all shadow.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def stage(files: tuple[Path, ...], percent: int, human: str | None, as_json: bool) -> None:
     """Run POLICY in shadow, or on a stable share of sessions."""
     policy = await asyncio.to_thread(policy_in, files)
@@ -56,9 +47,7 @@ async def stage(files: tuple[Path, ...], percent: int, human: str | None, as_jso
 
 @command.command()
 @click.argument("version")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def promote(version: str, human: str | None, as_json: bool) -> None:
     """Put the staged policy, which has VERSION, in force everywhere."""
     await _change(lambda it, wait: it.promote(version, wait=wait), human, as_json)
@@ -67,9 +56,7 @@ async def promote(version: str, human: str | None, as_json: bool) -> None:
 
 
 @command.command()
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def back(human: str | None, as_json: bool) -> None:
     """Drop the staged policy, or undo the last promotion."""
     await _change(lambda it, wait: it.roll_back(wait=wait), human, as_json)
@@ -78,9 +65,7 @@ async def back(human: str | None, as_json: bool) -> None:
 @command.command()
 @click.argument("agent")
 @click.option("--off", is_flag=True, help="Send its new writes. Those withheld stay unsent.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def shadow(agent: str, off: bool, human: str | None, as_json: bool) -> None:
     """Record the external writes of AGENT, and send none."""
     name = agent.removeprefix("agent:")

@@ -9,9 +9,9 @@ import click
 import msgspec
 
 from remit.apps.app import read_policy
-from remit.cli.common import json_option, printable
+from remit.cli.common import json_option, print_json, printable
 from remit.cli.layout import say, table
-from remit.cli.learning import FILE, count, current_trust, print_result, sign_off
+from remit.cli.learning import FILE, count, current_trust, sign_off
 from remit.cli.whatif import print_whatif
 from remit.insight.history.listing import AgentPeriod, Cohort
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
@@ -87,7 +87,7 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> None:
             msgspec.to_builtins(it) | {"unattended_share": it.unattended_share}
             for it in agent_periods
         ]
-        print_result(msgspec.to_builtins(advice) | {"standings": shares})
+        print_json(msgspec.to_builtins(advice) | {"standings": shares})
         return
     _print_advice(advice, terms)
     _print_agent_periods([it for it in agent_periods if it.writes])
@@ -134,7 +134,7 @@ def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_js
     except OSError as error:
         raise RemitError(f"Cannot write {file}: {error.strerror}.") from None
     if as_json:
-        print_result({"file": str(file), "whatif": report})
+        print_json({"file": str(file), "whatif": report})
         return
     print_whatif(report)
     click.echo()

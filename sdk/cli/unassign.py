@@ -1,7 +1,7 @@
 import click
 
 from remit.cli.assign import session_option
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
 from remit.streams.client.connection import connect
 
@@ -10,9 +10,7 @@ from remit.streams.client.connection import connect
 @click.argument("name")
 @click.option("--agent", metavar="NAME", required=True, help="Whose it is.")
 @session_option
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     name: str, agent: str, session: str | None, human: str | None, as_json: bool
 ) -> None:

@@ -4,7 +4,7 @@ import click
 
 from remit.cli import finding
 from remit.cli.cards import print_status
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say, table
 from remit.cli.timeline import SHORT_KEY
 from remit.projections.queries.views import OperationRecord, Views
@@ -15,9 +15,7 @@ from remit.streams.client.connection import connect
 @click.command("undo")
 @click.argument("key")
 @click.option("--task", "whole_task", is_flag=True, help="Every write of its task, last first.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(key: str, whole_task: bool, human: str | None, as_json: bool) -> None:
     """Reverse the operation whose key begins KEY. With --task, KEY may also name a session.
 

@@ -3,7 +3,7 @@ import asyncio
 import click
 
 from remit.cli.changing import acknowledged, standing
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
 from remit.schemas.errors import RemitError
 from remit.schemas.formats import FORMAT, Switched
@@ -12,9 +12,7 @@ from remit.streams.kafka.decider_group import older_deciders
 
 
 @click.command("upgrade")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(human: str | None, as_json: bool) -> None:
     """Switch the namespace to this release's format, which turns on its stricter checks.
 

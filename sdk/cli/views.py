@@ -3,7 +3,6 @@ import json
 from collections.abc import Iterator
 
 import click
-import msgspec
 from rich.console import Console
 from rich.table import Table
 
@@ -73,7 +72,7 @@ def report(settings: Settings, names: tuple[str, ...], as_json: bool) -> None:
         view for view in asyncio.run(_statuses(settings)) if not names or view.name in names
     ]
     if as_json:
-        print_json(msgspec.to_builtins(statuses))
+        print_json(statuses)
         return
     table = Table("view", "state", box=None, pad_edge=False)
     for heading in ("version", "decisions", "lag"):

@@ -2,17 +2,9 @@ from pathlib import Path
 
 import click
 
-from remit.cli.common import json_option
+from remit.cli.common import json_option, print_json
 from remit.cli.layout import pairs, say, table
-from remit.cli.learning import (
-    EFFECTS,
-    count,
-    current_trust,
-    policy_argument,
-    policy_in,
-    print_result,
-    sign_off,
-)
+from remit.cli.learning import EFFECTS, count, current_trust, policy_argument, policy_in, sign_off
 from remit.cli.timeline import SHORT_KEY
 from remit.insight.trust import WHATIF_SESSIONS
 from remit.insight.whatif import WhatIf
@@ -42,7 +34,7 @@ def command(files: tuple[Path, ...], sessions: int, as_json: bool) -> None:
     policy = policy_in(files)
     report = current_trust().whatif(policy, sessions=sessions)
     if as_json:
-        print_result(report)
+        print_json(report)
         return
     print_whatif(report)
     if firsts := report.divergences:

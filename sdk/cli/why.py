@@ -1,5 +1,3 @@
-from dataclasses import asdict
-
 import click
 
 from remit.cli.causes import print_graph, print_trajectory
@@ -29,13 +27,13 @@ async def command(key: str, steps: bool, as_json: bool) -> None:
         vault = views.settings.vault()
     if not steps:
         graph = why(decisions, op.key, vault)
-        print_json(asdict(graph)) if as_json else print_graph(graph)
+        print_json(graph) if as_json else print_graph(graph)
         return
     runs = [
         it for it in trajectories(decisions, vault) if (it.agent, it.task) == (op.agent, op.task)
     ]
     if as_json:
-        print_json([asdict(run) for run in runs])
+        print_json(runs)
     else:
         for run in runs:
             print_trajectory(run)
