@@ -44,10 +44,6 @@ class RoleProcesses:
         with self._lock:
             self.roles[name].kill()
 
-    def serves(self, name: str) -> bool:
-        with self._lock:
-            return _serves(self.roles[name])
-
     def stop(self) -> None:
         """The decider goes last, to hear the reports of work in hand."""
         self._stopping.set()

@@ -133,7 +133,7 @@ class Line(NamedTuple):
     text: str
 
 
-class Teller:
+class Narrator:
     """Give it each entry in order."""
 
     def __init__(self, *, everything: bool = False) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -163,8 +163,6 @@ class Runtime:
             self._log.run()
 
 
-@asynccontextmanager
-async def runtime(app: App, *, now: datetime | None = None) -> AsyncIterator[Runtime]:
+def runtime(app: App, *, now: datetime | None = None) -> AbstractAsyncContextManager[Runtime]:
     """The clock starts at `now`, and runs on by itself between calls of `advance`."""
-    async with Runtime(app, now).running() as it:
-        yield it
+    return Runtime(app, now).running()

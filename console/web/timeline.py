@@ -11,7 +11,7 @@ from remit.console.api.routing import Calling, Shared
 from remit.console.web.chain import first_break
 from remit.console.web.rendering import render
 from remit.console.web.visitors import signed_in_router
-from remit.projections.phrases import Line, Teller, entry
+from remit.projections.phrases import Line, Narrator, entry
 from remit.projections.queries.reader import MAX_PAGE
 from remit.projections.queries.views import OperationRecord, SessionRecord, Views
 from remit.schemas.codec import decode
@@ -104,11 +104,11 @@ def _timeline(
     records: Sequence[Record], vault: Vault, everything: bool, chosen: int | None
 ) -> list[tuple[Json, list[Line]]]:
     """The `chosen` decision is always there, even if it is all bookkeeping."""
-    teller, told = Teller(everything=everything), []
+    narrator, told = Narrator(everything=everything), []
     for record in records:
         each = entry(decode(record.value, Decision), vault)
-        if (lines := list(teller.lines(each))) or everything:
+        if (lines := list(narrator.lines(each))) or everything:
             told.append((each, lines))
         elif each["sequence"] == chosen:
-            told.append((each, list(Teller(everything=True).lines(each))))
+            told.append((each, list(Narrator(everything=True).lines(each))))
     return told

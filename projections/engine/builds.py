@@ -11,7 +11,7 @@ from redis import Redis
 
 from remit.projections.advance import Place
 from remit.projections.engine import redis_layout
-from remit.projections.engine.redis_layout import Build, Handover, Keys, Part, Slot, Standing
+from remit.projections.engine.redis_layout import Build, BuildProgress, Handover, Keys, Part, Slot
 from remit.schemas.errors import RemitError
 from remit.streams import log
 from remit.streams.kafka import topics
@@ -36,8 +36,8 @@ class Builds:
     def all(self) -> dict[str, Slots]:
         return redis_layout.slots_of(self.redis.hgetall(self.keys.views))
 
-    def standing(self, build: Build) -> Standing:
-        return redis_layout.standing_of(self.redis.hgetall(self.keys.of(build, "places")))
+    def progress(self, build: Build) -> BuildProgress:
+        return redis_layout.progress_of(self.redis.hgetall(self.keys.of(build, "places")))
 
     def begin(
         self, view: str, version: int, ends: Mapping[int, int], needed: Callable[[Slots], bool]
@@ -60,7 +60,7 @@ class Builds:
         def change(slots: Slots, pipe: Any) -> bool:
             if slots.get("next") != build:
                 return slots.get("active") == build
-            new, old = self._standings(build, slots.get("active", build))
+            new, old = self._progress_of(build, slots.get("active", build))
             if not _has_caught_up(new, old):
                 return False
             if active := slots.get("active"):
@@ -74,12 +74,12 @@ class Builds:
 
         return self._change(build.view, change)
 
-    def _standings(self, *builds: Build) -> list[Standing]:
+    def _progress_of(self, *builds: Build) -> list[BuildProgress]:
         """All at one instant."""
         with self.redis.pipeline() as pipe:
             for build in builds:
                 pipe.hgetall(self.keys.of(build, "places"))
-            return list(map(redis_layout.standing_of, pipe.execute()))
+            return list(map(redis_layout.progress_of, pipe.execute()))
 
     def recall(self, view: str) -> Build:
         """Make the previous build the next, to catch up from where it was left."""
@@ -105,7 +105,7 @@ class Builds:
         name = self.keys.of(build, "places")
 
         def change(pipe: Any) -> None:
-            places = redis_layout.standing_of(pipe.hgetall(name)).places
+            places = redis_layout.progress_of(pipe.hgetall(name)).places
             pipe.multi()
             for number, place in places.items():
                 if place.stop and number in partitions:
@@ -156,7 +156,7 @@ def earlier(view: str, slots: Slots) -> Build:
     raise RemitError(f"The view {view} has no previous build to go back to.")
 
 
-def _has_caught_up(new: Standing, old: Standing) -> bool:
+def _has_caught_up(new: BuildProgress, old: BuildProgress) -> bool:
     for number, place in new.places.items():
         rival = old.places.get(number, place)
         # A view that stops is better than none, and no worse than one that stops there too.
@@ -166,12 +166,12 @@ def _has_caught_up(new: Standing, old: Standing) -> bool:
     return bool(new.places)
 
 
-def _read(standing: Standing) -> dict[int, int]:
-    return {number: place.index for number, place in standing.places.items()}
+def _read(progress: BuildProgress) -> dict[int, int]:
+    return {number: place.index for number, place in progress.places.items()}
 
 
-def lag_of(standing: Standing, partition: int) -> int:
-    return redis_layout.lag(standing.places[partition], standing.target[partition])
+def lag_of(progress: BuildProgress, partition: int) -> int:
+    return redis_layout.lag(progress.places[partition], progress.target[partition])
 
 
 def _target(ends: Mapping[int, int]) -> dict[Any, bytes]:

@@ -143,7 +143,7 @@ def catch_up(
     """
     starts = dict(ends)
     for build in fed:
-        for number, place in builds.standing(build).places.items():
+        for number, place in builds.progress(build).places.items():
             if number in ends and not place.stop and ends[number] - place.offset <= within:
                 starts[number] = min(starts[number], place.offset)
     for batch in log.read(builds.settings, "events", dict(starts), ends):

@@ -36,10 +36,10 @@ class Projector:
     def starts(self, partitions: list[int]) -> dict[int, int]:
         """Where live reading resumes: at the places in Redis, unless that is far behind."""
         ends = self._builds.ends()
-        standings = [self._builds.standing(build) for build in self._fed]
+        each_build = [self._builds.progress(build) for build in self._fed]
 
         def start(number: int) -> int:
-            offsets = (each.offset(number) for each in standings if each.places)
+            offsets = (each.offset(number) for each in each_build if each.places)
             near = [offset for offset in offsets if 0 <= ends[number] - offset <= NEAR_OFFSETS]
             return min(near, default=ends[number])
 
@@ -98,7 +98,7 @@ class Projector:
         return views
 
     def _is_late(self, build: redis_layout.Build, ends: Mapping[int, int]) -> bool:
-        places = self._builds.standing(build).places
+        places = self._builds.progress(build).places
         return any(
             not places[number].stop and redis_layout.lag(places[number], end)
             for number, end in ends.items()

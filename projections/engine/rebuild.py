@@ -124,8 +124,8 @@ def _work(builds: Builds, fed: Fed, ends: dict[int, int]) -> Iterator[None]:
 
 def _least(builds: Builds, some: Iterable[Build], ends: dict[int, int]) -> dict[int, int]:
     """In each partition, the offset of the build that is furthest behind."""
-    standings = [places for build in some if (places := builds.standing(build).places)]
-    return {n: min([end, *(places[n].offset for places in standings)]) for n, end in ends.items()}
+    each_build = [places for build in some if (places := builds.progress(build).places)]
+    return {n: min([end, *(places[n].offset for places in each_build)]) for n, end in ends.items()}
 
 
 def _report(builds: Builds, fed: Fed, ends: dict[int, int], progress: Progress) -> None:
@@ -135,7 +135,7 @@ def _report(builds: Builds, fed: Fed, ends: dict[int, int], progress: Progress) 
 
 
 def _require_sound(builds: Builds, build: Build) -> None:
-    places = builds.standing(build).places
+    places = builds.progress(build).places
     if not places:
         raise RemitError(f"The new build of {build.view} was discarded, or Redis was flushed.")
     for place in places.values():

@@ -64,7 +64,7 @@ class Handover(msgspec.Struct, frozen=True):
     is_comparable: bool
 
 
-class Standing(NamedTuple):
+class BuildProgress(NamedTuple):
     """A build's places, and the offsets at which the log ended when it began."""
 
     places: dict[int, Place]
@@ -112,12 +112,12 @@ def place_of(stored: bytes) -> Place:
     return _place(stored)
 
 
-def standing_of(stored: Mapping[bytes, bytes]) -> Standing:
+def progress_of(stored: Mapping[bytes, bytes]) -> BuildProgress:
     """Empty for a build that is gone."""
     target = msgspec.json.decode(stored.get(TARGET, b"{}"), type=dict[int, int])
     places = {number: _place(stored[b"%d" % number]) for number in target}
     handover = msgspec.json.decode(stored[HANDOVER], type=Handover) if HANDOVER in stored else None
-    return Standing(places, target, handover)
+    return BuildProgress(places, target, handover)
 
 
 def lag(place: Place, end: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from redis.asyncio import Redis
 
 from remit.projections.engine import redis_layout
-from remit.projections.engine.redis_layout import Build, Keys, Standing
+from remit.projections.engine.redis_layout import Build, BuildProgress, Keys
 from remit.projections.projection import END, ViewBehind
 from remit.schemas.errors import RemitError
 from remit.streams.settings import Settings
@@ -46,9 +46,9 @@ class Reader:
     async def builds(self) -> dict[str, dict[str, Build]]:
         return redis_layout.slots_of(await self._ask(self._redis.hgetall(self._keys.views)))
 
-    async def standing(self, build: Build) -> Standing:
+    async def progress(self, build: Build) -> BuildProgress:
         places = self._redis.hgetall(self._keys.of(build, "places"))
-        return redis_layout.standing_of(await self._ask(places))
+        return redis_layout.progress_of(await self._ask(places))
 
     async def is_followed(self, build: Build) -> bool:
         return bool(await self._ask(self._redis.exists(self._keys.of(build, "followed"))))
@@ -134,7 +134,7 @@ class Reader:
         give_up, pause_s = clock() + timeout_s, 0.005
         while True:
             build = await self.active(view)
-            places = (await self.standing(build)).places if build else {}
+            places = (await self.progress(build)).places if build else {}
             late = [at for n, at in places.items() if redis_layout.lag(at, ends.get(n, 0))]
             if places and not late:
                 return

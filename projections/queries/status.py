@@ -7,7 +7,7 @@ import msgspec
 
 from remit.projections.advance import Stop
 from remit.projections.engine import redis_layout
-from remit.projections.engine.redis_layout import Build, Handover, Standing
+from remit.projections.engine.redis_layout import Build, BuildProgress, Handover
 
 
 class BuildStatus(msgspec.Struct, frozen=True):
@@ -37,19 +37,19 @@ class ViewStatus(msgspec.Struct, frozen=True):
 
 
 def build_status(
-    build: Build, standing: Standing, ends: Mapping[int, int], followed: bool
+    build: Build, progress: BuildProgress, ends: Mapping[int, int], followed: bool
 ) -> BuildStatus:
-    places = standing.places
+    places = progress.places
     lag = sum(redis_layout.lag(place, ends.get(number, 0)) for number, place in places.items())
     return BuildStatus(
         version=build.version,
         decisions=sum(place.index for place in places.values()),
         lag=lag,
         progress=1 - lag / max(sum(ends.values()), 1),
-        digest=standing.digest,
+        digest=progress.digest,
         stops=tuple(place.stop for place in places.values() if place.stop),
         followed=followed,
-        handover=standing.handover,
+        handover=progress.handover,
     )
 
 

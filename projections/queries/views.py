@@ -229,7 +229,7 @@ class Views:
             builds = {
                 slot: build_status(
                     build,
-                    await self._reader.standing(build),
+                    await self._reader.progress(build),
                     ends,
                     await self._reader.is_followed(build),
                 )

@@ -2,7 +2,7 @@ import asyncio
 
 import click
 
-from remit.cli.changing import accept_loss_option, acknowledged, standing
+from remit.cli.changing import accept_loss_option, acknowledged, acknowledgement
 from remit.cli.common import human_verb, load_app, print_json
 from remit.cli.layout import say
 from remit.cli.plan import plan_for, plan_json, print_plan
@@ -33,12 +33,10 @@ async def command(app: str, accepted: tuple[str, ...], human: str | None, as_jso
     await asyncio.to_thread(topics.create, settings)
     async with connect(settings) as client:
         admin = client.human(human)
-        heard = await acknowledged(
-            settings, lambda wait: admin.apply(loaded, wait=wait, accept_losses=accepted)
-        )
+        heard = await acknowledged(settings, admin.apply, loaded, accept_losses=accepted)
     if as_json:
         print_json(plan_json(planned, losses) | {"acknowledged": heard})
         return
     print_plan(planned, losses)
     if not planned.is_empty:
-        say(f"Applied {planned.app}. {standing(heard)}")
+        say(f"Applied {planned.app}. {acknowledgement(heard)}")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from remit.cli.common import human_verb, print_json
-from remit.cli.layout import moment, say, table
+from remit.cli.layout import conclude, moment, say, table
 from remit.insight.assignments import assignments
 from remit.schemas.budgets import Budget
 from remit.schemas.errors import RefusalError
@@ -72,10 +72,8 @@ async def command(
     async with connect() as client:
         due = await client.human(human).assign(name, agent=agent, budget=Budget(**caps), **terms)
     due_ms = round(due.timestamp() * 1000)
-    if as_json:
-        print_json({"session": session, "agent": agent, "name": name, "due_ms": due_ms})
-    else:
-        say(f"Assigned {name} to agent:{agent}. It is due at {moment(due_ms)}.")
+    said = f"Assigned {name} to agent:{agent}. It is due at {moment(due_ms)}."
+    conclude(as_json, {"session": session, "agent": agent, "name": name, "due_ms": due_ms}, said)
 
 
 def _list(as_json: bool) -> None:

@@ -10,6 +10,8 @@ from remit.streams.kafka.decider_group import has_deciders
 from remit.streams.link.requests import Unanswered
 from remit.streams.settings import Settings
 
+Change = Callable[..., Awaitable[object]]
+
 accept_loss_option = click.option(
     "--accept-loss",
     "accepted",
@@ -19,11 +21,11 @@ accept_loss_option = click.option(
 )
 
 
-async def acknowledged(settings: Settings, change: Callable[[bool], Awaitable[object]]) -> bool:
+async def acknowledged(settings: Settings, change: Change, *args: object, **kwargs: object) -> bool:
     """Make a change, telling it to wait for the deciders only if there are any."""
     wait = await asyncio.to_thread(has_deciders, settings)
     try:
-        await change(wait)
+        await change(*args, wait=wait, **kwargs)
     except Unanswered:
         raise RemitError(
             "The change is recorded, but not every partition has acknowledged it. "
@@ -32,7 +34,7 @@ async def acknowledged(settings: Settings, change: Callable[[bool], Awaitable[ob
     return wait
 
 
-def standing(is_acknowledged: bool) -> str:
+def acknowledgement(is_acknowledged: bool) -> str:
     if is_acknowledged:
         return "Every partition has acknowledged it."
     return "No decider is running. Each reads this before it decides anything."

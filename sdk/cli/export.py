@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from remit.cli.common import json_option, print_json
-from remit.cli.layout import say
+from remit.cli.layout import conclude, say
 from remit.cli.verify import progress_bar
 from remit.insight.audit.archive import Archive, write_archive
 from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestorable
@@ -81,10 +81,7 @@ def _deliver(data: bytes, output: Path | None, as_json: bool) -> None:
         return
     with output.open("xb") as file:
         file.write(data)
-    if as_json:
-        print_json({"output": str(output), "bytes": len(data)})
-    else:
-        say(f"Wrote {output}.")
+    conclude(as_json, {"output": str(output), "bytes": len(data)}, f"Wrote {output}.")
 
 
 def _namespace(settings: Settings, folder: Path, with_keys: bool, as_json: bool) -> None:

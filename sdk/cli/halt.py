@@ -1,6 +1,6 @@
 import click
 
-from remit.cli.changing import acknowledged, standing
+from remit.cli.changing import acknowledged, acknowledgement
 from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say, table
 from remit.policy.control.state import Control
@@ -19,7 +19,7 @@ tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")
 @click.option("--lock", "locked", is_flag=True, help="Only an admin can lift it. Takes that role.")
 @human_verb
 async def command(
-    agent: str | None, tool: str | None, reason: str, locked: bool, human: str | None, as_json: bool
+    agent: str | None, tool: str | None, human: str | None, as_json: bool, **terms: object
 ) -> None:
     """Stop granting attempts: for everything, one agent or one tool.
 
@@ -29,13 +29,8 @@ async def command(
     """
     async with connect() as client:
         _require_known(await client.governor.control(), agent, tool)
-        operator = client.human(human)
-        heard = await acknowledged(
-            client.settings,
-            lambda wait: operator.halt(
-                agent=agent, tool=tool, reason=reason, locked=locked, wait=wait
-            ),
-        )
+        settings, halt = client.settings, client.human(human).halt
+        heard = await acknowledged(settings, halt, agent=agent, tool=tool, **terms)
         report(await client.governor.control(), "Halted.", heard, as_json)
 
 
@@ -65,7 +60,7 @@ def report(control: Control, headline: str, is_acknowledged: bool, as_json: bool
         ]
         print_json({"acknowledged": is_acknowledged, "halts": listed})
         return
-    say(f"{headline} {standing(is_acknowledged)}")
+    say(f"{headline} {acknowledgement(is_acknowledged)}")
     say("Halts in force:" if halts else "No halt is in force.")
     table(((_what(halt), halt.reason) for halt in halts), indent=2)
 

@@ -4,9 +4,9 @@ import re
 import click
 import msgspec
 
-from remit.cli.changing import acknowledged, standing
+from remit.cli.changing import acknowledged, acknowledgement
 from remit.cli.common import asynchronous, human_verb, json_option, print_json
-from remit.cli.layout import moment, say, table
+from remit.cli.layout import conclude, moment, say, table
 from remit.kernel.partition.ports import wall_clock
 from remit.policy.control.grants import BUILT_IN, Grant
 from remit.policy.control.state import Control
@@ -137,18 +137,13 @@ async def revoke(key_id: str, human: str | None, as_json: bool) -> None:
         governor, settings = client.governor, client.settings
         if key_id not in (await governor.control()).grants:
             raise RemitError(f"There is no key {key_id}. See the ids with: remit key list")
-
-        async def change(wait: bool) -> None:
-            if governor.keyring and not (settings.key or settings.dev):
-                await governor.change(Revoked(key_id), governor.keyring.root, wait=wait)
-            else:
-                await client.human(human).revoke(key_id, wait=wait)
-
-        heard = await acknowledged(settings, change)
-    if as_json:
-        print_json({"revoked": key_id, "acknowledged": heard})
-    else:
-        say(f"Revoked {key_id}. {standing(heard)}")
+        if governor.keyring and not (settings.key or settings.dev):
+            root = governor.keyring.root
+            heard = await acknowledged(settings, governor.change, Revoked(key_id), root)
+        else:
+            heard = await acknowledged(settings, client.human(human).revoke, key_id)
+    said = f"Revoked {key_id}. {acknowledgement(heard)}"
+    conclude(as_json, {"revoked": key_id, "acknowledged": heard}, said)
 
 
 def _names(given: tuple[str, ...], what: str) -> tuple[str, ...]:

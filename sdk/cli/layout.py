@@ -7,6 +7,7 @@ from datetime import datetime
 import click
 from rich.cells import cell_len, chop_cells
 
+from remit.cli.common import print_json
 from remit.text.display import literal as literal
 from remit.text.display import pairs as pairs
 from remit.text.display import printable
@@ -41,6 +42,10 @@ def table(rows: Iterable[Sequence[str]], *, indent: int = 0) -> None:
     for *first, last in cells:
         padded = (c + " " * (w - cell_len(c)) + _GAP for c, w in zip(first, widths, strict=False))
         say(last, lead=" " * indent + "".join(padded))
+
+
+def conclude(as_json: bool, result: object, sentence: str) -> None:
+    print_json(result) if as_json else say(sentence)
 
 
 def moment(time_ms: int, form: str = "%Y-%m-%d %H:%M") -> str:

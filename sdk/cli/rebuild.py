@@ -1,8 +1,7 @@
 import click
-from rich.console import Console
-from rich.progress import Progress
 
 from remit.cli.common import json_option, load_app
+from remit.cli.verify import progress_bar
 from remit.cli.views import report
 from remit.projections.engine import rebuild
 from remit.streams.instrumentation.gc_tuning import collect_rarely
@@ -35,13 +34,7 @@ def command(
         raise click.UsageError("Name the views to roll back or remove.")
     settings, app = Settings.load(), load_app(app_name) if app_name else None
     collect_rarely()
-    console = Console(stderr=True)
-    with Progress(console=console, disable=discard or remove or not console.is_terminal) as bar:
-        task = bar.add_task("Folding the log", total=None)
-
-        def show(done: int, total: int) -> None:
-            bar.update(task, completed=done or not total, total=total or 1)
-
+    with progress_bar("Folding the log", keep=True, hide=discard or remove) as show:
         if discard or remove:
             rebuild.discard(settings, views, active=remove)
         elif rollback:

@@ -17,9 +17,7 @@ async def command(agent: str | None, tool: str | None, human: str | None, as_jso
     """
     async with connect() as client:
         before, operator = await client.governor.control(), client.human(human)
-        heard = await acknowledged(
-            client.settings, lambda wait: operator.resume(agent=agent, tool=tool, wait=wait)
-        )
+        heard = await acknowledged(client.settings, operator.resume, agent=agent, tool=tool)
         after = await client.governor.control()
     headline = "Resumed." if after.halts != before.halts else "There was no such halt."
     report(after, headline, heard, as_json)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from remit.cli.changing import acknowledged, standing
+from remit.cli.changing import acknowledged, acknowledgement
 from remit.cli.common import human_verb, json_option, print_json
 from remit.cli.layout import say, table
 from remit.cli.learning import EFFECTS, count, current_trust, policy_argument, policy_in
@@ -95,7 +95,7 @@ async def _change(
     if as_json:
         print_json(_state(control) | {"acknowledged": heard})
     else:
-        say(standing(heard))
+        say(acknowledgement(heard))
         _print_state(control)
 
 

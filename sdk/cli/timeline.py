@@ -2,7 +2,7 @@
 
 from remit.cli.layout import moment, say
 from remit.projections.phrases import SHORT_KEY as SHORT_KEY
-from remit.projections.phrases import Teller
+from remit.projections.phrases import Narrator
 from remit.projections.phrases import entry as entry
 from remit.schemas.hashing import Json
 
@@ -13,10 +13,10 @@ class Timeline:
     """Prints entries, under a heading whenever the session or the day changes."""
 
     def __init__(self, *, everything: bool = False) -> None:
-        self._teller, self._heading = Teller(everything=everything), ""
+        self._narrator, self._heading = Narrator(everything=everything), ""
 
     def print(self, entry: Json) -> None:
-        for line in self._teller.lines(entry):
+        for line in self._narrator.lines(entry):
             self._line(entry, *line)
 
     def _line(self, entry: Json, key: str, verb: str, text: str) -> None:

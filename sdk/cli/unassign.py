@@ -1,8 +1,8 @@
 import click
 
 from remit.cli.assign import session_option
-from remit.cli.common import human_verb, print_json
-from remit.cli.layout import say
+from remit.cli.common import human_verb
+from remit.cli.layout import conclude
 from remit.streams.client.connection import connect
 
 
@@ -18,7 +18,5 @@ async def command(
     agent = agent.removeprefix("agent:")
     async with connect() as client:
         await client.human(human).unassign(name, agent=agent, session=session)
-    if as_json:
-        print_json({"session": session or name, "agent": agent, "name": name})
-    else:
-        say(f"Ended {name}. A task that it has begun goes on.")
+    said = f"Ended {name}. A task that it has begun goes on."
+    conclude(as_json, {"session": session or name, "agent": agent, "name": name}, said)

@@ -1,8 +1,8 @@
 import click
 
-from remit.cli.common import human_verb, print_json
+from remit.cli.common import human_verb
 from remit.cli.delegate import agent_option, session_option
-from remit.cli.layout import say
+from remit.cli.layout import conclude
 from remit.streams.client.connection import connect
 
 
@@ -18,7 +18,5 @@ async def command(
     agent = agent.removeprefix("agent:")
     async with connect() as client:
         await client.human(human).undelegate(task, agent=agent, session=session)
-    if as_json:
-        print_json({"session": session or task, "agent": agent, "task": task})
-    else:
-        say(f"Took back the delegation to task {task}. Attempts already granted may still land.")
+    said = f"Took back the delegation to task {task}. Attempts already granted may still land."
+    conclude(as_json, {"session": session or task, "agent": agent, "task": task}, said)

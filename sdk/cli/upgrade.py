@@ -2,9 +2,9 @@ import asyncio
 
 import click
 
-from remit.cli.changing import acknowledged, standing
-from remit.cli.common import human_verb, print_json
-from remit.cli.layout import say
+from remit.cli.changing import acknowledged, acknowledgement
+from remit.cli.common import human_verb
+from remit.cli.layout import conclude
 from remit.schemas.errors import RemitError
 from remit.schemas.formats import FORMAT, Switched
 from remit.streams.client.connection import connect
@@ -31,11 +31,7 @@ async def command(human: str | None, as_json: bool) -> None:
             key = governor.keyring.root
         else:
             key = await client.identity.key("human", human)
-        heard = await acknowledged(
-            settings, lambda wait: governor.change(Switched(FORMAT), key, wait=wait)
-        )
-    if as_json:
-        print_json({"format": FORMAT, "changed": before < FORMAT, "acknowledged": heard})
-    else:
-        verb = "has switched to" if before < FORMAT else "was already in"
-        say(f"The namespace {settings.namespace} {verb} format {FORMAT}. {standing(heard)}")
+        heard = await acknowledged(settings, governor.change, Switched(FORMAT), key)
+    verb = "has switched to" if before < FORMAT else "was already in"
+    said = f"The namespace {settings.namespace} {verb} format {FORMAT}. {acknowledgement(heard)}"
+    conclude(as_json, {"format": FORMAT, "changed": before < FORMAT, "acknowledged": heard}, said)

@@ -65,13 +65,12 @@ def command(
 
 
 @contextmanager
-def progress_bar(what: str) -> Iterator[Progress]:
+def progress_bar(what: str, *, keep: bool = False, hide: bool = False) -> Iterator[Progress]:
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    hide = hide or not console.is_terminal
+    with rich.progress.Progress(console=console, transient=not keep, disable=hide) as bar:
         task = bar.add_task(what, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done or not total, total=total or 1)
 
 
 def _read(path: Path) -> bytes:

@@ -1,6 +1,7 @@
 """`run.trail`: what a run read, decided and thought, kept beside what it did."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -9,7 +10,7 @@ from remit.apps.signatures import jsonable
 from remit.kernel.drafting.bodies import Body, Derived, Query, Said
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
-from remit.schemas.provenance import ArtifactKind, RecordArtifact, Remark, artifact_id
+from remit.schemas.provenance import ArtifactKind, Basis, RecordArtifact, Remark, artifact_id
 from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.channel import Channel
 
@@ -112,18 +113,11 @@ class Trail:
         confidence: float | None,
         rests_on: Iterable[str],
     ) -> None:
-        named = references(rests_on)
-        await self._channel.ask(
-            Remark(
-                task=self._channel.task,
-                run=self._channel.run,
-                kind=kind,
-                basis="inferred" if named else "asserted",
-                body=await self._channel.wrap_redacted(msgspec.to_builtins(said)),
-                confidence=confidence,
-                rests_on=named,
-            )
-        )
+        channel, named = self._channel, references(rests_on)
+        body = await channel.wrap_redacted(msgspec.to_builtins(said))
+        remark = partial(Remark, task=channel.task, run=channel.run, kind=kind, body=body)
+        basis: Basis = "inferred" if named else "asserted"
+        await channel.ask(remark(basis=basis, confidence=confidence, rests_on=named))
 
 
 def references(given: Iterable[str]) -> tuple[str, ...]:
