@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
-from docs.tooling.markdown import NOTICE, WORDS, by_topic, summary, table
+from docs.tooling.markdown import WORDS, by_topic, page_of, summary, table
 from remit.schemas.envelopes import Decision
 from remit.schemas.model import FRAMED, Event, Model, Since
 
@@ -93,4 +93,4 @@ def page() -> str:
     parts = [INTRODUCTION]
     for title, models in _topics().items():
         parts += [f"## {title}", *(part for model in models for part in _section(model))]
-    return NOTICE + "\n\n".join(parts) + "\n"
+    return page_of(parts)

@@ -3,7 +3,7 @@
 from math import hypot
 from typing import get_args
 
-from docs.tooling.markdown import NOTICE, WORDS, table
+from docs.tooling.markdown import WORDS, page_of, table
 from remit.kernel.state.lifecycle import TRANSITIONS
 from remit.kernel.state.rows import FINAL, UNSENT
 from remit.schemas.operations import Status
@@ -133,4 +133,4 @@ def page() -> str:
     statuses = table(["Status", "Means", "Final"], meanings)
     transitions = table(["Event", "From", "To"], moves)
     parts = [INTRODUCTION, "## Statuses", statuses, "## Transitions", transitions, LATE_REPORT]
-    return NOTICE + "\n\n".join(parts) + "\n"
+    return page_of(parts)

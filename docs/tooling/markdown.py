@@ -10,7 +10,12 @@ from remit.schemas.model import FRAMED
 
 WORDS_FILE = Path(__file__).with_name("descriptions.toml")
 WORDS = tomllib.loads(WORDS_FILE.read_text(encoding="utf-8"))
-NOTICE = "<!-- Generated from the code. Do not edit: run `python -m docs.tooling`. -->\n\n"
+NOTICE = "<!-- Generated from the code. Do not edit: run `python -m docs.tooling`. -->"
+
+
+def page_of(parts: Sequence[str]) -> str:
+    """The notice goes under the title, which MkDocs looks for on the first line."""
+    return "\n\n".join(parts).replace("\n\n", f"\n\n{NOTICE}\n\n", 1) + "\n"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

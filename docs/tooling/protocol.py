@@ -1,7 +1,7 @@
 """docs/protocol.md: each command and timer, its rule, and what that rule can record."""
 
 import remit.kernel.decide  # noqa: F401  (importing it fills the tables)
-from docs.tooling.markdown import NOTICE, WORDS, by_topic, summary, table
+from docs.tooling.markdown import WORDS, by_topic, page_of, summary, table
 from docs.tooling.rules import Rule, effects_of, reachable, records_anything
 from remit.kernel.drafting.draft import ANSWERS, TIMERS
 from remit.schemas.model import FRAMED, Change, Intent
@@ -24,7 +24,7 @@ For example, a refund that needs approval takes four commands:
 
 The tables below list all that each rule *can* record. One decision usually records only some of it.
 
-- **⏱** marks an event that sets a [timer](#timers).
+- **(timer)** marks an event that sets a [timer](#timers).
 - **Sends** marks a command that the rule sends to another session.
 - **Then** names the [shared steps](#shared-steps) that can follow, in the same decision."""
 
@@ -56,7 +56,7 @@ def _record(model: type) -> str:
         return f"sends `{name}`"
     if model not in FRAMED:
         return "the app's own events"
-    timer = "&nbsp;⏱" if "due_ms" in model.__struct_fields__ or name in WORDS["timed"] else ""
+    timer = "&nbsp;(timer)" if "due_ms" in model.__struct_fields__ or name in WORDS["timed"] else ""
     return _event(name) + timer
 
 
@@ -102,4 +102,4 @@ def page() -> str:
     changes = (model for models in by_topic(Change).values() for model in models)
     rows = [[f"**{model.__name__}**", summary(model)] for model in changes]
     parts += [CHANGES_TEXT, table(["Record", "Meaning"], rows)]
-    return NOTICE + "\n\n".join(parts) + "\n"
+    return page_of(parts)
