@@ -83,7 +83,7 @@ def pardoned(source, settings=OFFLINE):
 def forgeries():
     unpaid, nothing = first(e.Proposed, "approved").key, payloads.wrap(b"null")
     paid, waiting = (first(limits.ReservationRequested, name) for name in ("paid", "reserving"))
-    hold = paid.shares[0]
+    hold = paid.holds[0]
     grant = {"attempt": 1, "claim": "c", "worker": "w", "granted_ms": 0, "deadline_ms": 0}
     receipt = {"tool": "pay", "attempt": 1, "result": nothing, "evidence": "report"}
     return {
@@ -102,7 +102,7 @@ def forgeries():
             hold.session, limits.LimitReserved(waiting.key, 1, replace(hold, maximum=9), True, 2)
         ),
         "skipping a limit": Forged(
-            "reserving", limits.ReservationConfirmed(waiting.key, waiting.shares[0].session)
+            "reserving", limits.ReservationConfirmed(waiting.key, waiting.holds[0].session)
         ),
         "a timer put off for ever": Forged("approved", Snoozed("Op", unpaid, "x", 2**60)),
         "an unknown operation": Forged("approved", e.Expired("0" * 32)),
