@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
+from remit.insight.drift import CohortDrift, compare_cohorts
 from remit.insight.drift.cohorts import MAX_RUNS
 from remit.insight.history import listing
 from remit.insight.history.feeds import Feed, KafkaFeed
@@ -121,9 +121,6 @@ class Trust:
         clauses, values = cohort.sql()
         with self.store() as store:
             return store.runs(f"{clauses} LIMIT ?", [*values, limit])
-
-    def drift_of_runs(self, a: str, b: str) -> RunDrift:
-        return compare_runs(self.run(a), self.run(b))
 
     def drift_of_cohorts(self, a: Cohort, b: Cohort, *, level: float = 0.05) -> CohortDrift:
         try:

@@ -32,7 +32,7 @@ async def command(app: str, no_whatif: bool, as_json: bool) -> None:
     if planned.policy_before not in (None, planned.policy_after) and not no_whatif:
         replayed = await asyncio.to_thread(whatif.under, loaded.manifest(), settings)
     if as_json:
-        print_json(plan_json(planned, losses) | {"whatif": msgspec.to_builtins(replayed)})
+        print_json(plan_json(planned, losses) | {"whatif": replayed})
         return
     print_plan(planned, losses)
     if replayed:

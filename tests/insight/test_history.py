@@ -4,6 +4,7 @@ import pytest
 
 import remit
 import remit.testing
+from remit.insight.drift import compare_runs
 from remit.insight.trust import Cohort, Trust
 from remit.storage.subjects import Subject
 from tests.insight.governed import BANK_POLICY, governed
@@ -71,7 +72,8 @@ async def test_runs_are_chosen_by_label_and_compared(it):
     await it.refund("t2", 200, labels={"model": "b"})
     assert [run.name for run in it.trust.runs(Cohort.parse("model=b, agent=sup*"))] == ["t2"]
     assert it.trust.runs(Cohort.parse("until=2001-01-01")) == []
-    assert it.trust.drift_of_runs("t1", "t2").first_divergence.changes[0].field == "arguments.cents"
+    drift = compare_runs(it.trust.run("t1"), it.trust.run("t2"))
+    assert drift.first_divergence.changes[0].field == "arguments.cents"
     with pytest.raises(remit.RemitError, match="No run has the name"):
         it.trust.run("t9")
 
