@@ -16,6 +16,14 @@ class Retry(RemitError):
         self.after = after
 
 
+class InDoubt(RemitError):
+    """The receiver may have acted, and asks to be sent nothing more for `after` seconds."""
+
+    def __init__(self, reason: str = "", *, after: float = 0) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
 class Notes:
     """Changes to the session's notes. They go on the receipt, so only a success leaves any."""
 
@@ -47,7 +55,7 @@ class Operation:
     """Give `key` to the receiver as the write's reference. A fence also needs `attempt`.
 
     A probe's `attempt` is the one in doubt. An undo has its own key, and is told the key and the
-    result of the operation that it `undoes`.
+    result of the operation that it `undoes`. If it `is_resend`, an earlier attempt may have worked.
     """
 
     key: str
@@ -57,6 +65,7 @@ class Operation:
     task: str
     name: str
     facts: Json = None
+    is_resend: bool = True
     undoes: str | None = None
     undone_result: Json = None
     notes: Notes = field(default_factory=Notes)

@@ -1,5 +1,6 @@
-"""Ready-made ways to write to a receiver. `Postgres` needs the `postgres` extra."""
+"""Ready-made ways to write to a receiver. `Postgres` and `Stripe` each need their extra."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from remit.outbox.connectors.http import Http
@@ -11,15 +12,14 @@ __all__ = ["Http", "Secret", "Smtp", "notify"]
 
 if TYPE_CHECKING:
     from remit.outbox.connectors.postgres import Postgres as Postgres
+    from remit.outbox.connectors.stripe import Stripe as Stripe
 else:
 
     def __getattr__(name):
-        if name != "Postgres":
+        if name not in ("Postgres", "Stripe"):
             raise AttributeError(f"module 'remit.connectors' has no attribute {name!r}")
+        extra = name.lower()
         try:
-            from remit.outbox.connectors.postgres import Postgres
+            return getattr(import_module(f"remit.outbox.connectors.{extra}"), name)
         except ModuleNotFoundError as error:
-            raise ImportError(
-                "Postgres needs Remit installed with its `postgres` extra."
-            ) from error
-        return Postgres
+            raise ImportError(f"{name} needs Remit installed with its `{extra}` extra.") from error

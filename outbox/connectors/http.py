@@ -1,9 +1,7 @@
-"""HTTP receivers: one request for one attempt, and never a second behind Remit's back."""
+"""HTTP receivers: writing a request in which every argument stays text."""
 
 import re
 from collections.abc import Mapping
-from contextlib import aclosing
-from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -12,18 +10,15 @@ import httpx
 from remit.apps.operation import Operation, Retry
 from remit.apps.signatures import jsonable
 from remit.kernel.tools import Refused
-from remit.outbox.connectors.answers import result_of
+from remit.outbox.connectors.exchange import exchange, write
+from remit.outbox.connectors.fields import Fields, as_text, flattened
 from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
 from remit.outbox.connectors.webhooks import signature_headers
 from remit.schemas.errors import RemitError
 from remit.streams.instrumentation import tracing
 
-Fields = Mapping[str, str | int | bool]
-
-CONNECT_TIMEOUT_S = 3
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
-_tls = cache(httpx.create_ssl_context)
 
 
 class Http:
@@ -55,16 +50,14 @@ class Http:
         query: Fields | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Any:
-        """Write, and return the answer's body. The key is the same at every attempt."""
-        own = {"Idempotency-Key": op.key, "Remit-Attempt": str(op.attempt)}
+        """Write, and return the answer's body."""
         with revealing() as revealed:
-            request = self._request(
-                revealed, method, path, query, {**(headers or {}), **own}, jsonable(json), form
-            )
+            request = self._request(revealed, method, path, query, headers or {}, json, form)
+            request.headers["Remit-Attempt"] = str(op.attempt)
             if self._signing:
                 signed = signature_headers(self._signing, revealed, op.key, request.content)
                 request.headers.update(signed)
-            return await _exchange(request, revealed)
+            return (await write(op, request, revealed)).body
 
     async def get(
         self,
@@ -75,7 +68,10 @@ class Http:
         """Read. A 404 gives None, which is how a probe says that a write is absent."""
         with revealing() as revealed:
             request = self._request(revealed, "GET", path, query, headers or {})
-            return await _exchange(request, revealed, may_be_absent=True)
+            if (answer := await exchange(request, revealed)).status == 404:
+                return None
+            answer.require_body()
+            return answer.body
 
     def _request(
         self,
@@ -94,19 +90,21 @@ class Http:
             fields.setdefault(tracing.HEADER, parent)
         fields = {"User-Agent": "remit", "Accept-Encoding": "identity", **headers, **fields}
         for name, value in fields.items():
-            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value))):
                 raise Refused(f"The header {name!r} may hold only printable ASCII.")
         if json is not None and form is not None:
             raise Refused("A request has one body: give json or form.")
-        fields = {name: value.strip() for name, value in fields.items()}
+        fields = {name.lower(): value for name, value in fields.items()}  # the last of a name wins
         try:
-            url = self._address(revealed, path)
-            url = url.copy_merge_params(query) if query else url
-            return httpx.Request(method, url, headers=fields, json=json, data=form)
-        except (httpx.InvalidURL, ValueError) as error:
+            fields = {name: as_text(value).strip() for name, value in fields.items()}
+            url = self._address(revealed, [as_text(each) for each in path])
+            url = url.copy_merge_params(flattened(query)) if query else url
+            data = flattened(form) if form else None
+            return httpx.Request(method, url, headers=fields, json=jsonable(json), data=data)
+        except (httpx.InvalidURL, ValueError, TypeError) as error:
             raise Refused(f"The request cannot be written: {error}") from None
 
-    def _address(self, revealed: Revealed, path: tuple[str | int, ...]) -> httpx.URL:
+    def _address(self, revealed: Revealed, path: list[str]) -> httpx.URL:
         text = revealed.value(self._url)
         if isinstance(self._url, Secret) and not _is_usable(text):
             raise Retry(f"{self._url.variable} must be an http or https URL, with no password.")
@@ -116,10 +114,10 @@ class Http:
                 revealed.hide(part)
         if not path:
             return url
-        if {"", ".", ".."} & set(map(str, path)):
+        if {"", ".", ".."} & set(path):
             raise Refused("A segment of a path cannot be empty, '.' or '..'.")
         base, mark, own_query = url.raw_path.decode().partition("?")
-        segments = [base.rstrip("/"), *(quote(str(each), safe="") for each in path)]
+        segments = [base.rstrip("/"), *(quote(each, safe="") for each in path)]
         whole = "/".join(segments) + "/" * self._trailing_slash + mark + own_query
         return url.copy_with(raw_path=whole.encode())
 
@@ -130,20 +128,3 @@ def _is_usable(text: str) -> bool:
     except httpx.InvalidURL:
         return False
     return url.scheme in ("http", "https") and bool(url.host) and not url.userinfo
-
-
-async def _exchange(request: httpx.Request, revealed: Revealed, may_be_absent: bool = False) -> Any:
-    """On a connection of its own: a kept one that has gone stale would leave a write in doubt.
-
-    The bare transport follows no redirect, keeps no cookie and logs no URL.
-    """
-    request.extensions["timeout"] = {"connect": CONNECT_TIMEOUT_S}
-    async with httpx.AsyncHTTPTransport(verify=_tls()) as transport:
-        try:
-            response = await transport.handle_async_request(request)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Retry(f"Cannot connect to {request.url.host}: {error!r}") from None
-        async with aclosing(response):
-            if may_be_absent and response.status_code == 404:
-                return None
-            return await result_of(response, revealed)

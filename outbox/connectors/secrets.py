@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from remit.apps.operation import InDoubt as InDoubt
 from remit.apps.operation import Retry
 from remit.kernel.tools import Refused
 from remit.schemas.errors import RemitError
 
 HIDDEN = "[secret]"
+# The wait after a fault of the set-up, such as a wrong password, which someone must mend.
+MENDING_S = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +22,6 @@ class Secret:
     """The name of an environment variable. Only workers need to have it."""
 
     variable: str
-
-
-class InDoubt(RemitError):
-    """The receiver may have acted."""
 
 
 def require_secret(what: str, given: object) -> None:
@@ -64,8 +63,7 @@ def revealing() -> Iterator[Revealed]:
         yield revealed
     except Refused as why:
         raise Refused(revealed.scrub(str(why))) from None
-    except Retry as why:
-        raise Retry(revealed.scrub(str(why)), after=why.after) from None
+    except (Retry, InDoubt) as why:
+        raise type(why)(revealed.scrub(str(why)), after=why.after) from None
     except Exception as error:
-        text = str(error) if isinstance(error, InDoubt) else f"{type(error).__name__}: {error}"
-        raise InDoubt(revealed.scrub(text)) from None
+        raise InDoubt(revealed.scrub(f"{type(error).__name__}: {error}")) from None

@@ -1,5 +1,6 @@
 """SMTP. A mail server cannot be asked what it has taken, so a mail is sent at most once."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from email.errors import MessageError
@@ -13,10 +14,11 @@ import aiosmtplib
 
 from remit.apps.operation import Operation, Retry
 from remit.kernel.tools import Refused
-from remit.outbox.connectors.secrets import Revealed, Secret, require_secret, revealing
+from remit.outbox.connectors.secrets import MENDING_S, Revealed, Secret, require_secret, revealing
 from remit.schemas.errors import RemitError
 
-_GREETING_TIMEOUT_S = 5
+_REPLY_TIMEOUT_S = 300  # as RFC 5321 asks; the tool's own time-out usually comes first
+_SIGN_IN_FIRST, _TOO_MANY_RECIPIENTS = 530, 552
 
 
 class Smtp:
@@ -56,12 +58,15 @@ class Smtp:
             port=self._port,
             use_tls=self._security == "tls",
             start_tls=self._security == "starttls",
+            timeout=_REPLY_TIMEOUT_S,
         )
         with revealing() as revealed, closing(server):
             try:
                 await self._announce(server, revealed, recipients)
             except (aiosmtplib.SMTPException, OSError) as error:
                 raise _not_sent(error) from None
+            except asyncio.CancelledError:  # the tool's time is up, which would leave a doubt
+                raise Retry(f"{self._host} was too slow, and was sent no mail.") from None
             try:
                 await server.data(content, timeout=None)
             except aiosmtplib.SMTPDataError as error:
@@ -74,7 +79,7 @@ class Smtp:
         self, server: aiosmtplib.SMTP, revealed: Revealed, to: list[Address]
     ) -> None:
         password = revealed.value(self._password or "")
-        await server.connect(timeout=_GREETING_TIMEOUT_S)
+        await server.connect()
         if self._user:
             await server.login(self._user, password)
         await server.mail(self._sender.addr_spec)
@@ -93,6 +98,15 @@ def _address(text: str, name: str = "") -> Address:
 
 
 def _not_sent(error: Exception) -> RemitError:
-    if isinstance(error, aiosmtplib.SMTPResponseException):
-        return (Refused if error.code >= 500 else Retry)(f"SMTP {error.code}: {error.message}")
-    return Retry(str(error))
+    """Only a 5xx about this mail is final. One about the greeting, login or sender is not."""
+    if not isinstance(error, aiosmtplib.SMTPResponseException):
+        return Retry(str(error))
+    said = f"SMTP {error.code}: {error.message}"
+    is_recipient = isinstance(error, aiosmtplib.SMTPRecipientRefused)
+    if error.code < 500 or (is_recipient and error.code == _TOO_MANY_RECIPIENTS):
+        return Retry(said)
+    if error.code != _SIGN_IN_FIRST and (
+        is_recipient or isinstance(error, aiosmtplib.SMTPDataError)
+    ):
+        return Refused(said)
+    return Retry(said, after=MENDING_S)

@@ -8,9 +8,9 @@ from standardwebhooks import WebhookVerificationError
 
 import remit
 import remit.testing
+from remit.apps.operation import InDoubt
 from remit.connectors import Http, Secret
 from remit.outbox.connectors import answers
-from remit.outbox.connectors.secrets import InDoubt
 from tests.connectors.endpoint import Endpoint, hang_up
 from tests.connectors.support import PERMIT, closed_port, operation
 
@@ -38,8 +38,8 @@ async def test_while_a_secret_is_replaced_both_verify(endpoint, monkeypatch):
 @pytest.mark.parametrize(
     ("fate", "statuses"),
     [
-        (remit.Refused, [301, 307, 308, 400, 401, 403, 404, 410, 422]),
-        (remit.Retry, [408, 425, 429]),
+        (remit.Refused, [301, 307, 308, 400, 403, 404, 410, 422]),
+        (remit.Retry, [401, 407, 408, 421, 425, 429]),
         (InDoubt, [302, 303, 409, 500, 502, 503, 504]),
     ],
 )
@@ -130,7 +130,7 @@ async def test_a_secret_that_is_echoed_reaches_no_receipt_and_no_log(endpoint, m
         return await http.send(op, "POST")
 
     async with remit.testing.runtime(app) as it, it.client.task("t", agent="a") as run:
-        ended = [await run.step(f"s{n}").submit(post, status=n) for n in (200, 401, 500)]
+        ended = [await run.step(f"s{n}").submit(post, status=n) for n in (200, 403, 500)]
         events = b"".join(record.value for partition in it._log.events for record in partition)
     assert [type(each) for each in ended] == [remit.Done, remit.Failed, remit.Ambiguous]
     assert ended[0].result == {"saw": "[secret]", "at": "/hooks/[secret]"}

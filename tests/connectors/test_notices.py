@@ -78,12 +78,15 @@ async def test_a_write_that_lands_after_it_was_given_up_is_announced_as_a_duplic
     assert bank.amounts == [5, 5]
 
 
-async def test_a_notice_that_may_not_have_arrived_is_resent_under_the_same_id(endpoint):
-    endpoint.answers.extend([web.Response(status=503), web.Response(status=500)])
+@pytest.mark.parametrize(
+    ("statuses", "sends"), [([503, 500], 3), ([404, 301, 400], 4), ([404, 410], 2)]
+)
+async def test_a_notice_is_resent_under_the_same_id_unless_it_is_gone(endpoint, statuses, sends):
+    endpoint.answers.extend(web.Response(status=status) for status in statuses)
     async with noticed(endpoint, Bank()) as (it, run):
         await run.step("large").submit("refund", order_id="A2", cents=90_000)
         await it.advance(HOURS)
-    assert kinds(endpoint) == [("remit.pending", 0)] * 3
+    assert kinds(endpoint) == [("remit.pending", 0)] * sends
     assert len({each.headers["webhook-id"] for each in endpoint.requests}) == 1
 
 

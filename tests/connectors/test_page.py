@@ -1,20 +1,13 @@
 import re
-import shutil
-from pathlib import Path
 
 import psycopg
 
 import remit.testing
-from tests.connectors.support import PERMIT
-
-PAGE = Path(__file__).parents[2] / "docs" / "connectors.md"
+from tests.connectors.support import PAGE, page_names
 
 
 async def test_the_examples_on_the_page_run(endpoint, database_url, tmp_path, monkeypatch):
-    text = PAGE.read_text(encoding="utf-8")
-    shutil.copy(PERMIT, tmp_path / "shop.cedar")
-    page = {"__file__": str(tmp_path / "shop.py")}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), page)
+    text, page = PAGE.read_text(encoding="utf-8"), page_names(tmp_path)
     monkeypatch.setenv("PAYMENTS_URL", endpoint.url)
     monkeypatch.setenv("PAYMENTS_TOKEN", "a-token")
     monkeypatch.setenv("DATABASE_URL", database_url)

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import secrets
 
 import psycopg
@@ -6,10 +7,10 @@ import pytest
 
 import remit
 import remit.testing
+from remit.apps.operation import InDoubt
 from remit.apps.signatures import jsonable
 from remit.connectors import Postgres, Secret
 from remit.outbox.connectors import postgres
-from remit.outbox.connectors.secrets import InDoubt
 from tests.connectors.support import PERMIT, closed_port, operation
 
 CREDIT = "INSERT INTO credits VALUES (%s, %s) RETURNING cents"
@@ -120,3 +121,24 @@ async def test_a_failure_to_connect_is_retried_and_quotes_no_password(database_u
             with pytest.raises(remit.Retry, match=complaint) as retry:
                 await Postgres(Secret("URL")).execute(operation(), "SELECT 1")
             assert "hunter2" not in str(retry.value)
+
+
+async def test_a_read_only_server_delays_the_write(db, sql, monkeypatch):
+    await db.execute(operation(), CREDIT, ("a", 1))
+    url = os.environ["DATABASE_URL"]
+    for target in ("", "&target_session_attrs=any"):
+        monkeypatch.setenv("DATABASE_URL", f"{url}%20-cdefault_transaction_read_only%3Don{target}")
+        with pytest.raises(remit.Retry, match="read-only") as retry:
+            await db.execute(operation(1, "k"), CREDIT, ("a", 2))
+        assert retry.value.after == 30
+    monkeypatch.setenv("DATABASE_URL", url)
+    await db.execute(operation(3, "k"), CREDIT, ("a", 2))
+    assert credits(sql) == [("a", 1), ("a", 2)]
+
+
+async def test_a_fault_in_remits_own_table_is_no_refusal(db, sql):
+    await db.execute(operation(), CREDIT, ("a", 1))
+    sql("DROP TABLE remit_operations")
+    with pytest.raises(remit.Retry, match="remit_operations"):
+        await db.execute(operation(1, "k"), CREDIT, ("a", 2))
+    assert await db.execute(operation(2, "k"), CREDIT, ("a", 2)) == [{"cents": 2}]

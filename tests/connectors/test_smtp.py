@@ -1,7 +1,9 @@
+import asyncio
 import ssl
 
 import pytest
 import trustme
+from aiosmtpd.smtp import SMTP
 
 import remit
 import remit.testing
@@ -49,6 +51,7 @@ async def test_an_address_is_exactly_one_mailbox(mailbox, to):
         ("gone", "250 OK", remit.Refused),
         ("full", "250 OK", remit.Retry),
         ("bo", "554 Spam", remit.Refused),
+        ("bo", "530 Sign in first", remit.Retry),
         ("bo", "451 Later", remit.Retry),
     ],
 )
@@ -77,7 +80,7 @@ async def test_a_password_goes_only_to_a_trusted_server_and_is_never_quoted(tmp_
         with pytest.raises(remit.Retry, match="CERTIFICATE_VERIFY_FAILED"):
             await sender.send(operation(), **MAIL)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        with pytest.raises(remit.Refused, match=r"535: \[secret\] is wrong"):
+        with pytest.raises(remit.Retry, match=r"535: \[secret\] is wrong"):
             await sender.send(operation(), **MAIL)
         monkeypatch.setenv("SMTP", PASSWORD)
         await sender.send(operation(), **MAIL)
@@ -97,4 +100,32 @@ async def test_a_mail_of_unknown_fate_is_never_sent_again(mailbox):
                 with pytest.raises(remit.Ambiguous):
                     await run.step("mail").call(mail)
             await it.advance(86_400)
+    assert len(mailbox.mails) == 1
+
+
+@pytest.mark.parametrize("greeting", [b"", b"554 No service here\r\n"])
+async def test_a_server_that_greets_late_or_rudely_leaves_no_doubt(greeting):
+    async def greet(reader, writer):
+        writer.write(greeting)
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        with pytest.raises(remit.Retry, match="554" if greeting else "too slow"):
+            async with asyncio.timeout(None if greeting else 0.2):
+                await smtp(server.sockets[0].getsockname()[1]).send(operation(), **MAIL)
+
+
+async def test_a_slow_greeting_is_waited_for(mailbox, monkeypatch):
+    loop, greet = asyncio.get_running_loop(), SMTP._handle_client
+    clock = loop.time
+
+    async def greet_in_a_minute(server):
+        await asyncio.sleep(0.05)  # by when the client's timer is set
+        monkeypatch.setattr(loop, "time", lambda: clock() + 60)
+        await asyncio.sleep(0.01)
+        await greet(server)
+
+    monkeypatch.setattr(SMTP, "_handle_client", greet_in_a_minute)
+    await smtp(mailbox.port).send(operation(), **MAIL)
     assert len(mailbox.mails) == 1
