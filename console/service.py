@@ -11,7 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from remit.apps.app import App
-from remit.console.api import about, queries, registry, runs, stream, supervision
+from remit.console.api import about, queries, registry, runs, stream, supervision, waiting
 from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
 from remit.console.api.limits import BodyCap
@@ -32,6 +32,7 @@ ROUTERS = [
     about.open_router,
     about.router,
     runs.router,
+    waiting.router,
     supervision.router,
     queries.router,
     stream.router,

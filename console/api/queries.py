@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from remit.console.api.bodies import Name, OperationKey
 from remit.console.api.errors import HttpError
 from remit.console.api.handles import handle_for, value_of
 from remit.console.api.keys import Caller
+from remit.console.api.records import ViewState, one, page_of
 from remit.console.api.routing import Calling, Shared, keyed_router
 from remit.projections import inbox, sessions
-from remit.projections.queries.views import Page, SessionRecord, Views
+from remit.projections.queries.views import InboxItem, OperationRecord, Page, SessionRecord, Views
 from remit.schemas.errors import Refusal, require
 
 T = TypeVar("T")
@@ -25,10 +26,8 @@ Fresh = Annotated[bool, Query(description="Wait until the view holds all that is
 
 
 class Listing(BaseModel):
-    """A page may hold fewer items than were asked for, even none, and still have a `next`."""
-
     items: list[dict[str, Any]]
-    next: str | None = Field(description="Give it as `after` for the following page.")
+    next: str | None
 
 
 class Pager:
@@ -71,7 +70,7 @@ async def visible(views: Views, caller: Caller, name: str, code: str) -> Session
     return session
 
 
-@router.get("/sessions")
+@router.get("/sessions", **page_of(SessionRecord))
 async def list_sessions(
     views: Reading,
     caller: Calling,
@@ -89,12 +88,12 @@ async def list_sessions(
     return await pager.listing(views, page, lambda it: caller.may_see(it.name, it.agent))
 
 
-@router.get("/sessions/{session:path}")
+@router.get("/sessions/{session:path}", **one(SessionRecord))
 async def get_session(views: Reading, caller: Calling, session: Name) -> dict[str, Any]:
     return dict(await views.plain(await visible(views, caller, session, "unknown_session")))
 
 
-@router.get("/operations")
+@router.get("/operations", **page_of(OperationRecord))
 async def list_operations(views: Reading, caller: Calling, pager: Paging, session: Name) -> Listing:
     """A session's operations, as they were proposed."""
     await visible(views, caller, session, "unknown_session")
@@ -102,14 +101,14 @@ async def list_operations(views: Reading, caller: Calling, pager: Paging, sessio
     return await pager.listing(views, page, lambda _: True)
 
 
-@router.get("/operations/{key}")
+@router.get("/operations/{key}", **one(OperationRecord))
 async def get_operation(views: Reading, caller: Calling, key: OperationKey) -> dict[str, Any]:
     operation = await views.operation(key)
     await visible(views, caller, operation.session if operation else "", Refusal.UNKNOWN_OPERATION)
     return dict(await views.plain(operation))
 
 
-@router.get("/inbox")
+@router.get("/inbox", **page_of(InboxItem))
 async def list_inbox(
     views: Reading, caller: Calling, pager: Paging, kind: inbox.Kind | None = None
 ) -> Listing:
@@ -130,7 +129,7 @@ async def _own_view(backend: Shared, caller: Calling, view: str, fresh: Fresh = 
 ReadingOwn = Annotated[Views, Depends(_own_view)]
 
 
-@router.get("/views/{view}")
+@router.get("/views/{view}", **page_of(ViewState))
 async def list_states(
     views: ReadingOwn, caller: Calling, pager: Paging, view: str, prefix: str = ""
 ) -> Listing:
@@ -144,7 +143,7 @@ async def list_states(
     return Listing(items=items, next=pager.after(page))
 
 
-@router.get("/views/{view}/{session:path}")
+@router.get("/views/{view}/{session:path}", **one(ViewState))
 async def get_state(views: ReadingOwn, caller: Calling, view: str, session: Name) -> dict[str, Any]:
     await visible(views, caller, session, "unknown_session")
     return {"session": session, "state": await views.get(view, session)}

@@ -12,6 +12,7 @@ from remit.console.api.errors import HttpError
 from remit.console.api.handles import handle_for, value_of
 from remit.console.api.keys import Caller
 from remit.console.api.routing import Calling, keyed_router
+from remit.console.api.standings import standing_of
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.tasks import Journal, Recall, Recalled, RunStarted
 from remit.streams.client.channel import Channel
@@ -74,9 +75,7 @@ async def start_child(caller: Calling, run: Running, start: b.Child) -> b.Starte
 @router.put("/runs/{run}/steps/{name:path}", response_model_exclude_unset=True)
 async def propose(run: Running, name: Named, proposal: b.Proposal) -> b.Standing:
     """Propose a call, or learn how it stands. Waits for no human, and 10 s for a worker."""
-    step = run.step(name, rests_on=proposal.rests_on, confidence=proposal.confidence)
-    outcome = await step.submit(proposal.tool, **proposal.args)
-    return b.Standing.model_validate({"outcome": type(outcome).__name__.lower(), **vars(outcome)})
+    return await standing_of(run, name, proposal, to_the_end=False)
 
 
 @router.delete("/runs/{run}/steps/{name:path}", status_code=204)

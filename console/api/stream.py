@@ -32,6 +32,17 @@ router = keyed_router("events")
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
+    def __init__(self, frames: AsyncIterator[str], status_code: int = 200) -> None:
+        unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(frames, status_code, unbuffered)
+
+
+def error_frame(error: Exception) -> str:
+    """The status line has long gone, so the status that it would have had is in the data."""
+    known = as_http_error(error)
+    problem = {"code": known.code, "detail": known.detail, "status": known.status_code}
+    return f"event: error\ndata: {json.dumps(problem)}\n\n"
+
 
 class Stream:
     def __init__(
@@ -57,9 +68,7 @@ class Stream:
                         beat_s = time.monotonic()
                         yield f"id: {source.cursor}\n\n"
         except (RemitError, HttpError) as error:
-            known = as_http_error(error)
-            problem = json.dumps({"code": known.code, "detail": known.detail})
-            yield f"event: error\ndata: {problem}\n\n"
+            yield error_frame(error)
 
     async def _shows(self, received: Received[Any]) -> bool:
         caller, session = self._caller, received.session
@@ -132,5 +141,4 @@ async def _opened(
 @router.get("/events", response_class=EventStream)
 async def follow_events(stream: Annotated[Stream, Depends(_opened)]) -> EventStream:
     """Committed events of the sessions that the key may see, with their payloads open."""
-    unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return EventStream(stream.frames(), headers=unbuffered)
+    return EventStream(stream.frames())
