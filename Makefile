@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench bench-idle bench-rebuild release-record chaos demo docs fuzz lint local-model replay simulate test
+.PHONY: bench bench-idle bench-rebuild release-record chaos demo docs fuzz lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -43,6 +43,12 @@ release-record: | $(UV)
 # The manual, as a site in build/site. A broken link or anchor fails the build.
 docs: | $(UV)
 	$(RUN) mkdocs build
+
+# The TypeScript client, as a package in dist/.
+typescript: | $(UV)
+	$(RUN) python -m remit.console.openapi > clients/typescript/openapi.json
+	mkdir -p dist
+	cd clients/typescript && npm install --ignore-scripts && npm run build && npm pack --pack-destination ../../dist
 
 lint: docs | $(UV)
 	$(RUN) ruff check

@@ -42,6 +42,7 @@ nav:
           - workspaces.md
           - pydantic-ai.md
           - langgraph.md
+          - typescript.md
           - mcp.md
           - loop.md
       - Supervise:
