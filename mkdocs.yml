@@ -76,6 +76,7 @@ nav:
       - threat-model.md
       - performance.md
       - architecture.md
+      - adding-a-command.md
   - Reference:
       - glossary.md
       - api.md
