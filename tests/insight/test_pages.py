@@ -27,7 +27,7 @@ def test_the_examples_on_the_page_run(page):
 def test_the_commands_on_the_page_have_those_verbs_and_options(page):
     for line in examples(page, "sh").splitlines():
         command, words = main, shlex.split(line)[1:]
-        while words and isinstance(command, click.Group):
+        while words and isinstance(command, click.Group) and not words[0].startswith("-"):
             command = command.get_command(click.Context(command), words.pop(0))
         _, left_over, _ = command.make_parser(click.Context(command)).parse_args(words)
         assert left_over == []
