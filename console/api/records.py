@@ -3,8 +3,8 @@
 import dataclasses
 import operator
 from functools import cache, reduce
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from types import GenericAlias, UnionType
+from typing import Any, Union, cast, get_args, get_origin, get_type_hints
 
 import msgspec
 from pydantic import BaseModel, Field, create_model
@@ -27,10 +27,10 @@ def page_of(record: type) -> dict[str, Any]:
     page = create_model(
         f"{record.__name__}Page",
         __doc__="A page may hold fewer items than were asked for, even none, and have a `next`.",
-        items=(list[_shown(record)], ...),  # type: ignore[misc]
+        items=(_shown(GenericAlias(list, record)), ...),
         next=(str | None, Field(description="Give it as `after` for the following page.")),
     )
-    return one(page)
+    return {"responses": {200: {"model": page}}}
 
 
 def _shown(kind: Any) -> Any:
@@ -39,11 +39,11 @@ def _shown(kind: Any) -> Any:
         shown = [_shown(part) for part in parts]
         return Any if Any in shown else reduce(operator.or_, shown)
     if origin in (tuple, list):
-        return list[_shown(parts[0])]  # type: ignore[misc]
+        return GenericAlias(list, _shown(parts[0]))
     if kind is Payload:
         return Any
     if isinstance(kind, msgspec.StructMeta) or dataclasses.is_dataclass(kind):
-        return _model(kind)
+        return _model(cast(type, kind))
     return str if kind is bytes else kind
 
 

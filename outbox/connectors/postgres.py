@@ -100,9 +100,13 @@ class Postgres:
             raise Retry(f"{self._url.variable} is not a PostgreSQL connection string.") from None
         revealed.hide(str(given.get("password") or ""))
         # Of several hosts, take the one that is the primary now.
-        usual: dict[str, Any] = {"connect_timeout": 3, "target_session_attrs": "read-write"}
+        terms: dict[str, Any] = {
+            "connect_timeout": 3,
+            "target_session_attrs": "read-write",
+            **given,
+        }
         try:
-            return await psycopg.AsyncConnection.connect(autocommit=True, **usual | given)
+            return await psycopg.AsyncConnection.connect(autocommit=True, **terms)
         except psycopg.Error as error:
             raise Retry(str(error), after=MENDING_S) from None
 
