@@ -4,6 +4,7 @@ site_dir: build/site
 strict: true
 exclude_docs: /tooling/
 hooks: [docs/tooling/hooks.py]
+extra_css: [manual.css]
 
 validation:
   omitted_files: warn
