@@ -1,5 +1,6 @@
 """Stream the runs in a file. A bad line is named, and the rest go in."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from remit.insight.traces.values import parse
 
 MAX_RECORD_CHARS = 16 * 2**20
 MAX_STEPS = 2_000
+_AT_BYTE = re.compile(r" \(byte (\d+)\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,7 @@ def read_runs(path: Path) -> Iterator[Run | BadLine]:
     first_export = None
     for number, text in _records(path):
         try:
-            records = _items(_decode(text))
+            records = _items(_decode(text, number))
         except ValueError as error:
             yield BadLine(str(path), number, str(error))
             continue
@@ -97,10 +99,10 @@ def _chat(record: Any) -> dict[str, Any]:
 
 
 def _records(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, or the whole file if it is one indented value."""
+    """Each line that is not blank, or from its first JSON on, one indented value."""
     # Undecodable bytes are carried along, so that they spoil their own line and no other.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        number, first = 0, True
+        number, first, is_empty = 0, True, True
         while line := file.readline(MAX_RECORD_CHARS + 1):
             number += 1
             if first and (
@@ -109,11 +111,12 @@ def _records(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, line + file.read(MAX_RECORD_CHARS)
                 return
             if line.strip() or len(line) > MAX_RECORD_CHARS:
-                first = False
+                first = first and not line.lstrip().startswith(("{", "["))
+                is_empty = False
                 yield number, line
             while line and not line.endswith("\n"):
                 line = file.readline(MAX_RECORD_CHARS)
-    if first:
+    if is_empty:
         yield 1, ""
 
 
@@ -124,7 +127,7 @@ def _next_is_a_member(file: TextIO) -> bool:
     return following.lstrip().startswith('"')
 
 
-def _decode(text: str) -> Any:
+def _decode(text: str, first_line: int) -> Any:
     if not text:
         raise ValueError("the file is empty; export the runs again")
     if len(text) > MAX_RECORD_CHARS:
@@ -134,7 +137,19 @@ def _decode(text: str) -> Any:
     except UnicodeError:
         raise ValueError("not UTF-8; save the file as UTF-8") from None
     except msgspec.DecodeError as error:
-        raise ValueError(f"{error}; write one whole JSON object a line, in UTF-8") from None
+        raise ValueError(_malformed(str(error), text, first_line)) from None
+
+
+def _malformed(complaint: str, text: str, first_line: int) -> str:
+    """The parser counts bytes, which nobody can find in an indented file."""
+    advice = "write one whole JSON object a line, in UTF-8"
+    if found := _AT_BYTE.search(complaint):
+        data, at = text.encode(errors="surrogateescape"), int(found[1])
+        if data.startswith((b"NaN", b"Infinity"), at):
+            advice = "JSON has no NaN or Infinity, so write null"
+        if lines := data.count(b"\n", 0, min(at, len(data) - 1)):
+            complaint = _AT_BYTE.sub(f" (line {first_line + lines})", complaint)
+    return f"{complaint}; {advice}"
 
 
 def _bounded(run: Run) -> Run:

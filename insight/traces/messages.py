@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,8 @@ _NOT_CALLS = ("mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
 _ENVELOPE = ("type", "id", "call_id", "status")
 _HOSTED_RESULTS = ("error", "output", "outputs", "result", "results")
 _GEMINI_CODE = ("executable_code", "executableCode")
-_ROLES = {"model": "assistant", "function": "tool", "developer": "system"}
+_ROLES = {role: role for role in ("system", "user", "assistant", "tool")}
+_ROLES |= {"developer": "system", "model": "assistant", "function": "tool"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,7 @@ class Message:
 
 
 class _Item(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant", "model", "tool", "function", ""] = ""
+    role: str = ""
     type: str = "message"
     content: Any = None
     parts: list[Any] | None = None
@@ -77,7 +78,8 @@ def _turns(item: _Item, raw: dict[str, Any]) -> list[Message]:
     for key, value in raw.items():
         if value and key not in _Item.__struct_fields__ and _names_calls(key):
             raise _unreadable(key)
-    role = _ROLES.get(item.role, item.role)
+    if not (role := _ROLES.get(item.role.strip().lower())):
+        raise ValueError(f"its `role` is {item.role[:40]!r}; use one of {', '.join(_ROLES)}")
     content = item.content if item.parts is None else item.parts
     parts: Any = [content] if isinstance(content, dict) and "type" in content else content
     has_parts = isinstance(parts, list) and all(isinstance(part, dict) for part in parts)

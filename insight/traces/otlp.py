@@ -55,7 +55,7 @@ class Span:
 
 def spans_in(record: dict[str, Any]) -> list[Span]:
     # Not strict, because OTLP writes 64-bit integers as strings.
-    export = msgspec.convert(record, _Export, strict=False)
+    export = msgspec.convert(_without_nulls(record), _Export, strict=False)
     return [
         Span(
             _hex(span.trace_id),
@@ -71,6 +71,13 @@ def spans_in(record: dict[str, Any]) -> list[Span]:
         for scope in resource.scope_spans or resource.instrumentation_library_spans
         for span in scope.spans
     ]
+
+
+def _without_nulls(value: Any) -> Any:
+    """In protobuf's JSON, a null member means the same as an absent one."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
 def _hex(identifier: str) -> str:

@@ -175,3 +175,27 @@ def test_a_model_that_asked_for_a_tool_is_not_a_run_with_no_calls(read, hint):
     assert "asked for a tool" in bad.cause
     [run] = read(export(model, span(2, None, tool("refund"))))
     assert run.steps == (Step("refund"),)
+
+
+def test_a_roles_case_does_not_matter_and_an_unknown_one_is_named(read):
+    turns = [says("assistant", use()), says("user", result("paid")), says("assistant", "Done")]
+    shouted = [turn | {"role": f" {turn['role'].upper()}"} for turn in [ASK, *turns]]
+    assert read({"messages": shouted}) == read({"messages": [ASK, *turns]})
+    [bad] = read({"messages": [ASK | {"role": "buyer"}]})
+    assert bad.cause.startswith("message 1: its `role` is 'buyer'; use one of system, user")
+
+
+def test_a_null_in_a_span_is_an_absent_field(read):
+    plain = span(1, 0, tool("refund"))
+    nulls = {"status": None, "events": None, "parentSpanId": None, "name": None}
+    assert read(export(plain | nulls)) == read(export(plain))
+
+
+def test_a_fault_in_an_indented_file_is_named_once_by_its_line(tmp_path):
+    path, indented = tmp_path / "runs.json", json.dumps({"messages": [ASK], "n": 1}, indent=2)
+    path.write_text(f"// exported today\n{indented}")
+    bad, run = read_runs(path)
+    assert (bad.line, run.goal) == (1, "Refund A1")
+    path.write_text(indented.replace(": 1", ": NaN"))
+    [bad] = read_runs(path)
+    assert bad.cause.endswith("(line 8); JSON has no NaN or Infinity, so write null")
