@@ -15,7 +15,7 @@ from tests.cli.terminal import REMIT
 def test_a_timeline_shows_the_steps_that_a_second_run_skipped(desk, session):
     [key] = {desk.call(session, "pay", "fee", cents=5) for _ in range(2)}
     shown = desk.remit.text("show", session)
-    assert f"{key[:8]} proposed pay cents=5 (step fee)" in shown
+    assert f'{key[:8]} proposed pay cents=5 memo="" (step fee)' in shown  # with its default
     assert f"{key[:8]} skipped step fee is already executed" in shown
 
     one = desk.remit.json("show", key[:8])

@@ -315,3 +315,5 @@ async def test_a_run_that_failed_verification_ended_badly(tmp_path):
             await run.complete("done")
         await it.runtime.advance()
         assert "cents <= 5999" in it.trust.suggest(min_approvals=3).suggestions[0].cedar
+        waiting = await it.refund("next", 6_000)
+        assert it.trust.precedents(waiting.key).summary.endswith("1 in a run that failed.")

@@ -246,7 +246,7 @@ async def test_a_default_with_no_json_form_is_no_obstacle(desk):
     ],
 )
 async def test_a_comparison_that_could_never_match_is_refused(desk, kind, condition):
-    with pytest.raises(RefusalError, match="invalid_policy: for policy `no`"):
+    with pytest.raises(RefusalError, match="invalid_policy: line 1: for policy `no`"):
         async with desk(kind, forbidding(condition)).open():
             pass
 
