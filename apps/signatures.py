@@ -1,5 +1,6 @@
 """A Python function's signature, as JSON Schema and as conversions to and from JSON."""
 
+import dataclasses
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Iterator
@@ -25,19 +26,40 @@ Parameter = inspect.Parameter
 _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
-def jsonable(value: object, *, by_alias: bool = True) -> Json:
+def jsonable(value: object, *, by_alias: bool = True, round_trip: bool = False) -> Json:
     try:
-        return pydantic_core.to_jsonable_python(value, by_alias=by_alias, inf_nan_mode="constants")
+        return pydantic_core.to_jsonable_python(
+            value, by_alias=by_alias, round_trip=round_trip, inf_nan_mode="constants"
+        )
     except ValueError as error:  # pydantic has no class for these, and names them variously
         if any(words in str(error) for words in ("depth exceeded", "Circular reference")):
             raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP) from None
         raise
 
 
-def steady(value: object, *, by_alias: bool = True) -> Json:
+def steady(value: object, *, by_alias: bool = True, round_trip: bool = False) -> Json:
     """For what is fingerprinted. A set's order differs between processes, so it is sorted."""
-    plain = jsonable(value, by_alias=by_alias)
-    return _sets_sorted(plain, _ANYTHING.dump_python(value, by_alias=by_alias))
+    plain = jsonable(value, by_alias=by_alias, round_trip=round_trip)
+    rich = _ANYTHING.dump_python(value, by_alias=by_alias, round_trip=round_trip)
+    return _sets_sorted(plain, rich)
+
+
+def as_arguments(value: object) -> Json:
+    plain = steady(value)
+    return steady(value, round_trip=True) if refuses_its_own_dump(value) else plain
+
+
+def refuses_its_own_dump(value: object) -> bool:
+    """Whether it holds a model that writes computed fields, and forbids them when it reads."""
+    if decorators := getattr(value, "__pydantic_decorators__", None):
+        config = getattr(value, "model_config", None) or getattr(value, "__pydantic_config__", {})
+        if decorators.computed_fields and config.get("extra") == "forbid":
+            return True
+    if decorators or dataclasses.is_dataclass(value):
+        value = getattr(value, "__dict__", {})
+    if not isinstance(value, dict | list | tuple | set | frozenset):
+        return False
+    return any(map(refuses_its_own_dump, value.values() if isinstance(value, dict) else value))
 
 
 def _sets_sorted(plain: Json, rich: object) -> Json:
@@ -133,7 +155,7 @@ class Arguments:
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
         if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):
             raise TypeError(f"the tool takes ({', '.join(self._names)})")
-        return steady(dict(zip(self._names, args, strict=False)) | kwargs)
+        return as_arguments(dict(zip(self._names, args, strict=False)) | kwargs)
 
     def load(self, data: bytes, *, as_judged: bool = False) -> dict[str, Any]:
         """With `as_judged`, raise `Respelt` rather than give any value but the one in `data`."""

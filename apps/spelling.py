@@ -152,11 +152,19 @@ def _taking_schema_names(node: Node) -> None:
 
 
 def _taking_any_name(node: Node) -> None:
+    if node["type"] in ("model", "dataclass") and _forbids_what_it_computes(node):
+        node["config"] = node["config"] | {"extra_fields_behavior": "ignore"}
     taken = {field.get("serialization_alias", name) for name, field in _fields(node)}
     for name, field in _fields(node):
         paths: list[list[str | int]] = [*_aliases(name, field), [name]]
         others = (path for path in paths if path[0] not in taken)
         field["validation_alias"] = [[field.get("serialization_alias", name)], *others]
+
+
+def _forbids_what_it_computes(node: Node) -> bool:
+    decorators = getattr(node["cls"], "__pydantic_decorators__", None)
+    forbids = node.get("config", {}).get("extra_fields_behavior") == "forbid"
+    return bool(forbids and decorators and decorators.computed_fields)
 
 
 def _showing_all(node: Node) -> None:

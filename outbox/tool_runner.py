@@ -18,14 +18,13 @@ from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
 from remit.schemas.orders import Hint, Lease, Probe, ToolOrder
-from remit.schemas.payloads import wrap
+from remit.schemas.payloads import UNRECORDED, wrap
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import Vault, is_unreadable, outlasting
 from remit.streams.instrumentation import meter, tracing
 
 log = logging.getLogger("remit.worker")
 
-UNRECORDED = "$unrecorded"
 _HANDED_BACK_KEPT = 1000
 
 

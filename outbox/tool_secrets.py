@@ -12,7 +12,7 @@ from remit.apps.tools import Tool
 from remit.kernel.tools import Refused
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError
-from remit.schemas.hashing import Json, canonical, parse
+from remit.schemas.hashing import Json, canonical, exact, parse
 from remit.schemas.orders import ToolOrder
 from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
 from remit.storage.vault import Vault
@@ -72,5 +72,5 @@ class ToolSecrets:
         return []
 
     async def _wrapped(self, value: Json, kinds: tuple[str, ...], order: ToolOrder) -> Payload:
-        payload = await self._vault.awrap(value, order.key_id)
+        payload = await self._vault.awrap_bytes(exact(value), order.key_id)
         return msgspec.structs.replace(payload, redactions=kinds) if kinds else payload

@@ -2,6 +2,8 @@
 
 import hashlib
 import hmac
+import json
+import math
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -26,6 +28,30 @@ def canonical(value: Json) -> bytes:
         return rfc8785.dumps(value)
     except (rfc8785.CanonicalizationError, UnicodeError) as error:
         raise RefusalError(Refusal.BAD_PAYLOAD, _why(error)) from None
+
+
+def exact(value: Json) -> bytes:
+    """For a result, which is kept and never judged, and so may hold any number.
+
+    It is canonical if it can be. NaN and the infinities become their names, which pydantic reads.
+    """
+    try:
+        return canonical(value)
+    except RefusalError:
+        try:
+            return msgspec.json.encode(_finite(value, MAX_DEPTH), order="sorted")
+        except (TypeError, ValueError) as error:
+            raise RefusalError(Refusal.BAD_PAYLOAD, _why(error)) from None
+
+
+def _finite(value: Json, depth: int) -> Json:
+    if not isinstance(value, dict | list | tuple):
+        return json.dumps(value) if type(value) is float and not math.isfinite(value) else value
+    if not depth:
+        raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP)
+    if isinstance(value, dict):
+        return {key: _finite(each, depth - 1) for key, each in value.items()}
+    return [_finite(each, depth - 1) for each in value]
 
 
 def _is_plain(value: Json, depth: int) -> bool:

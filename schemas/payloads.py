@@ -12,6 +12,7 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import sha256
 from remit.schemas.model import Model
 
+UNRECORDED = "$unrecorded"  # the one key of a result that stands in for one which was lost
 INLINE_BYTES = 32 * 1024
 MAX_BYTES = 64 * 1024 * 1024
 TOO_LARGE = f"a payload may take {MAX_BYTES >> 20} MiB"

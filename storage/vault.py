@@ -84,7 +84,9 @@ class Vault:
         return msgspec.structs.replace(await self.awrap(value, key_id), redactions=kinds)
 
     async def awrap(self, value: Json, key_id: str | None = None) -> Payload:
-        data = canonical(value)
+        return await self.awrap_bytes(canonical(value), key_id)
+
+    async def awrap_bytes(self, data: bytes, key_id: str | None = None) -> Payload:
         if key_id is None and len(data) <= payloads.INLINE_BYTES:
             return payloads.wrap(data)
         return await self.waiting(self.wrap_bytes, data, key_id)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 import pydantic
 
-from remit.apps.signatures import steady
+from remit.apps.signatures import as_arguments, refuses_its_own_dump
 from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Bus
 from remit.schemas.codec import decode, unpack
@@ -79,8 +79,12 @@ async def _prepared(
         schema = await schemas.of(checked_name(tool, "tool"), bus)
     if schema:
         box = await channel.vault.waiting(SecretBox, channel.vault, channel.session)
-        args, kwargs = _hidden(_ANYTHING.dump_python((args, kwargs), by_alias=True), box)
-    plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else steady(kwargs)
+        dumped = _ANYTHING.dump_python((args, kwargs), by_alias=True)
+        with suppress(RecursionError):  # it is refused next, as too deep
+            if refuses_its_own_dump((args, kwargs)):
+                dumped = _ANYTHING.dump_python((args, kwargs), by_alias=True, round_trip=True)
+        args, kwargs = _hidden(dumped, box)
+    plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else as_arguments(kwargs)
     return with_secrets(schema, plain, box.hide) if schema else plain, schema
 
 
