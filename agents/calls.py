@@ -8,14 +8,18 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from remit.agents.granted import contract_of
+from remit.policy.contracts.contract import Contract
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.hashing import Json
+from remit.schemas.hashing import Json, canonical
+from remit.schemas.payloads import UNRECORDED
 from remit.streams.client.journal import recalled
 from remit.streams.client.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
 from remit.streams.client.run import Run
 
 State = Literal["done", "open", "refused"]
 
+_AGAIN = "This same call was made before, and was not sent again. "
 _MODELS_FAULT = (
     Refusal.UNKNOWN_TOOL,
     Refusal.INVALID_ARGUMENTS,
@@ -55,7 +59,9 @@ class Calls:
         # A refused proposal leaves no operation, and after a deployment it might be accepted.
         if refusal := await recalled(self._run.channel, f"{step}/refused"):
             return Told(step, tool, args, "refused", refusal)
-        name = await self._step_for(step, tool, args)
+        name = step if tool in self._reads else await self._step_for(step, tool, args)
+        if name != step:  # as it was first spelt
+            args = next((each.args for each in self.writes if each.step == name), args)
         try:
             outcome = await self._outcome(name, tool, args, rests_on)
         except RefusalError as why:
@@ -64,7 +70,7 @@ class Calls:
             text = f"It was not tried: {why.detail.partition('; see: remit')[0]}"
             text = await self._run.record(f"{step}/refused", lambda: text)
             return Told(step, tool, args, "refused", text)
-        again = "This same call was made before, and was not sent again. " if name != step else ""
+        again = _AGAIN if name != step else ""
         told = Told(name, tool, args, state_of(outcome), again + worded(outcome))
         if tool not in self._reads:
             self.writes = [*(each for each in self.writes if each.step != name), told]
@@ -72,8 +78,11 @@ class Calls:
 
     async def _step_for(self, step: str, tool: str, args: dict[str, Json]) -> str:
         """A model that repeats an open write, or the last that was done, gets that operation."""
-        same = [each for each in self.writes if (each.tool, each.args) == (tool, args)]
-        if not same:
+        if name := await recalled(self._run.channel, f"{step}/is"):
+            return str(name)
+        contract = await contract_of(self._run, tool)
+        meant, others = _meaning(contract, args), (it for it in self.writes if it.tool == tool)
+        if not (meant and (same := [it for it in others if _meaning(contract, it.args) == meant])):
             return step
         last_done = [each for each in self.writes if each.state == "done"][-1:]
         name = same[-1].step if same[-1].state == "open" or same[-1] in last_done else step
@@ -92,6 +101,15 @@ class Calls:
             return outcome
 
 
+def _meaning(contract: Contract | None, args: Json) -> bytes | None:
+    """One value for every spelling of the arguments, and none if they will be refused."""
+    try:
+        spelt = canonical(args)
+        return canonical(contract.normal(args)) if contract else spelt
+    except (RefusalError, ValueError):
+        return None
+
+
 def state_of(outcome: Outcome[Any]) -> State:
     if isinstance(outcome, Done):
         return "done"
@@ -102,7 +120,7 @@ def worded(outcome: Outcome[Any]) -> str:
     """The same in every run, so it says nothing of whether the step was skipped."""
     match outcome:
         case Done(result=result, edited=edited):
-            text = "Done." if result is None else as_text(result)
+            text = "Done." if result is None else loss_of(result) or as_text(result)
             if edited is None:
                 return text
             return f"A human changed the arguments to {as_text(edited)} first. Result: {text}"
@@ -116,6 +134,18 @@ def worded(outcome: Outcome[Any]) -> str:
             return f"{str(outcome).rstrip('.')}. It did not happen, and this answer is final."
         case Failed():
             return f"{str(outcome).rstrip('.')}. It did not happen."
+
+
+def tells_of_an_open_call(text: str) -> bool:
+    """Whether it may be about a call that is open, or was. Only the journal can confirm it."""
+    return text.startswith(("Pending: ", "Unknown: ", _AGAIN))
+
+
+def loss_of(result: Json) -> str:
+    """What to say in place of a result that a worker could not store."""
+    if isinstance(result, dict) and result.keys() == {UNRECORDED}:
+        return f"It happened, but its result is lost: {result[UNRECORDED]}."
+    return ""
 
 
 def as_text(value: Json) -> str:

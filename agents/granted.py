@@ -3,8 +3,10 @@
 from weakref import WeakKeyDictionary
 
 from remit.kernel.partition.ports import Bus
+from remit.policy.contracts.contract import Contract
 from remit.policy.control.state import Control
 from remit.schemas.control import NOTIFY, ToolSpec
+from remit.schemas.errors import RemitError
 from remit.streams.client.run import Run
 
 _controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
@@ -23,3 +25,22 @@ async def granted_tools(run: Run) -> list[ToolSpec]:
         for name, tool in control.manifest.tools.items()
         if grant and grant.may_call(name) and name != NOTIFY and not tool.is_undo
     ]
+
+
+async def tools_of_turn(
+    run: Run, turn: str, pending: str, *, untrusted: bool
+) -> tuple[list[ToolSpec], dict[str, str]]:
+    """Those granted now, and the safety of each that was granted when the turn first began."""
+    if pending not in ("wait", "tell"):
+        raise RemitError(f'pending is "wait" or "tell", and not {pending!r}.')
+    granted = await granted_tools(run)
+    now: dict[str, str] = {tool.name: tool.safety for tool in granted}
+    return granted, await run.record(turn, lambda: now, untrusted=untrusted)
+
+
+async def contract_of(run: Run, tool: str) -> Contract | None:
+    """As it was when tools were last shown."""
+    bus = run.channel.link.bus
+    if bus not in _controls:
+        await granted_tools(run)
+    return _controls[bus].manifest.tools.get(tool)

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from remit.agents.calls import Calls
-from remit.agents.granted import granted_tools
+from remit.agents.granted import tools_of_turn
 from remit.agents.langgraph.history import noted, told_in
 from remit.agents.langgraph.replies import JournalledModel, Replies
 from remit.agents.langgraph.tools import Tools
@@ -47,11 +47,7 @@ async def govern(
     With `pending="tell"`, a call that waits for a human is reported as pending. `untrusted` says
     that the input holds a stranger's words.
     """
-    if pending not in ("wait", "tell"):
-        raise RemitError(f'pending is "wait" or "tell", and not {pending!r}.')
-    granted = await granted_tools(run)
-    now = {tool.name: tool.safety for tool in granted}
-    safety = await run.record(turn, lambda: now, untrusted=untrusted)
+    granted, safety = await tools_of_turn(run, turn, pending, untrusted=untrusted)
     tools = Tools(run, turn, granted, safety, wait=pending == "wait")
     return Governed(Replies(run, turn, tools, prompt_version, prices or {}), tools.all)
 

@@ -9,6 +9,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +53,9 @@ class Replies:
         async def make() -> Json:
             # Without the graph's callbacks, which would stream a reply that may yet be lost.
             reply = await model.bound.ainvoke(messages, {"callbacks": []}, **options)
-            return {"prompt": prompt, "message": _fit_to_keep(reply.model_dump())}
+            # Arguments are also kept as text, so that no number in them is changed to fit.
+            args = [json.dumps(it["args"], ensure_ascii=False) for it in reply.tool_calls]
+            return _fit_to_keep({"prompt": prompt, "message": reply.model_dump(), "args": args})
 
         async with node.asking:
             number = (node.replies or self._resumed_after(ours, messages)) + 1
@@ -61,6 +64,9 @@ class Replies:
             if not ours and kept["prompt"] != prompt:
                 raise self._reused("with another prompt.")
             reply = AIMessage(**kept["message"])
+            for call, args in zip(reply.tool_calls, kept.get("args", ()), strict=False):
+                with suppress(ValueError):  # a credential was struck out, with a quote beside it
+                    call["args"] = json.loads(args)
             reply.response_metadata |= noted(run, place=place, number=number)
             await self.tools.expect(name, reply, messages)
             node.replies = number  # only now: an attempt that failed must not shift later names

@@ -8,6 +8,7 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -18,9 +19,10 @@ from remit.agents.langgraph.history import noted, since_prompt, told_in
 from remit.policy.contracts.hints import without_hints
 from remit.schemas.control import ToolSpec
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import digest
+from remit.schemas.hashing import Json, digest
 from remit.streams.client.journal import recalled
 from remit.streams.client.run import Run
+from remit.streams.client.stopped import Waiting
 
 ASYNC_ONLY = "A governed graph is asynchronous. Use ainvoke or astream, in its nodes too."
 
@@ -33,9 +35,11 @@ class Tools:
     ) -> None:
         self._run, self._turn, self._safety, self._wait = run, turn, safety, wait
         self._reads = {name for name in safety if safety[name] == "read"}
+        self._writers = safety.keys() - self._reads
         self._one_at_a_time = asyncio.Lock()  # policy may judge a call by what another noted
         self._writes: dict[str, Told] = {}
-        self._unanswered: dict[str, Exception] = {}
+        self._unanswered: dict[str, BaseException] = {}
+        self._made: dict[str, list[Json]] = {}  # for each reply, as far as the journal was read
         specs = {tool.name: tool for tool in granted}
         self.hidden = safety.keys() - specs.keys()
         self.all: list[BaseTool] = [
@@ -58,13 +62,20 @@ class Tools:
     async def expect(self, name: str, reply: AIMessage, before: Sequence[BaseMessage]) -> None:
         """Give each call in this reply its step, and an id that no other in the turn has."""
         earlier = [asdict(it) for it in self._repeatable(before)]
-        asked = [(call["name"], call["args"]) for call in reply.tool_calls]
+        writes = sum(call["name"] in self._writers for call in reply.tool_calls)
+        last_write = "", ""
         for at, call in enumerate(reply.tool_calls, 1):
             if call["name"] not in self._safety:
                 continue
-            # A reply's calls have no order in a graph, so those that are alike are one step.
-            step = f"{name}.{asked.index(asked[at - 1]) + 1}"
-            entry = {"place": f"{name}.{at}", "step": step, "earlier": earlier}
+            place = step = f"{name}.{at}"
+            if call["name"] in self._writers:
+                # A write that is asked for twice running is one step, whichever starts first.
+                asked = json.dumps([call["name"], call["args"]], sort_keys=True)
+                step = last_write[1] if asked == last_write[0] else place
+                last_write = asked, step
+            entry: dict[str, Any] = {"place": place, "step": step, "earlier": earlier}
+            if writes > 1 and call["name"] in self._writers:
+                entry["among"] = name
             call_id = call["id"] or "call"
             while not await self._claim(call_id, entry):
                 call_id = f"call_{digest('remit.call-id', call_id, name, str(at))[:12].hex()}"
@@ -78,14 +89,13 @@ class Tools:
                     f"This call to {tool} is in no journalled reply, so it is not made. Ask "
                     "through governed.model, and give the tool the whole call, with its id."
                 )
-            earlier = [Told(**it) for it in entry["earlier"]]
-            calls = Calls(run, self._reads, wait=self._wait, earlier=earlier)
+            self._unanswered.pop(call_id, None)
+            self.require_answers()
             try:
-                told = await calls.make(entry["step"], tool, args)
-            except Exception as error:
+                told = await self._make(entry, tool, args)
+            except (Exception, Waiting) as error:
                 self._unanswered[call_id] = error
                 raise
-        self._unanswered.pop(call_id, None)
         is_write = tool not in self._reads
         if is_write:
             self._writes.pop(told.step, None)
@@ -97,6 +107,21 @@ class Tools:
             status="error" if told.state == "refused" else "success",
             response_metadata=noted(run, [told] if is_write else []),
         )
+
+    async def _make(self, entry: Json, tool: str, args: dict[str, Any]) -> Told:
+        """A reply's writes are journalled as they are made, so each knows those before it."""
+        run, reply = self._run, entry.get("among")
+        made = self._made.setdefault(reply, [])
+        while reply and (it := await recalled(run.channel, f"{reply}/write {len(made) + 1}")):
+            made.append(it)
+        before = [*takewhile(lambda it: it["place"] != entry["place"], made)]
+        earlier = [Told(**it) for it in (*entry["earlier"], *(it["told"] for it in before))]
+        calls = Calls(run, self._reads, wait=self._wait, earlier=earlier)
+        told = await calls.make(entry["step"], tool, args)
+        if reply and len(before) == len(made) and told.state != "refused":
+            note = {"place": entry["place"], "told": asdict(replace(told, text=""))}
+            made.append(await run.record(f"{reply}/write {len(made) + 1}", lambda: note))
+        return told
 
     def _repeatable(self, messages: Sequence[BaseMessage]) -> list[Told]:
         """Open writes, and the last that was done since the user spoke."""

@@ -181,6 +181,37 @@ async def test_bad_arguments_go_back_to_the_model(start, app, bank, args):
     assert bank.amounts == [5]
 
 
+def pay(cents, to="ann", **more):
+    return call("transfer", to=to, cents=cents, **more)
+
+
+@pytest.mark.parametrize(
+    ("replies", "paid"),
+    [
+        ([pay(1), [pay(2), pay(1)]], [1, 2, 1]),
+        ([[pay(1), pay(2), pay(1)]], [1, 2, 1]),
+        ([pay(1), [refund(2, "B1"), pay(1)]], [1]),  # the one between is denied
+        ([pay(1), pay(1, note="")], [1]),
+        ([[pay(1), pay(1, note=""), pay(1, note="again")]], [1, 1]),
+    ],
+)
+async def test_a_write_is_a_repeat_only_of_the_last_that_happened(start, app, bank, replies, paid):
+    runtime = await start(app)
+    with pytest.raises(ConnectionError):
+        async with ticket(runtime) as run:
+            await work(run, Script(*replies, ConnectionError))
+    async with ticket(runtime) as run:
+        await work(run, Script("Done."))
+    assert bank.amounts == paid
+
+
+async def test_a_number_too_large_to_judge_is_refused_and_not_turned_into_text(start, app, bank):
+    model = Script(pay(1, to=2**60), "Done.")
+    async with ticket(await start(app)) as run:
+        await work(run, model)
+    assert "2^53" in model.heard[0] and bank.amounts == []
+
+
 async def test_a_doubt_that_the_graph_shows_to_the_model_is_not_tried_again(start, app, bank):
     bank.faults.append(("after", TimeoutError()))
     model = Script(*(call("transfer", to="ann", cents=cents) for cents in (5, 6)), "Done.")
