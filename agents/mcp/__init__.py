@@ -10,3 +10,7 @@ from remit.schemas.errors import RemitError
 
 if not (find_spec("mcp") and find_spec("pyjson5")):
     raise RemitError("The MCP gateway needs Remit installed with its `mcp` extra.")
+
+from remit.agents.mcp.app import pack
+
+__all__ = ["pack"]

@@ -2,23 +2,22 @@
 
 import asyncio
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from mcp import types
 
 from remit.agents.mcp.app import app_of
-from remit.agents.mcp.manifest import Entry, Manifest, pinned
+from remit.agents.mcp.manifest import Entry, Manifest
+from remit.agents.mcp.names import named
+from remit.agents.mcp.offers import Kind
 from remit.agents.mcp.servers import listed_in
 from remit.agents.mcp.upstream import Upstream
-from remit.policy.contracts.manifest import Manifest as Compiled
+from remit.policy.contracts.contract import Contract
 from remit.schemas.errors import RemitError
-from remit.schemas.hashing import digest
 
 START_WITHIN_S = 120  # npx and uvx may have to fetch the server first
-MAX_NAME_CHARS = 64  # the most that model vendors take
 
 POLICY = """\
 @id("reads")
@@ -38,26 +37,28 @@ when { context.approvals.contains("supervisor") };
 """
 
 
+Change = Literal["added", "changed", "kept", "removed", "left out"]
+
+
 @dataclass(frozen=True)
 class Drafted:
     tool: str
-    change: Literal["added", "changed", "kept", "removed"]
+    change: Change
     safety: str
     claims_to_read: bool
+    why: str = ""  # it was left out
 
 
-async def offered_by(servers: Path) -> dict[str, Entry]:
-    offered: dict[str, Entry] = {}
+async def offered_by(servers: Path) -> list[Entry]:
+    offered = []
     for server in listed_in(servers):
         upstream = Upstream(servers, server)
         try:
-            _, tools = await upstream.look(START_WITHIN_S)
+            for kind in get_args(Kind):
+                _, offers = await upstream.look(START_WITHIN_S, kind)
+                offered += [Entry(server=server, kind=kind, upstream=it) for it in offers.values()]
         finally:
             await upstream.close()
-        for tool in tools.values():
-            if (name := _name(server, tool.name)) in offered:
-                raise RemitError(f"Two tools would be called {name}. Rename {server} in {servers}.")
-            offered[name] = Entry(server=server, upstream=pinned(tool))
     return offered
 
 
@@ -65,21 +66,32 @@ async def draft(servers: Path, out: Path, *, trust_hints: bool = False) -> list[
     """A human's choices are kept for every tool that has not changed. So is their policy."""
     manifest = await asyncio.to_thread(_begun, servers, out)
     before, manifest.tools, report = manifest.tools, {}, []
-    for name, entry in sorted((await offered_by(servers)).items()):
+    for name, entry in sorted(named(await offered_by(servers), before).items()):
         old = before.pop(name, None)
-        if old and (old.server, old.upstream) == (entry.server, entry.upstream):
+        if why := _fault_in(name, entry, manifest):
+            report.append(Drafted(name, "left out", "", False, why))
+            continue
+        if old and old.upstream == entry.upstream:
             entry = old
         elif old:  # its limits stay, but what it was trusted with does not
             entry.options = {k: v for k, v in old.options.items() if k != "idempotent"}
         elif trust_hints and _claims_to_read(entry.tool):
             entry.safety = "read"
         manifest.tools[name] = entry
-        change: Literal["added", "changed", "kept"] = (
-            "kept" if entry is old else "changed" if old else "added"
-        )
+        change: Change = "kept" if entry is old else "changed" if old else "added"
         report.append(Drafted(name, change, entry.safety, _claims_to_read(entry.tool)))
     await asyncio.to_thread(_save, manifest, out)
     return report + [Drafted(name, "removed", old.safety, False) for name, old in before.items()]
+
+
+def _fault_in(name: str, entry: Entry, manifest: Manifest) -> str:
+    """Arguments that cannot be checked cannot be judged, so such a tool is not offered."""
+    alone = app_of(manifest.model_copy(update={"tools": {name: entry}}), Path())
+    try:
+        Contract(alone.tools[name].spec())
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        return "its input schema is not valid: " + str(error).partition("\n")[0]
+    return ""
 
 
 def _begun(servers: Path, out: Path) -> Manifest:
@@ -92,12 +104,8 @@ def _begun(servers: Path, out: Path) -> Manifest:
 
 
 def _save(manifest: Manifest, out: Path) -> None:
-    for name, tool in app_of(manifest, out.parent).tools.items():
-        try:
-            Compiled([tool.spec()])
-        except ValueError as error:
-            why = str(error).partition("\n")[0]
-            raise RemitError(f"The input schema of {name} is not valid: {why}") from None
+    for tool in app_of(manifest, out.parent).tools.values():
+        tool.spec()  # refuses an option that names an argument which has gone
     try:
         if not (policy := out.parent / manifest.policy).exists():
             policy.write_text(POLICY, encoding="utf-8")
@@ -110,12 +118,3 @@ def _save(manifest: Manifest, out: Path) -> None:
 
 def _claims_to_read(tool: types.Tool) -> bool:
     return bool(tool.annotations and tool.annotations.read_only_hint)
-
-
-def _name(server: str, tool: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
-    if not name[0].isalpha() or name.startswith("remit_"):  # the gateway's own tools begin so
-        name = f"mcp_{name}"
-    if len(name) <= MAX_NAME_CHARS:
-        return name
-    return f"{name[: MAX_NAME_CHARS - 9]}_{digest('remit.mcp-name', server, tool)[:4].hex()}"

@@ -1,5 +1,6 @@
 """The `mcpServers` file. It holds the upstream secrets, so only drafting and workers read it."""
 
+import difflib
 import io
 import os
 import re
@@ -10,10 +11,12 @@ from dotenv import dotenv_values
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from remit.agents.mcp.files import read_json, validated
+from remit.agents.mcp.sandboxing import Sandbox
 from remit.schemas.errors import RemitError
 from remit.text.files import read_text
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
+_FOLDER_VARIABLES = ("workspaceFolder", "CLAUDE_PLUGIN_ROOT", "extensionPath")
 _SECRET_NAME = re.compile("key|token|secret|passw|auth|credential|cookie|dsn", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _LEAST_SECRET_CHARS = 8  # striking out "true" or "1" would only garble results
@@ -26,7 +29,9 @@ class Server(BaseModel):
 
     command: str = ""
     args: list[str] = Field(default=[], repr=False)
-    env: dict[str, str] = Field(default={}, repr=False)
+    env: dict[str, str] = Field(
+        default={}, validation_alias=AliasChoices("env", "environment"), repr=False
+    )
     env_file: str = Field(default="", validation_alias="envFile")
     cwd: str = ""
     url: str = Field(
@@ -34,6 +39,7 @@ class Server(BaseModel):
     )
     headers: dict[str, str] = Field(default={}, repr=False)
     type: str = Field(default="", validation_alias=AliasChoices("type", "transport"))
+    sandbox: Sandbox | None = None
 
     @property
     def secrets(self) -> list[str]:
@@ -45,22 +51,38 @@ class Server(BaseModel):
 
 
 def listed_in(path: Path) -> dict[str, dict[str, Any]]:
-    match read_json(path):
-        case (
-            {"mcpServers": dict(listed)}
-            | {"servers": dict(listed)}
-            | {"mcp": {"servers": dict(listed)}}
-        ) if listed:
-            for name, entry in listed.items():
-                if not isinstance(entry, dict):
-                    raise RemitError(f"{path}: {name} must be an object with a command or a url.")
-                if not isinstance(entry.get("disabled"), bool | None):
-                    raise RemitError(f"{path}: {name}: disabled is true or false, with no quotes.")
-            if enabled := {k: it for k, it in listed.items() if not it.get("disabled")}:
-                return enabled
-            raise RemitError(f"Every server in {path} is disabled.")
-    example = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
-    raise RemitError(f"{path} lists no servers. It should look like: {example}")
+    if not (listed := _unwrapped(read_json(path))):
+        example = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
+        raise RemitError(f"{path} lists no servers. It should look like: {example}")
+    for name, entry in listed.items():
+        if not isinstance(entry, dict):
+            raise RemitError(f"{path}: {name} must be an object with a command or a url.")
+        for switch in ("disabled", "enabled"):
+            if not isinstance(entry.get(switch), bool | None):
+                raise RemitError(f"{path}: {name}: {switch} is true or false, with no quotes.")
+    if enabled := {
+        name: entry
+        for name, entry in listed.items()
+        if not entry.get("disabled") and entry.get("enabled") is not False
+    }:
+        return enabled
+    raise RemitError(f"Every server in {path} is disabled.")
+
+
+def _unwrapped(value: Any) -> dict[str, Any]:
+    """Each client keeps the list under a name of its own, and a plugin under none."""
+    if not isinstance(value, dict):
+        return {}
+    for wrapper in ("mcpServers", "servers", "mcp_servers", "context_servers", "mcp"):
+        if isinstance(inner := value.get(wrapper), dict) and not _is_a_server(inner):
+            return _unwrapped(inner) if wrapper == "mcp" else inner
+    bare = {name: entry for name, entry in value.items() if name != "$schema"}
+    return bare if any(map(_is_a_server, bare.values())) else {}
+
+
+def _is_a_server(entry: Any) -> bool:
+    ways_in = ("command", "url", "serverUrl", "httpUrl")
+    return isinstance(entry, dict) and any(isinstance(entry.get(it), str | list) for it in ways_in)
 
 
 def server_in(path: Path, name: str) -> Server:
@@ -68,7 +90,13 @@ def server_in(path: Path, name: str) -> Server:
     where, folder = f"{path}: {name}", path.resolve().parent
     if (entry := listed_in(path).get(name)) is None:
         raise RemitError(f"{where} is missing or disabled.")
-    variables = {**os.environ, "workspaceFolder": str(folder), "userHome": str(Path.home())}
+    # Other unknown fields are passed over, but this one would leave the server unconfined.
+    for near in difflib.get_close_matches("sandbox", entry.keys() - {"sandbox"}, cutoff=0.65):
+        raise RemitError(f"{where}: there is no field called {near}. Did you mean sandbox?")
+    if isinstance(command := entry.get("command"), list) and command and "args" not in entry:
+        entry = entry | {"command": command[0], "args": command[1:]}
+    variables = {**os.environ, "userHome": str(Path.home())}
+    variables |= dict.fromkeys(_FOLDER_VARIABLES, str(folder))
     server = validated(Server, _filled(entry, variables, where), where)
     if bool(server.command) == bool(server.url):
         raise RemitError(f"{where} must have either a command or a url.")
@@ -79,6 +107,13 @@ def server_in(path: Path, name: str) -> Server:
     if server.env_file:
         saved = dotenv_values(stream=io.StringIO(read_text(folder / server.env_file)))
         server.env = {key: value or "" for key, value in saved.items()} | server.env
+    if server.sandbox:
+        if server.url or server.cwd:
+            raise RemitError(f"{where}: a server in a sandbox takes neither a url nor a cwd.")
+        remit_home = Path(os.environ.get("REMIT_HOME") or ".remit").expanduser()
+        private = [folder / path.name, folder / server.env_file, Path.home(), remit_home]
+        command = [server.command, *server.args]
+        server.command, *server.args = server.sandbox.around(command, private, where)
     server.cwd = str(folder / Path(server.cwd).expanduser())
     if not Path(server.cwd).is_dir():
         raise RemitError(f"{where}: there is no folder {server.cwd}.")

@@ -1,23 +1,24 @@
 """A connection to one upstream server, opened when first needed and again after it breaks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from remit.agents.mcp.offers import Kind, offers_of, plain
 from remit.agents.mcp.servers import Server, server_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.text.redaction import redact
 
-MAX_PAGES = 100
+_OF_A_RESULT = {"content", "structured_content", "is_error", "contents", "description", "messages"}
 
 
 @asynccontextmanager
@@ -43,19 +44,19 @@ async def connected(
             await stack.enter_async_context(http)
             transport = streamable_http_client(server.url, http_client=http)
         # A result that misses its schema still says that the write happened.
-        client = Client(transport, cache=None, validate_tool_results=False)
+        client = Client(
+            transport, cache=None, validate_tool_results=False, middleware=[_with_schemas]
+        )
         yield await stack.enter_async_context(client)
 
 
-async def tools_of(client: Client) -> dict[str, types.Tool]:
-    tools: dict[str, types.Tool] = {}
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            return tools
-    raise RemitError(f"it lists more than {MAX_PAGES} pages of tools")
+async def _with_schemas(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
+    """The library refuses a whole list for one tool that leaves its input schema's type unsaid."""
+    answer = await send(message)
+    if message.method == "tools/list":
+        for tool in answer.get("tools", ()):
+            tool["inputSchema"] = {"type": "object"} | (tool.get("inputSchema") or {})
+    return answer
 
 
 class Upstream:
@@ -67,8 +68,8 @@ class Upstream:
         self._calls = 0
         self._status = 0  # of the latest HTTP answer, which the MCP client's errors leave out
 
-    async def look(self, within_s: float) -> tuple[Client, dict[str, types.Tool]]:
-        """The tools as they are now. Nothing has been called, whatever this raises."""
+    async def look(self, within_s: float, kind: Kind) -> tuple[Client, dict[str, Json]]:
+        """What it offers now. Nothing has been called, whatever this raises."""
         if not (self._keeper and self._client) or self._keeper.done():
             self._server = server_in(self._path, self.name)
             self._client = asyncio.get_running_loop().create_future()
@@ -77,25 +78,32 @@ class Upstream:
         try:
             async with asyncio.timeout(within_s):
                 client = await asyncio.shield(opening)
-                return client, await tools_of(client)
+                return client, await offers_of(client, kind)
         except Exception as error:
             # Closing a server that is still starting, or is busy with a write, would do harm.
             is_busy = self._calls or (isinstance(error, TimeoutError) and not opening.done())
             if keeper is self._keeper and not is_busy:
                 await self.close()
             why = f"its URL gives HTTP {self._status}" if self._status >= 300 else self.why(error)
+            if self._server.sandbox:
+                why = f"{why.rstrip('.')}. Its sandbox must be able to read all that it runs."
             raise RemitError(f"The server {self.name} does not answer: {why}") from None
 
-    async def call(self, client: Client, tool: str, args: Json) -> Json:
+    async def call(self, client: Client, kind: Kind, name: str, args: Json) -> Json:
         """One request. `client.call_tool` may send several, so its session is used instead."""
         self._calls += 1
         try:
-            result = await client.session.call_tool(tool, args)
+            result: Any
+            if kind == "tool":
+                result = await client.session.call_tool(name, args)
+            elif kind == "prompt":
+                result = await client.session.get_prompt(name, args)
+            else:
+                result = await client.session.read_resource(args["uri"])
         finally:
             self._calls -= 1
-        fields = {"content", "structured_content", "is_error"}
-        plain = result.model_dump(mode="json", by_alias=True, exclude_none=True, include=fields)
-        return redact(plain, by_form=False, by_name=False, known=self._server.secrets)[0]
+        known = self._server.secrets
+        return redact(plain(result, _OF_A_RESULT), by_form=False, by_name=False, known=known)[0]
 
     def why(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

@@ -40,14 +40,16 @@ def require_hidden(private: Path) -> None:
             )
 
 
-def bubblewrap_arguments(folder: Path, limits: Limits, command: Sequence[str]) -> list[str]:
+def bubblewrap_arguments(
+    folder: Path, limits: Limits, command: Sequence[str], readable: Sequence[Path] = ()
+) -> list[str]:
     # Each by name: --unshare-all carries on without a user namespace if it cannot have one.
     arguments = [f"--unshare-{kind}" for kind in ("user", "pid", "net", "ipc", "uts", "cgroup")]
     arguments += ["--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     arguments += ["--hostname", "sandbox"]
     for name, value in _ENVIRONMENT.items():
         arguments += ["--setenv", name, value]
-    for path in map(str, _SYSTEM):
+    for path in map(str, [*_SYSTEM, *readable]):
         arguments += ["--ro-bind-try", path, path]
     arguments += ["--proc", "/proc", "--dev", "/dev"]
     arguments += ["--bind", str(folder), WORKSPACE, "--chdir", WORKSPACE]

@@ -36,7 +36,10 @@ async def draft(servers: Path, out: Path, trust_hints: bool, as_json: bool) -> N
     if as_json:
         print_json({"manifest": str(out), "tools": [dataclasses.asdict(it) for it in drafted]})
         return
-    table((it.change, it.tool, it.safety, "claims to read" * it.claims_to_read) for it in drafted)
+    table(
+        (it.change, it.tool, it.safety, it.why or "claims to read" * it.claims_to_read)
+        for it in drafted
+    )
     click.echo()
     say(f"Read {out} and its policy. A tool is an external write until you set its safety there.")
     say("Then put it in force, and restart any worker that is running:")
@@ -46,6 +49,7 @@ async def draft(servers: Path, out: Path, trust_hints: bool, as_json: bool) -> N
 
 @command.command()
 @click.option("--agent", metavar="NAME", help="Who calls over stdio, if REMIT_KEY does not say.")
+@click.option("--on-behalf-of", "user", metavar="NAME", help="The human that it acts for.")
 @click.option("--session", metavar="NAME", help="The session.  [default: mcp-AGENT]")
 @click.option("--http", is_flag=True, help="Serve streamable HTTP, to any agent with a key.")
 @click.option("--host", default="127.0.0.1", help="The address for --http.")
@@ -56,6 +60,7 @@ async def draft(servers: Path, out: Path, trust_hints: bool, as_json: bool) -> N
 @asynchronous
 async def serve(
     agent: str | None,
+    user: str | None,
     session: str | None,
     http: bool,
     host: str,
@@ -65,12 +70,15 @@ async def serve(
     window: float,
 ) -> None:
     """Offer the applied tools to MCP clients. It needs no manifest and no upstream secret."""
-    from remit.agents.mcp.gateway import Gateway, Terms, serve_stdio
-    from remit.agents.mcp.web import serving_http
+    from remit.agents.mcp.gateway import Gateway, Terms
+    from remit.agents.mcp.protocol import serve_stdio
+    from remit.agents.mcp.web import USER_HEADER, serving_http
 
     if http and agent:
         raise RemitError("Over HTTP, each request's key says which agent calls. Drop --agent.")
-    terms = Terms(session, wait, window)
+    if user is not None and (http or not user):
+        raise RemitError(f"--on-behalf-of takes a name, over stdio. Over HTTP, send {USER_HEADER}.")
+    terms = Terms(session, wait, window, user)
     async with connect() as client:
         if not http:
             name = agent or (None if client.settings.key else "assistant")

@@ -6,7 +6,8 @@ from pathlib import Path
 from mcp import Client
 
 from remit.agents.mcp.drafting import draft
-from remit.agents.mcp.gateway import Gateway, Terms, mcp_server
+from remit.agents.mcp.gateway import Gateway, Terms
+from remit.agents.mcp.protocol import mcp_server
 from remit.agents.mcp.servers import Server
 from remit.agents.mcp.upstream import connected
 from remit.cli.common import load_app
@@ -17,6 +18,7 @@ TILL = {
     "args": ["-I", str(Path(__file__).with_name("till.py"))],
     "env": {"TILL_TOKEN": TOKEN},
 }
+CANNED = {"command": sys.executable, "args": ["-I", str(Path(__file__).with_name("canned.py"))]}
 SMALL_PAYMENTS = """
 @id("small") @unattended permit (principal, action == Action::"till_pay", resource)
 when { context.args.cents < 100 && !context.untrusted };
@@ -40,6 +42,15 @@ class Project:
             file.write(policy)
         return {each.tool: each for each in drafted}
 
+    def can(self, answers):
+        """What the server in canned.py says to each request."""
+        (self.folder / "answers.json").write_text(json.dumps(answers))
+
+    @property
+    def asked(self):
+        path = self.folder / "asked"
+        return [*map(json.loads, path.read_text().splitlines())] if path.exists() else []
+
     def edit(self, tool, **fields):
         manifest = json.loads(self.manifest.read_text())
         manifest["tools"][tool] |= fields
@@ -55,11 +66,12 @@ class Project:
 
 
 @asynccontextmanager
-async def assistant(runtime, key=None, **terms):
+async def assistant(runtime, key=None, mode="auto", hear=None, **terms):
     """The official client, on a gateway that has just started."""
     key = key or await runtime.client.identity.key("agent", "assistant")
     gateway = Gateway(runtime.client, key, Terms(**terms))
-    async with Client(mcp_server(lambda _: gateway), cache=None) as client:
+    server = mcp_server(lambda _: gateway)
+    async with Client(server, cache=None, mode=mode, message_handler=hear) as client:
         yield client
 
 

@@ -136,7 +136,7 @@ async def test_a_client_in_a_loop_is_stopped_and_a_cancelled_session_says_how_to
 
 
 async def test_a_full_session_says_how_to_go_on(runtime, monkeypatch):
-    monkeypatch.setattr("remit.kernel.rules.proposals.MAX_OPERATIONS", 1)
+    monkeypatch.setattr("remit.kernel.rules.operations.proposals.MAX_OPERATIONS", 1)
     async with assistant(runtime) as client:
         await client.call_tool("till_look", {})
         assert "another --session" in text(await client.call_tool("till_look", {}))

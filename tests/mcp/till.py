@@ -47,8 +47,12 @@ def answer(method, params):
     return {"error": {"code": -32601, "message": "Method not found"}}
 
 
-if __name__ == "__main__":
+def serve():
     for request in map(json.loads, sys.stdin):
         if "id" in request:
             body = answer(request["method"], request.get("params"))
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)
+
+
+if __name__ == "__main__":
+    serve()
