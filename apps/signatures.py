@@ -31,6 +31,9 @@ def jsonable(value: object, *, by_alias: bool = True, round_trip: bool = False) 
         return pydantic_core.to_jsonable_python(
             value, by_alias=by_alias, round_trip=round_trip, inf_nan_mode="constants"
         )
+    except UnicodeDecodeError:
+        why = "its bytes are not UTF-8; send them as base64 text"
+        raise RefusalError(Refusal.BAD_PAYLOAD, why) from None
     except ValueError as error:  # pydantic has no class for these, and names them variously
         if any(words in str(error) for words in ("depth exceeded", "Circular reference")):
             raise RefusalError(Refusal.BAD_PAYLOAD, TOO_DEEP) from None

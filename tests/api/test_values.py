@@ -71,6 +71,15 @@ async def test_a_model_may_compute_a_field_that_it_would_forbid(app, value, has_
     assert got == [[value]] * 2
 
 
+async def test_bytes_that_json_cannot_carry_are_refused_with_a_way_out(app):
+    @app.read
+    async def scan(image: bytes) -> None: ...
+
+    async with remit.testing.runtime(app) as runtime, runtime.client.task("t", agent="a") as run:
+        with pytest.raises(remit.RefusalError, match="base64"):
+            await run.step("it").call(scan, b"\xff")
+
+
 async def test_a_model_is_told_in_words_of_a_result_that_was_lost(app):
     @app.read
     async def fetch() -> Any:
