@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from remit.console.api.errors import HttpError
+from remit.console.api.keys import Caller
 from remit.console.api.routing import Calling, Shared
 from remit.console.web.chain import first_break
 from remit.console.web.rendering import render
@@ -38,9 +39,7 @@ async def session(
 ) -> Response:
     """With `at`, as it stood just after that decision. `skip` passes over that many operations."""
     views = backend.views
-    latest = await views.session(name)
-    if latest is None or not caller.may_see(name, latest.agent):
-        raise HttpError(404, "unknown_session", "There is no such session that you may see.")
+    latest = await _visible(views, caller, name)
     at = min(at or latest.sequence, latest.sequence)
     before = (at - 1) // DECISIONS_A_PAGE * DECISIONS_A_PAGE
     overlap = min(before, 1)  # so that the link between two pages is checked too
@@ -73,6 +72,22 @@ async def session(
         chain_break=await asyncio.to_thread(first_break, records, first, keyring, pardoned),
         tip=sha256(records[-1].value).hex(),
     )
+
+
+@router.get("/session/news")
+async def news(
+    request: Request, backend: Shared, caller: Calling, name: str, seen: int
+) -> Response:
+    """A timeline is not redrawn while it is being read. This says when it has moved on."""
+    latest = await _visible(backend.views, caller, name)
+    return render(request, "_news.html", name=name, has_news=latest.sequence > seen)
+
+
+async def _visible(views: Views, caller: Caller, name: str) -> SessionRecord:
+    session = await views.session(name)
+    if session is None or not caller.may_see(name, session.agent):
+        raise HttpError(404, "unknown_session", "There is no such session that you may see.")
+    return session
 
 
 async def _state(

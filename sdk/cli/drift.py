@@ -6,7 +6,6 @@ from remit.cli.common import json_option, print_json
 from remit.cli.layout import literal, say, table
 from remit.cli.learning import FOUND_A_CHANGE, Sources, count, sign_off
 from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
-from remit.insight.drift.cohorts import MAX_RUNS
 from remit.insight.drift.pair import AlignedStep, Change
 
 _MOST = 100
@@ -96,13 +95,8 @@ def _print_cohorts(drift: CohortDrift) -> None:
     verdict = f"Drift in {', '.join(it.measure for it in changed)}" if changed else "No drift found"
     goals = ", each compared with runs on its own goal" if drift.same_goals else ""
     say(f"{verdict}. A has {count(len(drift.a), 'run')} and B has {len(drift.b):,}{goals}.")
-    if drift.left_out:
-        why = "with no like goal on the other side, or " * drift.same_goals
-        say(
-            f"Left out, {why}past the limit of {MAX_RUNS:,} a side: {count(drift.left_out, 'run')}."
-        )
-    if drift.too_few:
-        say("With so few runs, no difference could be told from chance. Give it more.")
+    for warning in drift.warnings:
+        say(warning)
     click.echo()
     rows = [
         (it.measure, f"{it.adjusted_p_value:.3f}", "drift" if it.significant else "")

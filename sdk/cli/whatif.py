@@ -62,8 +62,9 @@ def print_whatif(it: WhatIf) -> None:
         f"{changed if it.changes else 'nothing'} would change."
     )
     say(f"Approvals asked for: {it.approvals_before:,} -> {it.approvals_after:,}")
+    earlier = sum(len(change.calls) for change in it.earlier_changes)
     notes = {
-        "Calls judged by another policy, which may differ for that": it.under_other_policies,
+        "Calls that earlier releases have already changed (see --json)": earlier,
         "Sessions left out as erased or unreadable": it.unreadable_sessions,
         "Older sessions left out (see remit whatif --sessions)": it.older_sessions,
         "Imported runs left out, as no policy judged them": it.imported_runs,
@@ -72,7 +73,7 @@ def print_whatif(it: WhatIf) -> None:
         say(f"{note}: {notes[note]:,}")
     for change in it.changes:
         click.echo()
-        after = "held for other roles" if change.before == change.after else EFFECTS[change.after]
+        after = f"held for {change.needs}" if change.needs else EFFECTS[change.after]
         say(
             f"{EFFECTS[change.before]} -> {after} by {change.rule}: "
             f"{count(len(change.calls), 'call')} in {count(change.runs, 'run')}"

@@ -64,7 +64,7 @@ async def test_each_line_of_a_timeline_names_its_call_and_an_undo_is_shown(desk)
     undo_key = await desk.client.human("lead").undo("three", held["b"].key)
     await desk.ask("catch_up")
     await desk.ended(await desk.ask("operation", undo_key), "executed")
-    await page.reload()
+    await page.get_by_role("link", name="Show the session as it is now").click()
     await expect(page.get_by_role("group", name="Operations")).to_contain_text("Executed Undone")
     await page.goto(f"why?key={held['b'].key}")
     await expect(page.locator("h1")).to_have_text("Refund Executed Undone")
@@ -91,13 +91,18 @@ async def test_calls_that_a_limit_denied_count_as_neither_unattended_nor_allowed
     await says(page, "Denied → Held for finance and legal by rule vouchers: 3 calls")
 
 
-async def test_cohorts_that_are_too_small_are_not_called_alike(desk):
+async def test_cohorts_that_are_too_small_are_not_called_alike(desk, monkeypatch):
     page = await desk.human()
     cohorts = "trust/drift?a=session=week-1-*&b=session=week-5-*"
     await once_indexed(page, cohorts, "2 runs against 2")
     await says(page, "Too few runs to tell")
     await says(page, "no difference could be told from chance")
     await expect(page.get_by_text("No difference beyond chance")).to_be_hidden()
+
+    monkeypatch.setattr("remit.insight.trust.MAX_RUNS", 3)
+    await page.goto("trust/drift?a=session=week-3-*&b=session=week-5-*")
+    await says(page, "3 runs against 2")
+    await says(page, re.compile(r"Left out, past the limit of [\d,]+ a side: 1 run\."))
 
 
 async def test_a_rebuild_ends_with_both_digests(desk):
