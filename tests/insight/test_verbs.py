@@ -104,7 +104,7 @@ async def test_a_policy_is_tried_on_history_then_in_shadow_then_everywhere(offic
     office.policy.write_text(BANK_POLICY.replace("5000", "1000"))
     for words in (("whatif", office.policy), ("plan", APP)):
         told = await office.remit(*words)
-        assert "Approvals asked for: 0 -> 1 allowed -> held by large-refund: 1 call" in told
+        assert "Approvals asked for: 0 -> 1 allowed -> held for supervisor by large-refund" in told
     assert (await office.remit("plan", APP, "--json"))["whatif"]["changed_calls"] == 1
 
     version = (await office.remit("rollout", "stage", office.policy, "--json"))["staged"]["version"]
