@@ -124,9 +124,16 @@ class Trust:
 
     def drift_of_cohorts(self, a: Cohort, b: Cohort, *, level: float = 0.05) -> CohortDrift:
         try:
-            return compare_cohorts(self.cohort(a), self.cohort(b), level=level)
+            ours, theirs = (self.cohort(it, limit=MAX_RUNS) for it in (a, b))
+            drift = compare_cohorts(ours, theirs, level=level)
         except ValueError as error:
             raise RemitError(f"Cannot compare: {error}.") from None
+        with self.store() as store:  # older runs, which were never read, are left out too
+            runs = sum(
+                store.db.execute(f"SELECT count(*) FROM runs {clauses}", values).fetchone()[0]
+                for clauses, values in (a.sql(), b.sql())
+            )
+        return replace(drift, left_out=runs - len(drift.a) - len(drift.b))
 
     def suggest(
         self, *, min_approvals: int = 10, any_value: Collection[str] = (), since_ms: int = 0
