@@ -15,6 +15,7 @@ from remit.apps.facts import FactsType
 from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
 from remit.kernel.tools import Options
+from remit.policy.contracts.hints import RETURNS
 from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
@@ -128,7 +129,7 @@ class Tool(Generic[P, R]):
             safety=self.safety,
             surface=options.get("surface", "world" if self.safety == "internal" else "external"),
             receiver=self.receiver,
-            args_schema=_text(self.arguments.hinted_schema),
+            args_schema=_text(self.arguments.hinted_schema | self._result_hint()),
             facts_schema=None if facts is None else _text(self._facts_schema(Hinted)),
             groups=tuple(options.get("groups", ())),
             timeout_ms=_ms(options.get("timeout", 30)),
@@ -142,6 +143,16 @@ class Tool(Generic[P, R]):
             facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
             undoable=self.undoer is not None,
         )
+
+    def _result_hint(self) -> dict[str, str]:
+        """Only a write can be in doubt, and so be given its result by a human."""
+        if self.safety == "read" or self.run.returns in (Any, type(None)):
+            return {}
+        try:
+            schema = self.result_type.json_schema(mode="serialization", schema_generator=Hinted)
+        except pydantic.PydanticUserError:  # a type may read JSON and have no schema for it
+            return {}
+        return {RETURNS: _text(schema)}
 
     def _facts_schema(self, generator: type[GenerateJsonSchema] = GenerateJsonSchema) -> Json:
         if self.fact_finder is None:

@@ -128,7 +128,7 @@ def _edited(op: OperationRecord, event: e.Edited, _: Outline) -> None:
 
 
 def _edit_refused(op: OperationRecord, event: EditRefused, _: Outline) -> None:
-    op.args, op.approvals, op.edit_refusal = event.args, (), event.reason
+    op.args, op.facts, op.approvals, op.edit_refusal = event.args, event.facts, (), event.reason
     op.edited_by = op.earlier_editor
     op.proposed_args = op.proposed_args if event.is_edited else None
 

@@ -13,7 +13,7 @@ from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
 from remit.storage.vault import Vault
-from remit.text.display import pairs
+from remit.text.display import pairs, roles_needed
 
 SHORT_KEY = 8
 
@@ -35,6 +35,7 @@ _PHRASES = {
     "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
     "DuplicateDismissed": ("dismissed", "by {by} {note}"),
+    "EditRefused": ("refused", "the edit, which is taken back: {reason}"),
     "Edited": ("edited", "by {by}: {args}"),
     "Erased": ("erased", "by {by}: its subject's key is destroyed"),
     "ErasureBegan": ("erasing", "by {by}: the session takes no new work"),
@@ -75,6 +76,7 @@ _PHRASES = {
 _BOOKKEEPING = {
     "Described",
     "Dispatched",
+    "EditRehearsed",
     "Earmarked",
     "FactsOrdered",
     "HandlerDismissed",
@@ -162,6 +164,8 @@ class Narrator:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name == "Edited" and data["by"].startswith("system:"):
         return "respelt", f"as the tool reads them: {_words('args', data['args'])}"
+    if name == "Held":
+        data = data | {"roles": roles_needed(data["roles"], data.get("role_sets", ()))}
     if name in _PHRASES:
         verb, text = _PHRASES[name]
         fields = re.findall(r"{(\w+)", text)

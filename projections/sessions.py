@@ -10,7 +10,7 @@ from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.partitions import RESERVED
 from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
-from remit.schemas.tasks import RunStarted, SessionOpened, TaskCompleted
+from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompleted
 
 Status = Literal["active", "waiting", "completed", "system"]
 
@@ -18,6 +18,7 @@ OFFSETS_PER_ROW = 64
 _WAITS = frozenset({e.Held, e.BecameAmbiguous})
 _ENDS = frozenset({e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn})
 _GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed}
+_READS = frozenset({e.Executed, Journalled, e.UntrustedErrorSeen})
 _STOPS = frozenset({TaskStopped, TaskExtended, TaskEnded, TaskCompleted})
 
 
@@ -41,6 +42,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     waiting: tuple[str, ...] = ()  # keys of pending and ambiguous operations, and of stops
     notices: tuple[str, ...] = ()  # keys of notices that are still being sent
     offsets: tuple[int, ...] = ()  # of the latest decisions; older ones are in `Offsets` rows
+    untrusted: bool = False  # it has read untrusted content
 
     @property
     def status(self) -> Status:
@@ -63,8 +65,8 @@ def offsets_key(session: str, number: int) -> str:
 
 
 class Sessions(Projection[Row]):
-    name, version = "sessions", 1
-    wants = types([SessionOpened, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON])
+    name, version = "sessions", 2
+    wants = types([SessionOpened, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON, *_READS])
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
     dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
@@ -85,6 +87,8 @@ class Sessions(Projection[Row]):
             rows[offsets_key(name, number)], session.offsets = Offsets(session.offsets), ()
         for event in events:
             kind = type(event)
+            if kind in _READS:
+                session.untrusted |= kind is e.UntrustedErrorSeen or event.untrusted
             if kind in _GOES_ON:
                 if event.key in session.waiting:
                     session.waiting = _without(session.waiting, event.key)

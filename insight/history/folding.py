@@ -18,6 +18,7 @@ from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Session
 from remit.policy.contracts.cedar_types import Misfit
 from remit.schemas import operations as e
+from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.provenance import Cited, OutcomeAttached
@@ -140,6 +141,8 @@ class _Folding:
                 del self._rulings[key]  # a limit stopped it, or policy did on looking again
             case e.Edited() if ruling and event.is_by_a_human:
                 self._rulings[key] = replace(ruling, verdict="edited")
+            case EditRefused(is_edited=False) if ruling:
+                self._rulings[key] = replace(ruling, verdict="pending")
             case e.Rejected() if ruling:
                 self._rulings[key] = replace(ruling, verdict="rejected")
 

@@ -3,9 +3,10 @@
 from remit.kernel.evolve import folds
 from remit.kernel.folds import task_totals
 from remit.kernel.folds.status import count_open, move, tries_after
-from remit.kernel.state.rows import Approval, Op, repeats_key
+from remit.kernel.state.rows import Approval, BeforeEdit, Op, repeats_key
 from remit.kernel.state.session import Repeats, Session
 from remit.schemas import operations as e
+from remit.schemas.edits import EditRefused
 
 
 @folds(e.Proposed)
@@ -77,6 +78,7 @@ def _held(session: Session, event: e.Held) -> None:
         expires_ms=event.expires_ms,
         due_ms=event.due_ms,
         cost=0,
+        before_edit=None,
     )
 
 
@@ -97,7 +99,10 @@ def _approval_lapsed(session: Session, event: e.ApprovalLapsed) -> None:
 @folds(e.Edited)
 def _edited(session: Session, event: e.Edited) -> None:
     op = session.get(Op, event.key)
-    if not event.is_by_a_human and event.fingerprint != op.fingerprint:
+    if event.is_by_a_human:
+        before = BeforeEdit(*(getattr(op, name) for name in BeforeEdit._fields))
+        op = session.update(op, before_edit=before)
+    elif event.fingerprint != op.fingerprint:
         repeats = _count_call(session, op.tool, event.fingerprint)
         op = session.update(op, repeats=max(op.repeats, repeats))
     session.update(
@@ -112,6 +117,13 @@ def _edited(session: Session, event: e.Edited) -> None:
     )
 
 
+@folds(EditRefused)
+def _edit_refused(session: Session, event: EditRefused) -> None:
+    op = session.get(Op, event.key)
+    assert op.before_edit
+    session.update(op, **op.before_edit._asdict(), before_edit=None, approvals=())
+
+
 @folds(e.ApprovalsVoided)
 def _approvals_voided(session: Session, event: e.ApprovalsVoided) -> None:
     session.update(session.get(Op, event.key), approvals=())
@@ -119,7 +131,7 @@ def _approvals_voided(session: Session, event: e.ApprovalsVoided) -> None:
 
 @folds(e.Authorised)
 def _authorised(session: Session, event: e.Authorised) -> None:
-    move(session, event, rule=event.rule, reason=None, roles=(), cost=event.cost)
+    move(session, event, rule=event.rule, reason=None, roles=(), cost=event.cost, before_edit=None)
 
 
 @folds(e.Denied)

@@ -25,6 +25,20 @@ class Approval(NamedTuple):
     key_id: str
 
 
+class BeforeEdit(NamedTuple):
+    """The fields of an operation that an edit, and the facts fetched for it, replace."""
+
+    args: Payload
+    fingerprint: bytes
+    first_fingerprint: bytes | None
+    is_edited: bool
+    editor: Approval | None
+    earlier_args: tuple[Payload, ...]
+    repeats: int
+    facts: Payload | None
+    facts_fingerprint: bytes
+
+
 class Op(Row, frozen=True, kw_only=True):
     """An operation: one call of a tool, from its proposal to its end."""
 
@@ -50,6 +64,7 @@ class Op(Row, frozen=True, kw_only=True):
     editor: Approval | None = None  # the approval that came with the latest such edit
     earlier_args: tuple[Payload, ...] = ()  # as they were before each time that they were respelt
     repeats: int = 0  # how many calls like it came before
+    before_edit: BeforeEdit | None = None  # kept until policy has held or allowed the edited call
 
     # The facts that a worker fetched for policy.
     facts: Payload | None = None

@@ -1,13 +1,15 @@
 """A tool's manifest entry, compiled for checking arguments and showing them to Cedar."""
 
 import json
+from functools import cached_property
 
 import jsonschema_rs
 
 from remit.policy.contracts.cedar_types import shape_of
-from remit.policy.contracts.hints import RESPELT
+from remit.policy.contracts.hints import RESPELT, RETURNS
 from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.normal_form import completed, normal
+from remit.policy.contracts.results import Results
 from remit.policy.contracts.validation import Validator
 from remit.schemas.control import UNDO_SUFFIX, ToolSpec
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -34,10 +36,14 @@ class Contract:
         self.args = shape_of(self.schema)
         self.facts_schema: Json = json.loads(spec.facts_schema or "{}")
         self.facts = shape_of(self.facts_schema)
-        self._args, self._facts = Reading(self.schema), Reading(self.facts_schema)
+        self.reading, self._facts = Reading(self.schema), Reading(self.facts_schema)
         self.is_respelt = self.schema.get(RESPELT) is True
         self._has_secrets = has_secrets(self.schema)
         self._validator = Validator(spec.name, as_tokens(self.schema))
+
+    @cached_property
+    def results(self) -> Results:
+        return Results(self.spec.name, json.loads(self.schema.get(RETURNS, "{}")))
 
     @property
     def needs_a_human(self) -> bool:
@@ -76,22 +82,22 @@ class Contract:
 
     def normal(self, args: Json) -> Json:
         """One value for every spelling of the arguments that the schema can tell of."""
-        return normal(args, self._args)
+        return normal(args, self.reading)
 
     def completed(self, args: Json) -> Json:
         """The arguments as a human should be shown them: with the defaults that the tool uses."""
-        return completed(args, self._args)
+        return completed(args, self.reading)
 
     def plain_defaults_for(self, args: Json) -> dict[str, Json]:
         """The omitted arguments whose default the tool cannot tell from the same value, given."""
         if self.is_respelt:
             return {}
-        omitted = ((name, it) for name, it in self._args.defaults.items() if name not in args)
+        omitted = ((name, it) for name, it in self.reading.defaults.items() if name not in args)
         return {name: it for name, it in omitted if isinstance(it, str | int | float)}
 
     def defaults_lost_to(self, heir: "Contract", args: Json) -> dict[str, Json]:
         """The arguments to give in full, so that another version reads them as this one does."""
-        full = completed(args, self._args, with_nulls=True)
+        full = completed(args, self.reading, with_nulls=True)
         meant, read = heir.normal(full), heir.normal(args)
         taken = full.keys() & heir.schema.get("properties", {})
         return {name: full[name] for name in sorted(taken) if meant.get(name) != read.get(name)}
@@ -100,13 +106,13 @@ class Contract:
         """An argument, or `facts.NAME`, as a limit or a cost names it."""
         if path.startswith("facts."):
             return normal(facts, self._facts, in_utc=in_utc).get(path.removeprefix("facts."))
-        return normal(args, self._args, in_utc=in_utc).get(path)
+        return normal(args, self.reading, in_utc=in_utc).get(path)
 
     def field_as_sent(self, path: str, args: Json, facts: Json) -> Json:
         """Limits once told values apart by their spelling, and what they counted then counts."""
         if path.startswith("facts."):
             return facts.get(path.removeprefix("facts."))
-        return args.get(path, self._args.defaults.get(path))
+        return args.get(path, self.reading.defaults.get(path))
 
 
 def _has_escape(value: Json) -> bool:

@@ -10,6 +10,7 @@ _PREFIX = "x-remit-"
 IS_DECIMAL = _PREFIX + "decimal"  # whether a string holds a number
 OTHER_NAMES = _PREFIX + "other-names"  # from another name of a member, to the one that is declared
 RESPELT = _PREFIX + "respelt"  # the tool may change a value in a way that the schema does not tell
+RETURNS = _PREFIX + "returns"  # the schema of a write's result, as text
 
 
 def without_hints(schema: Json) -> Json:

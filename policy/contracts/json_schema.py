@@ -58,6 +58,12 @@ class Reading:
         strings = (branch for branch in self._branches if "string" in branch["type"])
         return frozenset(str(branch.get("format", "string")) for branch in strings)
 
+    @property
+    def choices(self) -> list[Json]:
+        """Every value that it may have, if the schema lists them."""
+        listed = [_listed(branch) for branch in self._branches]
+        return [value for values in listed for value in values] if all(listed) else []
+
     @cached_property
     def default(self) -> tuple[Json, ...]:
         """Empty if it has none, since null is a default like any other."""
@@ -153,6 +159,16 @@ def _types_of(schema: Branch) -> frozenset[str]:
         if not isinstance(named, str):
             types &= listed | ({"integer"} if "number" in listed else set())
     return types
+
+
+def _listed(branch: Branch) -> list[Json]:
+    if "const" in branch or "enum" in branch:
+        return [branch["const"]] if "const" in branch else list(branch["enum"])
+    only: dict[frozenset[str], list[Json]] = {
+        frozenset({"boolean"}): [True, False],
+        frozenset({"null"}): [None],
+    }
+    return only.get(branch["type"], [])
 
 
 def _kinds_of(branch: Branch) -> frozenset[str]:

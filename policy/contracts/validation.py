@@ -22,10 +22,12 @@ _searched = ContextVar[int]("searched")
 
 
 class Validator:
-    def __init__(self, name: str, schema: Json) -> None:
+    def __init__(self, name: str, schema: Json, *, checks_formats: bool = False) -> None:
         self._name = name
         is_slow = any(map(_takes_quadratic_time, _patterns_in(schema)))
-        self._validator = _compiled(schema, keywords={"pattern": _Counted} if is_slow else None)
+        keywords = {"pattern": _Counted} if is_slow else None
+        formats = checks_formats or None  # None leaves it to the schema's draft
+        self._validator = _compiled(schema, keywords=keywords, validate_formats=formats)
         self._may_recurse = _may_recurse(schema)
 
     def validate(self, value: Json) -> None:

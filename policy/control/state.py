@@ -23,6 +23,7 @@ from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.visits import SignedOut
 
 _VOIDS_KEPT = 256
 _NO_TOOLS = Manifest()
@@ -52,6 +53,7 @@ class Control:
     lineage: Lineage = field(default_factory=Lineage)
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
+    sign_outs: Mapping[str, int] = field(default_factory=dict)  # how many, by key
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     # The last halt or resume that changed each scope.
     halt_changes: Mapping[tuple[str, str], Signed] = field(default_factory=dict)
@@ -172,6 +174,10 @@ class Control:
                 grants.check_key_id(key_id)
                 require(key_id in self.grants, Refusal.UNKNOWN_KEY, key_id)
                 return replace(self, revoked=self.revoked | {key_id})
+            case SignedOut(key_id=key_id):
+                require(by.actor == ROOT, Refusal.ROLE_NOT_GRANTED, "only the console ends visits")
+                count = self.sign_outs.get(key_id, 0) + 1
+                return replace(self, sign_outs={**self.sign_outs, key_id: count})
             case Halted(scope=scope, name=name):
                 _require_role(by, grants.OPERATOR)
                 if change.locked:

@@ -10,7 +10,8 @@ from remit.cli.common import as_option, asynchronous, json_option
 from remit.cli.inbox import add_precedents
 from remit.cli.layout import literal, say
 from remit.cli.timeline import SHORT_KEY
-from remit.policy.contracts.edits import is_text, json_or_text
+from remit.policy.contracts.edits import notation_of, read_as
+from remit.policy.contracts.json_schema import Reading
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.hashing import Json
 from remit.streams.client.connection import connect
@@ -45,7 +46,7 @@ async def command(
         tool = (await client.governor.control()).versions[op.tool_version]
         shown["args"] = tool.completed(shown["args"])
         if edits:
-            args = _edited(shown["args"], tool.schema.get("properties", {}), edits)
+            args = _edited(shown["args"], tool.reading, edits)
         if binding is None:
             _confirm(shown, args, as_json, views.settings)
         else:
@@ -54,17 +55,16 @@ async def command(
         await report_answer(views, op, "Approved.", as_json)
 
 
-def _edited(args: Json, properties: Json, edits: Sequence[str]) -> Json:
+def _edited(args: Json, reading: Reading, edits: Sequence[str]) -> Json:
     if not isinstance(args, dict):
         raise RemitError("Its arguments have been erased, so they cannot be edited.")
-    edited = dict(args)
+    edited, names = dict(args), args | reading.members
     for edit in edits:
         name, has_value, text = edit.partition("=")
-        if not has_value or name not in args | properties:
-            raise RemitError(
-                f"--set takes NAME=VALUE, not {edit!r}. Names: {', '.join(args | properties)}."
-            )
-        edited[name] = text if is_text(name, args, properties) else json_or_text(text)
+        if not has_value or name not in names:
+            raise RemitError(f"--set takes NAME=VALUE, not {edit!r}. Names: {', '.join(names)}.")
+        notation = notation_of(reading.members.get(name, reading.other_members), args.get(name))
+        edited[name] = read_as(name, notation, text)
     return edited
 
 

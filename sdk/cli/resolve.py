@@ -6,10 +6,11 @@ from remit.cli import finding
 from remit.cli.cards import report_answer
 from remit.cli.common import as_option, asynchronous, json_option, print_json
 from remit.cli.layout import say
-from remit.policy.contracts.edits import json_or_text
+from remit.policy.contracts.edits import read_as
 from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
-from remit.streams.client.connection import connect
+from remit.schemas.hashing import Json
+from remit.streams.client.connection import Client, connect
 from remit.streams.client.supervisor import Supervisor
 
 # Each answer, and the options that go with it.
@@ -28,7 +29,7 @@ _MORE = click.IntRange(min=1)
 @click.command("resolve")
 @click.argument("key")
 @click.option("--happened", is_flag=True, help="The receiver has it.")
-@click.option("--result", metavar="JSON", help="With --happened: what the agent is given.")
+@click.option("--result", metavar="VALUE", help="With --happened: what the agent is given.")
 @click.option("--did-not-happen", is_flag=True, help="The receiver lacks it. It is sent again.")
 @click.option("--no-retry", is_flag=True, help="With --did-not-happen: fail it instead.")
 @click.option("--attempt", type=_MORE, help="Refuse unless this attempt is the one in doubt.")
@@ -58,8 +59,16 @@ async def command(key: str, human: str | None, as_json: bool, **options: Any) ->
     if stray := given.keys() - _ANSWERS[answer]:
         raise click.UsageError(f"{_flag(min(stray))} does not go with {_flag(answer)}.")
     async with finding.current_views() as views, connect(views.settings) as client:
+        if "result" in given:
+            given["result"] = await _result(views, client, key, given["result"])
         settle = _answer_stop if answer in _STOP_ENDS else _settle_operation
         await settle(views, client.human(human), key, answer, given, as_json)
+
+
+async def _result(views: Views, client: Client, key: str, text: str) -> Json:
+    op = await finding.operation(views, key)
+    tool = (await client.governor.control()).versions[op.tool_version]
+    return read_as("--result", tool.results.notation, text)
 
 
 def _flag(name: str) -> str:
@@ -79,7 +88,7 @@ async def _settle_operation(
         op.key,
         given.get("attempt", op.attempt),
         happened=answer == "happened",
-        result=json_or_text(given.get("result", "null")),
+        result=given.get("result"),
         retry="no_retry" not in given,
     )
     await report_answer(views, op, "Resolved.", as_json)

@@ -10,6 +10,7 @@ from remit.apps.tools import Tool
 from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import FINAL
 from remit.schemas import operations as e
+from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.stops import Parked
@@ -70,6 +71,8 @@ class OperationWatch:
                 self.roles, self.binding = event.roles, event.binding
             case e.Edited() if event.is_by_a_human:
                 self.edited = event.args
+            case EditRefused():
+                self.edited = event.args if event.is_edited else None
             case e.BecameAmbiguous():
                 self.attempt, self.reason = event.attempt, event.reason
             case e.Escalated():

@@ -11,6 +11,7 @@ from remit.schemas.assignments import Assign, Assigned, Unassign
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.delegation import Delegate, Undelegate
+from remit.schemas.edits import EditRehearsed, RehearseEdit
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.keys import Key
@@ -51,6 +52,20 @@ class Supervisor:
         """`binding` comes with the pending operation. `args` replaces all its arguments."""
         edited = None if args is None else await self._wrap(session, dict(args))
         await self._ask(session, intents.Approve(key, binding, role, edited))
+
+    @twinned
+    async def rehearse_edit(
+        self,
+        session: str,
+        key: str,
+        binding: str,
+        args: Mapping[str, object],
+        *,
+        role: str | None = None,
+    ) -> EditRehearsed:
+        """What `approve` with these `args` would do. It raises if that would, and does nothing."""
+        rehearsal = RehearseEdit(key, binding, role, await self._seal(session, dict(args)))
+        return (await self._ask(session, rehearsal)).get(EditRehearsed)
 
     @twinned
     async def reject(self, session: str, key: str, reason: str) -> None:

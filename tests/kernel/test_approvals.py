@@ -64,7 +64,7 @@ def test_an_edit_is_checked_against_the_tool_and_policy_again():
     scene = pending()
     misfit, huge = value({"cents": "50"}), value({"cents": 5000})
     scene.when(approve(scene, args=misfit), by=LEAD).then_refused("invalid_arguments")
-    scene.when(approve(scene, args=huge), by=LEAD).then(e.Edited, e.Approved, e.Denied)
+    scene.when(approve(scene, args=huge), by=LEAD).then_refused("edit_forbidden")
 
 
 def test_an_edit_voids_earlier_approvals_and_bindings():

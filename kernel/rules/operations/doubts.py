@@ -128,9 +128,17 @@ def resolve(draft: Draft, command: Resolve) -> None:
     draft.emit(Resolved(op.key, op.attempt, command.happened, draft.by.actor))
     reason = draft.say(f"{draft.by.actor} found that it did not happen.")
     if command.happened:
-        endings.succeed(draft, op, op.attempt, command.result or draft.wrap(None), None, "human")
+        endings.succeed(draft, op, op.attempt, _result(draft, op, command.result), None, "human")
         undo.after_receipt(draft, op)
     elif command.retry:
         endings.retry(draft, op, reason, counted=False)
     else:
         endings.end(draft, op, Failed(op.key, reason))
+
+
+def _result(draft: Draft, op: Op, given: Payload | None) -> Payload:
+    if not draft.control.has_switched:
+        return given or draft.wrap(None)
+    results = draft.tool(op).results
+    results.check(draft.opened.value(given) if given else results.blank)
+    return given or draft.wrap(results.blank)

@@ -1,7 +1,7 @@
 """A worker answers with the facts: for a judgement, or once more before an attempt."""
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules.operations import doubts, endings, pipeline
+from remit.kernel.rules.operations import doubts, edits, endings, pipeline
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.shared.access import require_worker
 from remit.kernel.state.rows import Op
@@ -63,5 +63,5 @@ def _confirm(draft: Draft, op: Op, number: int) -> None:
 def _do_without(draft: Draft, op: Op, why: Payload) -> None:
     if op.in_doubt:
         doubts.give_up(draft, op, "its facts can no longer be fetched")
-    else:
+    elif not edits.take_back(draft, op, why):
         endings.end(draft, op, Failed(op.key, why))

@@ -67,6 +67,7 @@ def hold(draft: Draft, op: Op, judgement: Judgement) -> None:
             rule=judgement.rule,
             reason=draft.say(judgement.reason[:2000]) if judgement.reason else None,
             roles=judgement.roles,
+            role_sets=judgement.role_sets if draft.control.has_switched else (),
             binding=binding,
             expires_ms=expires_ms,
             due_ms=min(expires_ms, notices.next_reminder(draft)),

@@ -8,6 +8,7 @@ from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.operations import (
     arguments,
     domains,
+    edits,
     endings,
     judging,
     policy_requests,
@@ -49,8 +50,9 @@ def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
         tool.check(draft.opened.value(args))
         fingerprint = arguments.fingerprint_of(draft, tool, args)
     except RefusalError as why:
-        reason = f"Its arguments cannot be judged as the tool reads them: {why.detail}"
-        endings.end(draft, op, Failed(op.key, draft.say(reason)))
+        reason = draft.say(f"Its arguments cannot be judged as the tool reads them: {why.detail}")
+        if not edits.take_back(draft, op, reason):
+            endings.end(draft, op, Failed(op.key, reason))
         return
     reservations.release(draft, op)
     draft.emit(Edited(op.key, args, fingerprint, by))
@@ -59,6 +61,9 @@ def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
 
 def judge(draft: Draft, op: Op) -> None:
     judgement = judging.judgement_on(draft, op)
+    is_edit_denied = op.before_edit and judgement.effect == "deny"
+    if is_edit_denied and edits.take_back(draft, op, draft.say(edits.why_forbidden(judgement))):
+        return
     if draft.control.rollout and not op.approvals and judgement.rule != SHADOW:
         judging.shadow(draft, draft.op(op.key), judgement)
     if judgement.effect != "go":

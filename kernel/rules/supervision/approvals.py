@@ -1,11 +1,13 @@
 """A human answers a pending operation."""
 
-from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules.operations import arguments, authority, pipeline
+from remit.kernel.drafting.draft import Draft, Request, answers
+from remit.kernel.rules.operations import arguments, authority, edits, judging, pipeline
 from remit.kernel.rules.operations.endings import end
 from remit.kernel.rules.shared.access import require_human
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.rows import Op
+from remit.policy.cedar.policy import Judgement
+from remit.schemas.edits import EditRehearsed, RehearseEdit
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Approve, Reject
@@ -15,6 +17,25 @@ from remit.schemas.operations import Approved, Edited, Rejected
 
 @answers(Approve)
 def approve(draft: Draft, command: Approve) -> None:
+    if op := _approved(draft, command):
+        if op.before_edit and draft.control.has_switched:
+            _permitted(draft, op)
+        pipeline.consider(draft, draft.op(op.key))
+
+
+@answers(RehearseEdit)
+def rehearse_edit(draft: Draft, command: RehearseEdit) -> None:
+    """The approval is given in a copy of the session, which is then thrown away."""
+    approval = Approve(command.key, command.binding, command.role, command.args)
+    request = Request(draft.command, approval, draft.by)
+    scratch = Draft(draft.session.fork(), request, draft.now_ms, draft.rules)
+    if op := _approved(scratch, approval):
+        would = _permitted(scratch, op)
+        draft.emit(EditRehearsed(op.key, would.rule, would.roles, would.role_sets))
+    draft.refusal, draft.work = scratch.refusal, draft.work + scratch.work
+
+
+def _approved(draft: Draft, command: Approve) -> Op | None:
     op, human = _pending(draft, command.key), draft.by.actor
     is_own = is_same_actor(human, op.proposer) or is_same_actor(human, op.on_behalf_of)
     require(not is_own, Refusal.OWN_PROPOSAL)
@@ -24,13 +45,20 @@ def approve(draft: Draft, command: Approve) -> None:
         # Raising would discard the check, and the card would go on saying that it is verified.
         lapsed = f"it is no longer verified that it is for {op.on_behalf_of}"
         draft.refusal = RefusalError(Refusal.CHANGED_SINCE_SHOWN, lapsed)
-        return
+        return None
     op = authority.drop_lapsed_approvals(draft, op)
     if command.args:
         op = _edit(draft, op, command.args)
     require(not any(is_same_actor(it.by, human) for it in op.approvals), Refusal.ALREADY_APPROVED)
     draft.emit(Approved(op.key, role, human))
-    pipeline.consider(draft, draft.op(op.key))
+    return draft.op(op.key)
+
+
+def _permitted(draft: Draft, op: Op) -> Judgement:
+    """Policy's word on an edited call, with the facts that the human was shown."""
+    judgement = judging.judgement_on(draft, op)
+    require(judgement.effect != "deny", Refusal.EDIT_FORBIDDEN, edits.why_forbidden(judgement))
+    return judgement
 
 
 @answers(Reject)
