@@ -2,35 +2,42 @@
 
 from dataclasses import dataclass, field
 
-from remit.console.web.editing import Field, fields_of
+from remit.console.web.editing import Field, argument_fields, result_fields
 from remit.insight.provenance import Node, why
 from remit.insight.provenance.story import story_of
 from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.units import money_field
 from remit.policy.control.grants import OPERATOR, Grant
 from remit.policy.control.state import Control
 from remit.projections.opening import plain
 from remit.projections.phrases import opened_or_why
 from remit.projections.queries.views import InboxItem
-from remit.schemas.control import UNDO_SUFFIX, ToolSpec
+from remit.schemas.control import UNDO_SUFFIX
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import Json
 from remit.schemas.keys import is_same_actor
 from remit.storage.vault import Vault
+from remit.text.display import roles_needed
 
 _SEEN = ("operation", "query", "derived", "remark")
 
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """`op` and `stop` are the item's, with their payloads opened."""
+    """`op` and `stop` are the item's, with their payloads opened.
+
+    `fields` are those of its form: the arguments to edit, or the result of a call in doubt.
+    """
 
     item: InboxItem
     op: Json
     stop: Json
-    spec: ToolSpec | None
+    tool: Contract | None
     is_undoable: bool
     fields: list[Field]
+    money_field: str
 
     @property
     def shown(self) -> str:
@@ -41,12 +48,16 @@ class Card:
     @property
     def cost(self) -> tuple[int, str] | None:
         """The amount that the tool declares as its cost, and the name of that field."""
-        if not (self.spec and self.spec.cost):
+        if not (self.tool and (path := self.tool.spec.cost)):
             return None
-        name = self.spec.cost.removeprefix("facts.")
-        source = self.op["args" if name == self.spec.cost else "facts"]
+        name = path.removeprefix("facts.")
+        source = self.op["args" if name == path else "facts"]
         amount = source.get(name) if isinstance(source, dict) else None
         return (amount, name) if type(amount) is int else None
+
+    def field_of(self, meter: str) -> str:
+        """A field whose unit is that of the budget's meter."""
+        return self.money_field if meter == "money" else ""
 
     def roles_of(self, me: Grant) -> list[str]:
         """Those that it needs and this human holds."""
@@ -58,7 +69,7 @@ class Card:
         if not (op and self.item.kind == "pending"):
             return "" if me.has_role(OPERATOR) else "Only an operator can answer this."
         if not self.roles_of(me):
-            return f"It needs the role {' or '.join(op.roles)}, which you do not hold."
+            return f"It needs {roles_needed(op.roles, op.role_sets)}, and you hold no such role."
         if any(is_same_actor(me.actor, each) for each in (op.proposer, op.on_behalf_of)):
             return "It was proposed by you or for you, so someone else must approve it."
         if any(is_same_actor(approval.by, me.actor) for approval in op.approvals):
@@ -79,8 +90,15 @@ def card_of(item: InboxItem, control: Control, vault: Vault, *, brief: bool = Fa
     if tool:
         op["args"] = tool.completed(op["args"])
     is_undoable = bool(op) and op["tool"] + UNDO_SUFFIX in control.manifest.tools
-    fields = fields_of(op["args"], tool.schema) if tool and not (brief or op["undoes"]) else []
-    return Card(item, op, stop, tool.spec if tool else None, is_undoable, fields)
+    fields = _fields(item, op, tool) if tool and not brief else []
+    money = money_field(it.spec for it in control.manifest.tools.values())
+    return Card(item, op, stop, tool, is_undoable, fields, money)
+
+
+def _fields(item: InboxItem, op: Json, tool: Contract) -> list[Field]:
+    if item.kind == "ambiguous":
+        return result_fields(tool)
+    return [] if op["undoes"] else argument_fields(tool, op["args"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +116,6 @@ class Background:
     omitted: int = 0
     meters: list[Meter] = field(default_factory=list)
     deadline_ms: int | None = None
-    untrusted: bool = False
 
 
 def background_of(item: InboxItem, decisions: list[Decision], vault: Vault) -> Background:
@@ -117,5 +134,4 @@ def background_of(item: InboxItem, decisions: list[Decision], vault: Vault) -> B
         omitted=graph.omitted if graph else 0,
         meters=[meter for meter in meters if meter.spent or meter.cap is not None],
         deadline_ms=task.deadline_ms,
-        untrusted=story.session.head.untrusted,
     )

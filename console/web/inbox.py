@@ -68,6 +68,13 @@ async def _background(backend: Backend, item: InboxItem) -> Background | None:
     return await asyncio.to_thread(background_of, item, decisions, backend.client.vault)
 
 
+async def _untrusted(backend: Backend, item: InboxItem) -> bool | None:
+    """Whether its session has read untrusted content, if the sessions view has got that far."""
+    session = await backend.views.session(item.session)
+    is_known = session and session.sequence >= (item.operation.sequence if item.operation else 0)
+    return session.untrusted if session and is_known else None
+
+
 async def _precedents(request: Request, item: InboxItem | None) -> Precedents | None:
     """They come from every session, so a key that names only some sees none."""
     if not (item and item.kind == "pending" and request.state.caller.sees_all):
@@ -96,6 +103,7 @@ async def inbox_page(
         **listing,
         card=card,
         background=await _background(backend, item) if item else None,
+        is_untrusted=await _untrusted(backend, item) if item else None,
         precedents=await _precedents(request, item),
         chosen=item.key if item else key,
         is_asked_for=bool(key),
@@ -144,4 +152,5 @@ async def review(
     items = [item for item in found if item and item.kind == "pending"]
     if not items:
         return go(request, "/inbox", failed=("Tick some items that are still waiting.",))
-    return render(request, "review.html", cards=await cards(backend, items))
+    untrusted = {item.key: await _untrusted(backend, item) for item in items}
+    return render(request, "review.html", cards=await cards(backend, items), untrusted=untrusted)

@@ -44,9 +44,23 @@ class Provider:
             return cast(Response, await self._client.authorize_redirect(request, back))
 
     async def claims(self, request: Request) -> Mapping[str, Any]:
-        """From the ID token, whose signature, issuer, audience and nonce authlib has checked."""
+        """From the ID token, whose signature, issuer, audience and nonce authlib has checked.
+
+        A provider need put no more than `sub` there, so UserInfo is asked for what is missing.
+        """
+        wanted = {self._settings.oidc_groups_claim, self._settings.oidc_name_claim}
+        wanted |= {"email_verified"} if "email" in wanted else set()
         with _asking():
-            return dict((await self._client.authorize_access_token(request))["userinfo"])
+            token = await self._client.authorize_access_token(request)
+            claims, metadata = dict(token["userinfo"]), await self._client.load_server_metadata()
+            if wanted <= claims.keys() or "userinfo_endpoint" not in metadata:
+                return claims
+            more = dict(await self._client.userinfo(token=token))
+            if more["sub"] != claims["sub"]:
+                raise ValueError("UserInfo is about another account than the ID token")
+        if "email" in claims and claims["email"] != more.get("email"):
+            more.pop("email_verified", None)  # it speaks of another address
+        return more | claims
 
     async def admit(self, client: Client, claims: Mapping[str, Any]) -> Key:
         groups = claims.get(self._settings.oidc_groups_claim) or []

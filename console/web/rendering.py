@@ -14,8 +14,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from remit.console.web.visitors import csrf_token, link
+from remit.policy.contracts.units import title_of, unit_of
 from remit.projections.phrases import SHORT_KEY
-from remit.text.display import literal, pairs, printable
+from remit.text.display import literal, pairs, printable, roles_needed
 
 _EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))
@@ -59,11 +60,8 @@ def _sentence(said: object) -> str:
 
 
 def _amount(value: object, name: str = "") -> str:
-    """Remit knows no currency, but a field that is named for cents reads best in whole units."""
-    if type(value) is not int:
-        return literal(value)
-    whole, cents = divmod(abs(value), 100)
-    return f"{'-' * (value < 0)}{whole:,}.{cents:02}" if name.endswith("cents") else f"{value:,}"
+    """In the unit of the field with that name."""
+    return unit_of(name).write(value) if type(value) is int else literal(value)
 
 
 def _apart(value: object, other: object) -> str:
@@ -106,8 +104,11 @@ _templates.filters |= {
     "name": lambda actor: actor.partition(":")[2] or actor,
     "pairs": pairs,
     "percent": lambda share: "\N{EN DASH}" if share is None else f"{share:.0%}",
+    "roles_needed": roles_needed,
     "sentence": _sentence,
     "short": lambda key: key[:SHORT_KEY],
+    "title_of": title_of,
     "tone": lambda word: _TONE_OF.get(word.lower(), ""),
+    "unit": unit_of,
     "words": words,
 }

@@ -13,6 +13,7 @@ from remit.console.web.oidc import Provider
 from remit.console.web.rendering import render
 from remit.console.web.visitors import begin_visit, go, require_own_form, visitor
 from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.visits import SignedOut
 
 router = APIRouter()
 
@@ -51,14 +52,14 @@ async def with_key(request: Request, backend: Shared, key: Annotated[str, Form()
         return _form(request, _REFUSALS.get(why.code, _NO_KEY))
     if not caller.grant.is_human:
         return _form(request, f"That key is for {caller.grant.actor}. Only humans sign in here.")
-    return begin_visit(request, caller.key.id)
+    return await begin_visit(request, caller.key.id)
 
 
 @router.get("/sign-in/link")
 async def with_link(request: Request, backend: Shared, token: str = "") -> Response:
     settings = backend.client.settings
     if settings.dev and (actor := await asyncio.to_thread(links.spend, settings.home, token)):
-        return begin_visit(request, (await backend.client.governor.borrow(actor)).id)
+        return await begin_visit(request, (await backend.client.governor.borrow(actor)).id)
     if await visitor(request):
         return go(request, "/inbox")
     return _form(request, "That link has been used, or is over a day old. Sign in with a key.")
@@ -78,17 +79,22 @@ async def from_provider(request: Request, backend: Shared, provider: Configured)
         key = await provider.admit(backend.client, await provider.claims(request))
     except HttpError as why:
         return _form(request, why.detail)
-    return begin_visit(request, key.id)
+    return await begin_visit(request, key.id)
 
 
 @router.post("/sign-out", dependencies=[Depends(require_own_form)])
 async def sign_out(request: Request, backend: Shared) -> Response:
-    """A grant that was made for this visit ends with it, so a copy of the cookie is worthless."""
-    caller, governor = await visitor(request), backend.client.governor
-    if caller and caller.grant.terms.account and governor.keyring:
-        # It expires. To revoke it would also take back the approvals that were given with it.
-        ended = replace(caller.grant.terms, expires_ms=1)
-        await governor.change(ended, governor.keyring.root, wait=False)
+    """It is recorded on the control topic, so that no replica honours a copy of the cookie."""
+    caller, governor, warnings = await visitor(request), backend.client.governor, []
+    if caller and governor.keyring:
+        root, terms = governor.keyring.root, caller.grant.terms
+        if terms.account:
+            # The grant was made for this visit. To revoke it would also take back its approvals.
+            await governor.change(replace(terms, expires_ms=1), root, wait=False)
+        elif (await backend.keys.control()).has_switched:
+            await governor.change(SignedOut(terms.key_id), root, wait=False)
+        else:
+            warnings.append("A copy of your cookie still works. An admin must run: remit upgrade")
         await backend.keys.control(max_age_ms=0)
     request.session.clear()
-    return go(request, "/sign-in", done="You are signed out.")
+    return go(request, "/sign-in", done="You are signed out.", failed=tuple(warnings))

@@ -18,6 +18,8 @@ from remit.console.web import (
     halts,
     inbox,
     operations,
+    outcomes,
+    previews,
     sessions,
     sign_in,
     status,
@@ -39,10 +41,10 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_FROM_VIEWS = [inbox.router, sessions.router, timeline.router]
+_FROM_VIEWS = [inbox.router, outcomes.router, sessions.router, timeline.router]
 ROUTERS = [
     *_FROM_VIEWS,
-    *(it.router for it in (sign_in, answers, trust, operations, halts, status)),
+    *(it.router for it in (sign_in, answers, previews, trust, operations, halts, status)),
 ]
 
 

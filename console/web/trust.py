@@ -17,7 +17,7 @@ from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.trust import Cohort, Trust
 from remit.insight.whatif import WhatIf
 from remit.policy.cedar.policy import Policy
-from remit.policy.control.state import Control
+from remit.policy.contracts.units import money_field
 from remit.schemas.errors import RefusalError, RemitError
 
 router = signed_in_router()
@@ -54,7 +54,7 @@ History = Annotated[Trust, Depends(_history)]
 
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
     context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
-    context["unit"] = _unit(request.state.control)
+    context["unit"] = money_field(it.spec for it in request.state.control.manifest.governed)
     status = 422 if problem or context.get("mistake") else 200
     return render(request, template, status, problem=problem, **context)
 
@@ -94,11 +94,6 @@ def _agents(
         if periods:
             agents.append((AgentPeriod(agent, starts[0], *sums), list(map(periods.get, starts))))
     return agents
-
-
-def _unit(control: Control) -> str:
-    costs = [tool.spec.cost for tool in control.manifest.tools.values() if tool.spec.cost]
-    return "cents" if costs and all(cost.endswith("cents") for cost in costs) else ""
 
 
 @router.get("/trust/drift")

@@ -20,11 +20,16 @@ _NOTICE_CHARS = 160  # notices ride in the cookie, which holds 4 kB
 _MOST_NOTICES = 6
 
 
-def begin_visit(request: Request, key_id: str) -> Response:
+async def begin_visit(request: Request, key_id: str) -> Response:
     backend: Backend = request.app.state.backend
     wanted = request.session.get("wanted", f"{ROOT}/inbox")
+    control = await backend.keys.control(max_age_ms=0)
     request.session.clear()
-    request.session.update(key=key_id, until_ms=backend.client.link.clock() + VISIT_S * 1000)
+    request.session.update(
+        key=key_id,
+        until_ms=backend.client.link.clock() + VISIT_S * 1000,
+        sign_outs=control.sign_outs.get(key_id, 0),
+    )
     return RedirectResponse(wanted, 303)
 
 
@@ -56,17 +61,20 @@ def go(request: Request, path: str, *, done: str = "", failed: tuple[str, ...] =
 
 def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{ROOT}{path}?{urlencode(given)}" if given else ROOT + path
+    return f"{ROOT}{path}?{urlencode(given, doseq=True)}" if given else ROOT + path
 
 
 async def visitor(request: Request) -> Caller | None:
     backend: Backend = request.app.state.backend
     if request.session.get("until_ms", 0) <= backend.client.link.clock():
         return None
-    keyring = backend.client.governor.keyring
+    key_id, keyring = request.session["key"], backend.client.governor.keyring
     assert keyring
+    sign_outs = (await backend.keys.control()).sign_outs.get(key_id, 0)
+    if sign_outs > request.session.get("sign_outs", 0):
+        return None
     try:
-        return await backend.keys.caller(keyring.key(request.session["key"]).token)
+        return await backend.keys.caller(keyring.key(key_id).token)
     except RefusalError:  # revoked or expired
         return None
 

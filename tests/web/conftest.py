@@ -12,6 +12,7 @@ from remit.schemas.control import Limit
 from tests.api.support import served_on_kafka
 from tests.bank import Bank, bank_app
 from tests.cluster import fresh_settings
+from tests.web import desk
 from tests.web.support import PATIENCE_MS, Office
 
 FLAGS = [
@@ -46,6 +47,8 @@ def issuer():
 def app_of(bank):
     limits = [Limit("daily-refunds", 10**9, sum="cents", per="day")]
     app = bank_app(bank, probe=False, timeout=3, limits=limits)
+
+    desk.add_tools(app, bank)
 
     @app.tools["refund"].undo
     async def take_back(op: remit.Operation, /, order_id: str, cents: int) -> None:

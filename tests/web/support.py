@@ -22,8 +22,10 @@ class Office:
         self._browser, self._stack = browser, stack
         self.complaints = []  # script errors, and whatever the security policy had to block
 
-    async def stranger(self):
-        context = await self._browser.new_context(base_url=f"{self.address}/console/")
+    async def stranger(self, **options):
+        context = await self._browser.new_context(
+            **{"base_url": f"{self.address}/console/"} | options
+        )
         await self._stack.enter_async_context(context)
         context.set_default_timeout(PATIENCE_MS)
         page = await context.new_page()
@@ -62,6 +64,16 @@ class Office:
             await run.step("look").call("get_order", order_id=name)
             step = run.step("refund")
             await step.submit("refund", order_id=name, cents=cents)
+        return await self.waiting(step.key)
+
+    async def propose(self, tool, *, reading=None, budget=None, **args):
+        """Likewise for any tool. The agent may first read some untrusted text."""
+        name = f"ticket-{secrets.token_hex(4)}"
+        async with self.client.task(name, agent="support", budget=budget) as run:
+            if reading:
+                await run.step("read").call("echo", text=reading)
+            step = run.step("write")
+            await step.submit(tool, **args)
         return await self.waiting(step.key)
 
     async def question(self, text, name):
@@ -107,3 +119,7 @@ async def open_card(page, item, answer=None):
 
 async def says(page, text):
     await expect(page.locator("main")).to_contain_text(text)
+
+
+async def outcome(page, text):
+    await expect(page.get_by_role("list", name="Outcomes")).to_contain_text(text)

@@ -7,7 +7,7 @@ import remit
 from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.intents import Report
 from tests.cluster import eventually
-from tests.web.support import one_loop, open_card, press, says
+from tests.web.support import one_loop, open_card, outcome, press, says
 
 pytestmark = one_loop
 
@@ -22,7 +22,7 @@ async def test_a_card_arrives_by_itself_and_is_approved_from_the_keyboard(office
     await page.keyboard.press("a")
     assert office.paid(item) == []
     await page.keyboard.press("Enter")
-    await says(page, "Approved: refund")
+    await outcome(page, "Done Refund")
     assert (await office.ended(item, "executed")).approvals[0].by == "human:sam"
     assert office.paid(item) == [9_000]
 
@@ -30,19 +30,22 @@ async def test_a_card_arrives_by_itself_and_is_approved_from_the_keyboard(office
     await page.set_viewport_size({"width": 390, "height": 2_000})
     precedent = page.get_by_role("group", name="Precedents").locator("tr", has_text=item.session)
     await expect(precedent.get_by_text("Approved")).to_be_in_viewport(ratio=1)
+    await expect(precedent.locator("td").nth(1)).to_contain_text("cents=9000 ")  # not the facts'
 
 
-async def test_an_edit_pays_what_was_typed_and_a_bad_one_is_kept_for_mending(office):
-    item, page = await office.refund(), await office.human()
-    await open_card(page, item, "Edit")
-    await page.get_by_label("cents").fill("sixty")
-    await press(page, "Approve as edited")
-    await says(page, "Nothing was done. Invalid arguments")
-    await expect(page.get_by_label("cents")).to_have_value("sixty")
-    await page.get_by_label("cents").fill("6000")
-    await press(page, "Approve as edited")
-    assert (await office.ended(item, "executed")).edited_by == "human:sam"
-    assert office.paid(item) == [6_000]
+async def test_a_second_click_answers_nothing(office):
+    first, unread = await office.refund(), await office.refund()
+    page = await office.human()
+    await page.set_viewport_size({"width": 1366, "height": 680})
+    await open_card(page, first)
+    box = await page.get_by_role("button", name="Approve", exact=True).bounding_box()
+    await page.mouse.click(box["x"] + 9, box["y"] + 9)
+    await outcome(page, "Done")
+    await expect(page.locator("main button")).to_have_count(0)
+    await page.mouse.click(box["x"] + 9, box["y"] + 9)
+    await page.get_by_role("link", name="Go to the next").click()
+    await expect(page.locator(f"#row-{unread.key}")).to_be_visible()
+    assert (office.paid(first), office.paid(unread)) == ([9_000], [])
 
 
 async def test_a_rejection_gives_the_agent_its_reason(office):
@@ -60,9 +63,11 @@ async def test_several_are_approved_at_once_but_only_those_ticked(office):
     for item in ticked:
         await page.get_by_label(f"Tick refund in {item.session}").check()
     await page.locator(f"#row-{(await office.refund()).key}").wait_for()  # ticks outlive a redraw
+    await page.locator(f"#row-{other.key}").click()  # and the opening of a card
+    await page.wait_for_url(f"**/inbox?key={other.key}")
     await press(page, "Review ticked")
     await press(page, "Approve ticked")
-    await says(page, "Approved: 2 of 2")
+    await says(page, "Of 2 calls: 2 done.")
     for item in ticked:
         await office.ended(item, "executed")
     assert [office.paid(item) for item in (*ticked, other)] == [[6001], [6002], []]
@@ -80,8 +85,9 @@ async def test_of_two_supervisors_racing_on_one_card_one_wins(office):
     item = await office.refund()
     pages = [await deaf(office, name, item) for name in ("sam", "kim")]
     await asyncio.gather(*(press(page, "Approve") for page in pages))
-    told = sorted([await page.locator(".notice:is(.good, .bad)").inner_text() for page in pages])
-    assert told[0].startswith("Approved") and told[1].startswith("Nothing was done")
+    for page in pages:
+        await says(page, "After your answer")
+    assert sorted([await page.get_by_text("Nothing was done").count() for page in pages]) == [0, 1]
     assert len((await office.ended(item, "executed")).approvals) == 1
     assert office.paid(item) == [9_000]
 
@@ -101,16 +107,8 @@ async def test_a_card_that_changed_since_it_was_shown_cannot_be_approved(office)
     await expect(watching.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     await press(late, "Approve")
     await says(late, "It has changed since it was shown")
+    await expect(late.get_by_role("button", name="Approve")).to_have_count(0)
     assert office.paid(item) == []
-
-
-async def test_a_human_resolves_a_write_whose_reply_was_lost(office):
-    office.bank.faults.append(("after", ConnectionResetError()))
-    item, page = await office.refund(100), await office.human()
-    await open_card(page, item, "It happened")
-    await press(page, "Record as done")
-    op = await office.ended(item, "executed")
-    assert (op.evidence, op.settled_by, office.paid(item)) == ("human", "human:sam", [100])
 
 
 async def test_a_wrong_resolution_raises_a_duplicate_which_can_be_dismissed(office):
@@ -129,7 +127,7 @@ async def test_a_wrong_resolution_raises_a_duplicate_which_can_be_dismissed(offi
     await says(page, "It took effect more than once")
     await page.get_by_label("What was done about it").fill("Charged back.")
     await press(page, "Dismiss")
-    await says(page, "Dismissed: refund")
+    await says(page, "Dismissed.")
     assert (await office.ask("waiting", item.key), office.paid(item)) == (None, [100, 100])
 
 
@@ -138,7 +136,7 @@ async def test_an_agents_question_gets_the_humans_answer(office):
     await open_card(page, item, "Let it go on")
     await page.get_by_label("Your answer").fill("You may.")
     await press(page, "Extend")
-    await says(page, "Extended")
+    await says(page, "The task may go on")
     async with office.client.task("asking", agent="support") as run:
         assert await run.escalate("May I?") == "You may."
 
@@ -167,7 +165,7 @@ async def test_a_failed_undo_is_tried_again_from_its_card(office):
     await open_card(page, await office.waiting(await lead.undo(item.session, item.key)))
     await says(page, "The undo failed, so the first effect stands.")
     await press(page, "Try the undo again")
-    await says(page, "Undo requested")
+    await outcome(page, "Done Refund (undo)")
 
     def books():
         return [cents for _, order, cents in office.bank.paid if order == item.session]

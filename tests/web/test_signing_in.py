@@ -43,6 +43,24 @@ async def test_an_account_with_no_role_or_no_verified_address_stays_out(office):
     await says(await through_the_provider(office, "unverified"), "has not verified your email")
 
 
+async def test_a_copied_cookie_ends_at_sign_out_and_the_key_signs_in_again(office):
+    key, page = await office.key("sam"), await office.stranger()
+    await sign_in(page, key.token)
+    await says(page, "Inbox")
+    thief = await office.stranger()
+    await thief.context.add_cookies(copied := await page.context.cookies())
+    await thief.goto("sessions")
+    await expect(thief).to_have_url(re.compile("/sessions$"))
+
+    await press(page, "Sign out")
+    await says(page, "You are signed out")
+    await sign_in(page, key.token)
+    await says(page, "Inbox")
+    await thief.context.add_cookies(copied)
+    await thief.goto("sessions")
+    await expect(thief).to_have_url(re.compile("/sign-in$"))
+
+
 async def test_an_agents_key_is_refused(office):
     page = await office.stranger()
     await sign_in(page, (await office.client.governor.issue("agent:sly")).token)
@@ -106,7 +124,8 @@ async def test_a_key_for_some_sessions_sees_no_others(office):
     rebuild = await http.post("/operations/rebuild", data={"csrf": token, "view": "inbox"})
     assert rebuild.status_code == 403
     form = {"csrf": token, "answer": "approve", "item": f"{theirs.key}:{theirs.operation.binding}"}
-    assert (await http.post("/inbox/answer", data=form)).status_code == 409
+    told = (await http.post("/inbox/answer", data=form, follow_redirects=True)).text
+    assert ("Nothing was done" in told, "south-1" in told) == (True, False)
 
 
 async def test_nobody_is_offered_their_own_proposal(office):

@@ -39,3 +39,30 @@ addEventListener("submit", (event) => {
   isSending = true;
   setTimeout(() => (isSending = false), 5000); // the human may have stopped the page loading
 });
+
+// The second half of a double click may land on the page that the first half opened.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button[name=answer]")) event.preventDefault();
+});
+
+// Opening a card loads a new page, so the inbox's ticks are kept for as long as the tab is.
+const ticks = () => JSON.parse(sessionStorage.getItem("ticks") ?? "[]");
+
+function setTicks(keys, isTicked) {
+  const others = ticks().filter((key) => !keys.includes(key));
+  sessionStorage.setItem("ticks", JSON.stringify(isTicked ? [...others, ...keys] : others));
+}
+
+function showTicks() {
+  const ticked = ticks();
+  for (const box of all(".queue [type=checkbox]")) box.checked = ticked.includes(box.value);
+}
+
+for (const moment of ["DOMContentLoaded", "pageshow", "redrawn"]) addEventListener(moment, showTicks);
+document.querySelector(".queue")?.addEventListener("change", ({ target }) => setTicks([target.value], target.checked));
+
+// A call that is answered may stay in the list, for a second approver. Its tick must not.
+addEventListener("submit", ({ target }) => {
+  const answered = target.action.includes("/inbox/answer") ? new FormData(target).getAll("item") : [];
+  setTicks(answered.map((shown) => shown.split(":")[0]), false);
+});

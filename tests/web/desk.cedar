@@ -1,0 +1,12 @@
+@id("reviewed")
+permit (principal, action in [Action::"mail", Action::"credit"], resource)
+when { context.approvals.contains("supervisor") };
+
+@id("no-windfalls")
+@reason("No credit is above 1,000.00.")
+forbid (principal, action == Action::"credit", resource)
+when { context.args.cents > 100000 };
+
+@id("four-eyes")
+permit (principal, action == Action::"wire", resource)
+when { context.approvals.containsAll(["supervisor", "finance"]) };
