@@ -142,7 +142,7 @@ async def what_if(
 
 
 def _editor(request: Request, source: str, **shown: Any) -> Response:
-    blank = {"added": "", "result": None, "mistake": ""}
+    blank: dict[str, Any] = {"added": "", "result": None, "mistake": ""}
     return _page(request, "policy.html", source=source, **blank | shown)
 
 

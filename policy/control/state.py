@@ -138,8 +138,8 @@ class Control:
             recent = dict(list(self.voids.items())[1 - _VOIDS_KEPT :])
             return replace(self, offset=record.offset, voids=recent | {record.offset: refusal})
         if isinstance(change, Halted | Resumed) and changed.halts != self.halts:
-            latest = {(change.scope, change.name): Signed(record.appended_ms, by.actor)}
-            changed = replace(changed, halt_changes={**self.halt_changes, **latest})
+            scope, signed = (change.scope, change.name), Signed(record.appended_ms, by.actor)
+            changed = replace(changed, halt_changes={**self.halt_changes, scope: signed})
         if changed.halts.keys() < self.halts.keys():
             changed = replace(changed, resumed_at=record.offset)
         return replace(changed, offset=record.offset, changed_at=record.offset)
