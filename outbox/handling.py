@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from remit.apps.agents import TaskFunction
 from remit.outbox.gates import Gate
+from remit.outbox.threads import own_threads
 from remit.outbox.verifiers import wrapped_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -68,7 +69,8 @@ class Handlers:
             try:
                 with suppress(Waiting, Stopped, Ambiguous):  # each is in a human's hands
                     async with asyncio.timeout(declared.timeout_ms / 1000):
-                        await declared.function(run)
+                        with own_threads(declared.function):
+                            await declared.function(run)
             except SystemExit:
                 raise RemitError("It called exit().") from None
             await run.suspend()

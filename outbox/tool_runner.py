@@ -6,12 +6,13 @@ import math
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from remit.apps.operation import Operation, Retry
+from remit.apps.operation import InDoubt, Operation, Retry
 from remit.apps.signatures import Callback, Respelt, jsonable
 from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Clock
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Refused
+from remit.outbox.threads import own_threads
 from remit.outbox.tool_secrets import ToolSecrets
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
@@ -179,11 +180,14 @@ class Runner:
         timeout_ms = min(_allowed_ms(order), order.deadline_ms - self._clock())
         try:
             async with asyncio.timeout(timeout_ms / 1000) as limit:
-                return Ended("done", await callback(op, args), op.notes.changes)
+                with own_threads(callback):
+                    return Ended("done", await callback(op, args), op.notes.changes)
         except Refused as why:
             return Ended("refused", str(why))
         except Retry as why:
             return Ended("retry", str(why), after_s=why.after)
+        except InDoubt as why:
+            return Ended("unknown", str(why), after_s=why.after)
         except (Exception, SystemExit) as error:
             if limit.expired():
                 return Ended("unknown", f"It timed out after {timeout_ms / 1000:g} s.")
@@ -200,12 +204,19 @@ class Runner:
             task=order.task,
             name=order.name,
             facts=await self._vault.aopen(order.facts) if self.tool.fact_finder else None,
+            is_resend=self._is_resend(order),
             undoes=order.undoes,
             undone_result=await self._vault.aopen(order.undone_result),
         )
         data = await self._secrets.arguments(order)
         # A probe looks for what an attempt has sent, however that was judged.
         return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe))
+
+    def _is_resend(self, order: ToolOrder) -> bool:
+        """Only an idempotent tool is run while an earlier attempt is in doubt."""
+        if not isinstance(order, Lease) or self.spec.receiver != "idempotent":
+            return False
+        return order.attempt > 1 and not order.starts_afresh
 
     async def _wrapped(self, ended: Ended, order: ToolOrder) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept.

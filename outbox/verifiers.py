@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from remit.apps.agents import TaskFunction
 from remit.apps.signatures import jsonable
 from remit.apps.verifiers import Claim, Receipt, Verdict
+from remit.outbox.threads import own_threads
 from remit.outbox.tool_secrets import loggable
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RemitError
@@ -54,7 +55,8 @@ class Verifiers:
         try:
             claim = await vault.waiting(self._opened, order, dossier, receipts)
             async with asyncio.timeout(declared.timeout_ms / 1000):
-                verdict = await declared.function(claim)
+                with own_threads(declared.function):
+                    verdict = await declared.function(claim)
             if not isinstance(verdict, Verdict):
                 raise RemitError(f"it returned {type(verdict).__name__}, not a remit.Verdict")
             outcome = "passed" if verdict else "failed"

@@ -1,8 +1,8 @@
 """The record that each topic holds, and the parts that they share."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from remit.schemas.model import Model, Name, schema
+from remit.schemas.model import Model, Name, Since, schema
 
 JSON = "application/json"
 
@@ -131,6 +131,7 @@ class Order(Model, frozen=True, kw_only=True):
     key_id: str | None = None
     correlation: str | None = None
     brief: Message | None = None  # for work on a whole task: `verify` and `handle`
+    starts_afresh: Annotated[bool, Since(2)] = False  # no earlier attempt can have happened
 
 
 @schema(5)

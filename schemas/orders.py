@@ -53,6 +53,7 @@ class Lease(ToolOrder, frozen=True, tag="grant"):
     """Make this attempt. No other order lets a worker write."""
 
     lease_id: str = msgspec.field(name="claim")
+    starts_afresh: bool = False
 
 
 class Declined(BaseOrder, frozen=True):

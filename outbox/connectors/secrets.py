@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from remit.apps.operation import InDoubt as InDoubt
-from remit.apps.operation import Retry
+from remit.apps.operation import InDoubt, Retry
 from remit.kernel.tools import Refused
 from remit.schemas.errors import RemitError
 

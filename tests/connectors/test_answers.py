@@ -10,10 +10,11 @@ import pytest
 from aiohttp import web
 
 import remit
+import remit.testing
 from remit.apps.operation import InDoubt
 from remit.connectors import Http
 from remit.outbox.connectors import answers
-from tests.connectors.support import operation
+from tests.connectors.support import PERMIT, operation
 
 NOON = "Tue, 29 Dec 2020 12:00:00 GMT"
 BODY = '{"to": "Zoë"}'
@@ -97,3 +98,20 @@ async def test_a_header_in_another_case_is_not_sent_twice(endpoint):
     headers = {"idempotency-key": "mine", "user-agent": "shop"}
     await Http(endpoint.url).send(operation(key="k"), "POST", headers=headers)
     assert [endpoint.requests[0].headers.getall(name) for name in headers] == [["k"], ["shop"]]
+
+
+async def test_a_write_in_doubt_is_resent_no_sooner_than_the_receiver_asks(endpoint):
+    app = remit.App("shop", policy=PERMIT)
+
+    @app.external(idempotent=True)
+    async def pay(op: remit.Operation, /) -> dict:
+        return await Http(endpoint.url).send(op, "POST")
+
+    for status in (503, 429):  # the second meets a resend, so the doubt stands
+        endpoint.answers.append(web.Response(status=status, headers={"Retry-After": "600"}))
+    async with remit.testing.runtime(app) as it, it.client.task("t", agent="a") as run:
+        await run.step("pay").submit(pay)
+        for seconds, sent in [(500, 1), (200, 2), (400, 2), (200, 3)]:
+            await it.advance(seconds)
+            assert len(endpoint.requests) == sent
+        assert await run.step("pay").call(pay) == {"ok": True}

@@ -93,3 +93,16 @@ async def test_a_write_with_no_operation_or_no_deadline_is_refused_unsent(stripe
 def test_a_nested_form_is_spelt_as_the_sdk_spells_it():
     form = {"items": [{"price": "p", "taxes": ["a", "b"]}], "meta": {"on": True, "no": None}}
     assert flattened(form) == {name: [text] for name, text in _api_encode(form)}
+
+
+async def test_a_saved_500_gets_a_new_key_only_once_a_human_has_looked(recipe, receiver, endpoint):
+    receiver.faults.append(500)
+    async with recipe() as (it, step):
+        doubt = await after_an_hour(it, step)
+        assert isinstance(doubt, remit.Ambiguous) and len(endpoint.requests) > 1
+        assert {each.headers["Idempotency-Key"] for each in endpoint.requests} == {step.key}
+        await it.client.human("sam").resolve("t", step.key, doubt.attempt, happened=False)
+        await it.advance(3600)
+        assert (await step.submit("refund_card", **CALL)).result == "re_1"
+    assert endpoint.requests[-1].headers["Idempotency-Key"] == f"{step.key}-2"
+    assert len(receiver.refunds) == 1

@@ -38,10 +38,12 @@ def may_resend(draft: Draft, op: Op) -> bool:
     return remembered and op.attempt - op.doubted_attempt + 1 < spec.attempts
 
 
-def doubt(draft: Draft, op: Op, reason: Payload) -> None:
+def doubt(draft: Draft, op: Op, reason: Payload, after_ms: int = 0) -> None:
+    """`after_ms` is how long the receiver has asked to be left alone."""
     first = not op.in_doubt
     wait_ms = timing.back_off(timing.RETRY_MS, 0 if first else op.attempt - op.doubted_attempt)
-    due_ms = draft.now_ms + timing.jitter(wait_ms, op.key)
+    asked_ms = min(after_ms, timing.MAX_RETRY_AFTER_MS)
+    due_ms = draft.now_ms + max(timing.jitter(wait_ms, op.key), asked_ms)
     draft.emit(BecameAmbiguous(op.key, op.attempt, reason, due_ms))
     op = draft.op(op.key)
     if first:

@@ -58,7 +58,7 @@ def _negative(draft: Draft, op: Op, command: Report) -> None:
     )
     if command.outcome == "unknown" or doubts.is_resend(op):
         if op.status == "executing":
-            doubts.doubt(draft, op, command.value)
+            doubts.doubt(draft, op, command.value, command.retry_after_ms)
     elif command.outcome == "refused":
         endings.end(draft, op, Failed(op.key, command.value))
     elif command.respelt:

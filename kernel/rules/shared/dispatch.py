@@ -81,4 +81,6 @@ def give_lease(draft: Draft, op: Op, lease_id: str, worker: str) -> None:
         )
     )
     kind = orders.Declined if is_suspect else orders.Lease
-    draft.order(kind, op, deadline_ms, attempt=attempt, claim=lease_id)
+    may_be_resend = attempt > 1 and draft.tool(op).spec.receiver == "idempotent"
+    afresh = may_be_resend and not op.in_doubt and draft.control.has_switched
+    draft.order(kind, op, deadline_ms, attempt=attempt, claim=lease_id, starts_afresh=afresh)
