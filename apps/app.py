@@ -20,6 +20,7 @@ from remit.apps.versions import Versioned
 from remit.apps.views import Fold, View
 from remit.kernel.tools import Options
 from remit.policy.contracts.contract import BUILT_IN_GROUPS
+from remit.policy.contracts.times import zone_named
 from remit.policy.control.lineage import terms_of
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
 from remit.schemas.errors import RemitError
@@ -63,7 +64,8 @@ class App(Agents):
     """`policy` is a Cedar file, found beside the module that makes the app.
 
     `notes` is the model of what tools note about a session, which policy reads as
-    `context.session`. Humans who are needed are reminded every `remind` seconds.
+    `context.session`. Humans who are needed are reminded every `remind` seconds. `time_zone` is
+    that of `context.local`, and of limits and schedules that name no other.
     """
 
     def __init__(
@@ -73,12 +75,15 @@ class App(Agents):
         policy: str | Path,
         notes: type | None = None,
         remind: float = 4 * 3600,
+        time_zone: str = "UTC",
     ) -> None:
         if not _NAME.fullmatch(name) or name.partition(".")[0] == "remit":
             raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
         if remind < 1:
             raise RemitError("remind is in seconds, and must be at least 1.")
+        zone_named(time_zone)
         super().__init__()
+        self.time_zone = time_zone
         self.name = name
         self.policy_path = beside_caller(policy)
         self.fragments: list[Path] = []  # the policies of its packs
@@ -189,6 +194,7 @@ class App(Agents):
             remind_ms=round(self._remind * 1000),
             agents=self._agent_specs(),
             renames=tuple(self.renames.values()),
+            time_zone=self.time_zone,
         )
 
 

@@ -17,10 +17,11 @@ UNDO_SUFFIX = ".undo"
 
 
 class Limit(Model, frozen=True):
-    """At most `maximum` calls, or a total of the `sum` field, in each UTC period.
+    """At most `maximum` calls, or a total of the `sum` field, in each period or rolling window.
 
-    It spans sessions, and every tool that names it. With `by`, each value of that field has a
-    limit of its own. A field is an argument's name, or `facts.NAME`.
+    It spans sessions, and every tool that names it. With `by` and `also_by`, each value of those
+    fields has a limit of its own. A field is an argument's name, or `facts.NAME`. With a
+    `currency`, the maximum is in its smallest unit.
     """
 
     name: Name
@@ -28,6 +29,15 @@ class Limit(Model, frozen=True):
     sum: str | None = None
     per: Period = "ever"
     by: str | None = None
+    also_by: Annotated[tuple[str, ...], Since(2)] = ()
+    time_zone: Annotated[str, Since(2)] = "UTC"
+    window_ms: Annotated[Count, Since(2)] = 0
+    currency: Annotated[str, Since(2)] = ""
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """Each field that it counts by."""
+        return (self.by, *self.also_by) if self.by else ()
 
 
 class ToolSpec(Model, frozen=True, kw_only=True):
@@ -74,6 +84,7 @@ class Applied(Change, frozen=True, kw_only=True):
     remind_ms: Count = 4 * 3_600_000
     agents: tuple[AgentSpec, ...] = ()
     renames: Annotated[tuple[Rename, ...], Since(2)] = ()
+    time_zone: Annotated[str, Since(2)] = "UTC"
 
 
 @schema(11)

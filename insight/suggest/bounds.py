@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from remit.insight.suggest.conditions import (
     Condition,
+    Date,
     Fields,
     Mark,
     Path,
@@ -124,7 +125,7 @@ def _are_amounts(path: Path, seen: list[Value], declared: Declared) -> bool:
 def _are_names(path: Path, seen: list[Value]) -> bool:
     """Values that only say which thing a call is about. No two calls need share one."""
     if is_serial(path):
-        return all(type(it) in (str, int) for it in seen)
+        return all(type(it) in (str, int, Date) for it in seen)
     is_note = path[0] == "session"
     return is_note and all(isinstance(it, str) and not _NUMBER_OR_JSON.match(it) for it in seen)
 

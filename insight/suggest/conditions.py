@@ -11,12 +11,18 @@ from typing import Any, Literal
 
 import cedarpy
 
+from remit.policy.contracts.times import in_cedars_syntax
+
 
 class Mark(Enum):
     """Stands for a value that no condition can name."""
 
     RECORD = "a record, whose fields have paths of their own"
     OPAQUE = "anything that Cedar cannot look into or compare"
+
+
+class Date(str):
+    """A date or a time, in Cedar's syntax."""
 
 
 Path = tuple[str, ...]
@@ -103,6 +109,8 @@ def _value(key: str, given: Any) -> Value:
     match given:
         case {"__extn": {"fn": "decimal", "arg": str(digits)}}:
             return Decimal(digits) if abs(Decimal(digits)) <= _LARGEST_DECIMAL else Mark.OPAQUE
+        case {"__extn": {"fn": "datetime", "arg": str(text)}} if exact := in_cedars_syntax(text):
+            return Date(exact)
         case {"__extn": _} | {"__entity": _}:
             return Mark.OPAQUE
         case dict():
@@ -184,6 +192,8 @@ def _literal(value: Value) -> str:
         return _set(sorted(value, key=str))
     if isinstance(value, Decimal):
         return f'decimal("{value:.4f}")'
+    if isinstance(value, Date):
+        return f'datetime("{value}")'
     if not isinstance(value, str):
         return json.dumps(value)
     quoted = value.replace("\\", "\\\\").replace('"', '\\"')

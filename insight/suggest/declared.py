@@ -38,9 +38,15 @@ def is_comparable(context: Json, tool: Contract) -> bool:
     types = {"args": tool.args.type, "facts": tool.facts.type}
     declared = dict(it for part, type_ in types.items() for it in _attributes(type_, (part,)))
     given = fields_of({part: context[part] for part in types})
-    kinds = {"String": "str", "Long": "int", "Boolean": "bool", "Extension": "Decimal"}
+    kinds = {
+        "String": "str",
+        "Long": "int",
+        "Boolean": "bool",
+        "decimal": "Decimal",
+        "datetime": "Date",
+    }
     return all(path in declared for path in given if len(path) > 1) and all(
-        kinds.get(type_["type"]) in (None, type(given[path]).__name__)
+        kinds.get(type_.get("name", type_["type"])) in (None, type(given[path]).__name__)
         if path in given
         else not (type_.get("required") and path[:-1] in given)
         for path, type_ in declared.items()

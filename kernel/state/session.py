@@ -100,9 +100,10 @@ class Session:
         self._stored = stored
 
     def fork(self) -> "Session":
-        if not self.changes:
-            return Session(self.name, self._stored)
-        return Session(self.name, lambda _, kind, key: self.row(kind, key))
+        stored = (lambda _, kind, key: self.row(kind, key)) if self.changes else self._stored
+        fork = Session(self.name, stored)
+        fork.stamp = self.stamp
+        return fork
 
     def row(self, kind: str, key: str) -> Row | None:
         if (kind, key) in self.changes:

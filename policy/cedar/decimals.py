@@ -40,7 +40,8 @@ def _neighbours(number: Decimal) -> list[Decimal]:
 
 def _numbers_in(value: Json) -> Iterator[Decimal]:
     if type(value) is dict and "__extn" in value:
-        yield Decimal(value["__extn"]["arg"])
+        if value["__extn"]["fn"] == "decimal":
+            yield Decimal(value["__extn"]["arg"])
     elif type(value) in (dict, list):
         for member in value.values() if type(value) is dict else value:
             if type(member) in (dict, list):
@@ -52,6 +53,7 @@ def _replaced(value: Json, stand_ins: dict[Decimal, Json]) -> Json:
         return [_replaced(item, stand_ins) for item in value]
     if type(value) is not dict:
         return value
-    if "__extn" in value:
-        return stand_ins.get(Decimal(value["__extn"]["arg"]), value)
+    if extension := value.get("__extn"):
+        is_decimal = extension["fn"] == "decimal"
+        return stand_ins.get(Decimal(extension["arg"]), value) if is_decimal else value
     return {name: _replaced(member, stand_ins) for name, member in value.items()}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cedarpy
 import msgspec
 
+from remit.policy.cedar import dates
 from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Judgement, Rule
 from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
 from remit.policy.cedar.decimals import fitted
@@ -31,6 +32,7 @@ MAX_OPERATORS = 200
 
 _TYPED = ("args", "facts", "session")
 _OPAQUE_HINT = "Cedar has no type for that field: give it a plainer one, or test its `.json` text"
+_ZONE_HINT = " (a time needs its zone, as in 2027-01-15T09:00:00-05:00)"
 
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
 
@@ -76,21 +78,35 @@ class Policy:
         self._decimals = frozenset(decimals_in(statements))
         self.corrections: list[Correction] = []
         self._corrected: dict[str, cedarpy.PolicySet] = {}  # by tool
-        self._validate(manifest)
+        self._validate(statements, manifest)
         for tool in manifest.governed:
             self._correct(statements, tool, manifest)
 
-    def _validate(self, manifest: Manifest) -> None:
+    def _validate(self, statements: dict[str, Json], manifest: Manifest) -> None:
         if not self.is_inherited:
-            complaints = self._complaints(manifest.cedar_schema())
-        elif complaints := self._complaints(manifest.first_cedar_schema()):
-            complaints = self._complaints(manifest.cedar_schema())
+            complaints = self._complaints(self._errors(statements, manifest))
+        elif cedarpy.validate_policies(self.source, manifest.first_cedar_schema()).errors:
+            complaints = self._complaints(self._errors(statements, manifest))
             why = "the policy needs the newer types; once every role is new, run: remit upgrade"
             require(complaints, Refusal.NOT_UPGRADED, why)
+        else:
+            return
         require(not complaints, Refusal.INVALID_POLICY, complaints)
 
-    def _complaints(self, schema: Json) -> str:
-        errors = cedarpy.validate_policies(self.source, schema).errors
+    def _errors(
+        self, statements: dict[str, Json], manifest: Manifest
+    ) -> list[cedarpy.ValidationError]:
+        """A rule that fits each tool that it is about need not also fit the empty groups."""
+        if not (errors := cedarpy.validate_policies(self.source, manifest.cedar_schema()).errors):
+            return []
+        tools = manifest.governed
+        used = {n for n, rule in statements.items() if any(is_about(rule, it) for it in tools)}
+        real = cedarpy.validate_policies(self.source, manifest.cedar_schema_of_tools()).errors
+        faulty = used & {it.policy_id for it in errors}
+        unused = [it for it in errors if it.policy_id not in used]
+        return unused + [it for it in real if it.policy_id in faulty]
+
+    def _complaints(self, errors: list[cedarpy.ValidationError]) -> str:
         lines = self._lines() if errors else {}
         found = sorted({(lines.get(it.policy_id, 0), self._describe(it)) for it in errors})[:5]
         return "; ".join(f"line {line}: {text}" if line else text for line, text in found)
@@ -110,6 +126,7 @@ class Policy:
 
     def _correct(self, statements: dict[str, Json], tool: Contract, manifest: Manifest) -> None:
         first, now = manifest.first_types_of(tool, JSON_TEXT), manifest.types_of(tool)
+        now = dates.with_string_dates(now) if self.is_inherited else now
         if all(first["attributes"][part] == now["attributes"][part] for part in _TYPED):
             return
         corrected = {}
@@ -130,7 +147,8 @@ class Policy:
     def judge(self, question: Question) -> Judgement:
         if denial := self._unseen.denial(question.tool, question.values):
             return denial
-        context = self._as_read(question.context)
+        with_dates = dates.as_strings if self.is_inherited else dates.as_datetimes
+        context = with_dates(self._as_read(question.context))
         question = question._replace(context=fitted(context, self._decimals))
         answer = self._ask(question, question.approvals)
         if not answer.allowed:
@@ -168,7 +186,9 @@ class Policy:
         policies = self._corrected.get(question.tool.spec.name, self._set)
         answer = cedarpy.is_authorized(request, policies, self._entities)
         if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
-            return Answer(False, [Rule(EVALUATION_ERROR, self._named(min(errors)))], given)
+            why = self._named(min(errors))
+            why += _ZONE_HINT if "datetime" in why and "record" in why else ""
+            return Answer(False, [Rule(EVALUATION_ERROR, why)], given)
         numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
         rules = [self._rules[number] for number in numbers]
         return Answer(answer.allowed, rules or [Rule(DEFAULT_DENY, "No rule permits it.")], given)

@@ -4,6 +4,7 @@ The rule follows the JSON Schema, never the value, so a policy that validates ca
 
     string, boolean, integer   String, Bool, Long
     number, Decimal            decimal, with all its digits (see decimals.py)
+    date, date-time            datetime (see dates.py)
     array                      Set
     object with properties     Record; a null field is absent, a missing one takes its default
     anything else              A record whose `json` is the canonical JSON. It cannot be compared
@@ -16,6 +17,7 @@ from functools import partial
 
 from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.normal_form import Misfit, digits, normal, number_in
+from remit.policy.contracts.times import DATETIME, dated
 from remit.schemas.hashing import MAX_INTEGER, Json, canonical
 
 __all__ = [
@@ -107,6 +109,8 @@ def _float(value: Json) -> Json:
 
 def _shape(reading: Reading, depth: int) -> Shape:
     match sorted(kinds := reading.kinds - {"null"}):
+        case ["string"] if reading.formats <= {"date", "date-time"}:
+            return Shape(DATETIME, lambda value: dated(_str(value)))
         case ["string"]:
             return Shape(STRING, _str)
         case ["boolean"]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from remit.policy.contracts.cedar_types import BOOLEAN, LONG, STRING, shape_of
 from remit.policy.contracts.cedar_types_v1 import first_type_of
 from remit.policy.contracts.contract import BUILT_IN_GROUPS, UNDOS, Contract
-from remit.schemas.control import NOTIFY, ToolSpec
+from remit.policy.contracts.times import DATETIME, LOCAL, zone_named
+from remit.schemas.control import NOTIFY, Applied, ToolSpec
 from remit.schemas.hashing import Json
 
 _NOTHING = shape_of({}).type
@@ -24,15 +25,27 @@ _COMMON = {
     "org": STRING,
     "user": STRING,
 }
-_SINCE_THE_SWITCH = {"user_verified": BOOLEAN, "tool_version": STRING}
+_SINCE_THE_SWITCH = {
+    "user_verified": BOOLEAN,
+    "tool_version": STRING,
+    "now": DATETIME,
+    "local": LOCAL,
+}
 
 
 class Manifest:
-    def __init__(self, tools: Iterable[ToolSpec] = (), notes_schema: str = "{}") -> None:
+    def __init__(
+        self, tools: Iterable[ToolSpec] = (), notes_schema: str = "{}", time_zone: str = "UTC"
+    ) -> None:
+        self.zone = zone_named(time_zone)
         self.tools = {spec.name: Contract(spec) for spec in tools}
         self._notes_schema = json.loads(notes_schema)
         self.notes = shape_of(self._notes_schema)
         self.governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
+
+    @classmethod
+    def of(cls, app: Applied) -> "Manifest":
+        return cls(app.tools, app.notes_schema, app.time_zone)
 
     def types_of(self, tool: Contract) -> Json:
         """The Cedar type of a call's context."""
@@ -46,6 +59,12 @@ class Manifest:
 
     def cedar_schema(self) -> Json:
         return self._schema(self.types_of, self.notes.type, _SINCE_THE_SWITCH)
+
+    def cedar_schema_of_tools(self) -> Json:
+        """Without the stand-ins, which take no arguments, for groups that have no member."""
+        schema = self.cedar_schema()
+        schema[""]["actions"] |= {group: {} for group in BUILT_IN_GROUPS}
+        return schema
 
     def first_cedar_schema(self) -> Json:
         return self._schema(self.first_types_of, first_type_of(self._notes_schema), {})

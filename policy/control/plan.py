@@ -24,7 +24,7 @@ _PROMISES = {
 
 def validated(applied: Applied) -> Policy:
     """The policy, checked against the tools. Refuses one that no namespace would take."""
-    manifest = Manifest(applied.tools, applied.notes_schema)
+    manifest = Manifest.of(applied)
     try:
         return Policy(applied.policy, manifest)
     except RefusalError:
@@ -74,7 +74,7 @@ def plan(control: Control | None, after: Applied) -> Plan:
     control = control or Control(format=FORMAT)
     before = control.applied
     old = control.policy if before else None
-    new = control.compiled(after.policy, Manifest(after.tools, after.notes_schema))
+    new = control.compiled(after.policy, Manifest.of(after))
     corrections = dict.fromkeys([*control.policy.corrections, *new.corrections])
     had = {tool.name: tool for tool in (before.tools if before else ())}
     has = {tool.name: tool for tool in after.tools}

@@ -248,7 +248,7 @@ class Control:
 
     def _applied(self, change: Applied) -> "Control":
         try:
-            manifest = Manifest(change.tools, change.notes_schema)
+            manifest = Manifest.of(change)
             policy = self.compiled(change.policy, manifest)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise RefusalError(Refusal.INVALID_POLICY, f"the tools are invalid: {error}") from None

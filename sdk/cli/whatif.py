@@ -51,7 +51,7 @@ def command(files: tuple[Path, ...], sessions: int, as_json: bool) -> None:
 
 
 def under(app: Applied, settings: Settings) -> WhatIf:
-    return current_trust(settings).whatif(app.policy, tools=Manifest(app.tools, app.notes_schema))
+    return current_trust(settings).whatif(app.policy, tools=Manifest.of(app))
 
 
 def print_whatif(it: WhatIf) -> None:

@@ -9,6 +9,7 @@ from remit.kernel.state.session import Session
 from remit.policy.cedar.policy import EVALUATION_ERROR, Judgement, Policy, Question
 from remit.policy.contracts.cedar_types import Misfit
 from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.times import clock_at
 from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import MAX_INTEGER
@@ -31,6 +32,7 @@ def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
 
 
 def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
+    """The time is that of the decision that is being made, or replayed."""
     head, tool = session.head, control.versions[op.tool_version]
     args, facts = opened.value(op.args), opened.value(op.facts)
     noted = control.lineage.notes_as_named(opened.value(head.notes))
@@ -49,6 +51,7 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "user": _user(op),
         "user_verified": op.verified_by is not None,
         "tool_version": op.tool_version,
+        **clock_at(session.stamp.now_ms, control.manifest.zone),
     }
     approvals = tuple(approval.role for approval in op.approvals)
     values = {"args": args, "facts": facts, "session": noted}

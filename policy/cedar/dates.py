@@ -1,0 +1,43 @@
+"""Showing Cedar a date. In a call's context, each is still spelt as the tool gets it.
+
+Before the switch, a date was a String. A policy from then is given that same String, so each of
+its rules means just what it did.
+"""
+
+from collections.abc import Callable
+
+from remit.policy.contracts.cedar_types import STRING
+from remit.policy.contracts.times import DATETIME, dated, in_cedars_syntax
+from remit.schemas.hashing import Json
+
+
+def as_datetimes(context: Json) -> Json:
+    """What is no one moment equals no datetime, and a rule that asks which is later fails."""
+    return _each(context, _datetime)
+
+
+def as_strings(context: Json) -> Json:
+    return _each(context, str)
+
+
+def with_string_dates(kind: Json) -> Json:
+    """The type of what `as_strings` gives."""
+    if not isinstance(kind, dict):
+        return kind
+    if DATETIME.items() <= kind.items():
+        return {key: value for key, value in kind.items() if key == "required"} | STRING
+    return {key: with_string_dates(value) for key, value in kind.items()}
+
+
+def _datetime(text: str) -> Json:
+    return dated(exact) if (exact := in_cedars_syntax(text)) else {"json": text}
+
+
+def _each(value: Json, convert: Callable[[str], Json]) -> Json:
+    if type(value) is list:
+        return [_each(item, convert) for item in value]
+    if type(value) is not dict:
+        return value
+    if extension := value.get("__extn"):
+        return convert(extension["arg"]) if extension["fn"] == "datetime" else value
+    return {name: _each(member, convert) for name, member in value.items()}
