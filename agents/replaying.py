@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, cast
 
-from remit.kernel.partition.ports import Bus, wall_clock
+from remit.kernel.partition.ports import Bus, HearsAll, wall_clock
 from remit.schemas import tasks
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import JSON, Decision, Payload, Record
@@ -55,7 +55,7 @@ class _Reader(Vault):
         return wrap(data)
 
 
-class _NoBus:
+class _NoBus(HearsAll):
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace
 

@@ -27,9 +27,9 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.projections.queries.views import Views
 from remit.schemas.codec import decode, encode
-from remit.schemas.envelopes import Decision
+from remit.schemas.envelopes import HEADER, Decision
 from remit.schemas.hashing import sha256
-from remit.schemas.keys import HEADER, Purpose
+from remit.schemas.keys import Purpose
 from remit.schemas.operations import Proposed
 from remit.streams import log
 from remit.streams.kafka import clients

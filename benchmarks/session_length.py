@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.lookups import AtOnce
 from remit.kernel.partition.turns import Partition
 from remit.schemas.budgets import AgentSpec, Budget
 from remit.schemas.intents import Report, RequestLease
@@ -29,7 +30,7 @@ class Decider:
     def __init__(self, store: SqliteStore) -> None:
         self.scene = scene = Scene(tool(cost="cents"), agents=(AgentSpec(budget=CAPS),))
         self.ledger = Ledger(0, scene.keyring, store, Position())
-        self._partition = Partition(self.ledger, 1, scene.vault, lambda: scene.control)
+        self._partition = Partition(self.ledger, 1, AtOnce(scene.vault, lambda: scene.control))
         self._lengths: dict[str, int] = {}
 
     def grow(self, session: str, length: int) -> None:

@@ -30,15 +30,17 @@ class Timings:
         def histogram(name: str, meaning: str, *labels: str) -> Histogram:
             return Histogram(name, meaning, labels, buckets=_BUCKETS_S, registry=own)
 
-        self._decisions = Counter("remit_decisions", "Decisions committed.", registry=own)
+        self._decisions = Counter("remit_decisions", "Decisions made.", registry=own)
         self._restarts = Counter("remit_takeovers_retried", "Owners' fresh starts.", registry=own)
-        self._commits = histogram("remit_commit_seconds", "A batch's transaction.")
-        self._waits = histogram("remit_decision_seconds", "From a batch's first command to commit.")
+        self._commits = histogram("remit_commit_seconds", "Commits to Kafka.")
+        self._waits = histogram("remit_decision_seconds", "From a command to its append.")
         self._attempts = histogram("remit_attempt_seconds", "Calls of tools.", "tool", "outcome")
 
-    def committed(self, decisions: int, commit_s: float, longest_wait_s: float | None) -> None:
+    def committed(self, took_s: float) -> None:
+        self._commits.observe(took_s)
+
+    def decided(self, decisions: int, longest_wait_s: float | None) -> None:
         self._decisions.inc(decisions)
-        self._commits.observe(commit_s)
         if longest_wait_s is not None:
             self._waits.observe(max(longest_wait_s, 0))
 
@@ -85,9 +87,9 @@ async def lag_gauges(decider: Decider, settings: Settings) -> list[Metric]:
     owners = decider.owners.copy()
     ends = await asyncio.to_thread(log.ends, settings, "commands", list(owners))
     lags = {
-        str(number): max(ends[number] - owner.next_command, 0)
+        str(number): lag
         for number, owner in owners.items()
-        if owner.next_command is not None
+        if (lag := owner.lag(ends[number])) is not None
     }
     return [gauge("remit_command_lag", "Commands not yet decided.", "partition", lags)]
 

@@ -18,9 +18,9 @@ from remit.kernel.partition.ports import wall_clock
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import Granted, Revoked
-from remit.schemas.envelopes import ControlRecord, Record
+from remit.schemas.envelopes import HEADER, ControlRecord, Record
 from remit.schemas.errors import RefusalError, RemitError
-from remit.schemas.keys import HEADER, WORKER, Key, Purpose
+from remit.schemas.keys import WORKER, Key, Purpose
 from remit.schemas.model import Change
 from remit.schemas.partitions import PARTITION, Offer
 from remit.schemas.sending import command_for, signed

@@ -72,7 +72,8 @@ def _admit(request: Request, now_ms: int) -> None:
 
 def _require_writable(draft: Draft) -> None:
     """A record that Kafka refused would stop the partition, and again at each restart."""
-    fits = draft.size <= bounds.MAX_DECISION_BYTES
+    # A command that came by the direct route is stored beside its decision.
+    fits = draft.size + len(draft.command.body) <= bounds.MAX_DECISION_BYTES
     require(
         fits and all(bounds.size_of(order) <= bounds.MAX_ORDER_BYTES for order in draft.orders),
         Refusal.DECISION_TOO_LARGE,

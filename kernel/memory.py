@@ -5,7 +5,8 @@ import heapq
 from collections.abc import Callable
 
 from remit.kernel.partition.ledger import Ledger, Position
-from remit.kernel.partition.ports import Address, Clock
+from remit.kernel.partition.lookups import AtOnce
+from remit.kernel.partition.ports import Address, Clock, HearsAll
 from remit.kernel.partition.turns import Partition
 from remit.kernel.state.session import Changes, Row
 from remit.kernel.tools import DomainTools
@@ -43,12 +44,15 @@ class MemoryStore:
     def awaiting_worker(self) -> list[Address]:
         return sorted(address for address in self._timers if self.rows[address].awaits_worker)
 
+    def leased(self) -> list[Address]:
+        return sorted(address for address in self._timers if self.rows[address].is_leased)
+
     @property
     def next_due_ms(self) -> int | None:
         return min(self._timers.values(), default=None)
 
 
-class MemoryLog:
+class MemoryLog(HearsAll):
     """The four topics as lists, with a decider on each partition. It is also a `Bus`."""
 
     def __init__(
@@ -79,9 +83,8 @@ class MemoryLog:
             ledger = Ledger(number, self._keyring, self.stores[number], Position())
             for record in events:
                 ledger.restore(record)
-            partition = Partition(
-                ledger, self.partitions, self._vault, lambda: self.control, self.handlers
-            )
+            lookups = AtOnce(self._vault, lambda: self.control)
+            partition = Partition(ledger, self.partitions, lookups, self.handlers)
             self._deciders[number] = partition, ledger.position
 
     def append(self, record: Record) -> None:

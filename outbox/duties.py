@@ -6,7 +6,7 @@ from remit.outbox.verifiers import Verifiers
 from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.model import Intent, Model
-from remit.schemas.orders import TaskOrder
+from remit.schemas.orders import TaskOrder, duty_name
 from remit.schemas.verdicts import Dossier
 from remit.storage.vault import Vault
 
@@ -16,7 +16,7 @@ class Duties:
         self._app, self._verifiers = app, Verifiers(vault)
         self.handlers: Handlers | None = None  # they need a client, which only wiring can give
         self.names = [
-            f"{agent} {declared.name}"
+            duty_name(agent, declared.name)
             for duties in (app.verifiers, app.task_handlers)
             for agent, declared in duties.items()
         ]

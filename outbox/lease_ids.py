@@ -1,6 +1,6 @@
-"""The claim ids that this process has made up. Each can be spent once, and none is ever stored.
+"""The lease ids that this process has made up. Each can be spent once, and none is ever stored.
 
-That is what makes a grant safe to deliver twice, or to a worker that has restarted.
+That is what makes a lease safe to deliver twice, or to a worker that has restarted.
 """
 
 import asyncio
@@ -12,17 +12,18 @@ from dataclasses import dataclass, field
 from remit.kernel.partition.ports import Clock
 from remit.schemas.orders import AnyOrder
 
-KEPT_MS = 300_000  # so that a late grant is answered with `unsent`, and leaves no doubt
+KEPT_MS = 300_000  # so that a late lease is answered with `unsent`, and leaves no doubt
 AWAITED_MS = 15_000
 
 
 @dataclass(slots=True)
 class Ticket:
-    """One id that was claimed, or the stem of `count` ids that were offered."""
+    """One id that was asked for, or the stem of `count` ids that were offered."""
 
     id: str
     partition: int
     made_ms: int
+    kept_ms: int
     count: int = 0
     spent: set[str] = field(default_factory=set)
     answer: "asyncio.Future[AnyOrder] | None" = None
@@ -32,22 +33,30 @@ class LeaseIds:
     def __init__(self, clock: Clock, new_id: Callable[[], str] | None = None) -> None:
         self._clock = clock
         self.new_id = new_id or (lambda: secrets.token_hex(12))
+        self.process = self.new_id()[:12]  # by which a decider knows where to send a lease
         self._tickets: OrderedDict[str, Ticket] = OrderedDict()
 
     def make(self, partition: int, count: int = 0) -> Ticket:
         now_ms = self._clock()
-        while self._tickets and next(iter(self._tickets.values())).made_ms < now_ms - KEPT_MS:
+        while self._tickets and next(iter(self._tickets.values())).kept_ms < now_ms - KEPT_MS:
             self._tickets.popitem(last=False)
-        ticket = Ticket(self.new_id(), partition, now_ms, count)
+        ticket = Ticket(f"{self.process}-{self.new_id()}", partition, now_ms, now_ms, count)
         self._tickets[ticket.id] = ticket
         return ticket
 
-    def spend(self, claim: str) -> Ticket | None:
+    def keep(self, ticket: Ticket) -> bool:
+        """An offer that stands must not be forgotten. False if it is used up."""
+        if is_kept := ticket.id in self._tickets:
+            ticket.kept_ms = self._clock()
+            self._tickets.move_to_end(ticket.id)
+        return is_kept
+
+    def spend(self, lease_id: str) -> Ticket | None:
         """None for an id that is not ours, or has been spent."""
-        ticket = self._tickets.get(claim.partition(".")[0])
-        if ticket is None or claim in ticket.spent:
+        ticket = self._tickets.get(lease_id.partition(".")[0])
+        if ticket is None or lease_id in ticket.spent:
             return None
-        ticket.spent.add(claim)
+        ticket.spent.add(lease_id)
         if len(ticket.spent) >= ticket.count:
             del self._tickets[ticket.id]
         return ticket

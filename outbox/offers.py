@@ -1,4 +1,8 @@
-"""Offering claims ahead, while a tool is busy and nothing holds it back."""
+"""Offering lease ids ahead, so that a proposal and its lease share one decision.
+
+On the direct route an offer stands for as long as heartbeats name it. On the topic it lapses in two
+seconds, so it is made only while a tool is busy.
+"""
 
 from collections.abc import Iterator
 
@@ -12,26 +16,32 @@ _BUSY_MS, _RENEW_MS = 1_000, 500
 
 
 class Offering:
-    def __init__(self, claims: LeaseIds, clock: Clock) -> None:
-        self._claims, self._clock = claims, clock
+    def __init__(self, lease_ids: LeaseIds, clock: Clock) -> None:
+        self._lease_ids, self._clock = lease_ids, clock
         self._last_seen_ms: dict[tuple[int, str], int] = {}
         self._open: dict[tuple[int, str], Ticket] = {}
 
-    def renewal(self, partition: int, version: str) -> Offer | None:
-        """Called for each write. One that stands alone makes no offer: it would only lapse."""
+    def renewal(
+        self, partition: int, version: str, *, is_direct: bool, was_taken_up: bool
+    ) -> Offer | None:
+        """Called for each write. If no offer `was_taken_up` for it, the owner may have none."""
         place, now_ms = (partition, version), self._clock()
         is_busy = now_ms - self._last_seen_ms.get(place, -_BUSY_MS) < _BUSY_MS
         self._last_seen_ms[place] = now_ms
         last = self._open.get(place)
-        is_good = last and now_ms - last.made_ms < _RENEW_MS and len(last.spent) < COUNT / 2
-        if is_good or not is_busy:
+        is_alive = last and ((is_direct and was_taken_up) or now_ms - last.made_ms < _RENEW_MS)
+        if (last and is_alive and len(last.spent) < COUNT / 2) or not (is_direct or is_busy):
             return None
-        ticket = self._open[place] = self._claims.make(partition, COUNT)
+        ticket = self._open[place] = self._lease_ids.make(partition, COUNT)
         return Offer(version, ticket.id, COUNT, now_ms + LIFE_MS)
 
+    def standing(self) -> set[str]:
+        """The tool versions with an open offer, whose ids are kept for a while longer."""
+        return {version for (_, version), it in self._open.items() if self._lease_ids.keep(it)}
+
     def retractions(self, keep: frozenset[int]) -> Iterator[tuple[int, Offer]]:
-        """Each is answered after the last grant of its offer, so none of those is missed."""
+        """Each is answered after the last lease of its offer, so none of those is missed."""
         for partition, version in list(self._open):
             if partition not in keep:
                 del self._open[partition, version]
-                yield partition, Offer(version, self._claims.make(partition).id, 0, 0)
+                yield partition, Offer(version, self._lease_ids.make(partition).id, 0, 0)

@@ -1,4 +1,4 @@
-"""The outbox role: a worker, fed from Kafka."""
+"""The outbox role: a worker, fed by the deciders directly, and from Kafka when they cannot."""
 
 import asyncio
 import logging
@@ -15,12 +15,15 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
 from remit.streams.client.connection import connect
 from remit.streams.kafka import clients
-from remit.streams.link.kafka_bus import KafkaPublisher, deliver, follow
+from remit.streams.link.kafka_bus import deliver, follow
+from remit.streams.link.routed_bus import open_bus
+from remit.streams.link.router import Router
 from remit.streams.settings import Settings
 
 log = logging.getLogger("remit.worker")
 
 _TICK_S = 0.25
+HEARTBEAT_S = 0.5
 POLL_INTERVAL_MS = clients.SESSION_TIMEOUT_MS  # polling never waits for a tool
 
 
@@ -28,17 +31,19 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
     """This worker's share of the partitions.
 
     The group only divides them; a second consumer does the reading. So a worker can go on reading
-    a partition that it has lost, until the claims that it made there have been answered. It keeps
+    a partition that it has lost, until its requests for leases there have been answered. It keeps
     no offsets: on gaining a partition it greets the decider, which orders all waiting work again.
     """
 
-    def __init__(self, worker: Worker, reader: AIOKafkaConsumer, ready: Callable[[], None]) -> None:
-        self._worker, self._reader, self._ready = worker, reader, ready
+    def __init__(
+        self, worker: Worker, bus: Router, reader: AIOKafkaConsumer, ready: Callable[[], None]
+    ) -> None:
+        self._worker, self._bus, self._reader, self._ready = worker, bus, reader, ready
         self.member: AIOKafkaConsumer | None = None
         self.has_joined = self.is_leaving = False
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        self._worker.own(frozenset())
+        self.own(frozenset())
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         assert self.member
@@ -50,10 +55,14 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._reader.seek(partition, end)
             self._reader.resume(*resumed)
         if not self.is_leaving:
-            self._worker.own(frozenset(each.partition for each in assigned))
+            self.own(frozenset(each.partition for each in assigned))
         if not self.has_joined:
             self.has_joined = True
             self._ready()
+
+    def own(self, partitions: frozenset[int]) -> None:
+        self._worker.own(partitions)
+        self._bus.broadcast(self._worker.heartbeat())
 
     def pause_the_rest(self) -> None:
         wanted = self._worker.partitions_to_read
@@ -65,18 +74,22 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
 async def run_outbox(
     app: App, settings: Settings, key: Key, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
-    """Work until `stop` is set. Then finish what was claimed, so that nothing is left in doubt."""
+    """Work until `stop` is set. Then finish what was leased, so that nothing is left in doubt."""
     topic = settings.topic("outbox")
     async with AsyncExitStack() as stack:
-        publisher = await stack.enter_async_context(KafkaPublisher(settings))
-        worker = Worker(app, key, publisher, settings.vault())
+        bus = await stack.enter_async_context(open_bus(settings, [key], hears=False))
+        worker = Worker(app, key, bus, settings.vault())
+        bus.on_order, bus.introduction = worker.receive, worker.introduction
+        for frame in worker.introduction():
+            bus.broadcast(frame)
+        stack.callback(asyncio.create_task(_keep_beating(worker, bus)).cancel)
         if app.task_handlers:
             client = await stack.enter_async_context(
                 connect(settings.model_copy(update={"key": None}))
             )
             worker.duties.handlers = Handlers(client)
-        reader = await stack.enter_async_context(follow(settings, topic, publisher.partitions))
-        share = _Share(worker, reader, ready)
+        reader = await stack.enter_async_context(follow(settings, topic, bus.partitions))
+        share = _Share(worker, bus, reader, ready)
         # Workers with other tool versions form another group, so each version sees every order.
         group = f"{settings.namespace}.workers.{worker.version}"
         share.member = clients.async_member(settings, group, max_poll_interval_ms=POLL_INTERVAL_MS)
@@ -92,10 +105,16 @@ async def run_outbox(
         share.is_leaving = True
         if worker.duties.handlers:
             worker.duties.handlers.abandon()
-        worker.own(frozenset())
+        share.own(frozenset())
         await share.member.stop()
         while not worker.is_idle:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+
+
+async def _keep_beating(worker: Worker, bus: Router) -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_S)
+        bus.broadcast(worker.heartbeat())
 
 
 async def _poll(member: AIOKafkaConsumer) -> None:

@@ -35,6 +35,7 @@ from remit.schemas.orders import (
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
 from remit.schemas.sending import command_for, signed
 from remit.storage.vault import Vault
+from remit.streams.direct.frames import Enlist, Frame, Heartbeat
 
 log = logging.getLogger("remit.worker")
 
@@ -66,8 +67,8 @@ class Worker:
         }
         self._tripped: dict[Gate, tuple[str, Circuit]] = {}
         self.duties = Duties(app, vault)
-        abilities = sorted([*self._runners, *self.duties.names])
-        self.version = digest("remit.worker", *abilities)[:6].hex()
+        self._abilities = sorted([*self._runners, *self.duties.names])
+        self.version = digest("remit.worker", *self._abilities)[:6].hex()
         self._lease_ids = LeaseIds(clock, new_id)
         self._offering = Offering(self._lease_ids, clock)
         self._owned: frozenset[int] = frozenset()
@@ -91,6 +92,14 @@ class Worker:
         await self._send(f"{PARTITION}{partition}", Greet())
         for tool, circuit in list(self._tripped.values()):
             await self._send(f"{PARTITION}{partition}", ReportBreaker(tool, circuit, tripped=True))
+
+    def introduction(self) -> list[Frame]:
+        """What it tells a decider that it has just met, on the direct route."""
+        return [Enlist(self._lease_ids.process, self._abilities), self.heartbeat()]
+
+    def heartbeat(self) -> Heartbeat:
+        free = (version for version in self._offering.standing() if self.gates[version].is_free)
+        return Heartbeat(sorted(self._owned), sorted(free))
 
     @property
     def partitions_to_read(self) -> frozenset[int]:
@@ -253,7 +262,11 @@ class Worker:
         version = order.tool_version
         can_settle = self._runners[version].spec.receiver != "none"
         is_free = can_settle and partition in self._owned and self.gates[version].is_free
-        if is_free and (offer := self._offering.renewal(partition, version)):
+        is_direct, is_lease = self._publisher.is_direct(partition), isinstance(order, Lease)
+        renewal = self._offering.renewal
+        if is_free and (
+            offer := renewal(partition, version, is_direct=is_direct, was_taken_up=is_lease)
+        ):
             self._spawn(self._send(f"{PARTITION}{partition}", offer, life_ms=_SHORT_LIFE_MS))
 
     async def _send(

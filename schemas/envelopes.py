@@ -1,14 +1,17 @@
 """The record that each topic holds, and the parts that they share."""
 
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple
 
 from remit.schemas.model import Model, Name, Since, schema
 
 JSON = "application/json"
+HEADER = "remit-signature"
+_PLACE, _COMMAND = "remit-place", "remit-command"
 
 
 class Record(NamedTuple):
-    """A Kafka record as Remit sees it: stored bytes, with the signature from its header."""
+    """A Kafka record as Remit sees it: stored bytes, and what its headers hold."""
 
     partition: int
     key: bytes
@@ -16,6 +19,29 @@ class Record(NamedTuple):
     signature: bytes | None
     offset: int = -1
     appended_ms: int = 0
+    # Only on a decision:
+    place: bytes | None = None  # the signed offset at which it counts, even if it is aborted
+    command: bytes | None = None  # one that came directly: its signature, a newline, its bytes
+
+    def headers(self) -> list[tuple[str, bytes]]:
+        named = (HEADER, self.signature), (_PLACE, self.place), (_COMMAND, self.command)
+        return [(name, value) for name, value in named if value]
+
+
+def record_of(
+    partition: int,
+    key: bytes | None,
+    value: bytes | None,
+    headers: Iterable[tuple[str, Any]] | None,
+    offset: int,
+    appended_ms: int,
+) -> Record:
+    """From the parts of a message, as any Kafka library gives them."""
+    header = dict(headers or ()).get
+    place, command = header(_PLACE), header(_COMMAND)
+    return Record(
+        partition, key or b"", value or b"", header(HEADER), offset, appended_ms, place, command
+    )
 
 
 @schema(1)
@@ -72,7 +98,7 @@ class Decision(Model, frozen=True, kw_only=True):
     """The one record that answers a command, on the events topic.
 
     `index` counts the partition's decisions from 0 and `sequence` the session's from 1.
-    A timer has no `command_offset`.
+    A timer has no `command_offset`, and nor has a command that came by the direct route.
     """
 
     namespace: str

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
 
-from remit.schemas.envelopes import Record
+from remit.schemas.envelopes import HEADER, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import keyed, signed_with
 
-HEADER = "remit-signature"
 ALGORITHM = "hmac-sha256"
 ACTOR = r"(?:human|agent|system):[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}"
 KEY_ID = ACTOR + r":[1-9][0-9]{0,8}"
@@ -34,6 +33,9 @@ class Purpose(StrEnum):
     DECISION = "remit.decision"
     ORDER = "remit.order"
     CONTROL = "remit.control"
+    PLACE = "remit.place"
+    CONNECT = "remit.connect"  # a caller's proof, on the direct route
+    WELCOME = "remit.welcome"  # the decider's
 
 
 def actor_of(key_id: str) -> str:

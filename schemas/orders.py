@@ -1,10 +1,15 @@
 """What the decider tells a worker, as one type for each kind. All travel as an `Order` record."""
 
+from typing import cast
+
 import msgspec
 
-from remit.schemas.codec import decode
+from remit.schemas.assignments import HandlerCall
+from remit.schemas.codec import decode, unpack
 from remit.schemas.envelopes import Message, Order, Payload
 from remit.schemas.errors import RefusalError
+from remit.schemas.model import Model
+from remit.schemas.verdicts import Dossier
 
 
 class BaseOrder(msgspec.Struct, frozen=True, tag_field="kind", tag=str.lower):
@@ -94,3 +99,17 @@ def read_order(value: bytes) -> AnyOrder | None:
     except (RefusalError, msgspec.ValidationError):
         return None
     return order
+
+
+def duty_name(agent: str | None, function: str) -> str:
+    """A verifier or a handler, as a worker lists it. With no agent it serves them all."""
+    return f"{agent} {function}"
+
+
+def abilities_for(order: Order) -> tuple[str, ...]:
+    """A worker can serve the order if it has one of these tool versions or duties."""
+    if order.brief is None:
+        return (order.tool_version,)
+    brief = unpack(order.brief, Model)
+    function = brief.verifier if isinstance(brief, Dossier) else cast(HandlerCall, brief).handler
+    return duty_name(order.agent, function), duty_name(None, function)

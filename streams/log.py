@@ -1,15 +1,15 @@
 """Reading a topic in bulk: for restoring a decider, rebuilding a view, or an audit."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
+from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from remit.schemas.codec import decode
-from remit.schemas.envelopes import Decision, Record
+from remit.schemas.envelopes import Decision, Record, record_of
 from remit.schemas.errors import RemitError
-from remit.schemas.keys import HEADER
 from remit.schemas.partitions import partition_of
 from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings, Topic
@@ -22,16 +22,9 @@ class LostRecords(RemitError):
     """Records that Remit needs have been deleted from a topic."""
 
 
-def record_of(message: Message) -> Record:
-    signature = dict(message.headers() or ()).get(HEADER)
-    return Record(
-        message.partition(),  # type: ignore[arg-type]
-        message.key() or b"",
-        message.value() or b"",
-        signature,  # type: ignore[arg-type]
-        message.offset(),  # type: ignore[arg-type]
-        message.timestamp()[1],
-    )
+def _record(it: Any) -> Record:
+    at_ms = it.timestamp()[1]
+    return record_of(it.partition(), it.key(), it.value(), it.headers(), it.offset(), at_ms)
 
 
 def take(consumer: Consumer, wait_s: float, most: int = _BATCH) -> list[Record]:
@@ -40,7 +33,7 @@ def take(consumer: Consumer, wait_s: float, most: int = _BATCH) -> list[Record]:
     records = []
     for message in [first, *consumer.consume(most - 1, 0)] if first is not None else ():
         if (error := message.error()) is None:
-            records.append(record_of(message))
+            records.append(_record(message))
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
             raise LostRecords(
                 f"{message.topic()} partition {message.partition()} no longer holds records that "
@@ -51,11 +44,12 @@ def take(consumer: Consumer, wait_s: float, most: int = _BATCH) -> list[Record]:
     return records
 
 
-def ends(
-    settings: Settings, topic: Topic, partitions: list[int], *, committed: bool = True
-) -> dict[int, int]:
-    """Where each partition ends. The committed end stops short of any open transaction."""
-    level = "read_committed" if committed else "read_uncommitted"
+def ends(settings: Settings, topic: Topic, partitions: list[int]) -> dict[int, int]:
+    """Where each partition ends, with any open transaction.
+
+    A decision is answered before it is committed, so whoever reads up to here waits for that.
+    """
+    level = "read_uncommitted" if topic == "events" else "read_committed"
     with closing(clients.consumer(settings, isolation_level=level)) as consumer:
         name = settings.topic(topic)
         return {number: end_of(consumer, name, number) for number in partitions}
@@ -76,9 +70,14 @@ def end_of(consumer: Consumer, topic: str, partition: int) -> int:
 
 
 def read(
-    settings: Settings, topic: Topic, starts: Mapping[int, int], stops: Mapping[int, int]
-) -> Iterator[list[Record]]:
-    """Committed records from each start up to each stop, in batches, in order per partition.
+    settings: Settings,
+    topic: Topic,
+    starts: Mapping[int, int],
+    stops: Mapping[int, int],
+    *,
+    committed: bool = True,
+) -> Generator[list[Record], None, None]:
+    """Records from each start up to each stop, in batches, in order per partition.
 
     An empty batch now and then lets the caller give up while Kafka is slow.
     """
@@ -87,7 +86,8 @@ def read(
     if not left:
         return
     # With EOF events on, the position also moves past markers and aborted records.
-    config = {"enable_partition_eof": True, "fetch_wait_max_ms": 20}
+    level = "read_committed" if committed else "read_uncommitted"
+    config = {"enable_partition_eof": True, "fetch_wait_max_ms": 20, "isolation_level": level}
     with closing(clients.consumer(settings, **config)) as consumer:
         consumer.assign([TopicPartition(name, number, starts[number]) for number in left])
         while left:
@@ -100,7 +100,7 @@ def read(
 
 
 def everything(settings: Settings, topic: Topic = "events") -> Iterator[Record]:
-    """All that is committed now, from offset zero."""
+    """All that has been written by now, from offset zero."""
     numbers = [0] if topic == "control" else list(range(topics.describe(settings).partitions))
     for batch in read(settings, topic, dict.fromkeys(numbers, 0), ends(settings, topic, numbers)):
         yield from batch

@@ -37,6 +37,14 @@ class Settings(BaseSettings):
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
     kafka_key_file: Path | None = None
+    address: str | None = None  # of one or more deciders; with it, a client needs no Kafka
+    direct: bool = True  # whether to use the direct route at all
+    direct_host: str = "127.0.0.1"
+    direct_port: Annotated[int, Field(ge=0, le=65_535)] = 0
+    direct_url: str | None = None  # as callers reach this decider, if that is not host and port
+    direct_cert_file: Path | None = None
+    direct_key_file: Path | None = None
+    direct_ca_file: Path | None = None
     unsafe_no_fsync: bool = False
     redis: str | None = Field(default=None, repr=False)  # either URL may hold a password
     blobs: str | None = Field(default=None, repr=False)

@@ -22,9 +22,9 @@ from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.partition.ports import wall_clock
 from remit.schemas.codec import decode, events_of
-from remit.schemas.envelopes import Decision, Record
+from remit.schemas.envelopes import HEADER, Decision, Record
 from remit.schemas.errors import RemitError
-from remit.schemas.keys import DECIDER, HEADER
+from remit.schemas.keys import DECIDER
 from remit.schemas.restoring import Suspect
 from remit.schemas.sending import command_for, signed
 from remit.storage.blobs import Blobs

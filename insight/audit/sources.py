@@ -39,7 +39,7 @@ class Cluster:
         self.ends = self._ends()
 
     def _ends(self) -> dict[int, int]:
-        return log.ends(self._settings, "events", list(range(self.partitions)), committed=False)
+        return log.ends(self._settings, "events", list(range(self.partitions)))
 
     def records(self, topic: Kept, partition: int, start: int = 0) -> Iterator[Record]:
         settings = self._settings

@@ -10,7 +10,7 @@ from remit.schemas.envelopes import Payload
 
 # Kafka's producer takes 1,000,000 bytes for a record with its key and headers, and closes a batch
 # at that size too. A broker takes 1,048,588 for a batch.
-MAX_DECISION_BYTES = 960_000  # of events and outgoing commands
+MAX_DECISION_BYTES = 960_000  # of events, outgoing commands and the command itself
 MAX_ORDER_BYTES = 720_000  # the rest is for signatures, of up to 230 bytes each
 MAX_WORKER_KEYS = 1_000
 
@@ -18,7 +18,7 @@ MAX_WORKER_KEYS = 1_000
 STEP_BYTES = 256 * 1024
 STEP_WORK = 100_000
 
-# Past either of these, a partition commits what it has before it decides more.
+# Past either of these, a partition appends what it has before it decides more.
 TURN_BYTES = 8 << 20
 TURN_WORK = 1_000_000
 

@@ -114,28 +114,7 @@ class Draft:
     def order(
         self, kind: type[OpOrder | Declined], op: Op, deadline_ms: int, **fields: Any
     ) -> None:
-        if kind is not Hint:
-            undone = self.op(op.undoes).result if op.undoes else None
-            given = {"args": op.args, "facts": op.facts, "undone_result": undone}
-            fields |= {name: bounds.bare(payload) for name, payload in given.items() if payload}
-        self.orders.append(
-            Order(
-                kind=kind.wire_kind(),
-                session=self.session.name,
-                issued_ms=self.now_ms,
-                deadline_ms=deadline_ms,
-                key=op.key,
-                agent=op.agent,
-                task=op.task,
-                name=op.name,
-                tool=op.tool,
-                tool_version=op.tool_version,
-                undoes=op.undoes,
-                key_id=op.args.key_id,
-                correlation=op.correlation,
-                **fields,
-            )
-        )
+        self.orders.append(order_for(self.session, kind, op, self.now_ms, deadline_ms, fields))
 
     def brief(self, kind: type[TaskOrder], task: Task, brief: Model, deadline_ms: int) -> None:
         """An order about a whole task."""
@@ -160,6 +139,36 @@ class Draft:
                 kind="declined", session=name, issued_ms=now_ms, deadline_ms=now_ms, claim=lease_id
             )
         )
+
+
+def order_for(
+    session: Session,
+    kind: type[OpOrder | Declined],
+    op: Op,
+    now_ms: int,
+    deadline_ms: int,
+    fields: dict[str, Any],
+) -> Order:
+    if kind is not Hint:
+        undone = session.get(Op, op.undoes).result if op.undoes else None
+        given = {"args": op.args, "facts": op.facts, "undone_result": undone}
+        fields |= {name: bounds.bare(payload) for name, payload in given.items() if payload}
+    return Order(
+        kind=kind.wire_kind(),
+        session=session.name,
+        issued_ms=now_ms,
+        deadline_ms=deadline_ms,
+        key=op.key,
+        agent=op.agent,
+        task=op.task,
+        name=op.name,
+        tool=op.tool,
+        tool_version=op.tool_version,
+        undoes=op.undoes,
+        key_id=op.args.key_id,
+        correlation=op.correlation,
+        **fields,
+    )
 
 
 Rule = Callable[[Draft, Any], None]

@@ -65,8 +65,11 @@ class Ledger:
     def session(self, name: str) -> Session:
         return Session(name, self.store.get)
 
-    def append(self, answer: Answer, asked: Record | None, control: Control, now_ms: int) -> Record:
+    def append(
+        self, answer: Answer, asked: Record | None, control: Control, now_ms: int
+    ) -> tuple[Decision, Record]:
         """`asked` is the record that held the command; a timer has none."""
+        offset = asked.offset if asked and asked.offset >= 0 else None
         session, command, refusal = answer.session, answer.command, answer.refusal
         namespace, chain = self.keyring.namespace, session.chain
         decision = Decision(
@@ -78,7 +81,7 @@ class Ledger:
             previous_hash=chain.hash,
             command_id=command.id,
             command_type=command.type,
-            command_offset=asked.offset if asked else None,
+            command_offset=offset,
             command_digest=sha256(asked.value if asked else command.body),
             command_expires_ms=command.expires_ms,
             actor=command.actor,
@@ -103,7 +106,11 @@ class Ledger:
         self.store.write(session.name, session.changes)
         self.position.advance(decision, stored)
         signature = self.keyring.decider.sign(Purpose.DECISION, namespace, stored)
-        return Record(self.number, session.name.encode(), stored, signature)
+        kept = None
+        if asked and offset is None and answer.grant:  # no topic shows who signed what
+            kept = b"%s\n%s" % (asked.signature, asked.value)
+        key = session.name.encode()
+        return decision, Record(self.number, key, stored, signature, command=kept)
 
     def restore(self, record: Record, pardoned: Container[bytes] = ()) -> None:
         try:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol
 
 from remit.kernel.state.session import Changes, Row
 from remit.schemas.envelopes import Record
+from remit.schemas.keys import Key
 
 Clock = Callable[[], int]  # milliseconds since the epoch
 
@@ -21,7 +23,7 @@ class Address(NamedTuple):
 
 
 class Store(Protocol):
-    """One partition's rows. The two searches are made only between transactions."""
+    """One partition's rows."""
 
     def get(self, session: str, kind: str, key: str) -> Row | None: ...
 
@@ -32,22 +34,38 @@ class Store(Protocol):
 
     def awaiting_worker(self) -> list[Address]: ...
 
+    def leased(self) -> list[Address]:
+        """Operations whose attempt a worker has been told to make."""
+
 
 class Publisher(Protocol):
-    """The way in: the commands topic."""
+    """The way in: the commands topic, or the direct route."""
 
     namespace: str
     partitions: int
 
     async def publish(self, record: Record) -> None:
-        """Return once the record is durable."""
+        """Return once the record is durable, or has been answered."""
+
+    def is_direct(self, partition: int) -> bool:
+        """Whether its owner is at the other end of a live connection."""
 
 
 class Bus(Publisher, Protocol):
     """The log, as a client sees it."""
 
     def listen(self, listener: Callable[[Record], None]) -> None:
-        """Hand over each decision that is committed from now on."""
+        """Hand over each decision from now on that is watched or awaited, and maybe others.
+
+        They come in order, but after a break some may come again.
+        """
+
+    def present(self, key: Key) -> None:
+        """Commands will be signed with this key, so let its sessions be watched."""
+
+    def watching(self, session: str) -> AbstractContextManager[None]: ...
+
+    def awaiting(self, record: Record, digest: bytes) -> AbstractContextManager[None]: ...
 
     def read_events(self) -> Iterable[Record]:
         """Every decision committed so far, in order for each partition. It blocks."""
@@ -56,3 +74,19 @@ class Bus(Publisher, Protocol):
 
     async def publish_control(self, record: Record) -> int:
         """Return the record's offset."""
+
+
+class HearsAll:
+    """For a `Bus` that hands over every decision, and so need not be told which are wanted."""
+
+    def is_direct(self, partition: int) -> bool:
+        return False
+
+    def present(self, key: Key) -> None:
+        pass
+
+    def watching(self, session: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def awaiting(self, record: Record, digest: bytes) -> AbstractContextManager[None]:
+        return nullcontext()

@@ -4,34 +4,38 @@ It knows nothing of Kafka, so the decider, `remit.testing` and the simulator all
 """
 
 import logging
+from asyncio import Future
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from remit.kernel.decide import decide, refused
 from remit.kernel.drafting import bounds
-from remit.kernel.drafting.draft import Draft, Request, Rules
+from remit.kernel.drafting.draft import Draft, Request, Rules, order_for
 from remit.kernel.drafting.opened import Opened, Unopened
 from remit.kernel.folds.formats import format_of
 from remit.kernel.partition import intake
 from remit.kernel.partition.ledger import Answer, Ledger
+from remit.kernel.partition.lookups import Lookups, NotYet
 from remit.kernel.partition.offers import Offers
 from remit.kernel.partition.ports import Address
-from remit.kernel.state.rows import row_key
+from remit.kernel.state.rows import Op, row_key
 from remit.kernel.state.session import Seen, Session
 from remit.kernel.tools import DomainTools
 from remit.policy.control.grants import Grant
 from remit.policy.control.state import Control
 from remit.schemas.codec import encode
-from remit.schemas.envelopes import Command, Order, Record
+from remit.schemas.envelopes import Command, Decision, Order, Record
+from remit.schemas.erasure import Erase
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.formats import FollowSwitch
 from remit.schemas.keys import DECIDER, Key, Purpose
 from remit.schemas.model import Intent
+from remit.schemas.orders import Lease
 from remit.schemas.partitions import PARTITION, REJECTS, Greet, Offer, Sync, Wake
 from remit.schemas.sending import command_for, signed
 from remit.storage.blobs import BlobStoreUnavailable
-from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.decider")
 
@@ -44,65 +48,100 @@ _NOBODY = Command(
 )
 
 
+Lane = bytes | None
+
+
+def lane_of(record: Record) -> Lane:
+    """Commands in one lane are answered in order: the topic's, or one session's direct ones."""
+    return record.key if record.offset < 0 else None
+
+
 @dataclass(slots=True)
 class Batch:
-    """Decisions and orders are committed together. Commands are sent once they have been."""
+    """What a turn made. Orders and commands may leave only once its decisions count."""
 
     decisions: list[Record] = field(default_factory=list)
     orders: list[Record] = field(default_factory=list)
     commands: list[Record] = field(default_factory=list)
-    unread: list[Record] = field(default_factory=list)  # commands left for the next turn
+    decided: list[Decision] = field(default_factory=list)  # `decisions`, before they were encoded
+    ordered: list[Order] = field(default_factory=list)  # likewise for `orders`
+
+    unread: list[Record] = field(default_factory=list)  # commands left for a later turn
+    lookups: dict[Lane, Future[Any]] = field(default_factory=dict)  # what holds up each lane
+    timers_wait: bool = False  # for a lookup
 
 
 class Partition:
-    """If a turn's batch is not committed, throw this away and restore from the log."""
+    """If a turn's batch is not appended, throw this away and restore from the log."""
 
     def __init__(
-        self,
-        ledger: Ledger,
-        partitions: int,
-        vault: Vault,
-        refresh: Callable[[], Control],
-        handlers: DomainTools | None = None,
+        self, ledger: Ledger, partitions: int, lookups: Lookups, handlers: DomainTools | None = None
     ) -> None:
-        """`refresh` reads the control topic to its end."""
         self._ledger, self._keyring = ledger, ledger.keyring
-        self._partitions, self._vault, self._refresh = partitions, vault, refresh
+        self._partitions, self._lookups = partitions, lookups
         self._secret = self._keyring.secret("fingerprints")
-        self._offers, self._handlers = Offers(), handlers or {}
+        self.offers, self._handlers = Offers(), handlers or {}
         self._control = Control()
         self._workers: list[Key] = []
         self._must_nudge = True  # a halt may have ended while the partition had no owner
         self._nudges: deque[Address] = deque()
-        self._orders: list[Order] = []
-        self._batch, self._now_ms, self._refreshed = Batch(), 0, False
+        self._batch, self._now_ms = Batch(), 0
         self._bytes = self._work = 0
 
     def turn(
         self, records: Iterable[Record], control: Control, clock_ms: int, *, timers: bool = True
     ) -> Batch:
-        self._batch, self._orders, self._refreshed = Batch(), [], False
+        self._batch = batch = Batch()
         self._now_ms = max(clock_ms, self._ledger.position.now_ms)
         self._obey(control)
-        # Found first, while all is committed, but woken last: a report beats its own deadline.
+        # Found first, but woken last: a report beats its own deadline.
         due = self._due() if timers else []
         # Reading, deciding and signing orders each run over the whole batch, which keeps their
         # code in the processor's caches.
         read_under = self._control
         self._bytes = self._work = 0
         for record, request in [(record, self._read(record)) for record in records]:
-            if self._is_full:
-                self._batch.unread.append(record)
-            else:
+            if self._is_full or (batch.lookups and lane_of(record) in batch.lookups):
+                batch.unread.append(record)
+                continue
+            try:
                 self._answer(record, request if self._control is read_under else None)
+            except NotYet as wait:
+                batch.unread.append(record)
+                batch.lookups[lane_of(record)] = wait.fetching
         self._bytes = self._work = 0  # timers have a share of their own
         for address in due:
             if self._is_full:
                 self._nudges.append(address)
-            else:
+                continue
+            try:
                 self._wake(address)
-        self._batch.orders = list(map(self._signed, self._orders))
-        return self._batch
+            except NotYet:
+                self._nudges.append(address)
+                batch.timers_wait = True
+        batch.orders = list(map(self._signed, batch.ordered))
+        return batch
+
+    def open_leases(self, clock_ms: int) -> Batch:
+        """The last owner may have recorded a lease and not sent it. Each can be used only once."""
+        batch = Batch()
+        for address in self._ledger.store.leased():
+            session = self._ledger.session(address.session)
+            if (op := session.get(Op, address.key)).deadline_ms > clock_ms:
+                fields = {"attempt": op.attempt, "claim": op.lease_id}
+                batch.ordered.append(
+                    order_for(session, Lease, op, clock_ms, op.deadline_ms, fields)
+                )
+        batch.orders = list(map(self._signed, batch.ordered))
+        return batch
+
+    @property
+    def has_switched(self) -> bool:
+        return format_of(self._own_session) > 1
+
+    @property
+    def _own_session(self) -> Session:
+        return self._ledger.session(f"{PARTITION}{self._ledger.number}")
 
     @property
     def _is_full(self) -> bool:
@@ -125,17 +164,14 @@ class Partition:
 
     def _follow_switch(self) -> None:
         """Record the switch before any decision under it, so that no older decider comes after."""
-        session = self._ledger.session(f"{PARTITION}{self._ledger.number}")
-        if format_of(session) < self._control.format:
+        if format_of(session := self._own_session) < self._control.format:
             self._ask_self(session, FollowSwitch())
 
-    def _catch_up(self) -> bool:
-        """A command may be newer than the control records read so far. Once a turn is enough."""
-        if self._refreshed:
-            return False
-        self._refreshed = True
-        self._obey(self._refresh())
-        return True
+    def _catch_up(self, record: Record) -> bool:
+        """A command may be newer than the control records read so far. Return whether it was."""
+        before = self._control
+        self._obey(self._lookups.control(record.appended_ms))
+        return self._control is not before
 
     def _due(self) -> list[Address]:
         store = self._ledger.store
@@ -172,7 +208,7 @@ class Partition:
         try:
             command, by = (read.command, read.by) if read else self._authenticate(record)
         except RefusalError as why:
-            if why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED) and self._catch_up():
+            if why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED) and self._catch_up(record):
                 self._answer(record)
             else:
                 rejects = self._ledger.session(f"{REJECTS}{record.partition}")
@@ -191,18 +227,18 @@ class Partition:
             self._append(Answer(session, command, by.key_id, why), record)
             return
         if isinstance(intent, Sync) and intent.control_offset > self._control.offset:
-            self._catch_up()
+            self._catch_up(record)
         self._rule(session, Request(command, intent, by), record)
 
     def _rule(self, session: Session, request: Request, asked: Record | None) -> None:
-        draft = self._decide(session, request)
+        draft = self._decide(session, request, asked)
         session.changes = draft.session.changes
         command, by = request.command, request.by
         answer = Answer(session, command, by.key_id, draft.refusal, None, draft.events)
         answer.outgoing = draft.outgoing
         self._append(answer, asked)
 
-        self._orders += draft.orders
+        self._batch.ordered += draft.orders
         orders = sum(map(bounds.size_of, draft.orders)) * (1 + len(self._workers))  # to sign
         self._bytes += draft.size + orders
         blobs = (len(blob) for blob in draft.opened.blobs.values() if isinstance(blob, bytes))
@@ -210,21 +246,21 @@ class Partition:
         for to, intent in draft.outgoing:
             self._send(to, intent, command.id)
 
-        self._offers.spend(draft)
+        self.offers.spend(draft)
         if draft.refusal is None and isinstance(request.intent, Offer):
-            self._offers.add(request.intent, by.actor, self._now_ms)
+            self.offers.add(request.intent, by.actor, self._now_ms)
         self._must_nudge |= draft.refusal is None and isinstance(request.intent, Greet)
 
-    def _decide(self, session: Session, request: Request) -> Draft:
+    def _decide(self, session: Session, request: Request, asked: Record | None) -> Draft:
         opened = Opened(self._secret)
         rules = Rules(
-            self._keyring.namespace, self._control, opened, self._offers.next, self._handlers
+            self._keyring.namespace, self._control, opened, self.offers.next, self._handlers
         )
         while True:
             try:
                 return decide(session, request, self._now_ms, rules)
             except Unopened as need:
-                self._open(need, opened)
+                self._open(need, opened, request, asked)
             except (
                 ArithmeticError,
                 AssertionError,
@@ -239,12 +275,14 @@ class Partition:
                 why = RefusalError(Refusal.INTERNAL_ERROR, "the decider's log has the cause")
                 return refused(session, request, self._now_ms, rules, why)
 
-    def _open(self, need: Unopened, opened: Opened) -> None:
+    def _open(self, need: Unopened, opened: Opened, request: Request, asked: Record | None) -> None:
+        asked_ms = asked.appended_ms if asked else 0
         try:
             if need.blob:
-                opened.blobs[need.blob.digest] = self._vault.stored(need.blob)
+                opened.blobs[need.blob.digest] = self._lookups.blob(need.blob, asked_ms)
             elif need.key_id:
-                opened.keys[need.key_id] = self._vault.key(need.key_id)
+                afresh = isinstance(request.intent, Erase)  # it asks whether the key is gone
+                opened.keys[need.key_id] = self._lookups.key(need.key_id, asked_ms, afresh=afresh)
         except (RefusalError, BlobStoreUnavailable) as error:
             why = error if isinstance(error, RefusalError) else _STORE_IS_AWAY
             if need.blob:
@@ -253,8 +291,9 @@ class Partition:
                 opened.keys[need.key_id] = why
 
     def _append(self, answer: Answer, asked: Record | None) -> None:
-        decision = self._ledger.append(answer, asked, self._control, self._now_ms)
-        self._batch.decisions.append(decision)
+        decision, record = self._ledger.append(answer, asked, self._control, self._now_ms)
+        self._batch.decided.append(decision)
+        self._batch.decisions.append(record)
 
     def _signed(self, order: Order) -> Record:
         namespace, value = self._keyring.namespace, encode(order)

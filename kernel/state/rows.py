@@ -136,7 +136,7 @@ class Op(Row, frozen=True, kw_only=True):
 
     @property
     def is_leased(self) -> bool:
-        return self.status == "executing"
+        return self.status == "executing" and self.attempt != self.suspect[0]  # that one is unsent
 
     @property
     def awaits_worker(self) -> bool:

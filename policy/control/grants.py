@@ -57,6 +57,13 @@ class Grant:
     def supervises(self, session: str) -> bool:
         return self.is_human and (not self.is_confined or self.names_session(session))
 
+    def may_watch(self, session: str, owner: str) -> bool:
+        """`owner` is the agent that began the session."""
+        if not self.is_agent:
+            return self.supervises(session)
+        is_its_own = self.names_session(session) if self.terms.sessions else owner == self.name
+        return is_its_own and not session.startswith(RESERVED)
+
     def encloses(self, other: "Grant") -> bool:
         """Whether the other key can act only in sessions that this one names. In doubt, no."""
         return (

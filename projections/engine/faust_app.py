@@ -18,7 +18,7 @@ from faust.transport.drivers import aiokafka as driver
 
 from remit.projections.engine.feeder import Chunk
 from remit.streams.kafka import clients
-from remit.streams.link.kafka_bus import record_of
+from remit.streams.link.kafka_bus import fetched
 from remit.streams.settings import Settings
 
 Starts = Callable[[list[int]], Awaitable[dict[int, int]]]
@@ -77,7 +77,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 def _bundled(messages: list[Any]) -> Any:
     first, last = messages[0], messages[-1]
-    chunk = Chunk(first.partition, first.offset, last.offset + 1, list(map(record_of, messages)))
+    chunk = Chunk(first.partition, first.offset, last.offset + 1, list(map(fetched, messages)))
     return dataclasses.replace(last, key=None, value=chunk, headers=())
 
 

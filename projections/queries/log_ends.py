@@ -16,11 +16,13 @@ class Ends:
         self._partitions = 0
 
     def now(self) -> dict[int, int]:
-        """Each partition's committed end, which stops short of any open transaction."""
+        """With any open transaction, whose decisions may have been answered already."""
         with self._lock:
             if self._consumer is None:
                 self._partitions = topics.describe(self._settings).partitions
-                self._consumer = clients.consumer(self._settings)
+                self._consumer = clients.consumer(
+                    self._settings, isolation_level="read_uncommitted"
+                )
             topic = self._settings.topic("events")
             try:
                 return {n: log.end_of(self._consumer, topic, n) for n in range(self._partitions)}

@@ -26,7 +26,7 @@ def command(writes_off: bool, as_json: bool) -> None:
     """
     settings = Settings.load()
     blobs, numbers = Blobs(settings.blobs_url), list(range(topics.partitions_in_use(settings)))
-    ends = log.ends(settings, "events", numbers, committed=False)
+    ends = log.ends(settings, "events", numbers)
     batches = log.read(settings, "events", dict.fromkeys(numbers, 0), ends)
     missing = blob_store.missing_keys(blobs, (record for batch in batches for record in batch))
     if missing and not writes_off:

@@ -34,6 +34,7 @@ def command(
     count = topics.describe(settings).partitions
     numbers = [n for n in range(count) if session is None or n == partition_of(session, count)]
     ends, zeros = log.ends(settings, "events", numbers), dict.fromkeys(numbers, 0)
+    batches: Iterator[list[Record]]
     if no_follow:
         batches = log.read(settings, "events", zeros, ends)
     else:

@@ -37,7 +37,7 @@ def prove(settings: Settings, *, as_decider: bool = False) -> None:
     blobs, namespace = Blobs(settings.blobs_url), settings.namespace
     # Read before the mark, which a decider writes before its first decision.
     numbers = list(range(topics.partitions_in_use(settings)))
-    ends = log.ends(settings, "events", numbers, committed=False)
+    ends = log.ends(settings, "events", numbers)
     if blobs.read(_mark_of_topic(settings)) is not None:
         return
     is_new = not any(ends.values())

@@ -18,8 +18,8 @@ from remit.streams.client.identity import Identity
 from remit.streams.client.run import Run, started
 from remit.streams.client.subjects import subject_key_id
 from remit.streams.client.supervisor import Supervisor
-from remit.streams.link.kafka_bus import KafkaBus
 from remit.streams.link.requests import Link
+from remit.streams.link.routed_bus import open_bus
 from remit.streams.settings import Settings
 from remit.streams.subscriptions.subscription import E, Subscription
 
@@ -105,7 +105,9 @@ class Client:
 
 @asynccontextmanager
 async def connect(settings: Settings | None = None, /, **given: Any) -> AsyncIterator[Client]:
-    """Keywords are settings, such as `kafka=` or `key=`, and take the place of REMIT_* ones."""
+    """Keywords are settings, such as `address=` or `key=`, and take the place of REMIT_* ones."""
     settings = settings or Settings.load(**given)
-    async with KafkaBus(settings) as bus:
+    root = settings.keyring().root if settings.root_secret else None
+    async with open_bus(settings, [key for key in (root, settings.own_key()) if key]) as bus:
+        settings = settings.model_copy(update={"namespace": bus.namespace})
         yield Client(bus, settings, settings.vault())

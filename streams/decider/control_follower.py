@@ -1,10 +1,10 @@
-"""A decider's copy of the control topic, and the knowledge of how fresh it is."""
+"""A decider's copy of the control topic."""
 
 import logging
 import threading
 import time
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 
 from remit.kernel.partition.pardons import pardons_in
 from remit.policy.control.state import Control
@@ -15,9 +15,6 @@ from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
 
-CONFIRM_EVERY_S = 1.0
-FRESH_FOR_S = 5.0
-
 
 class ControlFollower:
     def __init__(self, settings: Settings) -> None:
@@ -27,19 +24,17 @@ class ControlFollower:
         self._position: int | None = None  # unknown after an error, which may have lost records
         self._asker = clients.consumer(settings)  # its own connection, free of waiting fetches
         self._lock = threading.Lock()
-        self._confirmed_s = -FRESH_FOR_S - 1.0
         self._control = Control()
 
     def refresh(self) -> Control:
         """Read to the end of the topic as it is now."""
-        with self._lock:
+        with self._lock, clients.as_connection_errors():
             asked_s = time.monotonic()
             end = log.end_of(self._asker, self._topic, 0)
             while self._position is None or self._position < end:
                 if time.monotonic() > asked_s + 60:
                     raise TimeoutError(f"{self._topic} cannot be read to its end")
                 self._read_on()
-            self._confirmed_s = asked_s
             return self._control
 
     def _read_on(self) -> None:
@@ -58,19 +53,7 @@ class ControlFollower:
         # Not the last record's offset: a stranger's transaction would leave a marker after it.
         self._position = max(self._consumer.position([where])[0].offset, self._control.offset + 1)
 
-    def keep_fresh(self) -> None:
-        if time.monotonic() > self._confirmed_s + CONFIRM_EVERY_S:
-            try:
-                self.refresh()
-            except (KafkaException, TimeoutError) as error:
-                _log.warning("Cannot confirm the control topic: %s", error)
-
-    def fresh(self) -> Control:
-        """The rules in force. A decider that cannot confirm them raises, and so decides nothing."""
-        is_fresh = time.monotonic() < self._confirmed_s + FRESH_FOR_S
-        has_a_secret = self._control.changed_at >= 0  # if not, the next record may refute this one
-        return self._control if is_fresh and has_a_secret else self.refresh()
-
     def close(self) -> None:
-        self._consumer.close()
-        self._asker.close()
+        with self._lock:
+            self._consumer.close()
+            self._asker.close()

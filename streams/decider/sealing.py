@@ -1,9 +1,10 @@
 """Sealing a partition while it is owned, on a thread of its own so that no write waits for it."""
 
+import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.merkle import root_of
@@ -35,9 +36,11 @@ class Sealer:
         self._sealed = committed.index
 
 
-@contextmanager
-def sealing(settings: Settings, number: int, committed: Callable[[], Position]) -> Iterator[None]:
-    """Seal whatever is new at each interval, and once more at the end."""
+@asynccontextmanager
+async def sealing(
+    settings: Settings, number: int, committed: Callable[[], Position | None]
+) -> AsyncIterator[None]:
+    """Seal whatever is new at each interval, and once more at the end, but not during a replay."""
     sealer, stop = Sealer(settings, number), threading.Event()
 
     def run() -> None:
@@ -45,7 +48,8 @@ def sealing(settings: Settings, number: int, committed: Callable[[], Position]) 
         while not is_last:
             is_last = stop.wait(settings.seal_every_s)
             try:
-                sealer.seal(committed(), wall_clock())
+                if position := committed():
+                    sealer.seal(position, wall_clock())
             except Exception as error:  # each blob store has errors of its own
                 _log.warning("Partition %d is not sealed, and will try again: %s", number, error)
 
@@ -55,4 +59,4 @@ def sealing(settings: Settings, number: int, committed: Callable[[], Position]) 
         yield
     finally:
         stop.set()
-        thread.join(_LAST_SEAL_WAIT_S)
+        await asyncio.to_thread(thread.join, _LAST_SEAL_WAIT_S)

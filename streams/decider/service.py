@@ -1,38 +1,50 @@
 """The decider role: a consumer group shares out the partitions, and each gets an owner.
 
-The group decides only who should write. The transactional id is what stops the others.
+The group decides only who should write. The transactional id is what stops the others. All owners
+share one event loop, on which nothing waits for the network.
 """
 
+import asyncio
 import logging
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, closing
+from functools import partial
 from typing import Any
 
+import uvloop
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from remit.apps.domains import DomainTool
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.errors import RemitError
+from remit.streams.decider.blob_reads import ImpatientVault
 from remit.streams.decider.control_follower import ControlFollower
-from remit.streams.decider.owner import Owner, Shared
+from remit.streams.decider.hub import Hub
+from remit.streams.decider.kafka_log import KafkaPartitions, KafkaRelay
+from remit.streams.decider.lookups import BackgroundLookups
+from remit.streams.decider.owner import Owner
+from remit.streams.decider.term import Shared
 from remit.streams.decider.watchdog import Watchdog
-from remit.streams.kafka import clients, topics
-from remit.streams.kafka.decider_group import CLIENT_ID, decider_group
+from remit.streams.direct.sockets import listening
+from remit.streams.kafka import clients, decider_group, topics
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
+
+_TICK_S = 0.25
+_BLOB_READS_AT_ONCE = 32
 
 
 class Decider:
     def __init__(
         self, settings: Settings, handlers: Mapping[str, DomainTool[..., Any]] | None = None
     ) -> None:
-        self._settings = settings
-        layout = topics.describe(settings)
+        self._settings, self._layout = settings, topics.describe(settings)
         self.watchdog = Watchdog(handlers or {})
-        follower, relay = ControlFollower(settings), clients.producer(settings)
-        self._shared = Shared(settings, layout, follower, relay, self.watchdog.handlers)
         self.owners: dict[int, Owner] = {}
+        self._running: dict[int, asyncio.Task[None]] = {}
         self._has_joined = False
 
     @property
@@ -53,36 +65,63 @@ class Decider:
 
     def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
         """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
+        with self.watchdog.watching():
+            uvloop.run(self._serve(stop, ready))
+
+    async def _serve(self, stop: threading.Event, ready: Callable[[], None]) -> None:
+        settings, layout, keyring = self._settings, self._layout, self._settings.keyring()
+        self._loop = asyncio.get_running_loop()
+        async with AsyncExitStack() as stack:
+            follower = stack.enter_context(closing(ControlFollower(settings)))
+            readers = stack.enter_context(ThreadPoolExecutor(_BLOB_READS_AT_ONCE))
+            vault, relay = ImpatientVault(settings.vault().blobs), KafkaRelay(settings)
+            stack.callback(relay.producer.flush, 5)
+            rules = self._rules = BackgroundLookups(follower, vault, wall_clock, readers)
+            locate = partial(decider_group.addresses, settings)
+            hub = Hub(keyring, layout.partitions, rules, relay, wall_clock, locate)
+            fence, handlers = (
+                KafkaPartitions(settings, layout.events_id).fence,
+                self.watchdog.handlers,
+            )
+            self._shared = Shared(
+                keyring, layout.partitions, fence, rules, hub, wall_clock, handlers
+            )
+            listen = listening(settings, hub.answer)
+            address = await stack.enter_async_context(listen) if settings.direct else None
+            stack.callback(asyncio.create_task(_tend(hub, rules, relay)).cancel)
+            await asyncio.to_thread(self._belong, address, stop, ready)
+
+    def _belong(
+        self, address: str | None, stop: threading.Event, ready: Callable[[], None]
+    ) -> None:
+        """Be a member of the group. This and its callbacks run on a thread of their own."""
         member = clients.consumer(
             self._settings,
-            group_id=decider_group(self._settings),
-            client_id=CLIENT_ID,
+            group_id=decider_group.decider_group(self._settings),
+            client_id=decider_group.client_id(address),
             partition_assignment_strategy="cooperative-sticky",
             session_timeout_ms=clients.SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=clients.HEARTBEAT_MS,
             auto_offset_reset="latest",
         )
-        with closing(self._shared.follower), closing(member), self.watchdog.watching():
+        with closing(member):
             topic = self._settings.topic("commands")
             member.subscribe([topic], on_assign=self._take, on_revoke=self._give_up)
             try:
                 self._watch(member, stop, ready)
             finally:  # no owner may outlive the clients that it shares
-                for owner in self.owners.values():
-                    owner.finish()
-                self._stop(list(self.owners))
-                self._shared.relay.flush(5)
+                self._on_loop(self._stop(list(self.owners), at_once=False))
 
     def _watch(self, member: Consumer, stop: threading.Event, ready: Callable[[], None]) -> None:
         was_ready = False
         while not stop.is_set():
-            heard = member.poll(0.25 if was_ready else 0.05)
+            heard = member.poll(_TICK_S if was_ready else 0.05)
             if heard is not None and (error := heard.error()):
                 if error.fatal() or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                     raise RemitError(f"Cannot join the deciders' group: {error.str()}")
                 _log.warning("The deciders' group: %s", error.str())
-            self._shared.follower.keep_fresh()
-            self._shared.relay.poll(0)
+            if self._rules.failure:
+                raise self._rules.failure
             failures = [owner.failure for owner in self.owners.values() if owner.failure]
             if failures and len(failures) == len(self.owners):
                 raise failures[0]
@@ -95,22 +134,34 @@ class Decider:
             each.offset = OFFSET_END
         member.incremental_assign(partitions)
         member.pause(partitions)
-        for each in partitions:
-            if each.partition >= self._shared.layout.partitions:
-                _log.error(
-                    "Partition %d was added, and is not served. See: remit doctor", each.partition
-                )
-                continue
-            self.owners[each.partition] = owner = Owner(each.partition, self._shared)
-            owner.start()
+        self._on_loop(self._start([each.partition for each in partitions]))
         self._has_joined = True
 
     def _give_up(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._stop([each.partition for each in partitions])
+        self._on_loop(self._stop([each.partition for each in partitions], at_once=True))
 
-    def _stop(self, numbers: list[int]) -> None:
+    def _on_loop(self, work: Any) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _start(self, numbers: list[int]) -> None:
+        for number in numbers:
+            if number >= self._layout.partitions:
+                _log.error("Partition %d was added, and is not served. See: remit doctor", number)
+            else:
+                self.owners[number] = owner = Owner(number, self._shared)
+                self._running[number] = asyncio.create_task(owner.run())
+
+    async def _stop(self, numbers: list[int], *, at_once: bool) -> None:
         leaving = [self.owners.pop(number) for number in numbers if number in self.owners]
         for owner in leaving:
-            owner.stopping.set()
-        for owner in leaving:
-            owner.join()
+            owner.stop(at_once=at_once)
+        await asyncio.gather(*(self._running.pop(owner.number) for owner in leaving))
+
+
+async def _tend(hub: Hub, rules: BackgroundLookups, relay: KafkaRelay) -> None:
+    while True:
+        for _ in range(round(1 / _TICK_S)):
+            rules.keep_fresh()
+            relay.producer.poll(0)
+            await asyncio.sleep(_TICK_S)
+        hub.tidy()

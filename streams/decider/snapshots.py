@@ -121,7 +121,7 @@ class Snapshots:
         """The log's record just before the snapshot's offset must be its last decision."""
         number, end = self._number, fetched.log_offset
         # Asked only now, since the last owner may have been writing until the snapshot was read.
-        log_end = log.ends(self._settings, "events", [number], committed=False)[number]
+        log_end = log.ends(self._settings, "events", [number])[number]
         if end > log_end:  # a decider signed it, so it is the log that is at fault
             raise BrokenLedger(
                 f"Partition {number} of the events topic is shorter than its snapshot. Kafka has "

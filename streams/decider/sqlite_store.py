@@ -23,7 +23,8 @@ _FLUSH_BYTES = 8 << 20
 _FLUSH_S = 2.0
 _NEVER = 2**62
 
-_FORMAT = 2
+_FORMAT = 3
+_AWAITS_WORKER, _IS_LEASED = 1, 2
 
 _TABLES = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -31,11 +32,11 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -4096;
 CREATE TABLE IF NOT EXISTS rows (
-    session TEXT, kind TEXT, key TEXT, body BLOB, due_ms INT, awaits_worker INT, forget_ms INT,
+    session TEXT, kind TEXT, key TEXT, body BLOB, due_ms INT, worker INT, forget_ms INT,
     UNIQUE (session, kind, key)
 );
 CREATE INDEX IF NOT EXISTS timers ON rows (due_ms) WHERE due_ms IS NOT NULL;
-CREATE INDEX IF NOT EXISTS awaiting ON rows (awaits_worker) WHERE awaits_worker;
+CREATE INDEX IF NOT EXISTS with_workers ON rows (worker) WHERE worker > 0;
 CREATE INDEX IF NOT EXISTS forgetting ON rows (forget_ms) WHERE forget_ms IS NOT NULL;
 CREATE TABLE IF NOT EXISTS position (only INT PRIMARY KEY, body BLOB);
 """
@@ -50,8 +51,8 @@ def state_version() -> str:
 class SqliteStore:
     """Changed rows wait in memory, so a busy row is written once for many decisions.
 
-    Only `committed` and the two searches write to the file. All three are called between
-    transactions, so it never holds anything that the log does not.
+    A search must write them first, but SQLite commits only in `flush`, which is called between
+    Kafka's transactions. So the file never holds anything that the log has not committed.
     """
 
     def __init__(self, path: Path) -> None:
@@ -92,6 +93,9 @@ class SqliteStore:
         """All that was written is in the log before `log_offset`, and took `size` bytes there."""
         self._position, self.log_offset = dataclasses.replace(position), log_offset
         self._bytes += size
+        self.flush_if_due()
+
+    def flush_if_due(self) -> None:
         is_large = len(self._changed) > _FLUSH_ROWS or self._bytes > _FLUSH_BYTES
         if is_large or time.monotonic() > self._flushed_s + _FLUSH_S:
             self.flush()
@@ -99,37 +103,47 @@ class SqliteStore:
     def due(self, now_ms: int, limit: int) -> list[Address]:
         if now_ms < self.next_due_ms:
             return []
-        self.flush()
+        self._write()
         query = "SELECT session, kind, key, due_ms FROM rows WHERE due_ms IS NOT NULL"
         first = self._db.execute(f"{query} ORDER BY due_ms LIMIT ?", (limit,)).fetchall()
         self.next_due_ms = first[0][3] if first else _NEVER
         return [Address(*row[:3]) for row in first if row[3] <= now_ms]
 
     def awaiting_worker(self) -> list[Address]:
-        self.flush()
-        query = "SELECT session, kind, key FROM rows WHERE awaits_worker LIMIT ?"
-        return [Address(*row) for row in self._db.execute(query, (MAX_NUDGED,))]
+        return self._with_workers(_AWAITS_WORKER)
 
-    def flush(self) -> None:
+    def leased(self) -> list[Address]:
+        return self._with_workers(_IS_LEASED)
+
+    def _with_workers(self, how: int) -> list[Address]:
+        self._write()
+        query = "SELECT session, kind, key FROM rows WHERE worker > 0 AND worker = ? LIMIT ?"
+        return [Address(*row) for row in self._db.execute(query, (how, MAX_NUDGED))]
+
+    def _write(self) -> None:
         if not self._changed:
             return
         changed = self._changed.items()
         kept = (
-            (*at, _summed(row), row.due_ms, row.awaits_worker, _forget_ms(row))
+            (*at, _summed(row), row.due_ms, _with_worker(row), _forget_ms(row))
             for at, row in changed
             if row is not None
         )
-        with self._db as db:
-            db.executemany("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", kept)
-            db.executemany(
-                "DELETE FROM rows WHERE session = ? AND kind = ? AND key = ?",
-                (at for at, row in changed if row is None),
-            )
-            db.execute("DELETE FROM rows WHERE forget_ms <= ?", (self._position.now_ms,))
-            saved = _summed((self.log_offset, self._position))
-            db.execute("REPLACE INTO position VALUES (0, ?)", (saved,))
+        self._db.executemany("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", kept)
+        self._db.executemany(
+            "DELETE FROM rows WHERE session = ? AND kind = ? AND key = ?",
+            (at for at, row in changed if row is None),
+        )
         self._recent, self._changed = self._changed, {}
-        self._bytes, self._flushed_s = 0, time.monotonic()
+
+    def flush(self) -> None:
+        self._write()
+        if self._db.in_transaction:
+            with self._db as db:
+                db.execute("DELETE FROM rows WHERE forget_ms <= ?", (self._position.now_ms,))
+                saved = _summed((self.log_offset, self._position))
+                db.execute("REPLACE INTO position VALUES (0, ?)", (saved,))
+            self._bytes, self._flushed_s = 0, time.monotonic()
 
     def shed(self) -> None:
         """Keep no row in memory, since a process may be replaying many partitions at once."""
@@ -181,7 +195,7 @@ def _open(path: Path) -> tuple[Path, sqlite3.Connection]:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=0)
+    db = sqlite3.connect(path, timeout=0, check_same_thread=False)  # one thread at a time
     try:
         db.executescript(_TABLES)
         _saved_position(db)
@@ -213,6 +227,10 @@ def _checked(stored: object) -> bytes:
     if not isinstance(stored, bytes) or zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
         raise sqlite3.DatabaseError("a row of the decider's file is damaged")
     return stored[4:]
+
+
+def _with_worker(row: Row) -> int:
+    return _IS_LEASED if row.is_leased else _AWAITS_WORKER if row.awaits_worker else 0
 
 
 def _forget_ms(row: Row) -> int | None:

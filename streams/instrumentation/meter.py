@@ -4,7 +4,9 @@ from typing import Protocol
 
 
 class Meter(Protocol):
-    def committed(self, decisions: int, commit_s: float, longest_wait_s: float | None) -> None:
+    def committed(self, took_s: float) -> None: ...
+
+    def decided(self, decisions: int, longest_wait_s: float | None) -> None:
         """One batch. A batch of timers has no command that waited."""
 
     def started_over(self) -> None: ...

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from remit.schemas.errors import RemitError
@@ -95,6 +96,15 @@ def _context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLCon
     return context
 
 
+@contextmanager
+def as_connection_errors() -> Iterator[None]:
+    """For callers that know nothing of Kafka."""
+    try:
+        yield
+    except KafkaException as error:
+        raise ConnectionError(error.args[0].str()) from None
+
+
 def admin(settings: Settings, **config: Any) -> AdminClient:
     return AdminClient(native(settings) | config)
 
@@ -103,7 +113,7 @@ def producer(settings: Settings, transactional_id: str | None = None) -> Produce
     """Idempotent only in transactions, since an idempotent producer can fail for good."""
     config: dict[str, Any] = {"partitioner": "murmur2_random", "acks": "all", "linger.ms": 1}
     if transactional_id:
-        # Nothing is sent before the commit flushes it, so each batch is one request.
+        # Nothing is sent before the owner flushes it, so each batch is one request.
         config |= {"transactional.id": transactional_id, "linger.ms": 100}
         config |= {"transaction.timeout.ms": 15_000, "retry.backoff.ms": 10}
     return Producer(native(settings) | config)

@@ -1,16 +1,48 @@
 """Which deciders are running, as their consumer group tells it."""
 
+import logging
+import socket
 from typing import Any
+from urllib.parse import urlsplit
 
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
 
 from remit.schemas.errors import RemitError
 from remit.schemas.formats import FORMAT
+from remit.streams.direct.sockets import is_loopback
 from remit.streams.kafka import clients
 from remit.streams.kafka.topics import TIMEOUT_S
 from remit.streams.settings import Settings
 
-CLIENT_ID = f"remit-decider-format-{FORMAT}"  # how a decider tells the group what it can read
+_log = logging.getLogger("remit.direct")
+
+_FORMAT = f"remit-decider-format-{FORMAT}"
+
+
+def client_id(address: str | None) -> str:
+    """How a decider tells the group what it can read, and where callers can reach it."""
+    if address is None:
+        return _FORMAT
+    is_local = is_loopback(urlsplit(address).hostname)
+    return f"{_FORMAT} {address} {socket.gethostname() if is_local else '*'}"
+
+
+async def addresses(settings: Settings) -> list[str]:
+    """Those that this machine can dial. None, if Kafka will not say: the topics still work."""
+    admin = AIOKafkaAdminClient(**clients.pythonic(settings), request_timeout_ms=5_000)
+    try:
+        await admin.start()
+        (answer,) = await admin.describe_consumer_groups([decider_group(settings)])
+    except (KafkaError, OSError) as error:
+        _log.info("Cannot ask Kafka where the deciders are: %s", error)
+        return []
+    finally:
+        await admin.close()
+    members = answer.to_object()["groups"][0]["members"]
+    said = (member["client_id"].split(" ") for member in members)
+    return sorted(it[1] for it in said if len(it) == 3 and it[2] in ("*", socket.gethostname()))
 
 
 def decider_group(settings: Settings) -> str:
@@ -39,4 +71,4 @@ def has_deciders(settings: Settings) -> bool:
 def older_deciders(settings: Settings) -> list[str]:
     """The hosts of the deciders that do not say that they read this release's format."""
     members = _members(settings)
-    return sorted({it.host.lstrip("/") for it in members if it.client_id != CLIENT_ID})
+    return sorted({it.host.lstrip("/") for it in members if it.client_id.split(" ")[0] != _FORMAT})

@@ -9,9 +9,9 @@ from typing import Self
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError
 
-from remit.schemas.envelopes import Record
+from remit.kernel.partition.ports import HearsAll
+from remit.schemas.envelopes import Record, record_of
 from remit.schemas.errors import RemitError
-from remit.schemas.keys import HEADER
 from remit.streams import log
 from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
 from remit.streams.kafka import clients, partition_count
@@ -22,15 +22,8 @@ from remit.streams.settings import Settings
 _log = logging.getLogger("remit.client")
 
 
-def record_of(message: ConsumerRecord) -> Record:
-    return Record(
-        message.partition,
-        message.key or b"",
-        message.value or b"",
-        dict(message.headers).get(HEADER),
-        message.offset,
-        message.timestamp,
-    )
+def fetched(it: ConsumerRecord) -> Record:
+    return record_of(it.partition, it.key, it.value, it.headers, it.offset, it.timestamp)
 
 
 @asynccontextmanager
@@ -48,23 +41,29 @@ async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) 
     """Hand over each record until cancelled. Many wait on this loop, so no error ends it."""
     while True:
         try:
-            fetched = await reader.getmany(timeout_ms=5000)
+            batches = await reader.getmany(timeout_ms=5000)
         except KafkaError as error:
             _log.warning("Cannot read from Kafka: %s", error)
             await asyncio.sleep(1)
             continue
-        for messages in fetched.values():
+        for messages in batches.values():
             for message in messages:
                 try:
-                    listener(record_of(message))
+                    listener(fetched(message))
                 except Exception:
                     _log.exception("Passed over offset %d of %s", message.offset, message.topic)
 
 
-class KafkaPublisher:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._commands = settings, settings.topic("commands")
+class KafkaBus(HearsAll):
+    """The topics. If it `hears`, one reader of the events topic serves all of a client."""
+
+    def __init__(self, settings: Settings, *, hears: bool = True) -> None:
+        self._settings, self._commands, self._hears = settings, settings.topic("commands"), hears
         self.namespace, self.partitions = settings.namespace, 0
+        self.starts: dict[int, int] = {}  # where each partition ended when it began to read
+        self._reader: AIOKafkaConsumer | None = None
+        self._listeners: list[Callable[[Record], None]] = []
+        self._is_secret_proven = False
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -91,12 +90,26 @@ class KafkaPublisher:
         if self._commands not in (await self._producer.client.fetch_all_metadata()).topics():
             raise NotApplied(self._settings)
         self.partitions = len(await self._producer.partitions_for(self._commands))
+        await asyncio.to_thread(partition_count.require_pinned, self._settings, self.partitions)
+        if self._hears:
+            events = follow(self._settings, self._settings.topic("events"), self.partitions)
+            reader = self._reader = await stack.enter_async_context(events)
+            self.starts = {it.partition: await reader.position(it) for it in reader.assignment()}
+            stack.push_async_callback(_cancel, asyncio.create_task(deliver(reader, self._hear)))
+
+    def follow(self, partition: int, since: int | None) -> None:
+        where = TopicPartition(self._settings.topic("events"), partition)
+        if self._reader and since is None:
+            self._reader.pause(where)
+        elif self._reader:
+            self._reader.seek(where, since)
+            self._reader.resume(where)
 
     async def publish(self, record: Record) -> None:
         await self._produce(self._commands, record)
 
     async def _produce(self, topic: str, record: Record, *more: tuple[str, bytes]) -> int:
-        headers = [(HEADER, record.signature), *more] if record.signature else []
+        headers = [*record.headers(), *more] if record.signature else []
         while True:
             try:
                 sent = await self._producer.send(
@@ -108,22 +121,6 @@ class KafkaPublisher:
                     raise RemitError(f"Kafka refused a record for {topic}: {error}") from None
                 _log.warning("Sending to %s again: %s", topic, error)
                 await asyncio.sleep(0.25)
-
-
-class KafkaBus(KafkaPublisher):
-    """One reader of the events topic serves every request of a client."""
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._listeners: list[Callable[[Record], None]] = []
-        self._is_secret_proven = False
-
-    async def _open(self, stack: AsyncExitStack) -> None:
-        await super()._open(stack)
-        await asyncio.to_thread(partition_count.require_pinned, self._settings, self.partitions)
-        events = follow(self._settings, self._settings.topic("events"), self.partitions)
-        reading = asyncio.create_task(deliver(await stack.enter_async_context(events), self._hear))
-        stack.push_async_callback(_cancel, reading)
 
     def _hear(self, record: Record) -> None:
         for listener in self._listeners:
@@ -143,7 +140,7 @@ class KafkaBus(KafkaPublisher):
             reader.seek(where, start)
             end = (await reader.end_offsets([where]))[where]
             while await reader.position(where) < end:
-                records += map(record_of, (await reader.getmany(timeout_ms=200)).get(where, ()))
+                records += map(fetched, (await reader.getmany(timeout_ms=200)).get(where, ()))
         await self._require_own_secret(records)
         return records
 

@@ -63,14 +63,19 @@ class Link:
         self.bus, self.clock, self._patience_s = bus, clock, patience_s
         self._watchers: dict[bytes, list[Watcher]] = {}
         self._asked: dict[bytes, list[asyncio.Future[Decided]]] = {}
+        self._heard: dict[int, int] = {}  # the index of each partition's last decision
         self._lanes = Lanes(MAX_PUBLISHED)
         bus.listen(self._hear)
 
     @contextmanager
     def watch(self, session: str, watcher: Watcher = lambda _: None) -> Iterator[None]:
         """See each of a session's decisions. Those of unwatched sessions are not even decoded."""
-        watchers = self._watchers.setdefault(key := session.encode(), [])
-        watchers.append(watcher)
+        with self.bus.watching(session), self._hearing(session.encode(), watcher):
+            yield
+
+    @contextmanager
+    def _hearing(self, key: bytes, watcher: Watcher = lambda _: None) -> Iterator[None]:
+        (watchers := self._watchers.setdefault(key, [])).append(watcher)
         try:
             yield
         finally:
@@ -112,6 +117,7 @@ class Link:
             on_behalf_of=on_behalf_of,
             correlation=correlation,
         )
+        self.bus.present(key)
         record = signed(command, key, self.bus.namespace, self.bus.partitions)
         answer = await self.exchange(record, key.actor)
         if answer.decision.refusal == Refusal.BLOB_STORE_UNAVAILABLE:
@@ -131,7 +137,7 @@ class Link:
         (askers := self._asked.setdefault(digest, [])).append(answer)
         try:
             async with asyncio.timeout(self._patience_s), self._lanes.through(lane):
-                with self.watch(record.key.decode()):
+                with self._hearing(record.key), self.bus.awaiting(record, digest):
                     await self.bus.publish(record)
                     return await answer
         except TimeoutError:
@@ -149,6 +155,9 @@ class Link:
             return
         with suppress(RefusalError):  # not a decision; the decider and `remit verify` will say so
             decision = decode(record.value, Decision)
+            if decision.index <= self._heard.get(record.partition, -1):
+                return  # again, by another route
+            self._heard[record.partition] = decision.index
             decided = Decided(decision, events_of(decision), record.offset)
             for watcher in tuple(watchers):
                 watcher(decided)

@@ -14,8 +14,8 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
 from remit.streams.kafka import clients
-from remit.streams.link.kafka_bus import record_of
-from remit.streams.log import LostRecords
+from remit.streams.link.kafka_bus import fetched
+from remit.streams.log import LostRecords, ends
 from remit.streams.settings import Settings
 from remit.streams.subscriptions import groups
 
@@ -55,7 +55,7 @@ async def kafka_feed(
     async with AsyncExitStack() as stack:
         reader = await stack.enter_async_context(clients.async_consumer(settings, **config))
         reader.assign(partitions)
-        offsets = await _locate(reader, partitions, start)
+        offsets = await _locate(settings, reader, partitions, start)
         for where, offset in offsets.items():
             reader.seek(where, offset)
         if group is not None:
@@ -73,11 +73,12 @@ async def kafka_feed(
 
 
 async def _locate(
-    reader: AIOKafkaConsumer, partitions: list[TopicPartition], start: Start
+    settings: Settings, reader: AIOKafkaConsumer, partitions: list[TopicPartition], start: Start
 ) -> dict[TopicPartition, int]:
     if start.offsets is not None:
         return {where: start.offsets[where.partition] for where in partitions}
-    offsets = dict(await reader.end_offsets(partitions))
+    now = await asyncio.to_thread(ends, settings, "events", list(start.partitions))
+    offsets = {where: now[where.partition] for where in partitions}
     if start.time_ms is not None:
         found = await reader.offsets_for_times(dict.fromkeys(partitions, max(0, start.time_ms)))
         offsets |= {where: first.offset for where, first in found.items() if first}
@@ -96,16 +97,16 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def records(self) -> AsyncIterator[Record | None]:
         while True:
             await self._renew_places()
-            fetched, generation = await self._fetch(), self._generation
-            for where, message in ((at, each) for at in fetched for each in fetched[at]):
-                yield record_of(message)
+            batches, generation = await self._fetch(), self._generation
+            for where, message in ((at, each) for at in batches for each in batches[at]):
+                yield fetched(message)
                 if generation == self._generation:
                     self._handled[where] = message.offset + 1
                 if time.monotonic() > self._committed_s + COMMIT_EVERY_S:
                     await self.commit()
                 if generation != self._generation:
                     break  # the rest may now be another member's
-            if not fetched:
+            if not batches:
                 await self.commit()
                 yield None
 
@@ -151,8 +152,8 @@ _GROUPS: WeakKeyDictionary[MemoryLog, dict[str, dict[int, int]]] = WeakKeyDictio
 @asynccontextmanager
 async def memory_feed(log: MemoryLog, group: str | None, start: Start) -> AsyncIterator[Feed]:
     """A group keeps its place, but is not shared out: it has one member at a time."""
-    ends = {number: len(log.events[number]) for number in start.partitions}
-    at = dict(start.offsets or (ends if start.time_ms is None else dict.fromkeys(ends, 0)))
+    now = {number: len(log.events[number]) for number in start.partitions}
+    at = dict(start.offsets or (now if start.time_ms is None else dict.fromkeys(now, 0)))
     if group is not None:
         at = _GROUPS.setdefault(log, {}).setdefault(group, at)
 

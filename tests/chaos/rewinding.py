@@ -1,4 +1,4 @@
-from remit.schemas.keys import HEADER
+from remit.schemas.envelopes import HEADER
 from remit.streams.kafka import clients
 
 

@@ -30,7 +30,11 @@ async def run(folder, *, seed, writes, rounds, say=lambda _: None):
         background.append(task := asyncio.create_task(work))
         return task
 
-    async with staged(folder, seed, 20) as stage, remit.connect(stage.settings) as client:
+    async with (
+        staged(folder, seed, 20) as stage,
+        # The operator listens to every session, which only the topic gives.
+        remit.connect(stage.settings.model_copy(update={"direct": False})) as client,
+    ):
         Operator(client, stage.ask_receiver, spawn)
         spawn(supervise(stage))
         striker = Striker(stage, spawn)

@@ -14,6 +14,7 @@ import msgspec
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.intake import intent_of
 from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.lookups import AtOnce
 from remit.kernel.partition.turns import Partition
 from remit.kernel.state.rows import Op
 from remit.policy.control.state import Control
@@ -136,7 +137,7 @@ class Scene:
         ledger = Ledger(0, self.keyring, self.store, Position())
         for record in self.log:
             ledger.restore(record)
-        self._partition = Partition(ledger, 1, self.vault, lambda: self.control)
+        self._partition = Partition(ledger, 1, AtOnce(self.vault, lambda: self.control))
         return self.after(0)
 
     def switch(self):

@@ -4,6 +4,7 @@ import asyncio
 import functools
 
 import remit
+from remit.kernel.partition.ports import HearsAll
 from remit.outbox.worker import Worker
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Record
@@ -40,7 +41,7 @@ def open_app(folder):
     return app
 
 
-class Rig:
+class Rig(HearsAll):
     """It is the worker's `Publisher`. `applied` is the app in force, if not the worker's own."""
 
     namespace, partitions = NAMESPACE, 1

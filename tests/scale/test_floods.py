@@ -36,7 +36,7 @@ async def test_a_flooding_session_has_only_a_few_commands_ahead_of_another(setti
         await eventually(lambda: published() >= requests.MAX_PUBLISHED + 2)
         async with serving(app, settings, "decider"):
             for answer in await asyncio.gather(*others):
-                assert answer.decision.index < requests.MAX_PUBLISHED + 2
+                assert answer.decision.index <= requests.MAX_PUBLISHED + 2  # 0 is the switch
             in_order = [answer.decision.sequence for answer in await asyncio.gather(*floods)]
     assert in_order == sorted(in_order)
 

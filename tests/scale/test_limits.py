@@ -19,7 +19,7 @@ from remit.policy.contracts import validation
 from remit.schemas import hashing, payloads, sending
 from remit.schemas.envelopes import Record
 from remit.schemas.tasks import StartRun
-from remit.streams.decider import owner
+from remit.streams.decider import term
 from remit.streams.link import requests
 from remit.streams.settings import Settings
 from tests.cluster import ROOT
@@ -159,7 +159,7 @@ def test_the_page_states_the_limits_that_are_in_force():
         "Open event streams": stream.MAX_STREAMS,
         "A request's body": limits.MAX_BODY_BYTES,
         "Client to Kafka": requests.MAX_PUBLISHED,
-        "Kafka to decider": owner.COMMANDS_PER_TURN,
+        "Kafka to decider": term.COMMANDS_PER_TURN,
         "Decider to worker": worker.MAX_WAITING,
         "Worker to receiver": gates.DEFAULT_CONCURRENCY,
     }

@@ -122,11 +122,12 @@ async def test_an_unfit_snapshot_is_passed_over_and_changes_nothing(
         stale = saved_by(shelf(settings))
     assert start_with(stale) == (0, "")
 
-    for session, log_offset in (("paid", None), ("any", 1)):  # another chain; another count
-        (tmp_path / f"{session}.db").write_bytes(file)
-        with closing(SqliteStore(tmp_path / f"{session}.db")) as fork:
+    for sessions, log_offset in (["paid", "_partition/0"], None), (["any"], 1):  # chain; count
+        (tmp_path / f"{log_offset}.db").write_bytes(file)
+        with closing(SqliteStore(tmp_path / f"{log_offset}.db")) as fork:
             fork.committed(fork.position, log_offset or fork.log_offset, 0)
-            fork.write(session, {("Chain", ""): Chain()})
+            for session in sessions:
+                fork.write(session, {("Chain", ""): Chain()})
             fork.freeze()
             start_with({})
             forked = saved_by(shelf(settings), fork.file.read())

@@ -6,6 +6,7 @@ from contextlib import suppress
 from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.lookups import AtOnce
 from remit.kernel.partition.turns import Partition
 from remit.outbox.worker import Worker
 from tests.simulation.app import EVERY_RELEASE
@@ -37,7 +38,7 @@ class Decider:
         self._ledger = Ledger(self._number, KEYRING, MemoryStore(), Position())
         for record in self._topics.events[self._number]:
             self._ledger.restore(record)
-        self._partition = Partition(self._ledger, PARTITIONS, self._vault, self._refresh)
+        self._partition = Partition(self._ledger, PARTITIONS, AtOnce(self._vault, self._refresh))
         self._refresh()
 
     def _refresh(self):

@@ -5,6 +5,7 @@ from functools import cache
 
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Ledger, Position
+from remit.kernel.partition.ports import HearsAll
 from remit.kernel.state.rows import Op
 from remit.policy.control.state import Control
 from remit.schemas.control import Granted
@@ -65,7 +66,7 @@ class Replica(MemoryStore):
                     self.untimed.append(row)
 
 
-class Topics:
+class Topics(HearsAll):
     """It is also the workers' `Publisher`."""
 
     namespace, partitions = KEYRING.namespace, PARTITIONS

@@ -2,9 +2,21 @@ import asyncio
 import itertools
 import os
 import signal
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 
+from remit.kernel.partition.ports import wall_clock
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision
 from remit.schemas.partitions import partition_of
+from remit.streams import log
+from remit.streams.decider.control_follower import ControlFollower
+from remit.streams.decider.hub import Hub
+from remit.streams.decider.kafka_log import KafkaPartitions, KafkaRelay
+from remit.streams.decider.lookups import BackgroundLookups
+from remit.streams.decider.owner import Owner
+from remit.streams.decider.term import Shared
+from remit.streams.direct.sockets import listening
+from remit.streams.kafka import topics
 from tests.chaos.tally import checked_events
 from tests.streams import till
 
@@ -44,6 +56,32 @@ def frozen(child):
     os.kill(child.pid, signal.SIGSTOP)
     yield
     os.kill(child.pid, signal.SIGCONT)
+
+
+async def nowhere():
+    return []
+
+
+@asynccontextmanager
+async def lone_owner(settings, number):
+    """An owner that belongs to no group, and so believes in itself whatever happens."""
+    layout, keyring = topics.describe(settings), settings.keyring()
+    fence = KafkaPartitions(settings, layout.events_id).fence
+    with closing(ControlFollower(settings)) as follower:
+        rules = BackgroundLookups(follower, settings.vault(), wall_clock)
+        hub = Hub(keyring, layout.partitions, rules, KafkaRelay(settings), wall_clock, nowhere)
+        owner = Owner(number, Shared(keyring, layout.partitions, fence, rules, hub, wall_clock))
+        running = asyncio.create_task(owner.run())
+        try:
+            async with listening(settings, hub.answer) as address:
+                yield address
+        finally:
+            owner.stop()
+            await running
+
+
+def decisions(settings):
+    return [decode(record.value, Decision) for record in log.everything(settings)]
 
 
 def events(settings, kind):

@@ -9,8 +9,6 @@ from confluent_kafka import TopicPartition
 from remit.infra.roles import run_roles
 from remit.kernel.partition.ledger import BrokenLedger
 from remit.streams import log
-from remit.streams.decider.control_follower import ControlFollower
-from remit.streams.decider.owner import Owner, Shared
 from remit.streams.kafka import clients, topics
 from tests.chaos.rewinding import publish_again
 from tests.cluster import eventually, serving, start_ready
@@ -19,6 +17,7 @@ from tests.streams.support import (
     assert_one_chain,
     frozen,
     load,
+    lone_owner,
     pay,
     pay_on_each_partition,
     session_on,
@@ -46,14 +45,9 @@ async def test_a_frozen_decider_is_replaced_and_can_write_nothing_when_it_wakes(
 
 
 async def test_two_owners_that_both_believe_in_themselves_write_one_chain(client, settings, caplog):
-    with closing(ControlFollower(settings)) as follower:
-        shared = Shared(settings, topics.describe(settings), follower, clients.producer(settings))
-        rival = Owner(0, shared)
-        async with both_roles(settings), load(client, session=session_on(0)) as begun:
-            rival.start()
-            await eventually(lambda: caplog.text.count("starts over") >= 3)
-            rival.stopping.set()
-            await asyncio.to_thread(rival.join)
+    paying = load(client, session=session_on(0))
+    async with both_roles(settings), paying as begun, lone_owner(settings, 0):
+        await eventually(lambda: caplog.text.count("starts over") >= 3)
     assert till.paid() == begun
     assert_one_chain(settings)
 

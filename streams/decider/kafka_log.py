@@ -1,0 +1,185 @@
+"""An owner's partition on Kafka, with its file. Whatever blocks is done on a thread."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Container, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from remit.kernel.partition.ledger import Position
+from remit.schemas.envelopes import Record
+from remit.streams import log
+from remit.streams.decider.ports import Batches, CommittedStore, PartitionLog
+from remit.streams.decider.sealing import sealing
+from remit.streams.decider.snapshot_taker import Snapshotter
+from remit.streams.decider.snapshots import Snapshots
+from remit.streams.decider.sqlite_store import SqliteStore, state_version
+from remit.streams.kafka import clients
+from remit.streams.pardons import PardonedHashes
+from remit.streams.settings import Settings
+
+T = TypeVar("T")
+
+_TIMEOUT_S = 15
+_POLL_S = 0.25
+_COMMANDS_PER_POLL = 500
+
+
+class KafkaPartitions:
+    def __init__(self, settings: Settings, events_id: str) -> None:
+        self._settings, self._events_id = settings, events_id
+        self._damaged: set[int] = set()  # a partition's snapshots are copies of its damaged file
+
+    @asynccontextmanager
+    async def fence(self, number: int) -> AsyncIterator[PartitionLog]:
+        """Become the partition's only writer. That aborts its last owner's open transaction."""
+        settings, snapshots = self._settings, Snapshots(self._settings, self._events_id, number)
+        async with AsyncExitStack() as stack:
+            writer, opener = stack.enter_context(_Thread()), stack.enter_context(_Thread())
+            producer = clients.producer(settings, f"{settings.namespace}.decider.{number}")
+            stack.callback(producer.purge)
+            fenced = asyncio.ensure_future(writer.run(producer.init_transactions, _TIMEOUT_S))
+            stack.callback(fenced.cancel)
+            store = stack.enter_context(closing(await opener.run(SqliteStore, self._path(number))))
+            if number not in self._damaged:
+                await opener.run(snapshots.load_into, store)
+            await fenced
+            partition = _KafkaLog(settings, number, producer, writer, store, snapshots)
+            await opener.run(partition.find_ends)
+            opener.shutdown(wait=False)
+            stack.callback(partition.snapshotter.close)
+            await stack.enter_async_context(sealing(settings, number, partition.sealable))
+            try:
+                yield partition
+                if partition.is_committed:
+                    store.flush()
+            except sqlite3.DatabaseError:
+                store.discard()
+                self._damaged.add(number)
+                raise
+
+    def _path(self, number: int) -> Path:
+        topic_id = quote(self._events_id, safe="")
+        return self._settings.home / "decider" / f"{topic_id}-{state_version()}-{number}.db"
+
+
+class _Thread(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(1, thread_name_prefix="kafka")
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown(wait=False)
+
+    async def run(self, work: Callable[..., T], *args: Any) -> T:
+        with clients.as_connection_errors():
+            return await asyncio.get_running_loop().run_in_executor(self, work, *args)
+
+
+class _KafkaLog:
+    def __init__(
+        self,
+        settings: Settings,
+        number: int,
+        producer: Producer,
+        writer: _Thread,
+        store: SqliteStore,
+        snapshots: Snapshots,
+    ) -> None:
+        self._settings, self._number, self._producer = settings, number, producer
+        self._writer, self._events = writer, settings.topic("events")
+        self.store: CommittedStore = store
+        self._file, self.snapshotter = (
+            store,
+            Snapshotter(snapshots, store, settings.snapshot_every_s),
+        )
+        self.pardoned: Container[bytes] = PardonedHashes(settings)
+        self.end = self.commands_end = 0
+        self.is_committed, self._is_serving = True, False
+
+    def find_ends(self) -> None:
+        settings, number = self._settings, self._number
+        self.end = log.ends(settings, "events", [number])[number]
+        self.commands_end = log.ends(settings, "commands", [number])[number]
+
+    def sealable(self) -> Position | None:
+        return self.store.position if self._is_serving else None
+
+    def read(self, start: int, stop: int, *, committed: bool) -> Batches:
+        starts, stops = {self._number: start}, {self._number: stop}
+        return _aside(log.read(self._settings, "events", starts, stops, committed=committed))
+
+    def commands(self, start: int) -> Batches:
+        return _aside(self._commands(start))
+
+    async def append(self, records: list[Record]) -> int:
+        return await self._writer.run(self._append, records)
+
+    async def commit(self) -> None:
+        await self._writer.run(self._producer.commit_transaction, _TIMEOUT_S)
+        self.is_committed = True
+
+    def rest(self) -> None:
+        self._is_serving = True
+        self._file.flush_if_due()
+        self.snapshotter.consider()
+
+    def _commands(self, start: int) -> Generator[list[Record], None, None]:
+        where = TopicPartition(self._settings.topic("commands"), self._number, start)
+        with closing(clients.consumer(self._settings)) as consumer:
+            consumer.assign([where])
+            while True:
+                yield log.take(consumer, _POLL_S, _COMMANDS_PER_POLL)
+
+    def _append(self, records: list[Record]) -> int:
+        fates: list[KafkaError | int | None] = []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            fates.append(error or message.offset())
+
+        if self.is_committed:
+            self.is_committed = False
+            self._producer.begin_transaction()
+        for record in records[:-1]:
+            produce(self._producer, self._events, record)
+        produce(self._producer, self._events, records[-1], on_delivery=delivered)
+        try:
+            self._producer.flush(_TIMEOUT_S)
+        except SystemError as error:  # how it reports being fenced while it calls `delivered`
+            raise error.__cause__ or error from None
+        landed = fates[0] if fates else KafkaError(KafkaError._TIMED_OUT)
+        if not isinstance(landed, int):
+            raise KafkaException(landed)
+        return landed
+
+
+class KafkaRelay:
+    def __init__(self, settings: Settings) -> None:
+        self.producer = clients.producer(settings)
+        self._commands, self._outbox = settings.topic("commands"), settings.topic("outbox")
+
+    def command(self, record: Record) -> None:
+        with suppress(BufferError):
+            produce(self.producer, self._commands, record)
+
+    def order(self, record: Record) -> None:
+        with suppress(BufferError):
+            produce(self.producer, self._outbox, record)
+
+
+def produce(producer: Producer, topic: str, record: Record, **more: Any) -> None:
+    headers: Any = record.headers()
+    producer.produce(topic, record.value, record.key, record.partition, headers=headers, **more)
+
+
+async def _aside(batches: Generator[list[Record], None, None]) -> Batches:
+    with _Thread() as thread:
+        try:
+            while (records := await thread.run(next, batches, None)) is not None:
+                yield records
+        finally:
+            thread.submit(batches.close)

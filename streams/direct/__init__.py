@@ -1,0 +1,1 @@
+"""The direct route: what clients and workers say to a decider over a WebSocket, and how."""
