@@ -1,5 +1,6 @@
 """All that a human needs to answer one item of the inbox."""
 
+import re
 from dataclasses import dataclass, field
 
 from remit.console.web.editing import Field, argument_fields, result_fields
@@ -8,7 +9,7 @@ from remit.insight.provenance.story import story_of
 from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
 from remit.policy.contracts.contract import Contract
-from remit.policy.contracts.units import money_field
+from remit.policy.contracts.units import PLAIN, money_field, unit_of
 from remit.policy.control.grants import OPERATOR, Grant
 from remit.policy.control.state import Control
 from remit.projections.opening import plain
@@ -22,6 +23,7 @@ from remit.storage.vault import Vault
 from remit.text.display import roles_needed
 
 _SEEN = ("operation", "query", "derived", "remark")
+_FIGURE = re.compile(r"\d+(?:,\d{3})*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,14 @@ class Card:
         source = self.op["args" if name == path else "facts"]
         amount = source.get(name) if isinstance(source, dict) else None
         return (amount, name) if type(amount) is int else None
+
+    @property
+    def stop_reason(self) -> str:
+        """The decider writes money as it is stored. Beside a form, it must be as it is typed."""
+        reason, unit = str(self.stop["reason"]), unit_of(self.field_of(self.stop["cause"]))
+        if unit == PLAIN:
+            return reason
+        return _FIGURE.sub(lambda figure: unit.write(int(figure[0].replace(",", ""))), reason)
 
     def field_of(self, meter: str) -> str:
         """A field whose unit is that of the budget's meter."""

@@ -18,7 +18,7 @@ async def test_what_a_limit_denies_is_not_told_as_approved(office):
     items, page = await asyncio.gather(*credits), await office.human()
     await review(page, items)
     await press(page, "Approve ticked")
-    for told in ("2 done", "6 denied", "Denied by limit:credit-per-customer"):
+    for told in ("2 done", "6 denied", "the limit of 200,000 cents"):
         await says(page, told)
     await expect(page.locator(".notice.good")).to_have_count(0)
     assert sum(len(office.paid(item)) for item in items) == 2

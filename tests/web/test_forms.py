@@ -79,6 +79,7 @@ async def test_more_money_is_typed_as_the_budget_is_shown(office):
     )
     await open_card(page, item, "Let it go on")
     await expect(page.locator(".meters")).to_contain_text("1.00 of 1.00")
+    await says(page, "It has used 0.00 of its 1.00 in money, and needs 40.00 more.")
     await page.get_by_label("More money").fill("39.00")
     await press(page, "Extend")
     await says(page, "The task may go on")

@@ -20,6 +20,7 @@ from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.rows import Op
 from remit.policy.cedar.policy import Judgement
 from remit.policy.contracts.cedar_types import Misfit
+from remit.policy.contracts.units import unit_of
 from remit.schemas import limits as m
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -104,7 +105,9 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
     if not answer.granted:
         share = next(share for share in op.shares if share.session == answer.session)
         period = "" if share.period == "ever" else f" for {share.period}"
-        reason = f"It would pass the limit of {share.maximum:,}{period}."
+        summed = (it.sum for it in draft.tool(op).spec.limits if it.name == share.limit)
+        maximum = f"{share.maximum:,} {unit_of(next(summed, None) or '').part}".strip()
+        reason = f"It would pass the limit of {maximum}{period}."
         judging.deny(draft, op, Judgement("deny", f"limit:{share.limit}", reason))
         return
     draft.emit(m.ReservationConfirmed(op.key, answer.session))
