@@ -35,6 +35,7 @@ nav:
           - policy.md
           - delegation.md
           - connectors.md
+          - confirmations.md
           - domain.md
           - testing.md
           - shop.md

@@ -14,7 +14,15 @@ from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.payloads import UNRECORDED
 from remit.streams.client.journal import recalled
-from remit.streams.client.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
+from remit.streams.client.outcomes import (
+    Accepted,
+    Ambiguous,
+    Denied,
+    Done,
+    Failed,
+    Outcome,
+    Pending,
+)
 from remit.streams.client.run import Run
 
 State = Literal["done", "open", "refused"]
@@ -124,6 +132,8 @@ def worded(outcome: Outcome[Any]) -> str:
             if edited is None:
                 return text
             return f"A human changed the arguments to {as_text(edited)} first. Result: {text}"
+        case Accepted(reason=reason):
+            return f"Pending: {reason} Do not call it again. You will be told how it ends."
         case Pending(roles=roles, reason=reason):
             whom = f"approval by {' or '.join(roles)}" if roles else "its turn"
             wait = f"Pending: it has not happened yet, and waits for {whom}. {reason}".rstrip()

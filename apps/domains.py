@@ -42,6 +42,8 @@ class DomainTool(Tool[P, R]):
     def __init__(
         self, domain: "Domain[Any]", function: Callable[..., Any], safety: Safety, options: Options
     ) -> None:
+        if "confirm_within" in options:
+            raise RemitError(f"{function.__name__} is decided in the log, so it finishes at once.")
         self.domain, self.function = domain, function
         self.watched: Callable[[], AbstractContextManager[None]] = nullcontext  # by the shell
         # A decider that has the state in another shape must not pass for one that has this.

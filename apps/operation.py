@@ -68,4 +68,5 @@ class Operation:
     is_resend: bool = True
     undoes: str | None = None
     undone_result: Json = None
+    accepted_result: Json = None  # for a poll: what the tool returned, if that was recorded
     notes: Notes = field(default_factory=Notes)

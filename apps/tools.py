@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator
 
 from remit.apps.facts import FactsType
+from remit.apps.settlements import Endpoint, Signature, checked_signature
 from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
 from remit.kernel.tools import Options
@@ -29,6 +30,7 @@ F = TypeVar("F", bound=Callable[..., Awaitable[object]])
 _INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
 _LEAST = {"timeout": 0.001, "approval_wait": 0.001, "rate": 1e-6, "attempts": 1, "concurrency": 1}
 _LEAST["facts_max_age"] = 2  # clocks may differ by a second
+_LEAST |= {"confirm_within": 1, "poll_every": 1}
 _MOST = 10**9
 
 
@@ -47,6 +49,8 @@ class Tool(Generic[P, R]):
         self.prober: Callback | None = None
         self.is_fenced = False
         self.fact_finder: Callback | None = None
+        self.poller: Callback | None = None
+        self.endpoints: list[Endpoint] = []
         self.undoer: Tool[P, Any] | None = None
         self._check_options()
 
@@ -69,6 +73,30 @@ class Tool(Generic[P, R]):
         """Fetch what policy must not take the agent's word for. Return a model or a TypedDict."""
         self.fact_finder = self._companion(function, "facts", writes_only=False)
         return function
+
+    def poll(self, function: F) -> F:
+        """Ask how an accepted write stands. Return `Confirm`, `Bounce`, or None for not yet."""
+        self._require_finishing_later("a poll")
+        self.poller = self._companion(function, "a poll", writes_only=True)
+        return function
+
+    def callback(self, signature: Signature) -> Callable[[F], F]:
+        """Read what the receiver posts to `/callbacks/NAME`, where NAME is the function's."""
+        self._require_finishing_later("a callback")
+        checked = checked_signature(self.name, signature)
+
+        def register(function: F) -> F:
+            self.endpoints.append(Endpoint(cast(Any, function), checked))
+            return function
+
+        return register
+
+    def _require_finishing_later(self, what: str) -> None:
+        if "confirm_within" not in self.options:
+            raise RemitError(
+                f"{self.name} is done when it returns, so it has no use for {what}. "
+                "If its receiver finishes later, give it confirm_within=SECONDS."
+            )
 
     @overload
     def undo(self, function: Function, /) -> "Tool[P, Any]": ...
@@ -142,6 +170,8 @@ class Tool(Generic[P, R]):
             untrusted=options.get("untrusted", False),
             facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
             undoable=self.undoer is not None,
+            confirm_ms=_ms(options["confirm_within"]) if "confirm_within" in options else None,
+            poll_ms=_ms(options.get("poll_every", 3600)) if self.poller else None,
         )
 
     def _result_hint(self) -> dict[str, str]:
@@ -176,6 +206,8 @@ class Tool(Generic[P, R]):
         return callback
 
     def _check_options(self) -> None:
+        if self.safety == "read" and "confirm_within" in self.options:
+            raise RemitError(f"{self.name} only reads, so it has nothing to confirm.")
         for name, value in self.options.items():
             if name not in Options.__annotations__:
                 raise RemitError(f"{self.name}: there is no option called {name}.")

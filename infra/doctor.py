@@ -29,6 +29,8 @@ _STUCK: dict[Kind, tuple[int, str, str]] = {
     "ambiguous": (10 * _MINUTE_MS, "Of unknown fate", "Check the receiver, then: remit resolve"),
     "escalated": (0, "Given up on", "Start a worker, or retry the undo. See which: remit inbox"),
     "duplicate": (0, "Landed twice", "Reverse the extra effect, then: remit resolve --dismiss"),
+    "overdue": (0, "Accepted, and not confirmed", "Ask the receiver, then: remit resolve"),
+    "bounced": (0, "Bounced after success", "Make it good, then: remit resolve --dismiss"),
     "pending": (1440 * _MINUTE_MS, "Unapproved for over a day", "Decide them: remit inbox"),
     "stopped": (1440 * _MINUTE_MS, "Stopped for over a day", "Extend or end them: remit resolve"),
 }

@@ -22,6 +22,8 @@ class Options(TypedDict, total=False):
     idempotent: bool | float
     attempts: int
     approval_wait: float
+    confirm_within: float
+    poll_every: float
     facts_max_age: float
     cost: str
     limits: Sequence[Limit]

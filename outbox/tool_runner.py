@@ -7,19 +7,23 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from remit.apps.operation import InDoubt, Operation, Retry
+from remit.apps.settlements import Bounce, Confirm
 from remit.apps.signatures import Callback, Respelt, jsonable
 from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Clock
 from remit.kernel.timing import DELIVERY_MS, MAX_RETRY_AFTER_MS
 from remit.kernel.tools import Refused
+from remit.outbox.settlements import report_of
 from remit.outbox.threads import own_threads
 from remit.outbox.tool_secrets import ToolSecrets
+from remit.schemas.codec import unpack
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.intents import Report, ReportFacts, ReportProbe
-from remit.schemas.orders import Hint, Lease, Probe, ToolOrder
+from remit.schemas.orders import Hint, Lease, Poll, Probe, ToolOrder
 from remit.schemas.payloads import UNRECORDED, wrap
+from remit.schemas.settlements import PollBrief, ReportSettlement
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import Vault, is_unreadable, outlasting
 from remit.streams.instrumentation import meter, tracing
@@ -130,6 +134,24 @@ class Runner:
         value, notes = await self._wrapped(ended, order)
         return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
 
+    async def poll(self, order: Poll) -> ReportSettlement | None:
+        """No news is not reported, and nor is a failure: the timer asks again."""
+        if self.tool.poller is None:  # a release that is rolling out has added it
+            return None
+        ended = await self._traced("poll", self.tool.poller, order)
+        said = ended.value
+        if ended.outcome == "done" and isinstance(said, Confirm | Bounce) and said.key == order.key:
+            known = await self._secrets.known(order)
+            return await report_of(said, "poll", (order.tool,), self._vault, order.key_id, known)
+        if ended.outcome != "done" or said is not None:
+            why = (
+                "it failed"
+                if ended.outcome != "done"
+                else "it must return Confirm(op.key), Bounce(op.key) or None"
+            )
+            log.warning("The poll of %s (%s) told nothing: %s", order.tool, order.key[:8], why)
+        return None
+
     async def facts(self, order: ToolOrder) -> ReportFacts:
         ended = await self._traced("facts", self._fact_finder, order)
         if ended.outcome == "done":
@@ -196,6 +218,7 @@ class Runner:
             return Ended("unknown", f"{type(error).__name__}: {error}")
 
     async def _prepare(self, order: ToolOrder) -> tuple[Operation, dict[str, Any]]:
+        accepted = unpack(order.brief, PollBrief).result if isinstance(order, Poll) else None
         op = Operation(
             key=order.key,
             attempt=order.attempt,
@@ -205,12 +228,13 @@ class Runner:
             name=order.name,
             facts=await self._vault.aopen(order.facts) if self.tool.fact_finder else None,
             is_resend=self._is_resend(order),
+            accepted_result=await self._vault.aopen(accepted),
             undoes=order.undoes,
             undone_result=await self._vault.aopen(order.undone_result),
         )
         data = await self._secrets.arguments(order)
         # A probe looks for what an attempt has sent, however that was judged.
-        return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe))
+        return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe | Poll))
 
     def _is_resend(self, order: ToolOrder) -> bool:
         """Only an idempotent tool is run while an earlier attempt is in doubt."""

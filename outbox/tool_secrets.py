@@ -57,15 +57,15 @@ class ToolSecrets:
 
     async def result(self, value: Json, order: ToolOrder) -> Payload:
         kinds = self._masked
-        if known := await self._known(order):
+        if known := await self.known(order):
             value, found = redact(value, by_form=False, by_name=False, known=known)
             kinds = kinds or found
         return await self._wrapped(value, kinds, order)
 
     async def reason(self, text: str, order: ToolOrder) -> Payload:
-        return await self._wrapped(*loggable(text, await self._known(order)), order)
+        return await self._wrapped(*loggable(text, await self.known(order)), order)
 
-    async def _known(self, order: ToolOrder) -> list[str]:
+    async def known(self, order: ToolOrder) -> list[str]:
         with suppress(Refused):  # then the tool never saw them
             if self._arguments.has_secrets:
                 return secrets_in(self._arguments.schema, parse(await self.arguments(order)))

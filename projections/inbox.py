@@ -17,10 +17,11 @@ from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
+from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, BounceDismissed
 from remit.schemas.stops import Parked, TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import TaskCompleted
 
-Kind = Literal["pending", "ambiguous", "escalated", "duplicate", "stopped"]
+Kind = Literal["pending", "ambiguous", "escalated", "duplicate", "stopped", "overdue", "bounced"]
 
 _MOST_UNDOS = 1000
 
@@ -57,8 +58,33 @@ def _ended(rows: Rows, event: Any, _: Outline) -> None:
     rows.pop(event.key, None)
 
 
+def _is(rows: Rows, key: str, *kinds: Kind) -> bool:
+    return isinstance(item := rows.get(key), Waiting) and item.kind in kinds
+
+
+def _finished(rows: Rows, event: Any, _: Outline) -> None:
+    """An incident outlasts its operation, until a human dismisses it."""
+    if not _is(rows, event.key, "duplicate", "bounced"):
+        rows.pop(event.key, None)
+
+
+def _accepted(rows: Rows, event: Accepted, decision: Outline) -> None:
+    if not _is(rows, event.key, "duplicate", "overdue"):
+        _moved_on(rows, event, decision)
+
+
+def _overdue(rows: Rows, event: BecameOverdue, decision: Outline) -> None:
+    if not _is(rows, event.key, "duplicate"):
+        _open(rows, event.key, "overdue", decision)
+
+
+def _bounced(rows: Rows, event: Bounced, decision: Outline) -> None:
+    if event.after_success and not _is(rows, event.key, "duplicate"):
+        _open(rows, event.key, "bounced", decision)
+
+
 def _no_longer_pending(rows: Rows, event: Any, _: Outline) -> None:
-    if isinstance(item := rows.get(event.key), Waiting) and item.kind == "pending":
+    if _is(rows, event.key, "pending"):
         del rows[event.key]
 
 
@@ -100,13 +126,18 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.BecameAmbiguous: lambda rows, event, at: _open(rows, event.key, "ambiguous", at),
     e.DuplicateDetected: lambda rows, event, at: _open(rows, event.key, "duplicate", at),
     e.DuplicateDismissed: _ended,
+    Accepted: _accepted,
+    BecameOverdue: _overdue,
+    Bounced: _bounced,
+    BounceDismissed: _ended,
+    **dict.fromkeys([e.Executed, e.Failed], _finished),
     e.Escalated: _escalated,
     e.UndoRequested: _undo_requested,
     TaskStopped: _stopped,
     **dict.fromkeys(_STOP_ANSWERS, _stop_answered),
     **dict.fromkeys([e.FactsOrdered, ReservationRequested, Parked], _no_longer_pending),
     **dict.fromkeys([e.FactsFetched, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on),
-    **dict.fromkeys([e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn], _ended),
+    **dict.fromkeys([e.Denied, e.Rejected, e.Expired, e.Withdrawn], _ended),
 }
 
 

@@ -14,6 +14,7 @@ from remit.schemas.delegation import UserChecked
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
+from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, Confirmed
 
 
 class Approval(msgspec.Struct, array_like=True, gc=False):
@@ -23,7 +24,7 @@ class Approval(msgspec.Struct, array_like=True, gc=False):
 
 
 class Attempt(msgspec.Struct, array_like=True, gc=False):
-    """`outcome` is executing, executed, failed, ambiguous or duplicate."""
+    """`outcome` is executing, accepted, executed, bounced, failed, ambiguous or duplicate."""
 
     number: int
     worker: str
@@ -79,6 +80,8 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     edit_refusal: Payload | None = None  # why the last edit was taken back
     earlier_editor: str | None = None  # who had edited it before `edited_by` did
 
+    settled_through: str | None = None  # callback, poll or human, if it finished later
+
     @property
     def attempt(self) -> int:
         """The latest attempt's number, which `resolve` asks for."""
@@ -90,8 +93,8 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def is_at_rest(self) -> bool:
-        """It has ended, or will go on only when a human acts."""
-        waits = self.status == "pending" or self.escalated or self.halted
+        """It has ended, or will go on only when a human or the receiver acts."""
+        waits = self.status in ("pending", "accepted") or self.escalated or self.halted
         return self.status in FINAL or bool(waits)
 
 
@@ -173,6 +176,24 @@ def _executed(op: OperationRecord, event: e.Executed, _: Outline) -> None:
     op.result, op.evidence, op.reason = event.result, event.evidence, None
 
 
+def _accepted(op: OperationRecord, event: Accepted, _: Outline) -> None:
+    _close(op, event.attempt, "accepted")
+    op.result, op.reason, op.expires_ms = event.result, None, event.expires_ms
+
+
+def _overdue(op: OperationRecord, *_: object) -> None:
+    op.escalated = "overdue"
+
+
+def _settled(op: OperationRecord, event: Confirmed | Bounced, _: Outline) -> None:
+    if type(event) is Bounced:
+        _close(op, op.attempt, "bounced", event.reason)
+    elif op.status == "bounced":
+        return
+    op.settled_through = event.source
+    op.settled_by = event.by if event.source == "human" else op.settled_by
+
+
 def _failed(op: OperationRecord, event: e.Failed, _: Outline) -> None:
     if op.status in ("executing", "ambiguous"):
         _close(op, op.attempt, "failed", event.reason)
@@ -222,6 +243,10 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     e.BecameAmbiguous: _doubted,
     e.Resolved: _resolved,
     e.Executed: _executed,
+    Accepted: _accepted,
+    BecameOverdue: _overdue,
+    Confirmed: _settled,
+    Bounced: _settled,
     e.Failed: _failed,
     e.Denied: _denied,
     e.Rejected: _rejected,

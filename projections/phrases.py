@@ -19,6 +19,7 @@ SHORT_KEY = 8
 
 # What to say of an event, from its fields. A type that is not here is shown with all of them.
 _PHRASES = {
+    "Accepted": ("accepted", "by the receiver, which has yet to confirm it {result}"),
     "ApprovalLapsed": ("lapsed", "the approval by {by}: {why}"),
     "ApprovalsVoided": ("voided", "its approvals lapse: the facts or an approver's key changed"),
     "Approved": ("approved", "by {by} as {role}"),
@@ -29,8 +30,12 @@ _PHRASES = {
     "AttemptGranted": ("sending", "attempt {attempt}"),
     "Authorised": ("allowed", "by rule {rule}"),
     "BecameAmbiguous": ("ambiguous", "attempt {attempt}: {reason}"),
+    "BecameOverdue": ("overdue", "the receiver has not confirmed it by the deadline"),
+    "BounceDismissed": ("dismissed", "by {by} {note}"),
+    "Bounced": ("bounced", "{source}{after_success}"),
     "Checkpointed": ("saved", "a checkpoint after step {name}: files {snapshot:.8}"),
     "CompletionClaimed": ("claimed", "that task {task} is done"),
+    "Confirmed": ("confirmed", "{source}"),
     "Delegated": ("delegated", "task {task} of agent:{agent} acts for {by}"),
     "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),
@@ -57,6 +62,7 @@ _PHRASES = {
     "ReleaseRequested": ("released", "its share of the limits"),
     "ReservationRequested": ("reserving", "{holds}"),
     "Resolved": ("resolved", "by {by}: attempt {attempt} {happened}"),
+    "Restated": ("stands", "as {status}"),
     "RunImported": ("imported", "by {by}"),
     "RunStarted": ("run", "{run} of task {task} by agent:{agent}{committed}"),
     "ShadowJudged": ("shadow", "candidate {policy_version} says {effect}, by rule {rule}"),
@@ -82,6 +88,7 @@ _BOOKKEEPING = {
     "HandlerDismissed",
     "HandlerOrdered",
     "HandlerStarted",
+    "PollOrdered",
     "ProbeOrdered",
     "Rebuffed",
     "ReleaseConfirmed",
@@ -95,6 +102,8 @@ _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "su
 _OPENED |= {"body", "error", "schedule", "state"}
 _CHOICES: dict[str, dict[object, str]] = {
     "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
+    "source": {"callback": "by a callback", "poll": "by a poll", "human": "on a human's word"},
+    "after_success": {True: ", after it was confirmed", False: ""},
     "changed": {True: "have changed", False: "still hold"},
     "how": {"taken_over": "taken over", "cancelled": "cancelled"},
     "passed": {True: "passed", False: "failed"},

@@ -9,15 +9,16 @@ from remit.projections.projection import Projection, Step, entry, newest_first, 
 from remit.schemas import operations as e
 from remit.schemas.control import NOTIFY
 from remit.schemas.partitions import RESERVED
+from remit.schemas.settlements import Accepted, BecameOverdue, Bounced
 from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompleted
 
 Status = Literal["active", "waiting", "completed", "system"]
 
 OFFSETS_PER_ROW = 64
-_WAITS = frozenset({e.Held, e.BecameAmbiguous})
+_WAITS = frozenset({e.Held, e.BecameAmbiguous, BecameOverdue})
 _ENDS = frozenset({e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn})
-_GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed}
+_GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed, Accepted, Bounced}
 _READS = frozenset({e.Executed, Journalled, e.UntrustedErrorSeen})
 _STOPS = frozenset({TaskStopped, TaskExtended, TaskEnded, TaskCompleted})
 
@@ -97,6 +98,8 @@ class Sessions(Projection[Row]):
                         session.notices = _without(session.notices, event.key)
                 elif kind is e.Executed:
                     session.executed += 1
+                elif kind is Bounced:
+                    session.executed -= event.after_success
                 elif kind is e.Denied:
                     session.denied += 1
             elif kind is e.Proposed:

@@ -63,6 +63,8 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     undoable: bool = False
     domain: str | None = None  # set for a handler, which the decider runs itself
     facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
+    confirm_ms: Annotated[Count | None, Since(2)] = None  # set for a write that finishes later
+    poll_ms: Annotated[Count | None, Since(2)] = None  # the longest wait, if it has a poll
 
 
 class Rename(Model, frozen=True):

@@ -91,6 +91,7 @@ class Refusal(StrEnum):
     EDIT_FORBIDDEN = auto()
     NOT_WITHDRAWABLE = auto()
     NOT_AMBIGUOUS = auto()
+    NOT_ACCEPTED = auto()
     MAY_STILL_LAND = auto()
     INVALID_RESULT = auto()
     NO_INCIDENT = auto()

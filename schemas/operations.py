@@ -6,7 +6,8 @@ from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event, Since, schema
 
-Status = Literal[
+# What a reader of format 1 knows, and so all that `Skipped` may say.
+ReleasedStatus = Literal[
     "proposed",
     "fetching",
     "pending",
@@ -21,6 +22,7 @@ Status = Literal[
     "expired",
     "withdrawn",
 ]
+Status = Literal[ReleasedStatus, "accepted", "bounced"]
 
 
 @schema(200)
@@ -51,7 +53,7 @@ class Skipped(Event, frozen=True, kw_only=True):
 
     key: str
     run: int
-    status: Status
+    status: ReleasedStatus
     rule: str
     roles: tuple[str, ...]
     binding: str

@@ -81,6 +81,12 @@ class Probe(ToolOrder, frozen=True):
     """Ask the receiver whether an attempt had its effect."""
 
 
+class Poll(ToolOrder, frozen=True, kw_only=True):
+    """Ask the receiver whether it has finished a write that it accepted."""
+
+    brief: Message
+
+
 class Verify(TaskOrder, frozen=True):
     """Run the verifier on a claim that the task is done."""
 
@@ -89,7 +95,7 @@ class Handle(TaskOrder, frozen=True):
     """Run the task's handler."""
 
 
-AnyOrder = Hint | Lease | Declined | Read | Facts | Probe | Verify | Handle
+AnyOrder = Hint | Lease | Declined | Read | Facts | Probe | Poll | Verify | Handle
 
 
 def read_order(value: bytes) -> AnyOrder | None:

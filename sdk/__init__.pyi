@@ -6,6 +6,8 @@ from .apps.operation import Notes as Notes
 from .apps.operation import Operation as Operation
 from .apps.operation import Retry as Retry
 from .apps.packs import Pack as Pack
+from .apps.settlements import Bounce as Bounce
+from .apps.settlements import Confirm as Confirm
 from .apps.tools import Tool as Tool
 from .apps.verifiers import Claim as Claim
 from .apps.verifiers import Receipt as Receipt
@@ -28,7 +30,9 @@ from .streams.client.blocking import connect_blocking as connect_blocking
 from .streams.client.connection import Client as Client
 from .streams.client.connection import connect as connect
 from .streams.client.dry_run import Call as Call
+from .streams.client.outcomes import Accepted as Accepted
 from .streams.client.outcomes import Ambiguous as Ambiguous
+from .streams.client.outcomes import Bounced as Bounced
 from .streams.client.outcomes import Denied as Denied
 from .streams.client.outcomes import Done as Done
 from .streams.client.outcomes import Failed as Failed

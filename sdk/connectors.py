@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from remit.outbox.connectors.http import Http
 from remit.outbox.connectors.notices import notify
 from remit.outbox.connectors.secrets import Secret
+from remit.outbox.connectors.signatures import StandardWebhooks, StripeSignature
 from remit.outbox.connectors.smtp import Smtp
 
-__all__ = ["Http", "Secret", "Smtp", "notify"]
+__all__ = ["Http", "Secret", "Smtp", "StandardWebhooks", "StripeSignature", "notify"]
 
 if TYPE_CHECKING:
     from remit.outbox.connectors.postgres import Postgres as Postgres

@@ -1,8 +1,9 @@
 """The whole runtime in memory, with a clock that a test moves. No Kafka, no Redis."""
 
 import asyncio
+import json
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from remit.apps.app import App
+from remit.apps.settlements import Endpoint
 from remit.apps.views import S, View
 from remit.kernel.memory import MemoryLog
 from remit.kernel.partition.ports import wall_clock
+from remit.outbox.callbacks import Callbacks
 from remit.outbox.handling import Handlers
 from remit.outbox.worker import Worker
 from remit.projections import checks
@@ -88,6 +91,25 @@ class Runtime:
         self._log.handlers = self._app.handlers()
         self._log.restart()
         await self._start_worker()
+
+    async def callback(
+        self, name: str, body: object, headers: Mapping[str, str] | None = None
+    ) -> int:
+        """Post JSON, or bytes, to one of the app's callbacks. Return the HTTP status.
+
+        With `headers` its signature is checked. With none, it is taken to be genuine.
+        """
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        key = await self.client.identity.key("system", "worker")
+        callbacks = Callbacks(self._app, key, self.client.link, self._vault, self._session_of)
+        if headers is None and name in callbacks.endpoints:
+            endpoint, tools = callbacks.endpoints[name]
+            callbacks.endpoints[name] = Endpoint(endpoint.read, lambda *_: True), tools
+        return (await callbacks.receive(name, headers or {}, data)).status
+
+    async def _session_of(self, key: str) -> str | None:
+        op = self._folded(Operations()).get(key)
+        return op.session if op else None
 
     def inbox(self) -> list["InboxItem"]:
         """What waits for a human, oldest first, as `remit inbox` would list it."""

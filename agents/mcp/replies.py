@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from remit.agents.calls import as_text, loss_of
 from remit.agents.mcp.calls import ID_CHARS
 from remit.schemas.hashing import Json
-from remit.streams.client.outcomes import Ambiguous, Done, Outcome, Pending
+from remit.streams.client.outcomes import Accepted, Ambiguous, Done, Outcome, Pending
 
 R = TypeVar("R", bound=types.Result)
 
@@ -76,6 +76,8 @@ def _meta(outcome: Outcome[Any]) -> Json:
 
 def _why_not(outcome: Outcome[Any], ask: str) -> str:
     match outcome:
+        case Accepted():
+            return f"Pending: {outcome.reason} {ask}"
         case Pending():
             whom = f"approval by: {', '.join(outcome.roles)}" if outcome.roles else "a worker"
             wait = f"Pending: it waits for {whom}. {outcome.reason}".rstrip()

@@ -64,7 +64,11 @@ class Standing(BaseModel):
     result: Any = None
     edited: Any = Field(None, description="The arguments that were used, if a human changed them.")
     skipped: bool = Field(False, description="It had happened before this request.")
-    status: str = Field("", description="denied, rejected, expired or withdrawn")
+    status: str = Field(
+        "",
+        description="If denied: denied, rejected, expired or withdrawn. A write that finishes "
+        "later is pending while it is accepted, and failed once it has bounced.",
+    )
     rule: str = ""
     reason: str = ""
     roles: tuple[str, ...] = ()

@@ -2,9 +2,15 @@
 
 from remit.console.api.run_bodies import Proposal, Standing
 from remit.streams.client.operation_watch import OperationWatch
-from remit.streams.client.outcomes import Ambiguous, Pending
+from remit.streams.client.outcomes import Accepted, Ambiguous, Bounced, Pending
 from remit.streams.client.run import Run
 from remit.streams.client.step import SUBMIT_WAIT_S
+
+# A client that knows no `status` for these still waits for the one, and gives the other up.
+_NARROWER: dict[type, dict[str, str]] = {
+    Accepted: {"outcome": "pending", "status": "accepted"},
+    Bounced: {"outcome": "failed", "status": "bounced"},
+}
 
 
 async def standing_of(run: Run, name: str, proposal: Proposal, *, to_the_end: bool) -> Standing:
@@ -22,4 +28,5 @@ async def standing_of(run: Run, name: str, proposal: Proposal, *, to_the_end: bo
     if isinstance(outcome, Ambiguous) and not is_escalated:
         settling = f"Remit is finding out whether attempt {outcome.attempt} happened."
         outcome = Pending(outcome.key, reason=settling)
-    return Standing.model_validate({"outcome": type(outcome).__name__.lower(), **vars(outcome)})
+    words = _NARROWER.get(type(outcome)) or {"outcome": type(outcome).__name__.lower()}
+    return Standing.model_validate(words | vars(outcome))

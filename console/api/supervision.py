@@ -29,6 +29,15 @@ class Resolution(InSession):
     retry: bool = True
 
 
+class Confirmation(InSession):
+    result: Value = None
+
+
+class Bouncing(InSession):
+    reason: Text = ""
+    after_success: bool = Field(False, strict=True, description="Needed if it was confirmed.")
+
+
 class Reversal(InSession):
     whole_task: bool = False
 
@@ -88,6 +97,18 @@ async def withdraw(caller: Calling, key: OperationKey, where: InSession) -> None
 async def resolve(caller: Calling, key: OperationKey, resolution: Resolution) -> None:
     """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
     await caller.client.human().resolve(key=key, **dict(resolution))
+
+
+@router.post("/operations/{key}/confirm", status_code=204)
+async def confirm(caller: Calling, key: OperationKey, confirmation: Confirmation) -> None:
+    """Say that the receiver has finished a write that it accepted."""
+    await caller.client.human().confirm(key=key, **dict(confirmation))
+
+
+@router.post("/operations/{key}/bounce", status_code=204)
+async def bounce(caller: Calling, key: OperationKey, bouncing: Bouncing) -> None:
+    """Say that an accepted write has come back. That frees its limits, and is final."""
+    await caller.client.human().bounce(key=key, **dict(bouncing))
 
 
 @router.post("/operations/{key}/undo", status_code=202)

@@ -23,7 +23,17 @@ router = signed_in_router()
 
 CATCH_UP_S = 3
 # What these lead to is not known when the decider accepts them, so the next page reads it.
-_FOLLOWED = ("approve", "edit", "reject", "happened", "retry", "fail", "withdraw", "undo")
+_FOLLOWED: tuple[str, ...] = (
+    "approve",
+    "edit",
+    "reject",
+    "happened",
+    "retry",
+    "fail",
+    "withdraw",
+    "undo",
+)
+_FOLLOWED += ("confirm", "bounce")
 _DONE = {
     "dismiss": "Dismissed.",
     "extend": "The task may go on.",
@@ -83,6 +93,10 @@ async def _answer(backend: Backend, caller: Caller, form: Form) -> str:
         case "retry" | "fail" as found:
             attempt = PLAIN.read(seen)
             await human.resolve(session, key, attempt, happened=False, retry=found == "retry")
+        case "confirm":
+            await human.confirm(session, key)
+        case "bounce":
+            await human.bounce(session, key, reason=note)
         case "withdraw":
             await human.withdraw(session, key)
         case "undo":

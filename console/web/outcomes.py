@@ -37,6 +37,8 @@ _FATES = {
     "executed": Fate("done", "good"),
     "pending": Fate("still waiting", "warn"),
     "proposed": Fate("waiting for more budget", "warn"),
+    "accepted": Fate("accepted, and not yet confirmed", "warn"),
+    "bounced": Fate("bounced", "bad"),
     "ambiguous": Fate("in doubt", "bad"),
     "denied": Fate("denied", "bad"),
     "failed": Fate("failed", "bad"),

@@ -22,8 +22,9 @@ _EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))
 _TONES = {
     "good": "executed approved allowed completed passed success live resolved",
-    "warn": "pending held waiting stopped behind building retrying voided edited rollback",
-    "bad": "ambiguous escalated duplicate denied failed failure rejected refused incident missing",
+    "warn": "accepted pending held waiting stopped behind building retrying voided edited rollback",
+    "bad": "overdue bounced ambiguous escalated duplicate "
+    "denied failed failure rejected refused incident missing",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 

@@ -20,10 +20,12 @@ second table has them all.
 
 A small refund goes straight down the middle. A large one goes by way of `pending`. If its worker
 crashes in mid-call, it goes by way of `ambiguous`. A read needs no lease, so it goes from
-`approved` straight to `executed`."""
+`approved` straight to `executed`. A write that [finishes later](confirmations.md) goes by way of
+`accepted`, and can become `bounced` even from `executed`."""
 
 LATE_REPORT = """One move is not in the table. If a worker reports a success however late, the
-operation becomes `executed` from any status, since the write did happen."""
+operation becomes `executed` from any status but `bounced`, since the write did happen.
+If it finishes later, it becomes `accepted` from any status that is not final."""
 
 # Only the layout is chosen here. Each arrow's label, and its right to exist, come from the table.
 PLACES = {
@@ -35,6 +37,8 @@ PLACES = {
     "ambiguous": (100, 430),
     "executing": (380, 430),
     "executed": (380, 560),
+    "accepted": (640, 520),
+    "bounced": (860, 560),
     "denied": (860, 50),
     "withdrawn": (860, 110),
     "rejected": (860, 180),
@@ -49,7 +53,8 @@ ARROWS = {
     "pending": ["approved", "rejected", "expired"],
     "approved": ["reserving", "executing"],
     "reserving": ["approved"],
-    "executing": ["executed", "approved", "ambiguous", "failed"],
+    "accepted": ["executed", "bounced"],
+    "executing": ["accepted", "executed", "approved", "ambiguous", "failed"],
     "ambiguous": ["executing", "approved", "executed"],
     ANY_UNSENT: ["denied", "withdrawn", "failed"],
 }
@@ -126,7 +131,8 @@ def page() -> str:
         [
             f"[{event.__name__}](events.md#{event.__name__.lower()})",
             ", ".join(f"`{it}`" for it in STATUSES if it in move.sources),
-            f"`{move.target}`" + (f". An `{move.unless}` one stays so." if move.unless else ""),
+            f"`{move.target}`"
+            + (f". One that is `{move.unless}` stays so." if move.unless else ""),
         ]
         for event, move in TRANSITIONS.items()
     )

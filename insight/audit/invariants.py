@@ -9,6 +9,7 @@ from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision
 from remit.schemas.keys import is_same_actor
 from remit.schemas.model import Event
+from remit.schemas.settlements import Accepted, Bounced, Confirmed
 
 ENDINGS = (e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn)
 JUDGED = (
@@ -20,6 +21,9 @@ JUDGED = (
     e.AttemptGranted,
     e.AttemptFailed,
     e.BecameAmbiguous,
+    Accepted,
+    Confirmed,
+    Bounced,
 )
 
 
@@ -33,6 +37,9 @@ class Life(msgspec.Struct, array_like=True):
     is_in_flight: bool = False
     is_executed: bool = False
     has_ended: bool = False
+    is_accepted: bool = False
+    is_confirmed: bool = False
+    has_bounced: bool = False
 
 
 def born(event: e.Proposed) -> Life:
@@ -57,6 +64,10 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
             _leased(life, event, control)
         case e.AttemptFailed() | e.BecameAmbiguous():
             life.is_in_flight = False
+        case Accepted():
+            life.is_accepted = True
+        case Confirmed() | Bounced():
+            _settled(life, event, decision)
         case e.Executed():
             _executed(life, event)
     life.has_ended |= isinstance(event, ENDINGS)
@@ -65,6 +76,8 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
 def _leased(life: Life, event: e.AttemptGranted, control: Control | None) -> None:
     what = f"attempt {event.attempt} of {event.key} was granted"
     expect(not life.is_executed, Flaw.SECOND_COMMIT, f"{what} after its receipt")
+    is_received = life.is_accepted or life.is_confirmed
+    expect(not is_received, Flaw.SECOND_COMMIT, f"{what} after the receiver had the write")
     expect(life.is_authorised and not life.has_ended, Flaw.NO_AUTHORITY, f"{what} with no permit")
     is_next = event.attempt == life.attempts + 1 and not life.is_in_flight
     expect(is_next, Flaw.NO_AUTHORITY, f"{what} out of turn")
@@ -73,7 +86,18 @@ def _leased(life: Life, event: e.AttemptGranted, control: Control | None) -> Non
     life.attempts, life.is_in_flight = event.attempt, True
 
 
+def _settled(life: Life, event: Confirmed | Bounced, decision: Decision) -> None:
+    sender = "human:" if event.source == "human" else "system:"
+    expect(decision.actor.startswith(sender), Flaw.NO_AUTHORITY, f"{decision.actor} settled it")
+    expect(life.attempts > 0, Flaw.NO_CLAIM, f"{event.key} was settled, and never sent")
+    life.is_confirmed |= isinstance(event, Confirmed)
+    life.has_bounced |= isinstance(event, Bounced)
+
+
 def _executed(life: Life, event: e.Executed) -> None:
+    is_early = life.is_accepted and not life.is_confirmed
+    expect(not is_early, Flaw.NO_AUTHORITY, f"{event.key} has a receipt, and no confirmation")
+    expect(not life.has_bounced, Flaw.SECOND_COMMIT, f"{event.key} has a receipt after its bounce")
     expect(not life.is_executed, Flaw.SECOND_COMMIT, f"{event.key} has a second receipt")
     if life.is_read or event.evidence == "kernel":  # neither writes to the outside
         expect(life.is_authorised, Flaw.NO_AUTHORITY, f"{event.key} ran with no permit")

@@ -194,7 +194,7 @@ class _Folding:
         return task
 
     def _step(self, op: Op) -> Step:
-        said = op.result or (op.reason if op.status == "failed" else None)
+        said = op.result or (op.reason if op.status in ("failed", "bounced") else None)
         is_long = said is not None and said.size > _LONGEST_RESULT_BYTES
         arguments = {}
         with suppress(RefusalError):
@@ -218,7 +218,7 @@ class _Folding:
 
 
 def _status_of(op: Op) -> Status:
-    if op.status in ("executed", "failed"):
+    if op.status in ("executed", "failed", "bounced"):
         return "ok" if op.status == "executed" else "refused"
     if not op.is_final:
         return "unanswered"

@@ -11,6 +11,7 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, require
 from remit.schemas.hashing import Json
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
+from remit.schemas.settlements import Accepted, Bounced, Confirmed
 from remit.schemas.verdicts import VerdictGiven
 from remit.storage.vault import Vault
 
@@ -21,6 +22,9 @@ _ATTEMPTS = {
     e.AttemptGranted: "granted",
     e.AttemptFailed: "failed",
     e.BecameAmbiguous: "became ambiguous",
+    Accepted: "accepted by the receiver",
+    Confirmed: "confirmed",
+    Bounced: "bounced",
     e.ProbeAnswered: "was probed, which settled nothing",
     e.DuplicateDetected: "landed although it had been given up",
 }

@@ -62,13 +62,14 @@ def _probe_ordered(session: Session, event: e.ProbeOrdered) -> None:
 
 @folds(e.Executed)
 def _executed(session: Session, event: e.Executed) -> None:
+    before = session.get(Op, event.key)
     op = move(
         session,
         event,
         result=event.result,
         reason=None,
         in_doubt=False,
-        landed=(event.attempt,),
+        landed=before.landed if before.status == "accepted" else (event.attempt,),
         is_reported=event.evidence == "report",
     )
     if event.untrusted:

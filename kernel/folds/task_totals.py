@@ -15,7 +15,7 @@ from remit.kernel.state.task_rows import (
 from remit.policy import budgets
 from remit.schemas.operations import Skipped
 
-REFUSED = ("denied", "rejected", "failed")
+REFUSED = ("denied", "rejected", "failed", "bounced")
 
 
 def charge(session: Session, task: Task, steps: int = 0, money: int = 0, tokens: int = 0) -> None:

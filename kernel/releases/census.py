@@ -15,6 +15,7 @@ from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.model import Event
+from remit.schemas.settlements import Accepted, Bounced
 
 _STANDINGS: dict[type[Event], str] = {
     e.Held: "pending",
@@ -22,6 +23,7 @@ _STANDINGS: dict[type[Event], str] = {
     e.AttemptFailed: "approved",
     e.AttemptGranted: "being sent",
     e.BecameAmbiguous: "in doubt",
+    Accepted: "accepted",
 }
 
 
@@ -76,6 +78,8 @@ class Census:
             case e.Executed():
                 self.open.pop(event.key, None)
                 self.executed[event.tool] += 1
+            case Bounced(after_success=True):
+                self.executed[event.tool] -= 1
             case e.Failed() | e.Denied() | e.Rejected() | e.Expired() | e.Withdrawn():
                 self.open.pop(event.key, None)
             case LimitReserved(granted=True):

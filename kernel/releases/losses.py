@@ -14,6 +14,7 @@ _FINDERS = (
     state.app_risks,
     limits.limit_risks,
     tools.work_risks,
+    tools.confirmation_risks,
     tools.undo_risks,
     tools.halt_risks,
     tools.grant_risks,

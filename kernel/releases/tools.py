@@ -37,6 +37,18 @@ def _open(tool: str, version: str | None, census: Census) -> Counts:
     return Counter(f"operations {op.standing}" for op in ops)
 
 
+def confirmation_risks(release: Release) -> Iterator[Risk]:
+    for name, old in release.had.items():
+        if old.confirm_ms and (new := release.heir(name)) and not new.confirm_ms:
+            yield Risk(
+                f"confirmation:{name}",
+                "The tool no longer finishes later. Its open operations would count as done when "
+                "they are accepted, and those already accepted are left to a human.",
+                "Keep confirm_within until they have ended.",
+                partial(_open, name, None),
+            )
+
+
 def undo_risks(release: Release) -> Iterator[Risk]:
     for name, old in release.had.items():
         if not name.endswith(UNDO_SUFFIX):

@@ -7,6 +7,7 @@ from remit.kernel.state.rows import UNSENT
 from remit.schemas import operations as e
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
+from remit.schemas.settlements import Accepted, Bounced
 from remit.schemas.stops import Parked
 
 
@@ -29,9 +30,13 @@ TRANSITIONS: dict[type[Event], Transition] = {
     e.AttemptGranted: Transition({"approved", "ambiguous"}, "executing"),
     e.AttemptFailed: Transition({"executing", "ambiguous"}, "approved"),
     e.BecameAmbiguous: Transition({"executing"}, "ambiguous"),
-    # Beyond these, a late report of success makes an operation `executed` from any status.
-    e.Executed: Transition({"reserving", "approved", "executing", "ambiguous"}, "executed"),
-    e.Failed: Transition({*UNSENT, "executing", "ambiguous"}, "failed"),
+    # Beyond these sources, late word from a worker or the receiver counts in any status.
+    Accepted: Transition({"executing", "ambiguous"}, "accepted"),
+    e.Executed: Transition(
+        {"reserving", "approved", "executing", "ambiguous", "accepted"}, "executed"
+    ),
+    Bounced: Transition({"executing", "ambiguous", "accepted", "executed"}, "bounced"),
+    e.Failed: Transition({*UNSENT, "executing", "ambiguous"}, "failed", unless="bounced"),
     e.Denied: Transition(UNSENT, "denied"),
     e.Rejected: Transition({"pending"}, "rejected"),
     e.Expired: Transition({"pending"}, "expired"),

@@ -14,7 +14,9 @@ from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
 from remit.schemas.stops import Ending, TaskStopped
 
-FINAL = frozenset[Status]({"executed", "failed", "denied", "rejected", "expired", "withdrawn"})
+FINAL = frozenset[Status](
+    {"executed", "bounced", "failed", "denied", "rejected", "expired", "withdrawn"}
+)
 UNSENT = frozenset[Status]({"proposed", "fetching", "pending", "reserving", "approved"})
 _NOTHING = Spend()
 

@@ -32,7 +32,9 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "approved": ", ".join(f"by {each['by']} as {each['role']}" for each in op["approvals"]),
         "needs": is_pending and f"{_needs(op)}, by {moment(op['expires_ms'])}",
         "binding": is_pending and op["binding"],
-        "result": op["status"] == "executed" and pairs(op["result"]),
+        "result": op["status"] in ("accepted", "executed", "bounced") and pairs(op["result"]),
+        "due": op["status"] == "accepted" and f"to be confirmed by {moment(op['expires_ms'])}",
+        "settled": op["settled_through"] and f"by a {op['settled_through']}",
         "undoes": op["undoes"] and op["undoes"][:SHORT_KEY],
         "undo": op["undo"] and op["undo"][:SHORT_KEY],
         "history": precedents and _precedents(precedents),
@@ -78,6 +80,8 @@ def print_stop(session: str, stop: Json) -> None:
 
 
 def status_of(op: Json) -> str:
+    if op["escalated"] == "overdue":
+        return "accepted, and overdue"
     return f"{op['status']}, and halted" if op["halted"] else str(op["status"])
 
 
@@ -87,6 +91,8 @@ def next_steps(op: Json) -> list[str]:
         return [f"remit approve {key}", f"remit reject {key} --reason TEXT"]
     if op["status"] == "ambiguous":
         return [f"remit resolve {key} --happened", f"remit resolve {key} --did-not-happen"]
+    if op["escalated"] == "overdue":
+        return [f"remit resolve {key} --confirmed", f"remit resolve {key} --bounced --note TEXT"]
     if op["escalated"] == "undo_failed":
         return [f"remit undo {op['undoes'][:SHORT_KEY]}"]
     if op["escalated"] == "no_worker":

@@ -13,6 +13,10 @@ from remit.schemas.hashing import Json
 from remit.streams.settings import Settings
 
 _INDEXING_S = 3
+_INCIDENTS = {
+    "duplicate": "DUPLICATE: it took effect more than once. Check the receiver.",
+    "bounced": "BOUNCED after its agent was told that it was done. Make it again if need be.",
+}
 
 
 @click.command("inbox")
@@ -39,8 +43,8 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
             print_card(item["operation"], precedents=item["precedents"])
         else:
             say(f"{item['kind']} in {item['session']}", lead=f"{item['key'][:8]}  ")
-        if item["kind"] == "duplicate":
-            say("DUPLICATE: it took effect more than once. Check the receiver.", lead="  ")
+        if incident := _INCIDENTS.get(item["kind"]):
+            say(incident, lead="  ")
             say(f"Then: remit resolve {item['key'][:8]} --dismiss", lead="  ")
         click.echo()
     if page.next:

@@ -17,6 +17,8 @@ from remit.streams.client.supervisor import Supervisor
 _ANSWERS = {
     "happened": ("result", "attempt"),
     "did_not_happen": ("no_retry", "attempt"),
+    "confirmed": ("result",),
+    "bounced": ("note", "after_success"),
     "dismiss": ("note",),
     "extend": ("steps", "money", "tokens", "seconds", "note"),
     "take_over": ("note",),
@@ -29,11 +31,14 @@ _MORE = click.IntRange(min=1)
 @click.command("resolve")
 @click.argument("key")
 @click.option("--happened", is_flag=True, help="The receiver has it.")
-@click.option("--result", metavar="VALUE", help="With --happened: what the agent is given.")
+@click.option("--result", metavar="VALUE", help="With --happened or --confirmed: the result.")
 @click.option("--did-not-happen", is_flag=True, help="The receiver lacks it. It is sent again.")
 @click.option("--no-retry", is_flag=True, help="With --did-not-happen: fail it instead.")
 @click.option("--attempt", type=_MORE, help="Refuse unless this attempt is the one in doubt.")
-@click.option("--dismiss", is_flag=True, help="Close a duplicate that has been dealt with.")
+@click.option("--confirmed", is_flag=True, help="The receiver has finished an accepted write.")
+@click.option("--bounced", is_flag=True, help="It came back. Its limits are freed, for good.")
+@click.option("--after-success", is_flag=True, help="With --bounced: although it was confirmed.")
+@click.option("--dismiss", is_flag=True, help="Close a duplicate or a late bounce.")
 @click.option("--extend", is_flag=True, help="Let a stopped task go on.")
 @click.option("--steps", type=_MORE, help="With --extend: this many more steps.")
 @click.option("--money", type=_MORE, help="With --extend: this much more money.")
@@ -46,7 +51,7 @@ _MORE = click.IntRange(min=1)
 @json_option
 @asynchronous
 async def command(key: str, human: str | None, as_json: bool, **options: Any) -> None:
-    """Settle an ambiguous operation, a duplicate or a stopped task, by the start of its KEY.
+    """Settle a doubt, an accepted write, an incident or a stopped task, by the start of its KEY.
 
     Check the receiver first: a wrong --did-not-happen repeats the write. It takes the operator
     role.
@@ -82,6 +87,14 @@ async def _settle_operation(
     if answer == "dismiss":
         await human.dismiss(op.session, op.key, **given)
         await report_answer(views, op, "Dismissed.", as_json)
+        return
+    if answer == "confirmed":
+        await human.confirm(op.session, op.key, result=given.get("result"))
+        await report_answer(views, op, "Confirmed.", as_json)
+        return
+    if answer == "bounced":
+        await human.bounce(op.session, op.key, reason=given.pop("note", ""), **given)
+        await report_answer(views, op, "Recorded.", as_json)
         return
     await human.resolve(
         op.session,

@@ -13,6 +13,7 @@ from remit.schemas import operations as e
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
+from remit.schemas.settlements import Restated
 from remit.schemas.stops import Parked
 from remit.storage.vault import Vault
 from remit.streams.client import outcomes
@@ -41,12 +42,12 @@ class OperationWatch:
 
     @property
     def is_at_rest(self) -> bool:
-        return self.has_ended or self.status in ("pending", "ambiguous") or self.is_halted
+        return self.needs_no_process or self.status == "ambiguous"
 
     @property
     def needs_no_process(self) -> bool:
-        """It has ended, or will go on only when a human acts."""
-        return self.has_ended or self.status == "pending" or self.is_halted
+        """It has ended, or will go on only when a human or the receiver acts."""
+        return self.has_ended or self.status in ("pending", "accepted") or self.is_halted
 
     async def until(self, condition: Callable[["OperationWatch"], bool]) -> None:
         while not condition(self):
@@ -87,6 +88,8 @@ class OperationWatch:
                 self.stop = event.reason
             case e.Skipped():
                 self._catch_up(event)
+            case Restated():
+                self.status = event.status
         self.changed.set()
 
     def _catch_up(self, event: e.Skipped) -> None:
@@ -103,6 +106,10 @@ class OperationWatch:
             result, edited = await self._result(vault, tool), await vault.aopen(self.edited)
             return outcomes.Done(result, key, edited, self.was_done)
         reason = str(await vault.aopen(self.reason) or "")
+        if status == "accepted":
+            return outcomes.Accepted(key)
+        if status == "bounced":
+            return outcomes.Bounced(key, call, reason)
         if status == "failed":
             return outcomes.Failed(key, call, reason)
         if status in FINAL:

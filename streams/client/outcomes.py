@@ -30,6 +30,13 @@ class Pending:
     binding: str = ""
 
 
+@dataclass(frozen=True)
+class Accepted(Pending):
+    """The receiver has it, and has yet to confirm it. It is never sent again."""
+
+    reason: str = "The receiver has accepted it, and has yet to confirm it."
+
+
 @dataclass(eq=False)
 class Denied(RemitError):
     """It will not happen. `status` is denied, rejected, expired or withdrawn."""
@@ -57,6 +64,14 @@ class Failed(RemitError):
 
     def __str__(self) -> str:
         return f"{self.call} failed: {self.reason}"
+
+
+@dataclass(eq=False)
+class Bounced(Failed):
+    """The receiver took it, and gave it back. A step with another name may make it again."""
+
+    def __str__(self) -> str:
+        return f"{self.call} bounced: {self.reason}"
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """A named step of a task: proposing its call, and waiting for the outcome."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, overload
@@ -13,6 +13,7 @@ from remit.kernel.state.rows import FINAL
 from remit.schemas.budgets import checked
 from remit.schemas.hashing import operation_key
 from remit.schemas.intents import Propose, Withdraw
+from remit.streams.client import repeats
 from remit.streams.client.arguments import wrapped_arguments
 from remit.streams.client.channel import Channel
 from remit.streams.client.operation_watch import OperationWatch
@@ -38,7 +39,7 @@ class Step:
     async def call(self, tool: Tool[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
         """Wait for the result, for days if a human takes days. Raise if there will be none.
 
-        A handler does not wait for a human: it ends here, and is run again after the answer.
+        A handler waits for no human and no confirmation: it ends here, and is run again later.
         """
         return (await self.until_done(tool, args, kwargs)).result
 
@@ -80,16 +81,31 @@ class Step:
         )
         if self._confidence is not None:
             proposal = checked(replace(proposal, confidence=self._confidence))
-        watch = OperationWatch(self.key, f"{name} ({channel.session})")
-        traced = tracing.span("propose", name, "PRODUCER", operation=self.key)
-        with channel.updating(watch), traced as conclude:
-            await channel.ask(proposal, tracing.traceparent())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait_s):
-                    await watch.until(is_enough)
-            conclude(watch.status, watch.status in ("failed", "ambiguous"))
+        asked = channel.key.id, channel.session, proposal
+        watch = await repeats.recalled(channel.link, asked, is_enough)
+        watch = watch or await self._ask(proposal, asked, is_enough, wait_s)
         if watch.status in FINAL:
             channel.top.unfinished.pop(self.key, None)
         else:
             channel.top.unfinished[self.key] = None
         return await watch.outcome(channel.vault, typed)
+
+    async def _ask(
+        self,
+        proposal: Propose,
+        asked: Hashable,
+        is_enough: Callable[[OperationWatch], bool],
+        wait_s: float | None,
+    ) -> OperationWatch:
+        channel = self._channel
+        watch = OperationWatch(self.key, f"{proposal.tool} ({channel.session})")
+        traced = tracing.span("propose", proposal.tool, "PRODUCER", operation=self.key)
+        memory = repeats.remembering(channel.link, channel.session, asked, watch)
+        with channel.updating(watch), memory as standing, traced as conclude:
+            await channel.ask(proposal, tracing.traceparent())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    await watch.until(is_enough)
+            conclude(watch.status, watch.status in ("failed", "bounced", "ambiguous"))
+            standing.is_worth_keeping = watch.status not in FINAL and is_enough(watch)
+        return watch

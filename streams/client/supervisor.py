@@ -20,6 +20,7 @@ from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
 from remit.streams.client.blocking_proxy import twinned
@@ -91,6 +92,20 @@ class Supervisor:
         await self._ask(session, intents.Resolve(key, attempt, happened, retry, wrapped))
 
     @twinned
+    async def confirm(self, session: str, key: str, *, result: object = None) -> None:
+        """Say that the receiver has finished an accepted write. A `result` replaces the tool's."""
+        wrapped = None if result is None else await self._wrap(session, result)
+        await self._ask(session, Settle(key, "confirmed", wrapped))
+
+    @twinned
+    async def bounce(
+        self, session: str, key: str, *, reason: str = "", after_success: bool = False
+    ) -> None:
+        """Say that an accepted write has come back. That frees its limits, and is final."""
+        wrapped = await self._note(session, reason)
+        await self._ask(session, Settle(key, "bounced", wrapped, after_success))
+
+    @twinned
     async def undo(self, session: str, key: str, *, whole_task: bool = False) -> str:
         """Start to reverse an operation, or its whole task. Return the first undo's key."""
         heard = asyncio.Queue[Decided]()
@@ -102,7 +117,7 @@ class Supervisor:
 
     @twinned
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
-        """Take a duplicate out of the inbox, once it has been dealt with at the receiver."""
+        """Take a duplicate or a late bounce out of the inbox, once it has been dealt with."""
         await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
 
     @twinned

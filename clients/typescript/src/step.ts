@@ -10,9 +10,9 @@ type Ends<Name extends Standing["outcome"], Fields extends keyof Standing> = Pic
 /** How a call stands. Check `outcome`, and the other fields follow. */
 export type Outcome<Result = unknown> =
   | (Ends<"done", "edited" | "skipped"> & { result: Result })
-  | Ends<"pending", "rule" | "roles" | "reason" | "binding">
+  | (Ends<"pending", "rule" | "roles" | "reason" | "binding"> & { status?: "accepted" })
   | Ends<"denied", "status" | "rule" | "reason">
-  | Ends<"failed", "reason">
+  | (Ends<"failed", "reason"> & { status?: "bounced" })
   | Ends<"ambiguous", "attempt" | "reason">;
 
 export type StepOptions = Omit<Schemas["Proposal"], "tool" | "args">;

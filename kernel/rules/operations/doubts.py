@@ -95,7 +95,7 @@ def give_up(draft: Draft, op: Op, why: str) -> None:
 def report_probe(draft: Draft, report: ReportProbe) -> None:
     require_worker(draft)
     op = draft.op(report.key)
-    require(0 < report.attempt <= op.attempt, Refusal.STALE_REPORT)
+    require(0 < report.attempt <= op.attempt and op.status != "bounced", Refusal.STALE_REPORT)
     if op.status == "executed":  # a human may have been quicker, and a human leaves no notes
         has_notes = report.outcome == "found" and not op.is_reported
         if not (has_notes and report.notes):

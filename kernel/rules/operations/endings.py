@@ -4,7 +4,8 @@ from typing import Literal
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules.operations import notes, reservations
+from remit.kernel.folds.settlements import settlement_of
+from remit.kernel.rules.operations import acceptances, notes, reservations
 from remit.kernel.rules.shared import notices
 from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
@@ -26,6 +27,10 @@ def succeed(
     noted: Payload | None,
     evidence: Literal["report", "probe", "human", "kernel"],
 ) -> None:
+    """For an attempt that reached the receiver. If that finishes later, it is only accepted."""
+    if evidence != "kernel" and acceptances.needs_confirming(draft, op):
+        acceptances.accept(draft, op, attempt, result, noted, evidence)
+        return
     if op.is_final and not op.is_notice:  # it had been recorded as not having happened
         draft.emit(DuplicateDetected(op.key, attempt))
         notices.notify(draft, op, "duplicate")
@@ -34,7 +39,7 @@ def succeed(
             key=op.key,
             tool=op.tool,
             attempt=attempt,
-            result=result,
+            result=settlement_of(draft.session, op.key).confirmed_result or result,
             evidence=evidence,
             notes=noted,
             untrusted=draft.tool(op).spec.untrusted,
@@ -61,7 +66,7 @@ def end(draft: Draft, op: Op, ending: Event) -> None:
     reservations.release(draft, op)
     draft.emit(ending)
     op = draft.op(op.key)
-    if op.undoes and op.status in ("failed", "denied", "expired"):
+    if op.undoes and op.status in ("failed", "bounced", "denied", "expired"):
         reason = f"The undo ended as {op.status}, so {op.undoes[:8]} still stands."
         notices.escalate(draft, op, "undo_failed", reason, None)
 

@@ -10,7 +10,8 @@ from remit.schemas.control import NOTIFY
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import operation_key
 from remit.schemas.intents import Propose, Withdraw
-from remit.schemas.operations import Proposed, Skipped, Withdrawn
+from remit.schemas.operations import Proposed, ReleasedStatus, Skipped, Status, Withdrawn
+from remit.schemas.settlements import Restated
 
 MAX_OPERATIONS = 1_000_000
 MAX_IN_FLIGHT = 1_000
@@ -70,7 +71,7 @@ def _repeat(draft: Draft, command: Propose, op: Op) -> None:
         Skipped(
             key=op.key,
             run=command.run,
-            status=op.status,
+            status=_as_released(op.status),
             rule=op.rule,
             roles=op.roles,
             binding=op.binding,
@@ -81,6 +82,15 @@ def _repeat(draft: Draft, command: Propose, op: Op) -> None:
             attempt=op.attempt,
         )
     )
+    if op.status == "accepted" or op.status == "bounced":
+        draft.emit(Restated(op.key, op.status))
+
+
+def _as_released(status: Status) -> ReleasedStatus:
+    """An older client acts rightly on these words: it waits for the one, and gives up the other."""
+    if status == "accepted":
+        return "executing"
+    return "failed" if status == "bounced" else status
 
 
 def _require_room(draft: Draft) -> None:

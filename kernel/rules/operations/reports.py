@@ -4,7 +4,15 @@ A success counts from any attempt, however late. A negative counts only for the 
 """
 
 from remit.kernel.drafting.draft import Draft, answers
-from remit.kernel.rules.operations import doubts, endings, notes, pipeline, undo
+from remit.kernel.rules.operations import (
+    acceptances,
+    doubts,
+    endings,
+    notes,
+    pipeline,
+    settlements,
+    undo,
+)
 from remit.kernel.rules.shared import notices
 from remit.kernel.rules.shared.access import require_operator, require_worker
 from remit.kernel.state.rows import Op
@@ -12,6 +20,7 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report
 from remit.schemas.operations import AttemptFailed, DuplicateDetected, DuplicateDismissed, Failed
+from remit.schemas.settlements import BounceDismissed
 
 
 @answers(Report)
@@ -26,29 +35,32 @@ def report(draft: Draft, command: Report) -> None:
     require(0 < command.attempt <= op.attempt, Refusal.STALE_REPORT, "it was never granted")
     if command.outcome != "done":
         _negative(draft, op, command)
-    elif op.status != "executed":
-        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
-        undo.after_receipt(draft, op)
-    else:
-        _late_success(draft, op, command)
-
-
-def _late_success(draft: Draft, op: Op, command: Report) -> None:
-    """It has its receipt. But if a human or a probe gave that, the tool's notes come only now."""
-    is_idempotent = draft.tool(op).spec.receiver == "idempotent"
-    if is_duplicate := command.attempt not in op.landed and not is_idempotent:
+        return
+    is_duplicate = op.status in ("accepted", "executed", "bounced") and _is_another(
+        draft, op, command
+    )
+    if is_duplicate:
         draft.emit(DuplicateDetected(op.key, command.attempt))
         notices.notify(draft, op, "duplicate")
-    if command.notes and (is_duplicate or not op.is_reported):
-        notes.take(draft, command.notes)
+    if op.status not in ("executed", "bounced"):
+        endings.succeed(draft, op, command.attempt, command.value, command.notes, "report")
+        undo.after_receipt(draft, op)
+    elif command.notes and (is_duplicate or (op.status == "executed" and not op.is_reported)):
+        notes.take(draft, command.notes)  # a receipt from a human or a probe lacked the tool's
+
+
+def _is_another(draft: Draft, op: Op, command: Report) -> bool:
+    """Whether this success is a second effect, beside the one that is known."""
+    return command.attempt not in op.landed and draft.tool(op).spec.receiver != "idempotent"
 
 
 @answers(Dismiss)
 def dismiss(draft: Draft, command: Dismiss) -> None:
     require_operator(draft)
     op = draft.op(command.key)
-    require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate left to dismiss")
-    draft.emit(DuplicateDismissed(op.key, draft.by.actor, command.note))
+    require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate or bounce left to dismiss")
+    kind = BounceDismissed if op.status == "bounced" else DuplicateDismissed
+    draft.emit(kind(op.key, draft.by.actor, command.note))
 
 
 def _negative(draft: Draft, op: Op, command: Report) -> None:
@@ -56,7 +68,9 @@ def _negative(draft: Draft, op: Op, command: Report) -> None:
         command.attempt == op.attempt and op.status in ("executing", "ambiguous"),
         Refusal.STALE_REPORT,
     )
-    if command.outcome == "unknown" or doubts.is_resend(op):
+    if acceptances.is_confirmed(draft, op):  # the receiver knows better than the tool
+        settlements.conclude(draft, op)
+    elif command.outcome == "unknown" or doubts.is_resend(op):
         if op.status == "executing":
             doubts.doubt(draft, op, command.value, command.retry_after_ms)
     elif command.outcome == "refused":

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
+from remit.kernel.folds.settlements import Freed
 from remit.kernel.rules.operations import policy_requests
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
@@ -63,7 +64,15 @@ def request(draft: Draft, op: Op, generation: int, shares: tuple[m.LimitShare, .
     draft.emit(m.ReservationRequested(op.key, generation, shares, due_ms))
     for share in shares:
         if share.session in draft.op(op.key).awaiting:
+            _free_first(draft, share.session)
             draft.send(share.session, m.Reserve(op.key, generation, draft.session.name, share))
+
+
+def _free_first(draft: Draft, session: str) -> None:
+    """If a bounce's release was lost, the write that replaces it would be denied."""
+    freed = draft.session.find(Freed, session)
+    if freed and draft.session.find(Releasing, row_key(freed.operation, freed.generation)):
+        draft.send(session, m.Release(freed.operation, freed.generation, draft.session.name))
 
 
 def release(draft: Draft, op: Op) -> None:

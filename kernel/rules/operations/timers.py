@@ -4,7 +4,14 @@ from typing import assert_never
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import TIMERS, Draft, answers, wakes
-from remit.kernel.rules.operations import doubts, endings, pipeline, reservations
+from remit.kernel.rules.operations import (
+    acceptances,
+    doubts,
+    endings,
+    pipeline,
+    reservations,
+    settlements,
+)
 from remit.kernel.rules.shared import dispatch, notices
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.state.rows import Op
@@ -37,12 +44,18 @@ def _wake_operation(draft: Draft, op: Op) -> None:
         case "approved":
             pipeline.carry_out(draft, op)
             _escalate_if_no_worker(draft, draft.op(op.key))
+        case "executing" | "accepted" if acceptances.is_confirmed(draft, op):
+            settlements.conclude(draft, op)
+        case "accepted":
+            acceptances.wake(draft, op)
         case "executing":
             doubts.doubt(draft, op, draft.say("No report came by the deadline."))
         case "ambiguous":
             doubts.pursue(draft, op)
-        case "proposed" | "executed" | "failed" | "denied" | "rejected" | "expired" | "withdrawn":
-            pass  # it is parked, and its task has the timer, or it has ended
+        case "proposed":
+            pass  # it is parked, and its task has the timer
+        case "executed" | "bounced" | "failed" | "denied" | "rejected" | "expired" | "withdrawn":
+            pass
         case _:
             assert_never(op.status)
 

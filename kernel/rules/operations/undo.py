@@ -59,7 +59,8 @@ def _undo_latest(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
         if not draft.has_room:
             return replace(work, keys=(key,))
         op = draft.op(key)
-        if _has_undo(draft, op) and not (op.undo and draft.op(op.undo).status == "executed"):
+        is_undone = op.undo and draft.op(op.undo).status == "executed"
+        if op.status == "executed" and _has_undo(draft, op) and not is_undone:
             _begin(draft, op, work.by, work.grant, True)
             break
         draft.work += bounds.ROW_WORK
@@ -128,7 +129,7 @@ def _with_its_own_defaults(draft: Draft, op: Op, undoer: Contract) -> Payload | 
 
 def after_receipt(draft: Draft, finished: Op) -> None:
     """Start the next undo, on a copy first: data that it cannot read must not cost the receipt."""
-    if not finished.undoes:
+    if not finished.undoes or draft.op(finished.key).status != "executed":
         return
     request = Request(draft.command, Wake(Op.kind, finished.key), draft.by)
     try:

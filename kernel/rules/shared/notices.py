@@ -14,7 +14,7 @@ from remit.schemas.hashing import Json, digest
 from remit.schemas.keys import DECIDER
 from remit.schemas.operations import Authorised, Escalated, Proposed, Reminded
 
-Kind = Literal["pending", "ambiguous", "escalated", "duplicate"]
+Kind = Literal["pending", "ambiguous", "escalated", "duplicate", "overdue", "bounced"]
 
 
 def next_reminder(draft: Draft) -> int:

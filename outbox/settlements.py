@@ -1,0 +1,38 @@
+"""Turning what a callback or a poll said into the worker's report."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from remit.apps.settlements import Confirm, Settlement
+from remit.apps.signatures import jsonable
+from remit.outbox.tool_secrets import loggable
+from remit.schemas.envelopes import Payload
+from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.hashing import exact
+from remit.schemas.settlements import ReportSettlement
+from remit.storage.vault import Vault
+from remit.text.redaction import redact
+
+
+async def report_of(
+    settlement: Settlement,
+    source: Literal["callback", "poll"],
+    tools: tuple[str, ...],
+    vault: Vault,
+    key_id: str | None,
+    secrets: Iterable[str] = (),
+) -> ReportSettlement:
+    """A write of someone who has been erased can still bounce. Only the words are left out."""
+    outcome: Literal["confirmed", "bounced"]
+    if isinstance(settlement, Confirm):
+        outcome = "confirmed"
+        said, _ = redact(jsonable(settlement.result), by_form=False, by_name=False, known=secrets)
+    else:
+        outcome, said = "bounced", loggable(str(settlement.reason or ""), secrets)[0] or None
+    value: Payload | None = None
+    try:
+        value = None if said is None else await vault.awrap_bytes(exact(said), key_id)
+    except RefusalError as why:
+        if why.code != Refusal.PAYLOAD_ERASED:
+            raise
+    return ReportSettlement(settlement.key, outcome, source, tools, value)
