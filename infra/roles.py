@@ -49,12 +49,13 @@ async def _decider(
 async def _outbox(
     app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus
 ) -> None:
+    from remit.infra.callback_server import taking_callbacks
     from remit.infra.worker_key import proven
     from remit.outbox.service import run_outbox
 
     await _others_have_imported()
     key = await _worker_key(settings)
-    async with proven(key, settings, stop):
+    async with proven(key, settings, stop), taking_callbacks(app, settings, key):
         await run_outbox(app, settings, key, stop, partial(role_status.started, "outbox"))
 
 

@@ -26,6 +26,7 @@ from remit.schemas.orders import (
     Hint,
     Lease,
     OpOrder,
+    Poll,
     Probe,
     Read,
     TaskOrder,
@@ -34,6 +35,7 @@ from remit.schemas.orders import (
 )
 from remit.schemas.partitions import PARTITION, Circuit, Greet, ReportBreaker
 from remit.schemas.sending import command_for, signed
+from remit.schemas.settlements import ReportSettlement
 from remit.storage.vault import Vault
 from remit.streams.direct.frames import Enlist, Frame, Heartbeat
 
@@ -63,7 +65,7 @@ class Worker:
         self._side_gates: dict[tuple[str, type], Gate] = {
             (version, kind): Gate(runner.tool.options)
             for version, runner in self._runners.items()
-            for kind in (Facts, Probe)
+            for kind in (Facts, Probe, Poll)
         }
         self._tripped: dict[Gate, tuple[str, Circuit]] = {}
         self.duties = Duties(app, vault)
@@ -165,7 +167,8 @@ class Worker:
                 except Unprepared as why:  # its timer orders it again
                     log.warning("%s (%s) waits: %s", order.tool, order.key[:8], why)
                     report = None
-                if not report or report.outcome == "unsent":
+                has_asked = report.outcome != "unsent" if report else isinstance(order, Poll)
+                if not has_asked:
                     give_back()
         finally:
             if task in self._queued:
@@ -182,7 +185,7 @@ class Worker:
 
     async def _work(
         self, order: OpOrder, partition: int
-    ) -> Attempted | ReportFacts | ReportProbe | None:
+    ) -> Attempted | ReportFacts | ReportProbe | ReportSettlement | None:
         runner = self._runners[order.tool_version]
         if not self._is_ours(order, partition):
             return None
@@ -203,6 +206,8 @@ class Worker:
                 return None
             case Read():
                 return await self._attempt(order)
+            case Poll():
+                return await runner.poll(order)
             case Facts():
                 report = await runner.facts(order)
             case Probe():

@@ -60,6 +60,8 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
+    callback_host: str = "127.0.0.1"
+    callback_port: Annotated[int, Field(ge=0, le=65_535)] | None = None  # a worker's
     monitor_host: str = "127.0.0.1"
     monitor_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     log_format: Literal["text", "json"] = "text"

@@ -59,8 +59,10 @@ def dismiss(draft: Draft, command: Dismiss) -> None:
     require_operator(draft)
     op = draft.op(command.key)
     require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate or bounce left to dismiss")
-    kind = BounceDismissed if op.status == "bounced" else DuplicateDismissed
-    draft.emit(kind(op.key, draft.by.actor, command.note))
+    if op.status == "bounced":
+        draft.emit(BounceDismissed(op.key, draft.by.actor, command.note))
+    else:
+        draft.emit(DuplicateDismissed(op.key, draft.by.actor, command.note))
 
 
 def _negative(draft: Draft, op: Op, command: Report) -> None:
