@@ -44,6 +44,7 @@ nav:
           - workspaces.md
           - pydantic-ai.md
           - langgraph.md
+          - openai-agents.md
           - typescript.md
           - mcp.md
           - loop.md

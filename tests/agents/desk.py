@@ -1,4 +1,4 @@
-"""A help desk, scripted models, and the two ways to put a model to work at it."""
+"""A help desk, scripted models, and the ways to put a model to work at it."""
 
 import inspect
 from pathlib import Path
@@ -25,7 +25,7 @@ def desk_app(bank):
         return PLANTED
 
     @app.external(cost="cents")
-    async def transfer(op: remit.Operation, /, to: str, cents: int) -> str:
+    async def transfer(op: remit.Operation, /, to: str, cents: int, note: str = "") -> str:
         return await bank.pay(op.key, to, cents)
 
     return app
@@ -92,9 +92,20 @@ async def by_adapter(run, model, goal=GOAL, **terms):
     return result.output
 
 
+async def by_openai_agents(run, model, goal=GOAL, **terms):
+    from remit.agents.openai_agents import govern  # only here, since it is slow to import
+    from tests.agents.openai_sdk import Scripted, agents
+
+    governed = await govern(run, **terms)
+    agent = agents.Agent("desk", model=governed.model(Scripted(model)), tools=governed.tools)
+    result = await governed.run(agent, goal, max_turns=None)
+    await run.complete(result.final_output)
+    return result.final_output
+
+
 async def by_loop(run, model, goal=GOAL, untrusted=False, **terms):
     loop = Loop(model, **{"max_tokens": 4_096} | terms)
     return (await loop.work(run, goal, untrusted=untrusted)).answer
 
 
-WAYS = {"adapter": by_adapter, "loop": by_loop}
+WAYS = {"adapter": by_adapter, "openai-agents": by_openai_agents, "loop": by_loop}

@@ -1,4 +1,4 @@
-"""What holds however a model is put to work: by the Pydantic AI adapter, or by the loop."""
+"""What holds however a model is put to work: by Pydantic AI, OpenAI's SDK or the loop."""
 
 import asyncio
 import signal
@@ -26,6 +26,7 @@ def work(way):
 
 AGENT = """
 import asyncio, sys, remit
+sys.path.append(sys.path.pop(0))  # as tests/conftest.py does
 from tests.agents.desk import WAYS, Script, call, refund
 
 models = {
@@ -170,6 +171,18 @@ async def test_a_repeated_write_is_sent_again_only_after_another(work, start, ap
     async with ticket(await start(app)) as run:
         await work(run, Script(same_id, "Done."))
     assert bank.amounts == [5, 6, 5]
+
+
+async def test_a_write_repeated_with_its_default_spelt_out_is_a_repeat(work, start, app, bank):
+    runtime, spellings = await start(app), [{}, {"note": ""}, {"note": "again"}]
+    calls = [call("transfer", to="ann", cents=1, **more) for more in spellings]
+    with pytest.raises(ConnectionError):
+        async with ticket(runtime) as run:
+            await work(run, Script(*calls, crash))
+    model = Script("Done.")
+    async with ticket(runtime) as run:
+        await work(run, model)
+    assert "was not sent again" in model.heard[-2] and bank.amounts == [1, 1]
 
 
 @pytest.mark.parametrize(
