@@ -20,6 +20,7 @@ from remit.schemas.model import Event
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, BounceDismissed
 from remit.schemas.stops import Parked, TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import TaskCompleted
+from remit.schemas.waits import Deferred
 
 Kind = Literal["pending", "ambiguous", "escalated", "duplicate", "stopped", "overdue", "bounced"]
 
@@ -136,7 +137,9 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     TaskStopped: _stopped,
     **dict.fromkeys(_STOP_ANSWERS, _stop_answered),
     **dict.fromkeys([e.FactsOrdered, ReservationRequested, Parked], _no_longer_pending),
-    **dict.fromkeys([e.FactsFetched, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on),
+    **dict.fromkeys(
+        [e.FactsFetched, Deferred, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on
+    ),
     **dict.fromkeys([e.Denied, e.Rejected, e.Expired, e.Withdrawn], _ended),
 }
 

@@ -15,6 +15,7 @@ from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, Confirmed
+from remit.schemas.waits import Deferred
 
 
 class Approval(msgspec.Struct, array_like=True, gc=False):
@@ -93,8 +94,8 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def is_at_rest(self) -> bool:
-        """It has ended, or will go on only when a human or the receiver acts."""
-        waits = self.status in ("pending", "accepted") or self.escalated or self.halted
+        """It has ended, or will go on only with a human, the receiver or the end of a wait."""
+        waits = self.status in ("pending", "waiting", "accepted") or self.escalated or self.halted
         return self.status in FINAL or bool(waits)
 
 
@@ -116,6 +117,11 @@ def _held(op: OperationRecord, event: e.Held, decision: Outline) -> None:
     op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
     op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
     op.role_sets = event.role_sets
+
+
+def _deferred(op: OperationRecord, event: Deferred, _: Outline) -> None:
+    op.rule, op.reason, op.policy_version = event.rule, event.reason, event.policy_version
+    op.roles, op.role_sets, op.cost = (), (), 0
 
 
 def _approved(op: OperationRecord, event: e.Approved, decision: Outline) -> None:
@@ -231,6 +237,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     **dict.fromkeys(TRANSITIONS, lambda *_: None),  # some change nothing but the status
     e.FactsFetched: _facts_fetched,
     e.Held: _held,
+    Deferred: _deferred,
     e.Approved: _approved,
     e.Edited: _edited,
     EditRefused: _edit_refused,

@@ -36,6 +36,7 @@ _PHRASES = {
     "Checkpointed": ("saved", "a checkpoint after step {name}: files {snapshot:.8}"),
     "CompletionClaimed": ("claimed", "that task {task} is done"),
     "Confirmed": ("confirmed", "{source}"),
+    "Deferred": ("waiting", "by rule {rule}. {reason}"),
     "Delegated": ("delegated", "task {task} of agent:{agent} acts for {by}"),
     "Denied": ("denied", "by rule {rule}. {reason}"),
     "DuplicateDetected": ("DUPLICATE", "attempt {attempt} landed as well"),

@@ -12,13 +12,14 @@ from remit.schemas.partitions import RESERVED
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced
 from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompleted
+from remit.schemas.waits import Deferred
 
 Status = Literal["active", "waiting", "completed", "system"]
 
 OFFSETS_PER_ROW = 64
 _WAITS = frozenset({e.Held, e.BecameAmbiguous, BecameOverdue})
 _ENDS = frozenset({e.Executed, e.Failed, e.Denied, e.Rejected, e.Expired, e.Withdrawn})
-_GOES_ON = _ENDS | {e.Authorised, e.AttemptGranted, e.AttemptFailed, Accepted, Bounced}
+_GOES_ON = _ENDS | {Deferred, e.Authorised, e.AttemptGranted, e.AttemptFailed, Accepted, Bounced}
 _READS = frozenset({e.Executed, Journalled, e.UntrustedErrorSeen})
 _STOPS = frozenset({TaskStopped, TaskExtended, TaskEnded, TaskCompleted})
 

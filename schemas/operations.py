@@ -22,7 +22,7 @@ ReleasedStatus = Literal[
     "expired",
     "withdrawn",
 ]
-Status = Literal[ReleasedStatus, "accepted", "bounced"]
+Status = Literal[ReleasedStatus, "waiting", "accepted", "bounced"]
 
 
 @schema(200)

@@ -109,4 +109,4 @@ class Restated(Event, frozen=True):
     """Follows a `Skipped`, with a status for which that event has no word."""
 
     key: str
-    status: Literal["accepted", "bounced"]
+    status: Literal["waiting", "accepted", "bounced"]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.stops import *  # noqa: F403
     from remit.schemas.tasks import *  # noqa: F403
     from remit.schemas.verdicts import *  # noqa: F403
+    from remit.schemas.waits import *  # noqa: F403
 else:
     _events = {model.__name__: model for model in LATEST if issubclass(model, Event)}
     globals().update(_events)

@@ -36,6 +36,7 @@ class Fate(NamedTuple):
 _FATES = {
     "executed": Fate("done", "good"),
     "pending": Fate("still waiting", "warn"),
+    "waiting": Fate("waiting to be sent", "warn"),
     "proposed": Fate("waiting for more budget", "warn"),
     "accepted": Fate("accepted, and not yet confirmed", "warn"),
     "bounced": Fate("bounced", "bad"),

@@ -32,6 +32,7 @@ PLACES = {
     "fetching": (100, 90),
     "proposed": (380, 90),
     "pending": (600, 180),
+    "waiting": (100, 180),
     "reserving": (100, 270),
     "approved": (380, 270),
     "ambiguous": (100, 430),
@@ -48,9 +49,10 @@ PLACES = {
 ANY_UNSENT = "unsent"  # the frame around those statuses
 FRAME_RIGHT, FRAME_BOTTOM = 690, 320
 ARROWS = {
-    "proposed": ["fetching", "pending", "approved"],
+    "proposed": ["fetching", "pending", "waiting", "approved"],
     "fetching": ["proposed"],
     "pending": ["approved", "rejected", "expired"],
+    "waiting": ["approved"],
     "approved": ["reserving", "executing"],
     "reserving": ["approved"],
     "accepted": ["executed", "bounced"],

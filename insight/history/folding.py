@@ -26,6 +26,7 @@ from remit.schemas.rollout import IMPORT, SHADOW, RunImported
 from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
+from remit.schemas.waits import Deferred
 
 _LONGEST_RESULT_BYTES = 8 * 1024
 _SETBACKS = ("incident", "rollback")
@@ -135,7 +136,9 @@ class _Folding:
                 self._rule(op, moment, verdict="pending", rule=ruling.rule, roles=ruling.roles)
             case e.Authorised() if not ruling and op.safety != "read":
                 self._rule(op, moment, verdict="unattended", rule=event.rule)
-            case e.Authorised() if ruling and ruling.verdict == "pending" and op.approvals:
+            case e.Authorised() | Deferred() if (
+                ruling and ruling.verdict == "pending" and op.approvals
+            ):
                 self._rulings[key] = replace(ruling, verdict="approved")
             case e.Denied() if ruling and ruling.verdict == "unattended" and not op.attempt:
                 del self._rulings[key]  # a limit stopped it, or policy did on looking again

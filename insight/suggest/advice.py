@@ -143,8 +143,10 @@ def _as_today(objection: Ruling, control: Control) -> Ruling:
 
 def _is_held(ruling: Ruling, control: Control) -> bool:
     tool = control.manifest.tools[ruling.tool]
-    asked = Question(f"agent:{ruling.agent}", tool, ruling.session, ruling.context)
-    return control.policy.judge(asked).effect == "hold"
+    asked = Question(
+        f"agent:{ruling.agent}", tool, ruling.session, ruling.context, now_ms=ruling.time_ms
+    )
+    return bool(control.policy.judge(asked).roles)
 
 
 def rules_of(source: str) -> dict[str, Json]:

@@ -12,12 +12,14 @@ from remit.insight.history.replaying import Controls, Moment, Reopened, moments
 from remit.kernel.rules.operations import notes, policy_requests
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
+from remit.policy.cedar.answers import WAITED_TOO_LONG
 from remit.policy.cedar.policy import Judgement, Policy
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas import operations as e
 from remit.schemas import payloads
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import Json, canonical
+from remit.schemas.waits import Deferred
 
 _PAST_POLICY = ("limit:", "invalid-amount")  # what may deny a call that policy has let through
 
@@ -98,6 +100,10 @@ class _Replay:
                     moment,
                     Judgement("hold", event.rule, roles=event.roles, role_sets=event.role_sets),
                 )
+            case Deferred():
+                self._judge(op, moment, Judgement("hold", event.rule))
+            case e.Denied() if event.rule == WAITED_TOO_LONG:
+                pass
             case e.Denied() if not event.rule.startswith(_PAST_POLICY):
                 self._judge(op, moment, Judgement("deny", event.rule))
 
@@ -118,7 +124,7 @@ class _Replay:
         cost = policy_requests.cost_of(tool, op, self._opened) if now.effect == "go" else 0
         if cost > op.cost and op.is_the_agents and not self._affords(op, cost):
             now = Judgement("hold", "budget:money", "It costs more than its task has left.")
-        held = was.effect == "hold", now.effect == "hold"
+        held = bool(was.roles), now.effect == "hold" and not now.wait
         call = Replayed(op, args, moment.decision.policy_version, was, now, *held)
         first = self.calls.setdefault(op.key, call)
         if not call.has_changed:

@@ -76,6 +76,7 @@ def _held(session: Session, event: e.Held) -> None:
         roles=event.roles,
         binding=event.binding,
         expires_ms=event.expires_ms,
+        waits_since_ms=0,
         due_ms=event.due_ms,
         cost=0,
         before_edit=None,
@@ -131,7 +132,16 @@ def _approvals_voided(session: Session, event: e.ApprovalsVoided) -> None:
 
 @folds(e.Authorised)
 def _authorised(session: Session, event: e.Authorised) -> None:
-    move(session, event, rule=event.rule, reason=None, roles=(), cost=event.cost, before_edit=None)
+    move(
+        session,
+        event,
+        rule=event.rule,
+        reason=None,
+        roles=(),
+        waits_since_ms=0,
+        cost=event.cost,
+        before_edit=None,
+    )
 
 
 @folds(e.Denied)

@@ -37,7 +37,7 @@ def proposed(session: Session, op: Op) -> None:
 
 def moved(session: Session, before: Op, op: Op) -> None:
     has_ended = op.is_final and not before.is_final
-    is_held = op.status == "pending" and before.status != "pending"
+    is_held = op.status in ("pending", "waiting") and before.status != op.status
     if not ((has_ended or is_held or op.cost != before.cost) and op.is_the_agents):
         return
     if op.cost != before.cost:

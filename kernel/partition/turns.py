@@ -155,6 +155,8 @@ class Partition:
     def _obey(self, control: Control) -> None:
         if control.offset > self._control.offset:
             self._must_nudge |= not self._control.halts.keys() <= control.halts.keys()
+            if any(policy.has_waits for policy in self._control.policies):
+                self._must_nudge |= control.policies != self._control.policies
             self._control = control
             workers = [grant for grant in control.live_grants(self._now_ms) if grant.is_worker]
             if len(workers) > (most := bounds.MAX_WORKER_KEYS):

@@ -16,9 +16,11 @@ from remit.schemas.hashing import Json
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.model import Event
 from remit.schemas.settlements import Accepted, Bounced
+from remit.schemas.waits import Deferred
 
 _STANDINGS: dict[type[Event], str] = {
     e.Held: "pending",
+    Deferred: "waiting",
     e.Authorised: "approved",
     e.AttemptFailed: "approved",
     e.AttemptGranted: "being sent",
@@ -35,7 +37,7 @@ class OpenOperation:
 
     @property
     def is_authorised(self) -> bool:
-        return self.standing not in ("proposed", "pending")
+        return self.standing not in ("proposed", "pending", "waiting")
 
 
 class Census:

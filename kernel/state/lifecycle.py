@@ -9,6 +9,7 @@ from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 from remit.schemas.settlements import Accepted, Bounced
 from remit.schemas.stops import Parked
+from remit.schemas.waits import Deferred
 
 
 class Transition(NamedTuple):
@@ -17,13 +18,14 @@ class Transition(NamedTuple):
     unless: e.Status | None = None  # an operation in this status stays in it
 
 
-_JUDGED: set[e.Status] = {"proposed", "fetching", "pending", "approved"}
+_JUDGED: set[e.Status] = {"proposed", "fetching", "pending", "waiting", "approved"}
 
 TRANSITIONS: dict[type[Event], Transition] = {
     e.FactsOrdered: Transition(_JUDGED, "fetching"),
     e.FactsFetched: Transition({"fetching", "approved"}, "proposed"),
     Parked: Transition(_JUDGED, "proposed"),
     e.Held: Transition(UNSENT, "pending"),
+    Deferred: Transition(UNSENT, "waiting"),
     e.Authorised: Transition(_JUDGED, "approved"),
     ReservationRequested: Transition({"approved"}, "reserving"),
     e.Dispatched: Transition({"reserving"}, "approved", unless="ambiguous"),

@@ -17,7 +17,7 @@ from remit.schemas.stops import Ending, TaskStopped
 FINAL = frozenset[Status](
     {"executed", "bounced", "failed", "denied", "rejected", "expired", "withdrawn"}
 )
-UNSENT = frozenset[Status]({"proposed", "fetching", "pending", "reserving", "approved"})
+UNSENT = frozenset[Status]({"proposed", "fetching", "pending", "waiting", "reserving", "approved"})
 _NOTHING = Spend()
 
 
@@ -81,6 +81,8 @@ class Op(Row, frozen=True, kw_only=True):
     binding: str = ""  # a digest of what the approver is shown
     expires_ms: int = 0
     approvals: tuple[Approval, ...] = ()
+    waits_since_ms: int = 0  # when a rule marked `@wait` first stopped it
+    waits_under: str = ""  # the version of the policy that last did
 
     # What it takes from budgets and limits.
     cost: int = 0
@@ -142,6 +144,8 @@ class Op(Row, frozen=True, kw_only=True):
 
     @property
     def awaits_worker(self) -> bool:
+        if self.status == "waiting":  # for a new policy, which wakes the same rows
+            return True
         # With no tries yet, the timer is a back-off, which must run its course.
         if self.status == "ambiguous" and self.escalated:
             return False

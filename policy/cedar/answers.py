@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 
 DEFAULT_DENY = "default-deny"
 EVALUATION_ERROR = "evaluation-error"
+WAITED_TOO_LONG = "waited-too-long"
 
 
 class Rule(NamedTuple):
     name: str
     reason: str = ""
     unattended: bool = False
+    longest_wait_ms: int = 0
 
 
 class Answer(NamedTuple):
@@ -19,6 +21,14 @@ class Answer(NamedTuple):
     allowed: bool
     rules: list[Rule]
     context: str
+
+
+class Wait(NamedTuple):
+    """`until_ms` is when the call will be permitted, if the clock is known to bring that."""
+
+    until_ms: int | None
+    ask_again_ms: int
+    longest_ms: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +41,5 @@ class Judgement:
     """What it took to reach, as `policy.roles` counts it."""
     role_sets: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
     """Each set of `roles` that would be enough, if no one of them is."""
+    wait: Wait | None = field(default=None, compare=False)
+    """Set for a hold that needs no human, and ends when its rule no longer applies."""

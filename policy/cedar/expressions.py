@@ -42,6 +42,15 @@ def decimals_in(node: Json) -> Iterator[Decimal]:
                 yield from decimals_in(child)
 
 
+def whole_numbers_in(node: Json) -> Iterator[int]:
+    match node:
+        case {"Value": int(number)}:
+            yield number
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from whole_numbers_in(child)
+
+
 def is_about(rule: Json, tool: Contract) -> bool:
     scope = rule["action"]
     named = {each["id"] for each in scope.get("entities", [scope.get("entity")]) if each}

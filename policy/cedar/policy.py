@@ -17,6 +17,7 @@ from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
 from remit.policy.cedar.hidden_fields import Unseen
 from remit.policy.cedar.lines import STRING_OR_COMMENT, rules_in, syntax_error
 from remit.policy.cedar.roles import Roles
+from remit.policy.cedar.waits import Waits, longest_wait_ms, waits_among
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -33,6 +34,8 @@ MAX_OPERATORS = 200
 _TYPED = ("args", "facts", "session")
 _OPAQUE_HINT = "Cedar has no type for that field: give it a plainer one, or test its `.json` text"
 _ZONE_HINT = " (a time needs its zone, as in 2027-01-15T09:00:00-05:00)"
+_ANY: Json = {part: {"op": "All"} for part in ("principal", "action", "resource")}
+_PERMIT_ALL = {"all": _ANY | {"effect": "permit", "conditions": []}}
 
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
 
@@ -49,6 +52,7 @@ class Question(NamedTuple):
     context: dict[str, Json]
     approvals: tuple[str, ...] = ()
     values: Json = None
+    now_ms: int = 0
 
 
 def normalised(source: str) -> str:
@@ -68,12 +72,16 @@ class Policy:
         self.version = digest("remit.policy", self.source)[:8].hex()
         self._written = source.removeprefix("\ufeff")  # whose lines its author sees
         statements = _parse(self.source, self._written)
-        self._rules = {number: _rule(number, body) for number, body in statements.items()}
-        self._roles = Roles(statements)
+        waits = {} if is_inherited else waits_among(statements)
+        others = {number: body for number, body in statements.items() if number not in waits}
+        self._rules = {n: _rule(n, body, n in waits) for n, body in statements.items()}
+        self.has_waits, self._waits = bool(waits), Waits(waits, manifest.zone)
+        self._unless_waiting = _compiled(waits | _PERMIT_ALL)
+        self._roles = Roles(others)
         self.roles = self._roles.names
         self._reads = {path[:2] for path in paths_in(statements)}
         self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
-        self._set = cedarpy.PolicySet.from_str(self.source)
+        self._set = _compiled(others) if waits else cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
         self._decimals = frozenset(decimals_in(statements))
         self.corrections: list[Correction] = []
@@ -139,8 +147,7 @@ class Policy:
             why = f"{name} looks for quotes around a String, which has none; take them out"
             require(self.is_inherited or not corrector.has_unquoted, Refusal.INVALID_POLICY, why)
         if corrected:
-            whole = {"templates": {}, "staticPolicies": statements | corrected, "templateLinks": []}
-            self._corrected[tool.spec.name] = cedarpy.PolicySet.from_json_str(json.dumps(whole))
+            self._corrected[tool.spec.name] = _compiled(statements | corrected)
             self._decimals |= set(decimals_in(corrected))
             self._reads |= {path[:2] for path in paths_in(corrected)}
 
@@ -150,6 +157,17 @@ class Policy:
         with_dates = dates.as_strings if self.is_inherited else dates.as_datetimes
         context = with_dates(self._as_read(question.context))
         question = question._replace(context=fitted(context, self._decimals))
+        judgement = self._apart_from_waits(question)
+        if judgement.effect != "go" or not self.has_waits:
+            return judgement  # so humans are asked at once, whatever the hour
+
+        def ask(clock: dict[str, Json]) -> Answer:
+            then = question._replace(context=question.context | clock)
+            return self._ask(then, question.approvals, self._unless_waiting)
+
+        return self._waits.judged(judgement, ask, question.now_ms)
+
+    def _apart_from_waits(self, question: Question) -> Judgement:
         answer = self._ask(question, question.approvals)
         if not answer.allowed:
             ask = partial(self._ask, question)
@@ -174,7 +192,12 @@ class Policy:
             if name in named
         }
 
-    def _ask(self, question: Question, approvals: tuple[str, ...]) -> Answer:
+    def _ask(
+        self,
+        question: Question,
+        approvals: tuple[str, ...],
+        policies: cedarpy.PolicySet | None = None,
+    ) -> Answer:
         kind, _, name = question.actor.partition(":")
         given = msgspec.json.encode(question.context | {"approvals": approvals}).decode()
         request = {
@@ -183,14 +206,15 @@ class Policy:
             "resource": {"type": "Session", "id": question.session},
             "context": given,
         }
-        policies = self._corrected.get(question.tool.spec.name, self._set)
+        if policies is None:
+            policies = self._corrected.get(question.tool.spec.name, self._set)
         answer = cedarpy.is_authorized(request, policies, self._entities)
         if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
             why = self._named(min(errors))
             why += _ZONE_HINT if "datetime" in why and "record" in why else ""
             return Answer(False, [Rule(EVALUATION_ERROR, why)], given)
         numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
-        rules = [self._rules[number] for number in numbers]
+        rules = [self._rules[number] for number in numbers if number in self._rules]
         return Answer(answer.allowed, rules or [Rule(DEFAULT_DENY, "No rule permits it.")], given)
 
     def _describe(self, error: cedarpy.ValidationError) -> str:
@@ -233,6 +257,12 @@ def _require_shallow(rule: str) -> None:
     )
 
 
-def _rule(number: str, body: Json) -> Rule:
+def _compiled(statements: dict[str, Json]) -> cedarpy.PolicySet:
+    whole = {"templates": {}, "staticPolicies": statements, "templateLinks": []}
+    return cedarpy.PolicySet.from_json_str(json.dumps(whole))
+
+
+def _rule(number: str, body: Json, waits: bool) -> Rule:
     notes = body.get("annotations", {})
-    return Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
+    rule = Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
+    return rule._replace(longest_wait_ms=longest_wait_ms(rule.name, body)) if waits else rule

@@ -15,6 +15,7 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.settlements import Restated
 from remit.schemas.stops import Parked
+from remit.schemas.waits import Deferred
 from remit.storage.vault import Vault
 from remit.streams.client import outcomes
 from remit.streams.client.outcomes import Outcome
@@ -46,8 +47,8 @@ class OperationWatch:
 
     @property
     def needs_no_process(self) -> bool:
-        """It has ended, or will go on only when a human or the receiver acts."""
-        return self.has_ended or self.status in ("pending", "accepted") or self.is_halted
+        """It has ended, or will go on only with a human, the receiver or the end of a wait."""
+        return self.has_ended or self.status in ("pending", "waiting", "accepted") or self.is_halted
 
     async def until(self, condition: Callable[["OperationWatch"], bool]) -> None:
         while not condition(self):
@@ -70,6 +71,8 @@ class OperationWatch:
             case e.Held():
                 self.rule, self.reason = event.rule, event.reason
                 self.roles, self.binding = event.roles, event.binding
+            case Deferred():
+                self.rule, self.reason, self.roles = event.rule, event.reason, ()
             case e.Edited() if event.is_by_a_human:
                 self.edited = event.args
             case EditRefused():
@@ -116,7 +119,7 @@ class OperationWatch:
             return outcomes.Denied(key, call, status, self.rule, reason)
         if status == "ambiguous":
             return outcomes.Ambiguous(key, call, self.attempt, reason)
-        if status == "pending":
+        if status in ("pending", "waiting"):
             return outcomes.Pending(key, self.rule, self.roles, reason, self.binding)
         return outcomes.Pending(key, reason="It is halted." if self.is_halted else "")
 

@@ -21,7 +21,7 @@ class Done(Generic[R]):
 
 @dataclass(frozen=True)
 class Pending:
-    """It waits: for a human in one of `roles`, or if there are none, for a worker or a halt."""
+    """It waits: for a human in one of `roles`, or else for a `@wait` rule, a worker or a halt."""
 
     key: str
     rule: str = ""

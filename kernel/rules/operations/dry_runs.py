@@ -18,6 +18,7 @@ from remit.schemas.intents import Propose
 from remit.schemas.operations import Approved, FactsFetched
 from remit.schemas.partitions import LIMIT
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
+from remit.schemas.waits import Deferred
 
 MAX_CALLS = 50
 MAX_WORK = 500_000
@@ -89,6 +90,9 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         forecast = replace(forecast, approvals=(*forecast.approvals, op.roles))
         scratch.emit(Approved(key, op.roles[0], ""))
         pipeline.judge(scratch, scratch.op(key))
+    if op.status == "waiting":
+        forecast = _wait_out(scratch, op, forecast)
+        op = scratch.op(key)
     if op.status == "proposed":
         raise RefusalError(Refusal.TASK_STOPPED, "It costs more than the task has left.")
     if op.is_final:
@@ -103,6 +107,19 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         cost=op.cost,
         halted=dispatch.is_halted(scratch, op),
     )
+
+
+def _wait_out(scratch: Draft, op: Op, forecast: Forecast) -> Forecast:
+    """Judge it again at the time for which it waits, if that is known."""
+    reason = _reason(scratch, op)
+    wait = next(event for event in reversed(scratch.events) if isinstance(event, Deferred))
+    if wait.until_ms:
+        scratch.now_ms = wait.due_ms
+        scratch.session.stamp = scratch.session.stamp._replace(now_ms=wait.due_ms)
+        pipeline.judge(scratch, op)
+    if forecast.approvals:
+        return replace(forecast, reason=f"{forecast.reason} If approved now: {reason}".lstrip())
+    return replace(forecast, verdict="hold", rule=op.rule, reason=reason)
 
 
 def _reason(scratch: Draft, op: Op) -> str:

@@ -6,11 +6,13 @@ from remit.kernel.rules.shared import notices
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.rows import Op
 from remit.kernel.state.task_rows import is_ended, task_of
+from remit.policy.cedar.answers import WAITED_TOO_LONG, Wait
 from remit.policy.cedar.policy import Judgement
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import digest
 from remit.schemas.operations import Denied, Held
 from remit.schemas.rollout import ShadowJudged
+from remit.schemas.waits import Deferred
 
 
 def judgement_on(draft: Draft, op: Op) -> Judgement:
@@ -41,7 +43,9 @@ def shadow(draft: Draft, op: Op, enforced: Judgement) -> None:
 
 
 def stop(draft: Draft, op: Op, judgement: Judgement) -> None:
-    if judgement.effect == "hold":
+    if judgement.effect == "hold" and judgement.wait:
+        defer(draft, op, judgement, judgement.wait)
+    elif judgement.effect == "hold":
         hold(draft, op, judgement)
     else:
         deny(draft, op, judgement)
@@ -53,6 +57,26 @@ def deny(draft: Draft, op: Op, judgement: Judgement) -> None:
     except RefusalError:  # the session has been erased, and the operation must still end
         reason = None
     endings.end(draft, op, Denied(op.key, judgement.rule, reason))
+
+
+def defer(draft: Draft, op: Op, judgement: Judgement, wait: Wait) -> None:
+    """It gives up its shares, so that it counts in the period in which it is sent."""
+    last_ms = (op.waits_since_ms or draft.now_ms) + wait.longest_ms
+    if draft.now_ms >= last_ms:
+        reason = f"The rule {judgement.rule} still applies, and lets no call wait longer."
+        deny(draft, op, Judgement("deny", WAITED_TOO_LONG, reason))
+        return
+    reservations.release(draft, op)
+    draft.emit(
+        Deferred(
+            key=op.key,
+            rule=judgement.rule,
+            reason=draft.say(judgement.reason[:2000]),
+            policy_version=draft.control.policy_for(draft.session.name).version,
+            until_ms=wait.until_ms,
+            due_ms=min(wait.ask_again_ms, last_ms),
+        )
+    )
 
 
 def hold(draft: Draft, op: Op, judgement: Judgement) -> None:

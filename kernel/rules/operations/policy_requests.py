@@ -34,7 +34,7 @@ def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
 def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:
     """The time is that of the decision that is being made, or replayed."""
     head, tool = session.head, control.versions[op.tool_version]
-    args, facts = opened.value(op.args), opened.value(op.facts)
+    args, facts, now_ms = opened.value(op.args), opened.value(op.facts), session.stamp.now_ms
     noted = control.lineage.notes_as_named(opened.value(head.notes))
     context = {
         "args": tool.args.convert(args),
@@ -51,11 +51,11 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "user": _user(op),
         "user_verified": op.verified_by is not None,
         "tool_version": op.tool_version,
-        **clock_at(session.stamp.now_ms, control.manifest.zone),
+        **clock_at(now_ms, control.manifest.zone),
     }
     approvals = tuple(approval.role for approval in op.approvals)
     values = {"args": args, "facts": facts, "session": noted}
-    return Question(op.proposer, tool, session.name, context, approvals, values)
+    return Question(op.proposer, tool, session.name, context, approvals, values, now_ms)
 
 
 def _user(op: Op) -> str:
@@ -83,6 +83,7 @@ def judgement_on(session: Session, op: Op, control: Control, opened: Opened) -> 
     is_shadowed = op.agent in control.shadowed and op.safety == "external" and op.is_the_agents
     if is_shadowed and judgement.effect != "deny":
         fate = "gone ahead" if judgement.effect == "go" else "waited for a human"
+        fate = "waited" if judgement.wait else fate
         reason = (
             f"Its agent is in shadow, so it is not sent. By {judgement.rule}, it would have {fate}."
         )

@@ -82,12 +82,14 @@ def _repeat(draft: Draft, command: Propose, op: Op) -> None:
             attempt=op.attempt,
         )
     )
-    if op.status == "accepted" or op.status == "bounced":
+    if op.status == "waiting" or op.status == "accepted" or op.status == "bounced":
         draft.emit(Restated(op.key, op.status))
 
 
 def _as_released(status: Status) -> ReleasedStatus:
-    """An older client acts rightly on these words: it waits for the one, and gives up the other."""
+    """An older client acts rightly on these words: it gives up on a bounce, and otherwise waits."""
+    if status == "waiting":
+        return "approved"
     if status == "accepted":
         return "executing"
     return "failed" if status == "bounced" else status
