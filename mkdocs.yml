@@ -33,6 +33,7 @@ nav:
       - Write an app:
           - tools.md
           - policy.md
+          - time.md
           - delegation.md
           - connectors.md
           - confirmations.md
