@@ -1,5 +1,6 @@
 """Values as a form's fields, and back. The tool's schema says what each field takes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from remit.storage.secret_fields import HIDDEN, has_secrets
 from remit.text.display import literal
 
 Form = Mapping[str, str]
+
+# A browser would change a NUL or a CR, and the rest would reorder the text around them.
+_UNFIT_FOR_A_FIELD = re.compile(r"[\0\r\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +77,9 @@ def _fields(
     text = "" if value is None else notation.write(value)
     if "\r" in text and text.count("\r") == text.count("\r\n") == text.count("\n"):
         text, line_end = text.replace("\r\n", "\n"), "\r\n"
-    elif "\r" in text or "\0" in text:  # a browser would change these
-        notation, text = Notation("json"), literal(value)
+    if _UNFIT_FOR_A_FIELD.search(text):
+        notation, line_end = Notation("json"), "\n"
+        text = _UNFIT_FOR_A_FIELD.sub(lambda it: f"\\u{ord(it[0]):04x}", literal(value))
     choices = {"" if it is None else notation.write(it): it for it in reading.choices}
     description = reading.schema.get("description", "") if isinstance(reading.schema, dict) else ""
     yield Field(path, description, notation, choices, is_required, text, line_end)

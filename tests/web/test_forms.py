@@ -38,7 +38,7 @@ async def test_an_amount_is_typed_as_it_is_shown_and_checked_before_it_is_paid(o
     assert office.paid(item) == [45_000]
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\N{RIGHT-TO-LEFT OVERRIDE}"])
 async def test_mending_a_typo_changes_nothing_else(office, end):
     body = f'{end}Dear Ann,{end}\tteh sum is 5\xa0€ & "<b>" \\n 👩\u200d💻 '
     item, page = await office.propose("mail", body=body, delivery={}), await office.human()
