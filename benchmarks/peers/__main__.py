@@ -16,17 +16,21 @@ from benchmarks.peers.others import (
     PEERS,
     Peer,
     Peerbench,
+    Restate,
     is_confined,
     loopback_only,
     peerbench_option,
     work_option,
 )
-from benchmarks.peers.own import receiver_running, remit_running
+from benchmarks.peers.own import distant_remit_running, receiver_running, remit_running
 from remit.infra.jars import kafka_jars
 from remit.infra.redis import LocalRedis
 
 _LATENCY_S = 2
-_HALF_LOAD_S = 3
+_MODERATE_S, _MODERATE_LANES = 3, 32
+_PAUSE_S = 2
+_DISTANT_S = 5
+_COMPARED = ("Remit", "Restate")
 _WARM_UP_S = 8  # a JVM compiles as it goes
 
 
@@ -47,7 +51,7 @@ def gather(stack, bench, folder):
                 raise Failed("PEERBENCH names no folder whose packages could be installed")
             if server not in pids:
                 pids[server] = stack.enter_context(bench.serving(server))
-            systems.append(Peer(name, bench, pids[server]))
+            systems.append((Restate if name == "Restate" else Peer)(name, bench, pids[server]))
         except Failed as why:
             absent[name] = str(why)
     return systems, absent
@@ -62,8 +66,12 @@ def take_turns(systems, rounds, seconds):
             if number == 0:
                 system.warm_up(_WARM_UP_S)
             run = {"peak": system.throughput(seconds), "idle": system.latency(_LATENCY_S)}
-            if hasattr(system, "at_rate"):
-                run["half"] = system.at_rate(run["peak"]["calls_per_s"] // 2, _HALF_LOAD_S)
+            if system.name in _COMPARED:
+                # Both are offered the same load: half of Remit's latest peak.
+                own = run if system is systems[0] else runs[systems[0].name][-1]
+                run["half"] = system.at_rate(own["peak"]["calls_per_s"] // 2, _MODERATE_S)
+                run["moderate"] = system.in_lanes(_MODERATE_LANES, _MODERATE_S)
+                run["apart"] = system.with_pauses(_PAUSE_S, 0)
             runs[system.name].append(run)
             rate = run["peak"]["calls_per_s"]
             click.echo(f"round {number + 1}: {system.name}, {rate:,} writes/s", err=True)
@@ -71,6 +79,12 @@ def take_turns(systems, rounds, seconds):
         {"name": s.name, "survives": s.survives, "in_flight": s.in_flight, "runs": runs[s.name]}
         for s in systems
     ]
+
+
+def from_a_distance(folder):
+    with distant_remit_running(folder / "distant") as remit:
+        remit.warm_up(_WARM_UP_S)
+        return {"plain": remit.latency(_DISTANT_S), "checked": remit.checked(_DISTANT_S)}
 
 
 def prepare(bench):
@@ -105,10 +119,12 @@ def main(peerbench, work, rounds, seconds, out):
         systems, absent = gather(stack, bench, Path(folder).resolve())
         try:
             measured = take_turns(systems, rounds, seconds)
+            distant = from_a_distance(Path(folder).resolve())
         except Failed as why:
             raise click.ClickException(f"A run gave no figure: {why}") from None
     machine = {"cores": os.cpu_count(), "fsync_ms": fsync_ms(work)}
     results = machine | {"seconds": seconds, "systems": measured, "absent": absent}
+    results["distant"] = distant
     (out / "results.json").write_text(json.dumps(results, indent=1))
     (out / "results.md").write_text(tables := report.tables(results))
     report.plot(results, out / "results.png")

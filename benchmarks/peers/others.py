@@ -124,3 +124,23 @@ class Peer:
         command = [self.bench.python, self.bench.source / "bench.py", test, self._script_name]
         command += [*load, f"--seconds={seconds}", "--reps=1"]
         return measured(command, seconds, servers, cwd=self.bench.work)
+
+
+class Restate(Peer):
+    """The one that Remit's targets are set against, so it takes the other loads too."""
+
+    def in_lanes(self, lanes, seconds):
+        load = [f"--procs={_PROCESSES}", f"--lanes={lanes // _PROCESSES}"]
+        return self._drive(seconds, "throughput", *load)
+
+    def at_rate(self, writes_per_s, seconds):
+        return self._paced(seconds, rate=writes_per_s, pause_s=0)
+
+    def with_pauses(self, pause_s, seconds):
+        return self._paced(seconds, rate=0, pause_s=pause_s)
+
+    def _paced(self, seconds, **load):
+        load = json.dumps({"lanes": 1, "seconds": seconds, **load})
+        command = [self.bench.python, Path(__file__).with_name("paced_restate.py"), load]
+        env = os.environ | {"PYTHONPATH": str(self.bench.source), "PYTHONDONTWRITEBYTECODE": "1"}
+        return measured(command, seconds, cwd=self.bench.work, env=env)

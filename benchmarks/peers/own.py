@@ -9,8 +9,10 @@ from pathlib import Path
 
 from redis import Redis
 
-from benchmarks.peers.agent import WRITES
+from benchmarks.peers import checked_app
 from benchmarks.peers.app import app
+from benchmarks.peers.book import WRITES
+from benchmarks.peers.distance import DistantKafka
 from benchmarks.peers.meter import measured
 from remit.infra.dev import Dev
 from remit.infra.process import Child
@@ -59,6 +61,15 @@ class Remit:
     def latency(self, seconds):
         return self._drive(seconds, "--lanes=1")
 
+    def in_lanes(self, lanes, seconds):
+        return self._drive(seconds, f"--lanes={lanes}")
+
+    def with_pauses(self, pause_s, seconds):
+        return self._drive(seconds, f"--pause={pause_s}")
+
+    def checked(self, seconds):
+        return self._drive(seconds, "--checked")
+
     def at_rate(self, writes_per_s, seconds):
         return self._drive(seconds, f"--rate={writes_per_s}")
 
@@ -78,6 +89,14 @@ async def caught_up(settings):
 def remit_running(home, *, fsync):
     with Dev(app, "benchmarks.peers.app:app", home, fsync=fsync, cwd=ROOT) as dev:
         yield Remit(dev, fsync)
+
+
+@contextmanager
+def distant_remit_running(home):
+    dev = Dev(checked_app.app, "benchmarks.peers.checked_app:app", home, cwd=ROOT)
+    dev.kafka = DistantKafka(home.with_name("distant-kafka"))
+    with dev.kafka.relaying(ROOT), dev:
+        yield Remit(dev, fsync=True)
 
 
 @contextmanager

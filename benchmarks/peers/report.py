@@ -1,9 +1,10 @@
-"""One sitting's results as Markdown tables and a plot. Each figure is a median over the rounds."""
+"""One run's results as Markdown tables and a plot. Each figure is a median over the rounds."""
 
 from statistics import median
 
 from matplotlib.figure import Figure
 
+from benchmarks.peers.distance import ROUND_TRIP_MS
 from remit.infra.roles import ROLES
 
 _OWN, _OTHER = "#1f5fa8", "#9aa3ad"
@@ -20,8 +21,9 @@ def tables(results):
         *([name, f"absent: {why}", "", "", ""] for name, why in results["absent"].items()),
     ]
     cost = [["", "CPU ms a write", "Memory, MB", "Of which (CPU ms, MB)"], *map(_cost, systems)]
-    lines = [*table(speed), "", *table(cost), "", *_ratios(systems), *_half_load(systems)]
-    lines.append(_storage(systems[0]))
+    lines = [*table(speed), "", *table(list(_latencies(systems))), "", *table(cost), ""]
+    lines += [*_ratios(systems), _distance(results["distant"])]
+    lines += [_at_peak(systems[0]), _storage(systems[0])]
     return "\n".join(lines) + "\n"
 
 
@@ -66,19 +68,42 @@ def _ratios(systems):
             )
 
 
-def _half_load(systems):
-    for system in systems:
-        if "half" in system["runs"][0]:
-            p50, p99 = (spread(_figures(system, "half", f"call_p{n}_ms"), 0) for n in (50, 99))
-            yield f"- {system['name']} at half its peak: median {p50} ms, 99th percentile {p99} ms."
-            level = spread(_figures(system, "peak", "views_level_after_s"), 1)
-            largest = max(
-                used["largest_process_mb"]
-                for parts in _figures(system, "peak", "parts")
-                for part, used in parts.items()
-                if part in ROLES
-            )
-            yield f"  At its peak, largest role {largest} MB; views level {level} s after the end."
+_LOADS = {
+    "Idle, back to back": "idle",
+    "Idle, 2 s apart": "apart",
+    "32 sessions": "moderate",
+    "Half of Remit's peak": "half",
+}
+
+
+def _latencies(systems):
+    compared = [system for system in systems if "half" in system["runs"][0]]
+    columns = [(system, centile) for system in compared for centile in (50, 99)]
+    yield ["One write, ms", *(f"{system['name']}, p{n}" for system, n in columns), "Medians' ratio"]
+    for title, load in _LOADS.items():
+        figures = [_figures(system, load, f"call_p{n}_ms") for system, n in columns]
+        ratio = f"{median(figures[0]) / median(figures[2]):.1f}" if len(compared) > 1 else ""
+        yield [title, *(spread(each, 1) for each in figures), ratio]
+
+
+def _distance(distant):
+    plain, checked = (distant[name]["call_p50_ms"] for name in ("plain", "checked"))
+    return (
+        f"- With {ROUND_TRIP_MS} ms to the broker, a write takes {plain:.0f} ms "
+        f"({plain / ROUND_TRIP_MS:.1f} round trips), and with facts and a limit {checked:.0f} ms "
+        f"({checked / ROUND_TRIP_MS:.1f})."
+    )
+
+
+def _at_peak(system):
+    level = spread(_figures(system, "peak", "views_level_after_s"), 1)
+    largest = max(
+        used["largest_process_mb"]
+        for parts in _figures(system, "peak", "parts")
+        for part, used in parts.items()
+        if part in ROLES
+    )
+    return f"- At its peak, its largest role takes {largest} MB; views are level {level} s after."
 
 
 def _storage(system):
