@@ -7,6 +7,10 @@ when { context.approvals.contains("supervisor") };
 forbid (principal, action == Action::"credit", resource)
 when { context.args.cents > 100000 };
 
+@id("payouts")
+@unattended
+permit (principal, action == Action::"payout", resource);
+
 @id("four-eyes")
 permit (principal, action == Action::"wire", resource)
 when { context.approvals.containsAll(["supervisor", "finance"]) };

@@ -38,6 +38,10 @@ def add_tools(app, books):
     async def credit(op: remit.Operation, /, customer: str, cents: int) -> str:
         return await books.pay(op.key, customer, cents)
 
+    @app.external(cost="cents", confirm_within=1)
+    async def payout(op: remit.Operation, /, cents: int) -> str:
+        return await books.pay(op.key, "payout", cents)
+
     @app.external(cost="cents", settle=0)
     async def wire(op: remit.Operation, /, cents: int) -> Transfer:
         return Transfer(reference=await books.pay(op.key, "wire", cents), fee_cents=0)
