@@ -46,11 +46,19 @@ def formats_of(kind: Json) -> Iterator[int]:
 
 def format_needed(value: object) -> int:
     """The oldest format that has every field which this value does not leave at its default."""
-    if isinstance(value, Model):
-        fields = ((field, getattr(value, field.name)) for field in fields_of(type(value)))
-        used = (max(it.since, format_needed(held)) for it, held in fields if held != it.default)
-        return max(used, default=1)
-    return max(map(format_needed, value), default=1) if isinstance(value, tuple | list) else 1
+    if not isinstance(value, Model):
+        return max(map(format_needed, value), default=1) if isinstance(value, tuple | list) else 1
+    needed = 1
+    for field in _later_fields(type(value)):
+        if (held := getattr(value, field.name)) != field.default:
+            needed = max(needed, field.since, format_needed(held))
+    return needed
+
+
+@cache
+def _later_fields(model: type[Model]) -> tuple[Field, ...]:
+    """Those that a later format added, or added something inside."""
+    return tuple(it for it in fields_of(model) if max([it.since, *formats_of(it.type)]) > 1)
 
 
 def avro_record(model: type[Model], format: int, written: set[str]) -> Json:

@@ -11,12 +11,13 @@ from remit.schemas.catalogue import BY_ID, BY_TYPE, Schema, schema_for
 from remit.schemas.envelopes import Decision, Message
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.model import Event, M, Model
-from remit.schemas.readers import MALFORMED, plain_reader
+from remit.schemas.readers import MALFORMED, plain_reader, reader
 from remit.schemas.writers import writer
 
 _FRAME = 5
 
 _reader = cache(lambda number: plain_reader(BY_ID[number]))
+_model_reader = cache(lambda number: reader(BY_ID[number]))
 _writer = cache(lambda number: writer(BY_ID[number]))
 
 
@@ -58,6 +59,18 @@ def decode(data: bytes, expected: type[M]) -> M:
         raise RefusalError(
             Refusal.UNPARSEABLE, f"{schema.type} has a bad value at {where}"
         ) from None
+
+
+def decode_decided(data: bytes, expected: type[M]) -> M:
+    """For what a decider wrote. It is quicker, since it checks the shape but not the values."""
+    schema = BY_ID.get(int.from_bytes(data[:_FRAME]))
+    if schema and issubclass(schema.model, expected):
+        try:
+            model: M = _model_reader(schema.id)(data)
+            return model
+        except MALFORMED:
+            pass
+    return decode(data, expected)
 
 
 def _read_slowly(data: bytes, schema: Schema) -> object:

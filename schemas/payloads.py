@@ -55,11 +55,14 @@ def erased(key_id: str) -> Payload:
     return Payload(sha256(b""), 0, b"", key_id)
 
 
+_NESTING = (tuple, Model)
+
+
 def payloads_in(value: object) -> Iterator[Payload]:
     """Each payload in a model, however deep."""
     if isinstance(value, Payload):
         yield value
-    elif isinstance(value, tuple | Model):
+    elif isinstance(value, _NESTING):
         for member in value if isinstance(value, tuple) else msgspec.structs.astuple(value):
-            if isinstance(member, tuple | Model):
+            if member and isinstance(member, _NESTING):
                 yield from payloads_in(member)

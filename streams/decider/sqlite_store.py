@@ -19,6 +19,7 @@ from remit.schemas.hashing import digest
 MAX_NUDGED = 10_000  # a worker would drop any more; their own timers order them again
 
 _FLUSH_ROWS = 8_000
+_MOST_RECENT = 2 * _FLUSH_ROWS
 _FLUSH_BYTES = 8 << 20
 _FLUSH_S = 2.0
 _NEVER = 2**62
@@ -81,7 +82,10 @@ class SqliteStore:
             return self._recent[address]
         query = "SELECT body FROM rows WHERE session = ? AND kind = ? AND key = ?"
         found = self._db.execute(query, address).fetchone()
-        return self._decoders[kind].decode(_checked(found[0])) if found else None
+        row: Row | None = self._decoders[kind].decode(_checked(found[0])) if found else None
+        if len(self._recent) < _MOST_RECENT:
+            self._recent[address] = row
+        return row
 
     def write(self, session: str, changes: Changes) -> None:
         for (kind, key), row in changes.items():

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from remit.kernel.partition.ports import Bus, Clock
-from remit.schemas.codec import decode, events_of
+from remit.schemas.codec import decode_decided, is_known
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import sha256
@@ -154,11 +154,12 @@ class Link:
         if not (watchers or (self._asked and record.key.startswith(_REJECTS))):
             return
         with suppress(RefusalError):  # not a decision; the decider and `remit verify` will say so
-            decision = decode(record.value, Decision)
+            decision = decode_decided(record.value, Decision)
             if decision.index <= self._heard.get(record.partition, -1):
                 return  # again, by another route
             self._heard[record.partition] = decision.index
-            decided = Decided(decision, events_of(decision), record.offset)
+            events = [decode_decided(it.body, Event) for it in decision.events if is_known(it)]
+            decided = Decided(decision, events, record.offset)
             for watcher in tuple(watchers):
                 watcher(decided)
             for answer in self._asked.get(decision.command_digest, ()):
