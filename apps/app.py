@@ -13,6 +13,7 @@ from remit.apps.agents import Agents
 from remit.apps.domains import Domain, DomainTool, S
 from remit.apps.events import AppEvents
 from remit.apps.operation import Operation
+from remit.apps.past import check_pasts
 from remit.apps.signatures import Function, describing
 from remit.apps.spelling import schema_of_notes
 from remit.apps.tools import P, R, Tool
@@ -22,7 +23,7 @@ from remit.kernel.tools import Options
 from remit.policy.contracts.contract import BUILT_IN_GROUPS
 from remit.policy.contracts.times import zone_named
 from remit.policy.control.lineage import terms_of
-from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety
+from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.model import checked_name
 from remit.text.files import read_text
@@ -90,6 +91,7 @@ class App(Agents):
         self.domains: dict[str, Domain[Any]] = {}
         self._notes, self._remind = notes, remind
         self.declared_tools: dict[str, Tool[..., Any]] = {}
+        self.retired_tools: list[Tool[..., Any]] = []
         self.renames: dict[tuple[Renamable, str], Rename] = {}
         self.views: dict[tuple[str, int], View[Any]] = {}
         self.read = Registrar(self, "read")
@@ -100,6 +102,9 @@ class App(Agents):
         name = tool.name
         if not _NAME.fullmatch(name) or name.endswith(UNDO_SUFFIX) or name in BUILT_IN_GROUPS:
             raise RemitError(f"{name!r} cannot name a tool. Give it another with name=...")
+        if tool.options.get("retired"):
+            self.retired_tools.append(tool)
+            return tool
         if name in self.declared_tools:
             raise RemitError(f"{self.name} already has a tool called {name}.")
         self.declared_tools[name] = tool
@@ -133,7 +138,7 @@ class App(Agents):
 
     def include(self, pack: "App") -> None:
         """Take in all that a `Pack` has so far. A name that is already taken is an error."""
-        for tool in pack.declared_tools.values():
+        for tool in (*pack.declared_tools.values(), *pack.retired_tools):
             self.add(tool)
         for domain in pack.domains.values():
             self._add_domain(domain)
@@ -149,7 +154,7 @@ class App(Agents):
 
     def handlers(self) -> dict[str, DomainTool[..., Any]]:
         """What a decider runs itself."""
-        tools = self.declared_tools.values()
+        tools = self.versions
         return {tool.spec().version: tool for tool in tools if isinstance(tool, DomainTool)}
 
     def view(
@@ -172,10 +177,27 @@ class App(Agents):
         undos = (tool.undoer for tool in self.declared_tools.values() if tool.undoer)
         return self.declared_tools | {undo.name: undo for undo in undos}
 
+    @property
+    def versions(self) -> list[Tool[..., Any]]:
+        """Each tool that its workers run: the retired versions, and then those in force."""
+        undos = (tool.undoer for tool in self.retired_tools if tool.undoer)
+        return [*self.retired_tools, *undos, *self.tools.values()]
+
+    def _retired_versions(self, specs: Iterable[ToolSpec]) -> tuple[str, ...]:
+        in_force = {spec.name: spec.version for spec in specs}
+        for tool in self.retired_tools:
+            if in_force.get(tool.name) in (None, tool.spec().version):
+                raise RemitError(
+                    f"{tool.name} is retired, but no other version takes its place. Give both "
+                    "the same name=, and the new one other arguments or another version=."
+                )
+        return tuple(tool.spec().version for tool in self.versions[: -len(in_force) or None])
+
     def manifest(self) -> Applied:
         """What `remit apply` puts in force."""
         specs = tuple(tool.spec() for _, tool in sorted(self.tools.items()))
         self.events()  # refuses two with one name
+        check_pasts(specs)
         limits: dict[str, Limit] = {}
         for limit in (limit for spec in specs for limit in spec.limits):
             first = limits.setdefault(limit.name, limit)
@@ -195,6 +217,7 @@ class App(Agents):
             agents=self._agent_specs(),
             renames=tuple(self.renames.values()),
             time_zone=self.time_zone,
+            retired=self._retired_versions(specs),
         )
 
 

@@ -12,11 +12,12 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator
 
 from remit.apps.facts import FactsType
+from remit.apps.past import specs_of
 from remit.apps.settlements import Endpoint, Signature, checked_signature
 from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
 from remit.kernel.tools import Options
-from remit.policy.contracts.hints import RETURNS
+from remit.policy.contracts.hints import LABEL, RETURNS, UPCASTS
 from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
@@ -27,7 +28,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Awaitable[object]])
 
 
-_INHERITED_BY_UNDO = ("version", "schema", "surface", "timeout", "settle", "attempts")
+_INHERITED_BY_UNDO = ("version", "upcasts", "schema", "surface", "timeout", "settle", "attempts")
 _LEAST = {"timeout": 0.001, "approval_wait": 0.001, "rate": 1e-6, "attempts": 1, "concurrency": 1}
 _LEAST["facts_max_age"] = 2  # clocks may differ by a second
 _LEAST |= {"confirm_within": 1, "poll_every": 1}
@@ -157,7 +158,7 @@ class Tool(Generic[P, R]):
             safety=self.safety,
             surface=options.get("surface", "world" if self.safety == "internal" else "external"),
             receiver=self.receiver,
-            args_schema=_text(self.arguments.hinted_schema | self._result_hint()),
+            args_schema=_text(self.arguments.hinted_schema | self._result_hint() | self._labels()),
             facts_schema=None if facts is None else _text(self._facts_schema(Hinted)),
             groups=tuple(options.get("groups", ())),
             timeout_ms=_ms(options.get("timeout", 30)),
@@ -170,9 +171,14 @@ class Tool(Generic[P, R]):
             untrusted=options.get("untrusted", False),
             facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
             undoable=self.undoer is not None,
+            past=specs_of(self.name, options.get("past", ())),
             confirm_ms=_ms(options["confirm_within"]) if "confirm_within" in options else None,
             poll_ms=_ms(options.get("poll_every", 3600)) if self.poller else None,
         )
+
+    def _labels(self) -> dict[str, Json]:
+        labels = {LABEL: self.options.get("version"), UPCASTS: self.options.get("upcasts")}
+        return {hint: it for hint, it in labels.items() if it}
 
     def _result_hint(self) -> dict[str, str]:
         """Only a write can be in doubt, and so be given its result by a human."""
@@ -211,6 +217,9 @@ class Tool(Generic[P, R]):
         for name, value in self.options.items():
             if name not in Options.__annotations__:
                 raise RemitError(f"{self.name}: there is no option called {name}.")
+            if name == "past":
+                specs_of(self.name, value)
+                continue
             try:
                 msgspec.convert(msgspec.to_builtins(value), Options.__annotations__[name])
             except (msgspec.ValidationError, TypeError) as error:

@@ -5,7 +5,7 @@ import remit.kernel.rules  # noqa: F401  (importing them fills the tables)
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
-from remit.kernel.rules.operations import notes, timers
+from remit.kernel.rules.operations import consulting, notes, staffing, timers
 from remit.kernel.rules.supervision import erasure
 from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.session import Session
@@ -27,6 +27,8 @@ def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Dra
         erasure.guard(draft, request.intent)
         notes.catch_up(draft)
         ANSWERS[type(request.intent)](draft, request.intent)
+        consulting.keep_told(draft)
+        staffing.escalate_unstaffed(draft)
         _require_writable(draft)
     except RefusalError as refusal:
         # A timer is put off instead: deferring all its work would bring it straight back.

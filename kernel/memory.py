@@ -74,6 +74,7 @@ class MemoryLog(HearsAll):
         self._deciders: dict[int, tuple[Partition, Position]] = {}
         self._listeners: list[Listener] = []
         self.workers: list[Listener] = []
+        self.lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version
         self.restart()
 
     def restart(self) -> None:
@@ -104,6 +105,7 @@ class MemoryLog(HearsAll):
 
     def _turn(self, number: int) -> bool:
         partition, position = self._deciders[number]
+        partition.lacks_worker = self.lacks_worker
         waiting = self.commands[number][position.next_command :]
         batch = partition.turn(waiting, self.control, self._clock())
         for record in batch.decisions:

@@ -7,6 +7,11 @@ from remit.schemas.control import Limit, Surface
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Name
+from remit.schemas.past import PastSpec
+
+
+class DeclaredPast(Protocol):
+    spec: PastSpec
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +33,9 @@ class Options(TypedDict, total=False):
     cost: str
     limits: Sequence[Limit]
     once_per: str
+    past: Sequence[DeclaredPast]
+    upcasts: list[str]
+    retired: bool
     untrusted: bool
     concurrency: int
     rate: float

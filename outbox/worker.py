@@ -58,7 +58,7 @@ class Worker:
         new_id: Callable[[], str] | None = None,
     ) -> None:
         self._key, self._publisher, self._clock = key, publisher, clock
-        runners = (Runner(tool, vault, clock) for tool in app.tools.values())
+        runners = (Runner(tool, vault, clock) for tool in app.versions)
         self._runners = {runner.spec.version: runner for runner in runners}
         self.gates = {version: Gate(r.tool.options) for version, r in self._runners.items()}
         # Or a healthy probe would keep closing the breaker of a dead write, and use up its rate.
@@ -94,6 +94,9 @@ class Worker:
         await self._send(f"{PARTITION}{partition}", Greet())
         for tool, circuit in list(self._tripped.values()):
             await self._send(f"{PARTITION}{partition}", ReportBreaker(tool, circuit, tripped=True))
+
+    def runs(self, tool_version: str) -> bool:
+        return tool_version in self._runners
 
     def introduction(self) -> list[Frame]:
         """What it tells a decider that it has just met, on the direct route."""

@@ -24,7 +24,10 @@ Batches = Iterable[Sequence[Record]]  # of one partition, in order
 Log = Callable[[int], Batches]
 
 _IMPURE_MODULES = {"time", "posix", "_socket"}
-_IMPURE_NAMES = {"open", "hash", "id", "datetime.now", "datetime.utcnow", "date.today"}
+_IMPURE_NAMES = {"open", "datetime.now", "datetime.utcnow", "date.today"}
+# Libraries use these to keep track of objects, as in a deep copy, and give neither value back.
+_IDENTITIES = {"hash", "id"}
+_LIBRARIES = sys.stdlib_module_names | {"pydantic"}
 
 
 class Folded:
@@ -138,13 +141,20 @@ def _log_of(settings: Settings) -> tuple[Log, list[int]]:
     return lambda number: log.read(settings, "events", {number: 0}, ends), partitions
 
 
+def _uses_identity(called: str, caller: FrameType) -> bool:
+    if called not in _IDENTITIES or caller.f_code.co_name == "__hash__":
+        return False
+    return caller.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+
+
 def _watching(fold: Callable[..., Any], calls: list[str]) -> Callable[..., Any]:
     """Catch a fold that reads a clock. Folding twice can miss it: both may see one date."""
 
     def notice(frame: FrameType, what: str, called: Any) -> None:
         if what == "c_call":
             name, module = called.__qualname__, called.__module__
-            if module in _IMPURE_MODULES or name in _IMPURE_NAMES or name.startswith("Random."):
+            is_impure = module in _IMPURE_MODULES or name in _IMPURE_NAMES
+            if is_impure or name.startswith("Random.") or _uses_identity(name, frame):
                 calls.append(f"{name}()")
 
     def watched(state: Any, event: ViewEvent) -> Any:

@@ -15,6 +15,7 @@ from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, Confirmed
+from remit.schemas.upcasts import Upcast
 from remit.schemas.waits import Deferred
 
 
@@ -142,6 +143,10 @@ def _edit_refused(op: OperationRecord, event: EditRefused, _: Outline) -> None:
     op.proposed_args = op.proposed_args if event.is_edited else None
 
 
+def _upcast(op: OperationRecord, event: Upcast, _: Outline) -> None:
+    op.tool_version, op.args = event.tool_version, event.args
+
+
 def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:
     op.approvals = ()
 
@@ -240,6 +245,7 @@ _FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
     Deferred: _deferred,
     e.Approved: _approved,
     e.Edited: _edited,
+    Upcast: _upcast,
     EditRefused: _edit_refused,
     e.ApprovalsVoided: _voided,
     e.ApprovalLapsed: _lapsed,

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from remit.schemas.budgets import AgentSpec
 from remit.schemas.model import Change, Count, Model, Name, Since, schema
+from remit.schemas.past import PastSpec
 
 Safety = Literal["read", "internal", "external"]
 Surface = Literal["kernel", "world", "external"]
@@ -65,6 +66,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
     confirm_ms: Annotated[Count | None, Since(2)] = None  # set for a write that finishes later
     poll_ms: Annotated[Count | None, Since(2)] = None  # the longest wait, if it has a poll
+    past: Annotated[tuple[PastSpec, ...], Since(2)] = ()
 
 
 class Rename(Model, frozen=True):
@@ -87,6 +89,7 @@ class Applied(Change, frozen=True, kw_only=True):
     agents: tuple[AgentSpec, ...] = ()
     renames: Annotated[tuple[Rename, ...], Since(2)] = ()
     time_zone: Annotated[str, Since(2)] = "UTC"
+    retired: Annotated[tuple[str, ...], Since(2)] = ()  # earlier versions that its workers run
 
 
 @schema(11)

@@ -96,6 +96,7 @@ class Refusal(StrEnum):
     INVALID_RESULT = auto()
     NO_INCIDENT = auto()
     NOT_UNDOABLE = auto()
+    PAST_NOT_ANSWERED = auto()
 
     # Attempts.
     NOT_CLAIMABLE = auto()

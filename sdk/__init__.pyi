@@ -8,6 +8,7 @@ from .apps.operation import Retry as Retry
 from .apps.packs import Pack as Pack
 from .apps.settlements import Bounce as Bounce
 from .apps.settlements import Confirm as Confirm
+from .apps.past import Past as Past
 from .apps.tools import Tool as Tool
 from .apps.verifiers import Claim as Claim
 from .apps.verifiers import Receipt as Receipt

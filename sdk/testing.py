@@ -85,6 +85,7 @@ class Runtime:
         With an `app`, this is a deployment: it is applied, and the new worker runs it. If it is
         refused, as `Supervisor.apply` refuses one, the old app goes on running.
         """
+        self._log.lacks_worker = lambda _: False  # not for the moment between two workers
         await self._apply(app or self._app, accept_losses)
         await self._kill_worker()
         self._app = app or self._app
@@ -171,6 +172,7 @@ class Runtime:
         self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
         self._worker.duties.handlers = Handlers(self.client)
         self._log.workers.append(self._worker.receive)
+        self._log.lacks_worker = lambda version: not self._worker.runs(version)
         self._worker.own(frozenset(range(self._log.partitions)))
 
     async def _kill_worker(self) -> None:

@@ -49,6 +49,7 @@ class Rules(NamedTuple):
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
     handlers: DomainTools = MappingProxyType({})  # likewise
+    lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version, if that is known
     must_defer: bool = False  # the decision was too large, and this is its second try
 
 

@@ -6,7 +6,7 @@ It knows nothing of Kafka, so the decider, `remit.testing` and the simulator all
 import logging
 from asyncio import Future
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,6 +81,7 @@ class Partition:
         self._partitions, self._lookups = partitions, lookups
         self._secret = self._keyring.secret("fingerprints")
         self.offers, self._handlers = Offers(), handlers or {}
+        self.lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version
         self._control = Control()
         self._workers: list[Key] = []
         self._must_nudge = True  # a halt may have ended while the partition had no owner
@@ -256,7 +257,12 @@ class Partition:
     def _decide(self, session: Session, request: Request, asked: Record | None) -> Draft:
         opened = Opened(self._secret)
         rules = Rules(
-            self._keyring.namespace, self._control, opened, self.offers.next, self._handlers
+            self._keyring.namespace,
+            self._control,
+            opened,
+            self.offers.next,
+            self._handlers,
+            self.lacks_worker,
         )
         while True:
             try:

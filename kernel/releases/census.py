@@ -10,12 +10,15 @@ from remit.schemas import operations as e
 from remit.schemas.codec import unpack
 from remit.schemas.control import NOTIFY
 from remit.schemas.domains import DomainAdvanced
+from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.model import Event
+from remit.schemas.past import PastRecorded, Stake
 from remit.schemas.settlements import Accepted, Bounced
+from remit.schemas.upcasts import Upcast
 from remit.schemas.waits import Deferred
 
 _STANDINGS: dict[type[Event], str] = {
@@ -33,6 +36,7 @@ _STANDINGS: dict[type[Event], str] = {
 class OpenOperation:
     tool: str
     version: str
+    args: Payload
     standing: str = "proposed"
 
     @property
@@ -50,8 +54,9 @@ class Census:
         self.app_events = Counter[str]()  # by type
         self.domains = defaultdict[str, set[str]](set)  # the sessions that have state in each
         self.open: dict[str, OpenOperation] = {}
+        self.entered: dict[tuple[str, str], Stake] = {}  # by a past's session and the call's key
         self._notes: dict[str, Payload] = {}
-        self._open_payload = open
+        self.open_payload = open
         for decision in decisions:
             for message in decision.events:
                 if message.type.startswith("remit."):  # one that is unknown raises
@@ -65,7 +70,7 @@ class Census:
         noted = Counter[str]()
         for notes in self._notes.values():
             try:
-                if isinstance(held := self._open_payload(notes), dict):  # or they are full
+                if isinstance(held := self.open_payload(notes), dict):  # or they are full
                     noted.update(held.keys())
             except RefusalError as why:
                 if why.code != Refusal.PAYLOAD_ERASED:
@@ -75,7 +80,7 @@ class Census:
     def _count(self, session: str, event: Event) -> None:
         match event:
             case e.Proposed(tool=tool) if tool != NOTIFY:
-                self.open[event.key] = OpenOperation(tool, event.tool_version)
+                self.open[event.key] = OpenOperation(tool, event.tool_version, event.args)
                 self.calls[tool] += 1
             case e.Executed():
                 self.open.pop(event.key, None)
@@ -88,6 +93,13 @@ class Census:
                 self.counted[limit_in(session), event.hold.period] += 1
             case LimitReleased() if event.period:  # with none, it overtook its reservation
                 self.counted[limit_in(session), event.period] -= 1
+            case e.Edited() | EditRefused() if event.key in self.open:
+                self.open[event.key].args = event.args
+            case Upcast():
+                upcast = self.open[event.key]
+                upcast.version, upcast.args = event.tool_version, event.args
+            case PastRecorded():
+                self.entered[session, event.key] = event.stake
             case e.Noted():
                 self._notes[session] = event.notes
             case DomainAdvanced():

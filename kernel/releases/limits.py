@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
-from remit.kernel.releases.forms import field_form
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
 from remit.kernel.rules.operations.reservations import period_at
+from remit.policy.contracts.forms import field_form
 from remit.policy.control.lineage import Use, once_per_name
 
 Finding = tuple[str, str]  # the change, and its remedy

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from remit.kernel.releases import limits, state, tools
+from remit.kernel.releases import limits, past, state, tools
 from remit.kernel.releases.census import Census
 from remit.kernel.releases.release import Release, Risk
 from remit.policy.control.state import Control
@@ -13,6 +13,7 @@ from remit.schemas.control import Applied
 _FINDERS = (
     state.app_risks,
     limits.limit_risks,
+    past.past_risks,
     tools.work_risks,
     tools.confirmation_risks,
     tools.undo_risks,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from remit.kernel.releases.census import Census
-from remit.kernel.releases.forms import forms_of, other_names_in
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
 from remit.kernel.releases.tools import policy_mentions
+from remit.policy.contracts.forms import forms_of, other_names_in
 
 
 def note_risks(release: Release) -> Iterator[Risk]:

@@ -2,13 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from remit.kernel.releases.census import Census
-from remit.kernel.releases.forms import takes_arguments_of
+from remit.kernel.releases.census import Census, OpenOperation
 from remit.kernel.releases.release import Counts, Release, Risk, if_renamed
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.forms import forms_of, takes_arguments_of
+from remit.policy.control.upcasts import MAX_REWRITTEN_BYTES, obstacle, upcast
 from remit.schemas.control import UNDO_SUFFIX
+from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import canonical
 
 
 def work_risks(release: Release) -> Iterator[Risk]:
@@ -19,21 +23,50 @@ def work_risks(release: Release) -> Iterator[Risk]:
                 "The tool is removed, so those of its operations that are not yet sent would be "
                 "denied for good, and none in doubt is sent again.",
                 f"Keep {name} in the app until they have ended, or settle them: remit inbox",
-                partial(_open, name, None),
+                partial(_open, name, lambda *_: True),
             )
-        elif release.has[name].version != old.version:
-            runner = "decider" if old.domain else "worker"
+        elif release.has[name].version != old.version or _drops_a_version(release, name):
+            runner, new = "decider" if old.domain else "worker", Contract(release.has[name])
+            why = obstacle(Contract(old), new, release.lineage)
+            if old.version in release.after.retired:
+                why = "The old version is kept, but policy reads an argument that it lacks."
             yield Risk(
                 f"work:{name}",
                 f"The tool gets a new version. Only a {runner} with the old code can finish its "
                 "open operations, and the new policy judges their old arguments.",
-                "Let them end first, or settle them: remit inbox",
-                partial(_open, name, old.version),
+                f"{why or 'The new version does not take their arguments.'} "
+                "Or keep the old version as retired=True, let them end, or see: remit inbox",
+                partial(_open, name, partial(_is_stranded, release, new)),
             )
 
 
-def _open(tool: str, version: str | None, census: Census) -> Counts:
-    ops = (op for op in census.open.values() if op.tool == tool and version in (None, op.version))
+def _drops_a_version(release: Release, tool: str) -> bool:
+    dropped = set(release.before.retired) - set(release.after.retired)
+    versions = release.control.versions
+    return any(versions[it].spec.name == tool for it in dropped if it in versions)
+
+
+def _is_stranded(release: Release, new: Contract, op: OpenOperation, census: Census) -> bool:
+    old = release.control.versions.get(op.version)
+    if old is None or op.version == new.spec.version:
+        return old is None
+    if op.version in release.after.retired:
+        had, has = forms_of(old.spec.args_schema), forms_of(new.spec.args_schema)
+        changed = (name for name, form in has.items() if had.get(name) != form)
+        if not any(policy_mentions(release.after.policy, name) for name in changed):
+            return False
+    try:
+        args = census.open_payload(op.args)
+    except RefusalError:
+        return True
+    carried = upcast(args, old, new, release.lineage) if release.control.has_switched else None
+    return carried is None or (carried != args and len(canonical(carried)) > MAX_REWRITTEN_BYTES)
+
+
+def _open(
+    tool: str, is_at_stake: Callable[[OpenOperation, Census], bool], census: Census
+) -> Counts:
+    ops = (op for op in census.open.values() if op.tool == tool and is_at_stake(op, census))
     return Counter(f"operations {op.standing}" for op in ops)
 
 
@@ -45,7 +78,7 @@ def confirmation_risks(release: Release) -> Iterator[Risk]:
                 "The tool no longer finishes later. Its open operations would count as done when "
                 "they are accepted, and those already accepted are left to a human.",
                 "Keep confirm_within until they have ended.",
-                partial(_open, name, None),
+                partial(_open, name, lambda *_: True),
             )
 
 

@@ -7,6 +7,7 @@ from remit.kernel.state.rows import UNSENT
 from remit.schemas import operations as e
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
+from remit.schemas.past import PastAsked
 from remit.schemas.settlements import Accepted, Bounced
 from remit.schemas.stops import Parked
 from remit.schemas.waits import Deferred
@@ -23,6 +24,7 @@ _JUDGED: set[e.Status] = {"proposed", "fetching", "pending", "waiting", "approve
 TRANSITIONS: dict[type[Event], Transition] = {
     e.FactsOrdered: Transition(_JUDGED, "fetching"),
     e.FactsFetched: Transition({"fetching", "approved"}, "proposed"),
+    PastAsked: Transition(_JUDGED, "proposed"),
     Parked: Transition(_JUDGED, "proposed"),
     e.Held: Transition(UNSENT, "pending"),
     Deferred: Transition(UNSENT, "waiting"),

@@ -79,7 +79,8 @@ class Policy:
         self._unless_waiting = _compiled(waits | _PERMIT_ALL)
         self._roles = Roles(others)
         self.roles = self._roles.names
-        self._reads = {path[:2] for path in paths_in(statements)}
+        self.paths = frozenset(paths_in(statements))
+        self._reads = {path[:2] for path in self.paths}
         self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
         self._set = _compiled(others) if waits else cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))

@@ -108,6 +108,11 @@ class Contract:
             return normal(facts, self._facts, in_utc=in_utc).get(path.removeprefix("facts."))
         return normal(args, self.reading, in_utc=in_utc).get(path)
 
+    def kinds_of(self, path: str) -> frozenset[str]:
+        """The JSON types of an argument, or of `facts.NAME`."""
+        whole = self._facts if path.startswith("facts.") else self.reading
+        return whole.members[path.removeprefix("facts.")].kinds
+
     def field_as_sent(self, path: str, args: Json, facts: Json) -> Json:
         """Limits once told values apart by their spelling, and what they counted then counts."""
         if path.startswith("facts."):

@@ -8,6 +8,8 @@ from remit.schemas.hashing import Json
 _PREFIX = "x-remit-"
 
 IS_DECIMAL = _PREFIX + "decimal"  # whether a string holds a number
+LABEL = _PREFIX + "version"  # what the tool's author gave as `version=`
+UPCASTS = _PREFIX + "upcasts"  # the other labels whose open calls it may finish
 OTHER_NAMES = _PREFIX + "other-names"  # from another name of a member, to the one that is declared
 RESPELT = _PREFIX + "respelt"  # the tool may change a value in a way that the schema does not tell
 RETURNS = _PREFIX + "returns"  # the schema of a write's result, as text

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from remit.policy.contracts.cedar_types import BOOLEAN, LONG, STRING, shape_of
 from remit.policy.contracts.cedar_types_v1 import first_type_of
 from remit.policy.contracts.contract import BUILT_IN_GROUPS, UNDOS, Contract
+from remit.policy.contracts.past import shape_of_past
 from remit.policy.contracts.times import DATETIME, LOCAL, zone_named
 from remit.schemas.control import NOTIFY, Applied, ToolSpec
 from remit.schemas.hashing import Json
@@ -30,6 +31,7 @@ _SINCE_THE_SWITCH = {
     "tool_version": STRING,
     "now": DATETIME,
     "local": LOCAL,
+    "past": _NOTHING,
 }
 
 
@@ -42,6 +44,7 @@ class Manifest:
         self._notes_schema = json.loads(notes_schema)
         self.notes = shape_of(self._notes_schema)
         self.governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
+        self.past = {name: shape_of_past(it, self.tools) for name, it in self.tools.items()}
 
     @classmethod
     def of(cls, app: Applied) -> "Manifest":
@@ -49,7 +52,8 @@ class Manifest:
 
     def types_of(self, tool: Contract) -> Json:
         """The Cedar type of a call's context."""
-        return _context(tool.args.type, tool.facts.type, self.notes.type, _SINCE_THE_SWITCH)
+        past = {"past": shape.type} if (shape := self.past.get(tool.spec.name)) else {}
+        return _context(tool.args.type, tool.facts.type, self.notes.type, _SINCE_THE_SWITCH | past)
 
     def first_types_of(self, tool: Contract, unknown: Json = STRING) -> Json:
         """The same, as it was before the switch."""

@@ -13,6 +13,7 @@ from remit.policy.contracts.manifest import Manifest
 from remit.policy.control import grants
 from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
+from remit.policy.control.pasts import Pasts
 from remit.policy.control.rollout import Rollout
 from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
@@ -22,6 +23,7 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
+from remit.schemas.past import Backfilled
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
 from remit.schemas.visits import SignedOut
 
@@ -51,6 +53,7 @@ class Control:
     # Old versions stay, for the operations that were proposed under them.
     versions: Mapping[str, Contract] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=Lineage)
+    pasts: Pasts = field(default_factory=Pasts)
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
     sign_outs: Mapping[str, int] = field(default_factory=dict)  # how many, by key
@@ -140,6 +143,8 @@ class Control:
         if isinstance(change, Halted | Resumed) and changed.halts != self.halts:
             scope, signed = (change.scope, change.name), Signed(record.appended_ms, by.actor)
             changed = replace(changed, halt_changes={**self.halt_changes, scope: signed})
+        if isinstance(change, Applied):
+            changed = replace(changed, pasts=changed.pasts.dated(record.appended_ms))
         if changed.halts.keys() < self.halts.keys():
             changed = replace(changed, resumed_at=record.offset)
         return replace(changed, offset=record.offset, changed_at=record.offset)
@@ -161,6 +166,9 @@ class Control:
             case PolicyStaged() | PolicyPromoted() | PolicyRolledBack():
                 _require_role(by, grants.ADMIN)
                 return self._rolled(change)
+            case Backfilled():
+                _require_role(by, grants.ADMIN)
+                return replace(self, pasts=self.pasts.backfilled(change.prefix, change.since_ms))
             case AgentShadowed(agent=agent):
                 _require_role(by, grants.ADMIN)
                 others_in = self.shadowed - {agent}
@@ -263,6 +271,7 @@ class Control:
             replaced=self.replaced if policy.version == self.policy.version else None,
             versions={**self.versions, **versions},
             lineage=lineage,
+            pasts=self.pasts.after(change, self.lineage, lineage),
             grants=self._grants_after(lineage.followed - self.lineage.followed),
         )
 

@@ -19,6 +19,7 @@ VERBS = {
     "Deploy": {
         "plan": "Show what applying an app would change.",
         "apply": "Put an app's tools and policy in force.",
+        "backfill": "Give a newly declared past the earlier calls.",
         "rollout": "Try a policy or an agent in shadow, then widen it.",
         "upgrade": "Switch the namespace to this release's format.",
     },

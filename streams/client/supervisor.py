@@ -23,6 +23,7 @@ from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBac
 from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
+from remit.streams.client.backfill import backfill
 from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.governor import Governor
 from remit.streams.client.identity import Identity
@@ -232,6 +233,11 @@ class Supervisor:
         # With no keyring, what looks applied may be a record that the deciders found void.
         if not governor.keyring or (await governor.control()).applied != manifest:
             await self._change(manifest, wait=wait)
+
+    @twinned
+    async def backfill(self) -> dict[str, int]:
+        """Give each past that is unknown the calls from before its declaration, and count them."""
+        return await backfill(self._governor, self._link, await self._key())
 
     @twinned
     async def stage(self, policy: str, *, percent: int = 0, wait: bool = True) -> None:

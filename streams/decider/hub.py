@@ -22,6 +22,7 @@ from remit.streams.direct.sockets import Channel
 
 MAX_KEYS = 10_000  # for one connection
 _PROVE_WITHIN_S = 10
+_RECONNECT_MS = 5_000
 
 
 class Hub:
@@ -39,6 +40,8 @@ class Hub:
         self._audiences: dict[int, Audience] = {}
         self._peers: dict[Peer, None] = {}
         self._workers: dict[str, Peer] = {}  # by process
+        self._first_enlisted_ms: int | None = None
+        self._left_ms: dict[str, int] = {}  # when a worker with each ability last left
 
     @contextmanager
     def open(self, audience: Audience) -> Iterator[Audience]:
@@ -66,6 +69,15 @@ class Hub:
                 audience.queue.put(record)
             else:
                 self._relay.command(record)
+
+    def lacks_worker(self, tool_version: str) -> bool:
+        """False while one may be on its way, or if workers take their orders from Kafka alone."""
+        if self._first_enlisted_ms is None:
+            return False
+        if any(tool_version in worker.abilities for worker in self._workers.values()):
+            return False
+        since_ms = self._left_ms.get(tool_version, self._first_enlisted_ms)
+        return self._clock() - since_ms > _RECONNECT_MS
 
     def may_see(self, peer: Peer, session: Session) -> bool:
         return ROOT in peer.actors or any(
@@ -145,6 +157,7 @@ class Hub:
             case f.Enlist() if not peer.process and self._is_worker(peer):
                 peer.process, peer.abilities = frame.process, frozenset(frame.abilities)
                 self._workers[peer.process] = peer
+                self._first_enlisted_ms = self._first_enlisted_ms or self._clock()
             case f.Heartbeat() if self._is_worker(peer):
                 peer.partitions = frozenset(frame.partitions)
                 peer.alive_until_ms = self._clock() + MAX_LIFE_MS
@@ -163,6 +176,7 @@ class Hub:
         was_working = self._workers.get(peer.process) is peer
         if was_working:
             del self._workers[peer.process]
+            self._left_ms |= dict.fromkeys(peer.abilities, self._clock())
         for audience in self._audiences.values():
             audience.detach(peer)
             if was_working:

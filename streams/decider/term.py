@@ -48,6 +48,7 @@ class Term:
     ) -> None:
         self._shared, self._log, self._ledger, self._transaction = shared, log, ledger, transaction
         self._partition = Partition(ledger, shared.partitions, shared.rules, shared.handlers)
+        self._partition.lacks_worker = shared.hub.lacks_worker
         self._queue = CommandQueue(shared.clock)
         self._audience: Audience | None = None
         self._now_s = asyncio.get_running_loop().time

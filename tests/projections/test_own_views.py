@@ -1,10 +1,13 @@
 import datetime
+import http
 import itertools
 import random
 import re
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import pydantic
 import pytest
 
 import remit
@@ -41,6 +44,7 @@ async def test_the_view_in_the_manual_runs():
     [
         (lambda: datetime.date.today().year, r"calls date.today\(\)"),
         (lambda: int(random.random() * 0), r"calls Random.random\(\)"),
+        (lambda: hash("a") * 0, r"calls hash\(\)"),
         (itertools.count().__next__, "disagree on the session ticket-"),
     ],
 )
@@ -94,3 +98,17 @@ def test_a_state_made_of_the_apps_own_events_is_erased_with_its_session(tmp_path
     live.take(records[1:])
     rebuilt = fold(custom.Custom(view, vault), records)
     assert (live.place, live.index) == (rebuilt.place, set())
+
+
+class Tally(pydantic.BaseModel):
+    by: dict[str, int] = {}
+
+
+async def test_a_fold_may_copy_a_default_and_hash_a_key():
+    def tally(state: Tally | None, event) -> Tally:
+        state = (state or Tally()).model_copy(deep=True)
+        state.by["events"] = len({uuid.UUID(int=1), http.HTTPStatus.OK})
+        return state
+
+    view = (app := bank_app(Bank())).view(version=1)(tally)
+    assert (await refunded(app, view))["ticket-1"] == Tally(by={"events": 2})

@@ -7,8 +7,8 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from remit.kernel.releases.forms import forms_of
 from remit.kernel.releases.tools import policy_mentions
+from remit.policy.contracts.forms import forms_of
 
 Currency = StrEnum("Currency", ["eur", "usd"])
 

@@ -11,7 +11,7 @@ from tests.releases.payables import PERMIT, submit
 
 async def test_the_example_on_the_page_is_refused_and_then_carried(start, tmp_path):
     page = (ROOT / "docs/releases.md").read_text(encoding="utf-8")
-    first, shown, second = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)
+    first, shown, second, _ = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)
     (tmp_path / "payables.cedar").write_text(PERMIT)
     bank = SimpleNamespace(transfer=AsyncMock(return_value="sent"))
 
@@ -28,3 +28,13 @@ async def test_the_example_on_the_page_is_refused_and_then_carried(start, tmp_pa
     await runtime.restart(app(second))
     assert isinstance(await submit(runtime, invoice="INV-1", cents=5), remit.Denied)
     assert bank.transfer.await_count == 1
+
+
+def test_the_retired_version_on_the_page_is_the_one_that_was_in_force(tmp_path):
+    page = (ROOT / "docs/releases.md").read_text(encoding="utf-8")
+    *_, before, both = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "payables.cedar").write_text(PERMIT)
+    exec(before, module := {"__file__": str(tmp_path / "payables.py")})
+    [was] = module["app"].manifest().tools
+    exec(both, module := {"app": remit.App("payables", policy=tmp_path / "payables.cedar")})
+    assert module["app"].manifest().retired == (was.version,)

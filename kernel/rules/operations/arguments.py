@@ -11,6 +11,7 @@ from remit.kernel.drafting.draft import Draft
 from remit.kernel.state.rows import Op, repeats_key
 from remit.kernel.state.session import Repeats
 from remit.policy.contracts.contract import Contract
+from remit.policy.control.upcasts import as_asked_of
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.payloads import INLINE_BYTES
@@ -35,6 +36,25 @@ def fingerprint_of(draft: Draft, tool: Contract, args: Payload) -> bytes:
 
 def is_same_call(draft: Draft, op: Op, args: Payload) -> bool:
     """As the agent first sent it, or as it now stands."""
+    return _is_as_known(draft, op, args) or _is_same_across_versions(draft, op, args)
+
+
+def _is_same_across_versions(draft: Draft, op: Op, args: Payload) -> bool:
+    """A rerun under another release may use other names, and give the defaults of new arguments."""
+    control, opened, own = draft.control, draft.opened, draft.tool(op)
+    latest = control.manifest.tools.get(op.tool, own)
+    for tool in (it for it in control.versions.values() if it.spec.name == op.tool):
+        asked = opened.wrap(
+            as_asked_of(tool, opened.value(args), latest, control.lineage), args.key_id
+        )
+        if tool is own and _is_as_known(draft, op, asked):
+            return True
+        if op.first_fingerprint and fingerprint_of(draft, tool, asked) == op.first_fingerprint:
+            return True
+    return False
+
+
+def _is_as_known(draft: Draft, op: Op, args: Payload) -> bool:
     known, tool, opened = (op.fingerprint, op.first_fingerprint), draft.tool(op), draft.opened
     return (
         opened.fingerprint(args) in known

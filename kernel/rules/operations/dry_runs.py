@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.bodies import Forecast, Planned, Share, read_as
 from remit.kernel.drafting.draft import Draft, Request, answers
-from remit.kernel.rules.operations import notes, pipeline, proposals
+from remit.kernel.rules.operations import notes, pipeline, proposals, stakes
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.shared.access import require_limit_reader, running_task
 from remit.kernel.rules.tasks import provenance
@@ -93,6 +93,9 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     if op.status == "waiting":
         forecast = _wait_out(scratch, op, forecast)
         op = scratch.op(key)
+    if op.status == "proposed" and stakes.read_by(scratch.control, op):
+        reason = "Policy reads the past, which other sessions keep, and a dry run asks none."
+        return replace(forecast, verdict="unknown", reason=reason)
     if op.status == "proposed":
         raise RefusalError(Refusal.TASK_STOPPED, "It costs more than the task has left.")
     if op.is_final:

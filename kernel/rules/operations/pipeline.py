@@ -7,12 +7,15 @@ from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.operations import (
     arguments,
+    consulting,
     domains,
     edits,
     endings,
     judging,
     policy_requests,
     reservations,
+    stakes,
+    upcasting,
 )
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.shared.access import require_decider
@@ -31,7 +34,7 @@ from remit.schemas.rollout import SHADOW
 
 def consider(draft: Draft, op: Op) -> None:
     """A worker is asked first if the tool has facts, or may read the arguments as other values."""
-    tool = draft.tool(op)
+    tool = draft.tool(op := upcasting.up_to_date(draft, op))
     if judgement := policy_requests.barred(op, draft.control):
         judging.deny(draft, op, judgement)
     elif tool.spec.domain and (args := domains.respelt(draft, op)):
@@ -61,6 +64,17 @@ def respell(draft: Draft, op: Op, args: Payload, by: str) -> None:
 
 
 def judge(draft: Draft, op: Op) -> None:
+    """If its policy reads the past, that is asked first."""
+    if not stakes.read_by(draft.control, op):
+        judge_as_read(draft, op)
+    elif denial := consulting.ask_for_judgement(draft, op):
+        judging.deny(draft, op, denial)
+
+
+def judge_as_read(draft: Draft, op: Op) -> None:
+    if upcasting.up_to_date(draft, op) is not op:  # its facts are the old version's
+        consider(draft, draft.op(op.key))
+        return
     judgement = judging.judgement_on(draft, op)
     is_edit_denied = op.before_edit and judgement.effect == "deny"
     if is_edit_denied and edits.take_back(draft, op, draft.say(edits.why_forbidden(judgement))):
@@ -117,11 +131,13 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
 
 def carry_out(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
     """Get an authorised operation run: here if it is a domain tool, or else by a worker."""
+    op = upcasting.up_to_date(draft, op)
     domain = draft.tool(op).spec.domain
     if dispatch.is_halted(draft, op):
         draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
     elif op.safety != "read" and not domain:  # it is checked again when a worker asks for a lease
-        if not (just_judged and dispatch.leased_ahead(draft, op)):
+        may_skip_the_check = just_judged and not stakes.has_any(draft.control, op)
+        if not (may_skip_the_check and dispatch.leased_ahead(draft, op)):
             dispatch.hint(draft, op)
     elif dispatch.needs_fresh_facts(draft, op):
         draft.emit(Dispatched(op.key, draft.reissue_at(op, dispatch.backed_off(draft, op.tries))))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from remit.kernel.drafting.opened import Opened
-from remit.kernel.rules.operations import notes
+from remit.kernel.rules.operations import notes, readings
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.policy.cedar.policy import EVALUATION_ERROR, Judgement, Policy, Question
@@ -51,6 +51,7 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "user": _user(op),
         "user_verified": op.verified_by is not None,
         "tool_version": op.tool_version,
+        "past": readings.in_cedar(session, op, control),
         **clock_at(now_ms, control.manifest.zone),
     }
     approvals = tuple(approval.role for approval in op.approvals)
@@ -105,6 +106,6 @@ def judgement_of(
         if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
             as_sent = question(session, replace(op, args=op.sent_args), control, opened)
             return max(judgement, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))
-        return judgement
+        return readings.unless_unknown(judgement, policy, session, op, control)
     except (Misfit, RefusalError) as error:
         return Judgement("deny", EVALUATION_ERROR, str(error))

@@ -11,6 +11,7 @@ from remit.kernel.rules.operations import (
     pipeline,
     reservations,
     settlements,
+    upcasting,
 )
 from remit.kernel.rules.shared import dispatch, notices
 from remit.kernel.rules.shared.access import require_decider
@@ -31,6 +32,7 @@ def wake(draft: Draft, command: Wake) -> None:
 
 @wakes(Op)
 def _wake_operation(draft: Draft, op: Op) -> None:
+    op = upcasting.up_to_date(draft, op)
     match op.status:
         case "fetching":
             dispatch.order_facts(draft, op, op.facts_round)

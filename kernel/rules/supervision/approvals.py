@@ -1,7 +1,7 @@
 """A human answers a pending operation."""
 
 from remit.kernel.drafting.draft import Draft, Request, answers
-from remit.kernel.rules.operations import arguments, authority, edits, judging, pipeline
+from remit.kernel.rules.operations import arguments, authority, edits, judging, pipeline, upcasting
 from remit.kernel.rules.operations.endings import end
 from remit.kernel.rules.shared.access import require_human
 from remit.kernel.rules.tasks import delegation
@@ -56,7 +56,7 @@ def _approved(draft: Draft, command: Approve) -> Op | None:
 
 def _permitted(draft: Draft, op: Op) -> Judgement:
     """Policy's word on an edited call, with the facts that the human was shown."""
-    judgement = judging.judgement_on(draft, op)
+    judgement = judging.judgement_on(draft, upcasting.up_to_date(draft, op))
     require(judgement.effect != "deny", Refusal.EDIT_FORBIDDEN, edits.why_forbidden(judgement))
     return judgement
 
