@@ -114,7 +114,7 @@ def duty_name(agent: str | None, function: str) -> str:
 
 def abilities_for(order: Order) -> tuple[str, ...]:
     """A worker can serve the order if it has one of these tool versions or duties."""
-    if order.brief is None:
+    if order.tool_version or order.brief is None:
         return (order.tool_version,)
     brief = unpack(order.brief, Model)
     function = brief.verifier if isinstance(brief, Dossier) else cast(HandlerCall, brief).handler
