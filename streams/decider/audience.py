@@ -112,7 +112,10 @@ class Audience:
             self._report(seat)
 
     def _report(self, seat: _Seat) -> None:
-        if not seat.catching_up and seat.reached < (offset := self._transaction.next_offset):
+        # Not past a commit's marker, which Kafka writes later: a reader cannot seek there yet.
+        records = self._transaction.records
+        offset = records[-1].offset + 1 if records else self._log.store.log_offset
+        if not seat.catching_up and seat.reached < offset:
             seat.reached = offset
             seat.peer.channel.send(Reached(self.number, offset))
 

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from remit.kernel.partition.ledger import Position
 from remit.schemas.envelopes import Record
@@ -34,6 +42,7 @@ class KafkaPartitions:
     def __init__(self, settings: Settings, events_id: str) -> None:
         self._settings, self._events_id = settings, events_id
         self._damaged: set[int] = set()  # a partition's snapshots are copies of its damaged file
+        self._admin = clients.admin(settings)
 
     @asynccontextmanager
     async def fence(self, number: int) -> AsyncIterator[PartitionLog]:
@@ -49,7 +58,7 @@ class KafkaPartitions:
             if number not in self._damaged:
                 await opener.run(snapshots.load_into, store)
             await fenced
-            partition = _KafkaLog(settings, number, producer, writer, store, snapshots)
+            partition = _KafkaLog(settings, number, producer, self._admin, writer, store, snapshots)
             await opener.run(partition.find_ends)
             opener.shutdown(wait=False)
             stack.callback(partition.snapshotter.close)
@@ -86,12 +95,13 @@ class _KafkaLog:
         settings: Settings,
         number: int,
         producer: Producer,
+        admin: AdminClient,
         writer: _Thread,
         store: SqliteStore,
         snapshots: Snapshots,
     ) -> None:
         self._settings, self._number, self._producer = settings, number, producer
-        self._writer, self._events = writer, settings.topic("events")
+        self._admin, self._writer, self._events = admin, writer, settings.topic("events")
         self.store: CommittedStore = store
         self._file, self.snapshotter = (
             store,
@@ -105,6 +115,17 @@ class _KafkaLog:
         settings, number = self._settings, self._number
         self.end = log.ends(settings, "events", [number])[number]
         self.commands_end = log.ends(settings, "commands", [number])[number]
+
+    async def find_end(self) -> int:
+        where = TopicPartition(self._events, self._number)
+        with clients.as_connection_errors():
+            self._admin.poll(0)  # or its log lines would pile up
+            asked = self._admin.list_offsets(
+                {where: OffsetSpec.latest()},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=_TIMEOUT_S,
+            )
+            return int((await asyncio.wrap_future(asked[where])).offset)
 
     def sealable(self) -> Position | None:
         return self.store.position if self._is_serving else None

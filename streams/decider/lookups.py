@@ -20,7 +20,10 @@ T = TypeVar("T")
 
 _log = logging.getLogger("remit.decider")
 
-KEPT_S = 2.0  # for a key or a blob that has been read
+KEPT_S = 2.0  # for a key that has been read, or a failure
+# From its last use, and for longer than a read may take. A command asks for its blobs one at a
+# time, and would never have them all if the first went while it waited for the last.
+BLOB_KEPT_S = 3.0
 CONFIRM_EVERY_MS = 1_000
 FRESH_FOR_MS = 5_000
 
@@ -34,6 +37,7 @@ class ControlTopic(Protocol):
 class _Read:
     began_ms: int
     outcome: asyncio.Future[Any]
+    kept_until_s: float = 0
 
 
 class BackgroundLookups:
@@ -74,7 +78,9 @@ class BackgroundLookups:
 
     def blob(self, payload: Payload, asked_ms: int) -> bytes:
         read = partial(self._vault.stored, payload)
-        return self._read((payload.digest, payload.size), read, asked_ms, afresh=False)
+        blob = self._read(name := (payload.digest, payload.size), read, asked_ms, afresh=False)
+        self._reads[name].kept_until_s = self._loop.time() + BLOB_KEPT_S
+        return blob
 
     def _refresh(self) -> asyncio.Task[Exception | None]:
         self._refreshing = self._refreshing or asyncio.create_task(self._read_control())
@@ -116,5 +122,7 @@ class BackgroundLookups:
         self._loop.call_later(KEPT_S, self._forget, name, read)
 
     def _forget(self, name: Hashable, read: _Read) -> None:
-        if self._reads.get(name) is read:
+        if (left_s := read.kept_until_s - self._loop.time()) > 0.001:
+            self._loop.call_later(left_s, self._forget, name, read)
+        elif self._reads.get(name) is read:
             del self._reads[name]

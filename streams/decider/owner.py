@@ -11,7 +11,7 @@ from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.partition.ledger import BrokenLedger, Ledger
 from remit.schemas.errors import RemitError
 from remit.streams.decider import takeover
-from remit.streams.decider.ports import PartitionLog
+from remit.streams.decider.ports import PartitionLog, Shortened
 from remit.streams.decider.term import Shared, Term
 from remit.streams.decider.transaction import Overtaken, Transaction
 from remit.streams.instrumentation import meter
@@ -20,6 +20,8 @@ from remit.streams.log import LostRecords
 _log = logging.getLogger("remit.decider")
 
 _LAST_TURNS_S = 1.0
+_LOOK_EVERY_S, _ACKNOWLEDGED_IN_S = 5.0, 1.0
+SHORT_LOGS_DOUBTED = 10  # a second apart, since a deposed broker understates the end for a while
 _USUAL = (OSError, RemitError, Overtaken, Unreadable)
 
 
@@ -29,6 +31,7 @@ class Owner:
         self.term: Term | None = None
         self.failure: RemitError | None = None
         self._stopping = asyncio.Event()
+        self._short_logs = 0  # in a row
 
     @property
     def is_serving(self) -> bool:
@@ -52,24 +55,31 @@ class Owner:
             except takeover.Stopping:
                 return
             except (BrokenLedger, LostRecords) as failure:
-                _log.critical("%s", failure)
-                self.failure = failure
-                return
+                self._short_logs += 1
+                if not isinstance(failure, Shortened) or self._short_logs > SHORT_LOGS_DOUBTED:
+                    _log.critical("%s", failure)
+                    self.failure = failure
+                    return
+                await self._start_over(failure)
             except Exception as error:
                 # The last append may or may not have landed. Only the log knows, so ask it.
-                is_odd = not isinstance(error, _USUAL)
-                _log.warning("Partition %d starts over: %s", self.number, error, exc_info=is_odd)
-                if meter.installed:
-                    meter.installed.started_over()
-                # If it was fenced, this gives the group time to say that it lost the partition.
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopping.wait(), 1)
+                await self._start_over(error)
+
+    async def _start_over(self, error: Exception) -> None:
+        is_odd = not isinstance(error, _USUAL)
+        _log.warning("Partition %d starts over: %s", self.number, error, exc_info=is_odd)
+        if meter.installed:
+            meter.installed.started_over()
+        # If it was fenced, this gives the group time to say that it lost the partition.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), 1)
 
     async def _own(self, log: PartitionLog) -> None:
         shared, number, is_stopping = self._shared, self.number, self._stopping.is_set
         ledger = Ledger(number, shared.keyring, log.store, log.store.position)
         transaction = Transaction(log, ledger)
         await takeover.replay(log, ledger, is_stopping)
+        self._short_logs = 0
         await takeover.roll_forward(log, ledger, transaction, is_stopping)
         if (await shared.rules.newest()).offset < ledger.position.control_offset:
             raise BrokenLedger(f"Partition {number} has obeyed control records that are now gone.")
@@ -77,7 +87,26 @@ class Owner:
             return
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
         self.term = Term(shared, log, ledger, transaction)
+        watching = asyncio.create_task(_end_when_overtaken(self.term, log, transaction))
         try:
             await self.term.serve()
         finally:
+            watching.cancel()
             self.term = None
+        if not is_stopping():
+            raise Overtaken("its log holds records that it has not read")
+
+
+async def _end_when_overtaken(term: Term, log: PartitionLog, transaction: Transaction) -> None:
+    """A busy owner learns from its next append that it has missed something. An idle one must look.
+
+    Otherwise it would never fire the timers that another owner has set, nor tell its watchers.
+    """
+    while True:
+        before = transaction.next_offset
+        await asyncio.sleep(_LOOK_EVERY_S)
+        with suppress(OSError):
+            if transaction.next_offset == before and await log.find_end() > before:
+                await asyncio.sleep(_ACKNOWLEDGED_IN_S)  # it may have seen its own append
+                if transaction.next_offset == before:
+                    return term.end_within(0)

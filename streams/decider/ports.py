@@ -3,13 +3,17 @@
 from collections.abc import AsyncGenerator, Container
 from typing import Protocol
 
-from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.ledger import BrokenLedger, Position
 from remit.kernel.partition.lookups import Lookups
 from remit.kernel.partition.ports import Store
 from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 
 Batches = AsyncGenerator[list[Record], None]
+
+
+class Shortened(BrokenLedger):
+    """The log ends before a decision that was committed, or so one broker says."""
 
 
 class CommittedStore(Store, Protocol):
@@ -52,6 +56,9 @@ class PartitionLog(Protocol):
         """Add to the open transaction, or to a new one. Return where the last record landed."""
 
     async def commit(self) -> None: ...
+
+    async def find_end(self) -> int:
+        """Like `end`, but as it is now."""
 
     def rest(self) -> None:
         """The store holds only what is committed, so a snapshot may be taken now."""

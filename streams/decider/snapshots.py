@@ -10,12 +10,12 @@ from typing import BinaryIO
 import msgspec
 import zstandard
 
-from remit.kernel.partition.ledger import BrokenLedger
 from remit.kernel.state.session import Session
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import keyed, sha256
 from remit.streams import log
+from remit.streams.decider.ports import Shortened
 from remit.streams.decider.sqlite_store import SqliteStore, delete_file, state_version
 from remit.streams.settings import Settings
 
@@ -75,7 +75,7 @@ class Snapshots:
                 if decisions >= store.position.index + WORTHWHILE:
                     self._load(name, store)
                     _log.info("Partition %d starts from the snapshot %s", self._number, name)
-            except BrokenLedger:
+            except Shortened:
                 raise
             except Exception as error:
                 _log.warning("The snapshot %s is passed over: %s", name, error)
@@ -123,7 +123,7 @@ class Snapshots:
         # Asked only now, since the last owner may have been writing until the snapshot was read.
         log_end = log.ends(self._settings, "events", [number])[number]
         if end > log_end:  # a decider signed it, so it is the log that is at fault
-            raise BrokenLedger(
+            raise Shortened(
                 f"Partition {number} of the events topic is shorter than its snapshot. Kafka has "
                 "lost committed decisions, so writes could be sent again. Run: remit verify"
             )

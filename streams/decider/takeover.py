@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import aclosing
 
-from remit.kernel.partition.ledger import BrokenLedger, Ledger
+from remit.kernel.partition.ledger import Ledger
 from remit.kernel.partition.tail import tail_of
 from remit.schemas.envelopes import Record
-from remit.streams.decider.ports import PartitionLog
+from remit.streams.decider.ports import PartitionLog, Shortened
 from remit.streams.decider.transaction import Transaction
 
 
@@ -17,7 +17,7 @@ class Stopping(Exception):
 async def replay(log: PartitionLog, ledger: Ledger, is_stopping: Callable[[], bool]) -> None:
     store = log.store
     if log.end < store.log_offset:
-        raise BrokenLedger(
+        raise Shortened(
             f"Partition {ledger.number} of the events topic is shorter than this decider has seen "
             "it. Kafka has lost committed decisions, so writes could be sent again."
         )
