@@ -11,7 +11,9 @@ from remit.schemas.hashing import operation_key
 from remit.schemas.partitions import partition_of
 from remit.schemas.sending import command_for, signed
 from remit.schemas.tasks import StartRun
+from remit.streams.link.requests import Unanswered
 from tests.simulation.app import KINDS, kind_of
+from tests.simulation.callers import link_for
 from tests.simulation.diary import Card
 from tests.simulation.loop import Process, later
 from tests.simulation.topics import AGENT, CHIEF, KEYRING, LEAD, OWNER, PARTITIONS, SUBJECT, VAULT
@@ -30,28 +32,41 @@ class Step(NamedTuple):
 
 
 class Actor:
-    def __init__(self, topics, dice):
+    def __init__(self, topics, routes, dice):
         self._topics, self._dice, self._diary = topics, dice, topics.diary
-        self._clock = Process(dice.skew_ms()).clock
+        self._link = link_for(routes, process := Process(dice.skew_ms()))
+        self._clock, self._asking = process.clock, set()
 
     def _send(self, actor, session, intent, **more):
         """Return the command's id."""
         id, key = self._dice.new_id(), self._topics.keys[actor]
         command = command_for(session, intent, id=id, actor=actor, now_ms=self._clock(), **more)
-        self._topics.send(signed(command, key, KEYRING.namespace, PARTITIONS))
+        self._link.bus.present(key)
+        asking = self._ask(signed(command, key, KEYRING.namespace, PARTITIONS))
+        self._asking.add(task := asyncio.create_task(asking))
+        task.add_done_callback(self._asking.discard)
         return id
+
+    async def _ask(self, record):
+        was_calm = self._dice.is_calm
+        try:
+            await self._link.exchange(record)
+        except Unanswered:
+            if was_calm:
+                self._dice.report(AssertionError("with no fault left, a command got no answer"))
 
 
 class Agent(Actor):
     """It says that it acts for the owner, who then cannot approve, or for the chief."""
 
-    def __init__(self, topics, dice, session):
-        super().__init__(topics, dice)
+    def __init__(self, topics, routes, dice, session):
+        super().__init__(topics, routes, dice)
+        self._nature = nature = dice.apart(session)
         self._session, self._calls = session, {}
         self._store = topics.replicas[partition_of(session, PARTITIONS)].store
-        self._user = topics.diary.users[session] = dice.choice([OWNER, "human:Owner", CHIEF])
-        self._key_id = SUBJECT if dice.random() < 0.4 else None  # which needs the blob store
-        if self._user == CHIEF and dice.random() < 0.4:
+        self._user = topics.diary.users[session] = nature.choice([OWNER, "human:Owner", CHIEF])
+        self._key_id = SUBJECT if nature.random() < 0.4 else None  # which needs the blob store
+        if self._user == CHIEF and nature.random() < 0.4:
             topics.diary.delegated.add(session)
 
     async def run(self):
@@ -74,7 +89,7 @@ class Agent(Actor):
 
     def _plan(self):
         """The steps, and the longest pause between two."""
-        dice = self._dice
+        dice = self._nature
         favourite, roll = dice.choice(KINDS), dice.random()
         steps = [self._step(f"step-{n}", favourite) for n in range(dice.randint(3, 7))]
         if roll < 0.2:  # a burst on a tool with no limit, which makes workers offer claims
@@ -85,7 +100,7 @@ class Agent(Actor):
         return steps, dice.choice([0.2, 1, 6])
 
     def _step(self, name, favourite):
-        dice = self._dice
+        dice = self._nature
         kind = dice.choice([*KINDS, favourite, favourite, favourite, "price"])
         cents = dice.choice([5, 5, 5, 10, 20, 20, 20, 60, 90, 250, 500, 950, -1])
         order = f"{dice.choice('AAa')}{dice.randrange(12)}"
@@ -128,8 +143,8 @@ class Agent(Actor):
 
 
 class Human(Actor):
-    def __init__(self, topics, dice, admin):
-        super().__init__(topics, dice)
+    def __init__(self, topics, routes, dice, admin):
+        super().__init__(topics, routes, dice)
         self._admin = admin
 
     async def run(self, receiver):

@@ -18,7 +18,7 @@ NEVER_ACCEPTED = ("limit:", "halt:")
 class Admin:
     def __init__(self, topics, receiver, dice):
         self._topics, self._receiver, self._dice = topics, receiver, dice
-        self._declares_renames = dice.random() < 0.5
+        self._declares_renames = dice.apart("renames").random() < 0.5
 
     def switch(self):
         if not self._topics.control.has_switched:

@@ -16,6 +16,7 @@ from tests.simulation.receiver import SETTLE_S, TIMEOUT_S, WINDOW_S
 KINDS = ("fence", "idempotent", "lookup", "none")
 TOTAL = remit.Limit("total", 400, sum="cents")
 LIMITED = ("idempotent", "lookup")
+WIRE = "wire"  # it finishes later, so it comes with the switch
 RECEIVER = ContextVar("receiver")
 
 Shouted = Annotated[str, StringConstraints(to_upper=True)]  # which no schema tells of
@@ -74,7 +75,7 @@ def kind_of(tool):
 
 @cache
 def _manifest(release):
-    first = _app(release.tool, release.field, release.declares_renames).manifest()
+    first = _app(*release[:3], release.has_newer_rules).manifest()
     policy = first.policy.replace("100", str(release.terms.unattended))
     policy = policy.replace("900", str(release.terms.most)) + _NEWER_RULES * release.has_newer_rules
     return msgspec.structs.replace(first, policy=policy)
@@ -85,7 +86,7 @@ class EveryRelease(remit.App):
 
     @cached_property
     def tools(self):
-        apps = [_app(tool, field, False) for tool, field in NAMINGS]
+        apps = [_app(tool, field, False, True) for tool, field in NAMINGS]
         tools = {tool.spec().version: tool for app in apps for tool in app.tools.values()}
         for tool in tools.values():
             tool.spec = cache(tool.spec)  # each new worker asks, and workers crash all the time
@@ -96,7 +97,7 @@ EVERY_RELEASE = EveryRelease("simulation", policy="policy.cedar")
 
 
 @cache
-def _app(tool, field, declares_renames):
+def _app(tool, field, declares_renames, has_wires):
     app = remit.App("simulation", policy="policy.cedar", remind=120)
     app.read(timeout=TIMEOUT_S)(price)
     app.external(name=NOTIFY, timeout=TIMEOUT_S, settle=SETTLE_S)(notify)
@@ -110,7 +111,36 @@ def _app(tool, field, declares_renames):
         app.renamed("tool", "lookup", to=tool)
     if declares_renames and field != "order":
         app.renamed("field", "order", to=field)
+    if has_wires:
+        terms = {"timeout": TIMEOUT_S, "settle": SETTLE_S, "confirm_within": 15, "poll_every": 10}
+        tool = app.external(once_per="order", **terms)(wire)
+        tool.probe(find_wire)
+        tool.poll(ask_bank)
+        tool.callback(_is_from_the_bank)(from_bank)
     return app
+
+
+async def wire(op: remit.Operation, /, order: str, cents: int) -> str:
+    return await RECEIVER.get().write(WIRE, op, order, cents, 0)
+
+
+async def find_wire(op: remit.Operation, /, order: str, cents: int) -> str | None:
+    return await RECEIVER.get().probe(WIRE, op)
+
+
+async def ask_bank(
+    op: remit.Operation, /, order: str, cents: int
+) -> remit.Confirm | remit.Bounce | None:
+    said = RECEIVER.get().said[op.key]
+    return await from_bank({"key": op.key, "word": said[-1]}) if said else None
+
+
+async def from_bank(event: dict) -> remit.Confirm | remit.Bounce:
+    return {"confirmed": remit.Confirm, "bounced": remit.Bounce}[event["word"]](event["key"])
+
+
+def _is_from_the_bank(headers, body):
+    return True
 
 
 async def price(order: str, cents: int) -> int:

@@ -1,6 +1,7 @@
 """What must hold at the end of every run. Effects are counted at the receiver."""
 
 from collections import Counter
+from itertools import chain
 
 from remit.kernel.state.rows import Releasing, Usage
 from remit.kernel.state.session import Head
@@ -15,23 +16,26 @@ from tests.simulation.app import KINDS, LIMITED, TOTAL, kind_of
 from tests.simulation.diary import Card
 from tests.simulation.topics import VAULT
 
-_REPORTS = ("remit.Report", "remit.ReportProbe")
+_REPORTS = ("remit.Report", "remit.ReportProbe", "remit.ReportSettlement")  # they never expire
 _TELL_A_HUMAN = {"remit.TaskStopped", "remit.Snoozed"}  # so even a refusal may bring a notice
 
 
-def check(topics, receiver, seen):
+def check(topics, receiver, watcher, seen):
+    logs = [[decode(record.value, Decision) for record in records] for records in topics.events]
+    everything = [decision for decisions in logs for decision in decisions]
+    history = [(each, event) for each in everything for event in events_of(each)]
+    topics.witness.check(chain(*topics.events), everything, history)
+    watcher.check(everything)
     ops = {key: op for (_, key), op in topics.ops.items()}
     at_most_one_effect_for_each_key(receiver)
     receipts_tell_the_truth(ops, receiver)
     limits_hold_and_leak_nothing(topics, receiver)
     totals_add_up(topics)
     an_outage_ends_no_work(ops, receiver, topics.diary)
-    history = []
-    for commands, records in zip(topics.commands, topics.events, strict=True):
-        decisions = [decode(record.value, Decision) for record in records]
+    for commands, decisions in zip(topics.commands, logs, strict=True):
         every_command_is_answered_once(commands, decisions)
-        history += [(each, event) for each in decisions for event in events_of(each)]
-        seen.update(decision.refusal for decision in decisions if decision.refusal)
+    seen.update(decision.refusal for decision in everything if decision.refusal)
+    seen["direct command"] += sum(bool(record.command) for record in chain(*topics.events))
     another_spelling_is_no_conflict(history, topics.diary)
     authority.check(history, topics, receiver)
     seen.update(type(event).__name__ for _, event in history)
@@ -61,7 +65,8 @@ def receipts_tell_the_truth(ops, receiver):
     effects = {effect.key: effect for effect in receiver.effects}
     for key, op in ops.items():
         if op.safety != "read" and not (op.is_notice and op.status == "failed"):
-            assert (op.status == "executed") == (key in effects), f"false receipt: {op}"
+            has_landed = op.status in ("executed", "bounced")
+            assert has_landed == (key in effects), f"false receipt: {op}"
         if key in effects and not op.is_notice:
             assert effects[key].cents == VAULT.open(op.args)["cents"], f"other arguments: {op}"
 
@@ -93,7 +98,7 @@ def every_command_is_answered_once(commands, decisions):
     assert [each.command_offset for each in asked] == list(range(len(commands))), "unanswered"
     obeyed = Counter(
         (each.session, each.actor, each.command_id)
-        for each in asked
+        for each in decisions
         if each.outcome == "accepted" and each.command_type not in _REPORTS
     )
     assert max(obeyed.values(), default=1) == 1, f"obeyed twice: {obeyed.most_common(1)}"

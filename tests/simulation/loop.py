@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import heapq
 import itertools
+from functools import partial
 
 EPOCH_MS = 1_800_000_000_000
 
@@ -26,12 +27,19 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return timer
 
     def run_in_executor(self, executor, function, *args):
-        """A thread's work is done at once, since a real one would end at no set time."""
-        done = self.create_future()
+        """A thread's work is done at once, since a real one would end at no set time.
+
+        Its process may say how much later the result comes.
+        """
+        done, process = self.create_future(), _PROCESS.get()
         try:
-            done.set_result(function(*args))
+            finish = partial(done.set_result, function(*args))
         except Exception as error:
-            done.set_exception(error)
+            finish = partial(done.set_exception, error)
+        if process and process.thread_s:
+            self.call_later(process.thread_s(), lambda: done.cancelled() or finish())
+        else:
+            finish()
         return done
 
     def _run_once(self):
@@ -50,8 +58,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
 class Process:
     """Whatever it calls belongs to it, with every task and timer that this starts."""
 
-    def __init__(self, skew_ms):
-        self._loop, self._skew_ms = asyncio.get_running_loop(), skew_ms
+    def __init__(self, skew_ms, thread_s=None):
+        self._loop, self._skew_ms, self.thread_s = asyncio.get_running_loop(), skew_ms, thread_s
         self.is_stopped, self.backlog = False, []
 
     def clock(self):

@@ -29,7 +29,8 @@ class Receiver:
         self._dice = dice
         self.requests = []
         self.effects = []
-        self.on_write = lambda key: None
+        self.on_write = self.on_effect = lambda _: None
+        self.said = defaultdict(list)  # by the bank, of each write that finishes later
         self.prices = defaultdict(int)
         self.reads = defaultdict(list)  # when each order was seen to have each price
         self.failed_reads = set()
@@ -58,7 +59,7 @@ class Receiver:
 
         if dice.strikes("late landing", 0.25):
             is_unbounded = kind == "fence" and dice.random() < 0.5
-            travel_s = dice.up_to(LONGEST_DELAY_S if is_unbounded else SETTLE_S)
+            travel_s = dice.late_s(dice.up_to(LONGEST_DELAY_S if is_unbounded else SETTLE_S))
             if dice.strikes("gateway gave up", 0.4):
                 reply.set_exception(ConnectionError("504"))
         if not dice.strikes("lost request", 0.1):
@@ -88,6 +89,7 @@ class Receiver:
                 return None
             self._first_seen_s[request.key] = now_s()
         self.effects.append(request)
+        self.on_effect(request)
         return None
 
     async def probe(self, kind, op):

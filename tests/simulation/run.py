@@ -4,21 +4,27 @@ import asyncio
 import hashlib
 import logging
 from collections import Counter
+from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 from tests.simulation import invariants
 from tests.simulation.actors import Agent, Human
 from tests.simulation.admin import Admin
 from tests.simulation.app import RECEIVER
-from tests.simulation.dice import LONGEST_DELAY_S, Dice
-from tests.simulation.loop import VirtualLoop, now_s
-from tests.simulation.machines import Decider, Fleet
+from tests.simulation.callers import Routes, link_for
+from tests.simulation.deciders import Deciders
+from tests.simulation.dice import Dice
+from tests.simulation.loop import Process, VirtualLoop, now_s
 from tests.simulation.outages import Mount
 from tests.simulation.receiver import Receiver
-from tests.simulation.topics import PARTITIONS, Topics
+from tests.simulation.topics import ADMIN, Topics
+from tests.simulation.wires import Bank, Payer
+from tests.simulation.witness import Watcher
+from tests.simulation.workers import Fleet
 
 STORM_S = 70
 RECOVERY_S = 1_200
+HEALING_S = 45  # for the last freeze, outage or takeover
 
 
 class Summary(NamedTuple):
@@ -52,27 +58,31 @@ class World:
         self._topics, self._receiver = topics, receiver = Topics(dice), Receiver(dice)
         RECEIVER.set(receiver)
         self._admin = admin = Admin(topics, receiver, dice)
-        if dice.random() < 0.7:  # the others switch in the storm, or never
+        nature = dice.apart("world")
+        if nature.random() < 0.7:  # the others switch in the storm, or never
             admin.switch()
         self._mounts = deciders_mount, workers_mount = Mount(dice), Mount(dice)
-        self._fleet = Fleet(topics, workers_mount.vault, dice)
+        self._deciders = deciders = Deciders(topics, deciders_mount.vault, dice)
+        routes = Routes(topics, deciders, dice)
+        self._fleet = Fleet(topics, routes, workers_mount.vault, dice)
         receiver.on_write = self._on_write
-        deciders = [Decider(n, topics, deciders_mount.vault, dice) for n in range(PARTITIONS)]
-        work = [Human(topics, dice, admin).run(receiver), *(each.run() for each in deciders)]
+        self._bank = bank = Bank(topics, routes, dice, receiver)
+        work = [Human(topics, routes, dice, admin).run(receiver), bank.run()]
         self._servers = [asyncio.create_task(each) for each in work]
-        self._agents = [
-            asyncio.create_task(Agent(topics, dice, f"ticket-{number}").run())
-            for number in range(dice.randint(1, 3))
-        ]
-        try:
+        sessions = [f"ticket-{number}" for number in range(nature.randint(1, 3))]
+        agents = [Agent(topics, routes, dice, session) for session in sessions]
+        agents += [Payer(topics, routes, dice)] * (nature.random() < 0.5)
+        self._agents = [asyncio.create_task(agent.run()) for agent in agents]
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._switch_off)
+            link = link_for(routes, Process(0), nature.choice(["both", "direct"]))
+            watcher = Watcher(link, topics.keys[ADMIN], sessions, stack)
             await self._storm()
             await self._recover()
             await self._rewind()
-            invariants.check(topics, receiver, dice.seen)
-            for decider in deciders:
-                decider.check_replay()
-        finally:
-            await self._switch_off()
+            invariants.check(topics, receiver, watcher, dice.seen)
+            bank.check()
+            deciders.check_replay()
         dice.seen.update(f"{effect.kind} effect" for effect in receiver.effects)
         dice.seen["decision"] = sum(map(len, topics.events))
         log = b"".join(record.value for events in topics.events for record in events)
@@ -85,6 +95,10 @@ class World:
     async def _storm(self):
         dice, topics, fleet, admin = self._dice, self._topics, self._fleet, self._admin
         faults = [
+            ("decider crash", 0.01, self._deciders.crash),
+            ("decider freeze", 0.01, self._deciders.freeze),
+            ("deciders' rebalance", 0.03, self._deciders.rebalance),
+            ("cut connection", 0.2, self._deciders.cut_a_connection),
             ("worker crash", 0.04, fleet.crash),
             ("worker freeze", 0.04, fleet.freeze),
             ("rebalance", 0.03, fleet.rebalance),
@@ -105,22 +119,26 @@ class World:
             for name, chance, inflict in faults:
                 if dice.strikes(name, chance):
                     inflict()
+            dice.raise_findings()
         dice.is_calm = True
         admin.resume()
 
     async def _recover(self):
-        await asyncio.sleep(LONGEST_DELAY_S + 1)  # whatever is still on its way arrives
-        while stuck := invariants.unfinished(self._topics) or self._busy_agents():
+        await asyncio.sleep(HEALING_S)
+        while stuck := invariants.unfinished(self._topics) or self._busy():
+            self._dice.raise_findings()
             invariants.at_most_one_effect_for_each_key(self._receiver)
             assert now_s() < STORM_S + RECOVERY_S, f"stuck: {stuck[0]}"
             await asyncio.sleep(10)
 
-    def _busy_agents(self):
-        return [agent for agent in self._agents if not agent.done()]
+    def _busy(self):
+        if now_s() < self._dice.all_arrived_s + 1:
+            return ["a message is on its way"]
+        return [task for task in (*self._agents, *self._bank.busy) if not task.done()]
 
     async def _rewind(self):
         before = len(self._receiver.requests)
-        if self._dice.random() < 0.25:  # it takes as long as all the rest
+        if self._dice.apart("rewind").random() < 0.25:  # it takes as long as all the rest
             self._topics.rewind_commands()
         for reader in self._topics.readers:
             self._topics.rewind_outbox(reader)
@@ -130,14 +148,17 @@ class World:
 
     async def _switch_off(self):
         self._topics.readers.clear()
+        findings = list(self._dice.findings)  # before the dead are woken
         ours = [*self._servers, *self._agents]
         errors = [task.exception() for task in ours if task.done() and task.exception()]
         self._receiver.on_write = lambda key: None
         for process, _ in self._fleet.ever:
             process.go_on()
+        for host in self._deciders.ever:
+            host.process.go_on()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
             await asyncio.wait(others)
-        if errors:  # the cause of whatever else was found
-            raise errors[0]
+        if causes := errors + findings:  # of whatever else was found
+            raise causes[0]

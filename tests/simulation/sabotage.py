@@ -1,9 +1,12 @@
 """Ways to take one safeguard out of the production code, for a test's duration."""
 
+import pytest
 from msgspec.structs import replace
 
 from remit.apps.signatures import Arguments
 from remit.kernel.drafting.draft import ANSWERS
+from remit.kernel.partition import tail
+from remit.kernel.partition.turns import Batch
 from remit.kernel.releases import losses
 from remit.kernel.rules.operations import (
     arguments,
@@ -12,6 +15,7 @@ from remit.kernel.rules.operations import (
     leases,
     policy_requests,
     reservations,
+    settlements,
 )
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.tasks import delegation
@@ -20,8 +24,15 @@ from remit.outbox.lease_ids import LeaseIds
 from remit.schemas.delegation import UserChecked
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Report, ReportProbe, Withdraw
+from remit.schemas.keys import Purpose
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import Vault
+from remit.streams.decider import owner, takeover
+from remit.streams.decider.audience import Audience
+from remit.streams.decider.term import Term
+from tests.simulation.run import Violation, simulate
+
+_SEARCHED = 400
 
 
 def the_claim_check(patch):
@@ -131,21 +142,103 @@ def absent_is_not_erased(patch):
     patch.setattr(Vault, "key", hasty)
 
 
-# Each, and the words of the invariant that must then fail.
+async def _nothing(*_):
+    pass
+
+
+def the_roll_forward(patch):
+    patch.setattr(takeover, "roll_forward", _nothing)
+
+
+def waiting_for_the_append(patch):
+    """Each lease leaves as soon as it is decided."""
+
+    def hasty(term, shared, *rest, init=Term.__init__):
+        init(term, shared, *rest)
+
+        def turn_and_send(*args, turn=term._partition.turn, **kwargs):
+            batch = turn(*args, **kwargs)
+            for order, record in zip(batch.ordered, batch.orders, strict=True):
+                if order.kind == "grant":
+                    shared.hub.send(Batch(ordered=[order], orders=[record]))
+            return batch
+
+        term._partition.turn = turn_and_send
+
+    patch.setattr(Term, "__init__", hasty)
+
+
+def the_place_header(patch):
+    """Every aborted decision counts, wherever it lies."""
+
+    def is_signed(record, keyring):
+        return keyring.has_signed(Purpose.DECISION, record, keyring.decider)
+
+    patch.setattr(tail, "counts", is_signed)
+
+
+def catching_up(patch):
+    """A caller that comes back hears only what is decided from then on."""
+
+    def afresh(audience, peer, asked, attach=Audience.attach):
+        attach(audience, peer, replace(asked, since=None))
+
+    patch.setattr(Audience, "attach", afresh)
+
+
+def doubting_a_short_log(patch):
+    patch.setattr(owner, "SHORT_LOGS_DOUBTED", 0)
+
+
+def the_idle_owners_look(patch):
+    patch.setattr(owner, "_end_when_overtaken", _nothing)
+
+
+def a_bounce_after_success(patch):
+    def too_late(draft, op, *why, bounce=settlements._bounce):
+        if op.status != "executed":
+            bounce(draft, op, *why)
+
+    patch.setattr(settlements, "_bounce", too_late)
+
+
+# Each, with a seed that has caught it and the words of the invariant that must then fail.
+# If the search for one grows slow, find new seeds with: python -m tests.simulation --sabotage
 SAFEGUARDS = {
-    the_claim_check: "duplicate effect",
-    spending_the_claim_id: "duplicate effect",
-    the_settle_wait: "duplicate effect",
-    the_attempt_number: "duplicate effect",
-    the_key_window: "duplicate effect",
-    the_tools_own_reading: "policy forbids it",
-    one_value_for_each_call: "another spelling was a conflict",
-    the_approvers_key: "a revoked approver's word",
-    the_proposers_key: "a revoked agent's word",
-    verifying_the_user: "policy forbids it with no approval",
-    the_age_of_facts: "stale facts",
-    the_fence_on_withdrawals: "withdrawn by a fenced run",
-    the_guard_on_releases: "an order was paid twice",
-    carrying_a_limits_count: "an order was paid twice",
-    absent_is_not_erased: "ended for no cause",
+    the_claim_check: (0, "duplicate effect"),
+    spending_the_claim_id: (0, "duplicate effect"),
+    the_settle_wait: (0, "duplicate effect"),
+    the_attempt_number: (0, "duplicate effect"),
+    the_key_window: (0, "duplicate effect"),
+    the_tools_own_reading: (0, "policy forbids it"),
+    one_value_for_each_call: (0, "another spelling was a conflict"),
+    the_approvers_key: (0, "a revoked approver's word"),
+    the_proposers_key: (0, "a revoked agent's word"),
+    verifying_the_user: (0, "policy forbids it with no approval"),
+    the_age_of_facts: (0, "stale facts"),
+    the_fence_on_withdrawals: (0, "withdrawn by a fenced run"),
+    the_guard_on_releases: (0, "an order was paid twice"),
+    carrying_a_limits_count: (0, "an order was paid twice"),
+    absent_is_not_erased: (0, "ended for no cause"),
+    the_roll_forward: (0, "an answer left, and is not in the committed log"),
+    waiting_for_the_append: (0, "a lease left, and is not in the committed log"),
+    the_place_header: (0, "two different decisions"),
+    catching_up: (0, "a watcher"),
+    doubting_a_short_log: (0, "is shorter than"),
+    the_idle_owners_look: (0, ""),
+    a_bounce_after_success: (0, "the bank said"),
 }
+
+
+def seed_that_catches(remove):
+    """A change to Remit changes what a seed does, so this searches on from the known one."""
+    known, words = SAFEGUARDS[remove]
+    with pytest.MonkeyPatch.context() as patch:
+        remove(patch)
+        for seed in range(known, known + _SEARCHED):
+            try:
+                simulate(seed)
+            except Violation as violation:
+                if words in str(violation):
+                    return seed
+    return None

@@ -13,3 +13,7 @@ unless { context.user == "chief" && context.user_verified };
 @id("huge-tip")
 forbid (principal, action in Action::"payments", resource)
 when { context.args.extras.tipAmount.greaterThan(decimal("5.0")) };
+
+@id("wires")
+@unattended
+permit (principal, action == Action::"wire", resource);

@@ -1,11 +1,10 @@
 """The four topics, behind a network that loses, delays and repeats messages."""
 
 import asyncio
-from functools import cache
+from functools import cache, partial
 
 from remit.kernel.memory import MemoryStore
-from remit.kernel.partition.ledger import Ledger, Position
-from remit.kernel.partition.ports import HearsAll
+from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
 from remit.kernel.state.rows import Op
 from remit.policy.control.state import Control
 from remit.schemas.control import Granted
@@ -16,7 +15,9 @@ from remit.storage.vault import KEY_BYTES
 from tests.outage import marked_vault
 from tests.simulation.app import Release
 from tests.simulation.diary import Diary
+from tests.simulation.kafka import EventsPartition
 from tests.simulation.loop import EPOCH_MS, later
+from tests.simulation.witness import Witness
 
 PARTITIONS = 2
 KEYRING = Keyring("0" * 64, "simulation")
@@ -66,14 +67,14 @@ class Replica(MemoryStore):
                     self.untimed.append(row)
 
 
-class Topics(HearsAll):
-    """It is also the workers' `Publisher`."""
-
-    namespace, partitions = KEYRING.namespace, PARTITIONS
+class Topics:
+    """It is also the deciders' `Relay`. `events` holds only what is committed."""
 
     def __init__(self, dice):
         self._dice = dice
         self.commands, self.events, self.outbox = ([[] for _ in range(PARTITIONS)] for _ in "ceo")
+        self.event_logs = [EventsPartition(partial(self._read, n)) for n in range(PARTITIONS)]
+        self.witness = Witness()
         self.control = _first_control()
         self.controls = {self.control.offset: self.control}
         self.keys, self.release = dict(FIRST_KEYS), Release()
@@ -96,13 +97,16 @@ class Topics(HearsAll):
         self.control = _after(self.control, change, by)
         self.diary.changes.append((self.control.offset, change))
         self.controls[self.control.offset] = self.control
-        for news in self.has_news:
-            news.set()
 
-    async def publish(self, record):
+    def command(self, record):
+        self.witness.commands[record.value] = None
         self.send(record)
-        if self._dice.strikes("unacknowledged command", 0.03):
-            raise ConnectionError("the broker did not answer")
+
+    def order(self, record):
+        self.witness.orders[record.value] = None
+        self.outbox[record.partition].append(record)
+        for reader in self.readers:
+            self._carry("order", reader, record)
 
     def send(self, record):
         if b"remit.Report" in record.value and self._dice.strikes("overtaken report", 0.2):
@@ -125,15 +129,16 @@ class Topics(HearsAll):
         commands = self.commands[record.partition]
         commands.append(record._replace(offset=len(commands)))
         self.has_news[record.partition].set()
+        self.has_news[record.partition].clear()
 
-    def commit(self, number, batch):
-        for record in batch.decisions:
-            self.events[number].append(record)
-            self.replicas[number].restore(record)
-        self.outbox[number] += batch.orders
-        for order in batch.orders:
-            for reader in self.readers:
-                self._carry("order", reader, order)
+    def _read(self, number, records):
+        """As a stock consumer does. Replay refuses a gap, a repeat or a break in the chain."""
+        self.events[number] += records
+        try:
+            for record in records:
+                self.replicas[number].restore(record)
+        except BrokenLedger as error:
+            self._dice.report(AssertionError(f"a committed reader sees a broken chain: {error}"))
 
     def rewind_commands(self):
         for record in [record for commands in self.commands for record in commands]:
