@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import remit
@@ -31,9 +32,12 @@ class Board:
 
 
 async def write_once(run, write):
+    bounces = 0
     while True:
         try:
-            result = await run.step(f"write-{write}").call(row_of(write), write=write)
+            result = await run.step(f"write-{write}-{bounces}").call(row_of(write), write=write)
+        except remit.Bounced:
+            bounces += 1
         except remit.Ambiguous:
             await asyncio.sleep(2)  # for the operator
         else:
@@ -50,10 +54,22 @@ async def work(client, board, task):
     board.finish(task)
 
 
+async def connected(stack):
+    """A client with only an address cannot start while every decider is down."""
+    while True:
+        try:
+            return await stack.enter_async_context(remit.connect())
+        except remit.RemitError as error:
+            if "Cannot reach a decider" not in str(error):
+                raise
+            await asyncio.sleep(0.5)
+
+
 async def main(folder, share, shares):
     board = Board(folder)
     done, task = board.done(), share
-    async with remit.connect() as client, asyncio.TaskGroup() as tasks:
+    async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+        client = await connected(stack)
         print("ready", flush=True)
         while True:
             if task >= board.released():

@@ -1,8 +1,11 @@
-"""One tool for each row of the receiver table. None of them has any code against duplicates."""
+"""One tool for each row of the receiver table, and one that finishes later.
+
+None of them has any code against duplicates.
+"""
 
 import remit
 from remit.connectors import Http, Secret
-from tests.chaos.terms import SETTLE_S, TIMEOUT_S
+from tests.chaos.terms import CALLBACK_TOKEN, SETTLE_S, TIMEOUT_S
 
 app = remit.App("chaos", policy="chaos.cedar")
 receiver = Http(Secret("CHAOS_RECEIVER"))
@@ -37,3 +40,23 @@ async def find(op: remit.Operation, /, write: int) -> int | None:
 @app.external(**patient)
 async def nothing(op: remit.Operation, /, write: int) -> int:
     return await receiver.send(op, "POST", "writes", write)
+
+
+@app.external(**patient, confirm_within=3600, poll_every=4)
+async def later(op: remit.Operation, /, write: int) -> int:
+    return await receiver.send(op, "POST", "writes", write)
+
+
+later.probe(find)
+
+
+@later.callback(lambda headers, _: headers.get("token") == CALLBACK_TOKEN)
+async def from_bank(word: dict) -> remit.Confirm | remit.Bounce:
+    key = word["key"]
+    return remit.Bounce(key, "closed") if word["bounced"] else remit.Confirm(key, word["write"])
+
+
+@later.poll
+async def ask_bank(op: remit.Operation, /, write: int) -> remit.Confirm | remit.Bounce | None:
+    word = await receiver.get("words", op.key)
+    return word and await from_bank(word)

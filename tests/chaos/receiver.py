@@ -10,25 +10,25 @@ from collections import Counter
 
 from aiohttp import web
 
+from tests.chaos.bank import Bank
 from tests.chaos.terms import LATEST_LANDING_S, ROWS, TIMEOUT_S, row_of
 
 MISCHIEF = ("applies, then hangs", "applies, then returns 500", "lands it late", "drops it")
 
 
 class Receiver:
-    def __init__(self, seed, mischief_every):
+    def __init__(self, seed, mischief_every, workers):
         self._random, self._every = random.Random(seed), mischief_every
         self._landed, self._requests, self._mischief = Counter(), Counter(), Counter()
         self._written, self._barred, self._late = {}, Counter(), set()
-        self._in_flight = 0
+        self._in_flight, self._bank = 0, Bank(self._random, workers, self._spawn)
 
     async def write(self, request):
         write = int(request.match_info["write"])
         sent = write, request.headers["Idempotency-Key"], int(request.headers["Remit-Attempt"])
         mischief = self._next_mischief(row_of(write))
         if mischief == "lands it late":
-            self._late.add(task := asyncio.create_task(self._land_late(*sent)))
-            task.add_done_callback(self._late.discard)
+            self._spawn(self._land_late(*sent))
         if mischief in ("lands it late", "drops it"):
             return web.Response(status=504)
         if not self._land(*sent):
@@ -38,6 +38,10 @@ class Receiver:
         await asyncio.sleep(2 * TIMEOUT_S if hangs else self._random.uniform(0, 0.5))
         self._in_flight -= 1
         return web.json_response(write, status=500 if mischief else 200)
+
+    def _spawn(self, work):
+        self._late.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._late.discard)
 
     def _next_mischief(self, row):
         """Each row meets each kind in turn."""
@@ -57,9 +61,11 @@ class Receiver:
     def _land(self, write, key, attempt):
         if attempt <= self._barred[key]:
             return False
-        if row_of(write) != "key" or key not in self._written:
+        if row_of(write) == "later":  # it counts once it is confirmed
+            self._bank.take(write, key)
+        elif row_of(write) != "key" or key not in self._written:
             self._landed[write] += 1
-            self._written[key] = write
+        self._written[key] = write
         return True
 
     async def fence(self, request):
@@ -70,21 +76,27 @@ class Receiver:
     async def find(self, request):
         return web.json_response(self._written.get(request.match_info["key"]))
 
+    async def word(self, request):
+        return web.json_response(self._bank.words.get(request.match_info["key"]))
+
     async def pulse(self, _):
         requests = self._requests.total()
         return web.json_response({"requests": requests, "busy": self._in_flight + len(self._late)})
 
     async def counts(self, _):
-        counts = {"landed": self._landed, "requests": self._requests, "mischief": self._mischief}
+        bank = self._bank
+        counts = {"landed": self._landed + bank.confirmed, "requests": self._requests}
+        counts |= {"mischief": self._mischief + bank.mischief, "callbacks": bank.recorded}
         return web.json_response(counts)
 
 
 if __name__ == "__main__":
-    port, seed, mischief_every = map(int, sys.argv[1:])
-    receiver, server = Receiver(seed, mischief_every), web.Application()
+    port, seed, mischief_every = map(int, sys.argv[1:4])
+    receiver, server = Receiver(seed, mischief_every, sys.argv[4:]), web.Application()
     server.router.add_post("/writes/{write}", receiver.write)
     server.router.add_post("/fence", receiver.fence)
     server.router.add_get("/keys/{key}", receiver.find)
+    server.router.add_get("/words/{key}", receiver.word)
     server.router.add_get("/pulse", receiver.pulse)
     server.router.add_get("/counts", receiver.counts)
     web.run_app(

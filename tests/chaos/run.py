@@ -4,14 +4,15 @@ import asyncio
 import random
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import remit
 from remit.projections.queries.reader import ViewBehind
 from remit.projections.queries.views import Views
 from tests.chaos.faults import FAULTS
 from tests.chaos.human import Operator
-from tests.chaos.stage import staged
+from tests.chaos.stage import PARTITIONS, staged
+from tests.chaos.subscriber import Subscriber
 from tests.chaos.tally import tally
 from tests.chaos.terms import WRITES_PER_TASK
 from tests.cluster import eventually
@@ -20,7 +21,7 @@ PAUSE_S = 1.0
 STUCK_AFTER_S = 180
 
 
-async def run(folder, *, seed, writes, rounds, say=lambda _: None):
+async def run(folder, *, route, seed, writes, rounds, say=lambda _: None):
     """A round has one fault of each kind. The seed fixes the plan; the machine fixes the timing."""
     began_s, dice = time.monotonic(), random.Random(seed)
     plan = [kind for _ in range(rounds) for kind in dice.sample(list(FAULTS), len(FAULTS))]
@@ -31,10 +32,15 @@ async def run(folder, *, seed, writes, rounds, say=lambda _: None):
         return task
 
     async with (
-        staged(folder, seed, 20) as stage,
+        staged(folder, route, seed, 20) as stage,
         # The operator listens to every session, which only the topic gives.
         remit.connect(stage.settings.model_copy(update={"direct": False})) as client,
+        AsyncExitStack() as stack,
     ):
+        topic = stage.settings.topic("events")
+        subscriber = stack.enter_context(
+            Subscriber().following(stage.kafka.bootstrap, topic, PARTITIONS)
+        )
         Operator(client, stage.ask_receiver, spawn)
         spawn(supervise(stage))
         striker = Striker(stage, spawn)
@@ -56,6 +62,11 @@ async def run(folder, *, seed, writes, rounds, say=lambda _: None):
         result = await asyncio.to_thread(tally, stage, tasks, counts)
         with suppress(AssertionError):
             result.views_healed = await eventually(lambda: views_show_done(stage, tasks), 120)
+        with suppress(AssertionError):
+            await eventually(lambda: subscriber.heard >= result.decisions)
+        result.mishaps += subscriber.complaints[:10]
+        if missed := (result.decisions - subscriber.heard).total():
+            result.mishaps.append(f"The subscriber never got {missed:,} decisions.")
     result.faults = dict(struck) | {f"receiver {k}": n for k, n in counts["mischief"].items()}
     result.took_s = time.monotonic() - began_s
     return result

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 
 from rich.table import Table
 
@@ -10,6 +11,8 @@ from remit.kernel.partition.ledger import Ledger, Position
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision
+from remit.schemas.keys import DECIDER
+from remit.schemas.settlements import Bounced
 from remit.streams import log
 from tests.chaos.terms import ROWS, WRITES_PER_TASK, row_of
 
@@ -22,6 +25,8 @@ class Result:
     rows: dict[str, Counter]
     unfinished_tasks: int
     mishaps: list[str]
+    decisions: Counter  # by partition
+    paths: Counter  # how many commands, decisions and callbacks went each way
     faults: dict[str, int] = field(default_factory=dict)
     views_healed: bool = False
     took_s: float = 0
@@ -40,7 +45,11 @@ class Result:
             rows.add_column(name.capitalize(), justify="right")
         for name, row in self.rows.items():
             rows.add_row(name, *(f"{row[column]:,}" for column in COLUMNS))
-        return faults, rows
+        paths = Table("Path", box=None)
+        paths.add_column("Times", justify="right")
+        for name, count in self.paths.items():
+            paths.add_row(name, f"{count:,}")
+        return faults, paths, rows
 
 
 def tally(stage, tasks, counts):
@@ -55,7 +64,7 @@ def tally(stage, tasks, counts):
             case e.Proposed():
                 tool_of[event.key] = event.tool
                 keys["stuck"].add(event.key)
-            case e.Executed():
+            case e.Executed() | Bounced():
                 keys["stuck"].discard(event.key)
             case e.BecameAmbiguous():
                 keys["in doubt"].add(event.key)
@@ -64,7 +73,27 @@ def tally(stage, tasks, counts):
     for name, found in keys.items():
         for key in found:
             rows[tool_of[key]][name] += 1
-    return Result(rows, tasks - len(stage.board.done()), stage.mishaps)
+    decisions, paths = _paths(stage.settings)
+    paths["callback recorded"] = counts["callbacks"]
+    return Result(rows, tasks - len(stage.board.done()), stage.mishaps, decisions, paths)
+
+
+def _paths(settings):
+    """Evidence that the run tested what it meant to."""
+    numbers = list(range(settings.partitions))
+    starts, ends = dict.fromkeys(numbers, 0), log.ends(settings, "events", numbers)
+    decisions, places = Counter(), {}
+    paths = Counter({"direct command": 0, "command by the topic": 0})
+    for record in chain.from_iterable(log.read(settings, "events", starts, ends)):
+        decisions[record.partition] += 1
+        places[record.signature] = record.offset
+        if (decision := decode(record.value, Decision)).actor != DECIDER:
+            is_direct = decision.command_offset is None
+            paths["direct command" if is_direct else "command by the topic"] += 1
+    every_copy = chain.from_iterable(log.read(settings, "events", starts, ends, committed=False))
+    moved = {it.signature for it in every_copy if places.get(it.signature, it.offset) != it.offset}
+    paths["decision rolled forward"] = len(moved)
+    return decisions, paths
 
 
 def checked_events(settings):
