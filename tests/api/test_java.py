@@ -11,17 +11,20 @@ from tests.bank import bank_app
 from tests.cluster import ROOT, eventually
 
 
-@pytest.fixture
-def java(tmp_path):
-    """The command that runs a class of the example, once Maven has built it."""
+def built(copy):
+    """The command that runs a class of the example, once Maven has built this copy of it."""
     if missing := [name for name in ("java", "javac", "mvn") if not shutil.which(name)]:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"The Java example needs JDK 17 and Maven; {missing[0]} is not on the PATH.")
-    copy = shutil.copytree(ROOT / "examples/java", tmp_path / "java")
-    built = subprocess.run(["mvn", "-B", "-q"], cwd=copy, capture_output=True, text=True)
-    assert built.returncode == 0, built.stdout
+    maven = subprocess.run(["mvn", "-B", "-q"], cwd=copy, capture_output=True, text=True)
+    assert maven.returncode == 0, maven.stdout
     classpath = f"{copy}/target/classes{os.pathsep}{copy}/target/dependency/*"
     return ["java", "-XX:TieredStopAtLevel=1", "-cp", classpath]
+
+
+@pytest.fixture
+def java(tmp_path):
+    return built(shutil.copytree(ROOT / "examples/java", tmp_path / "java"))
 
 
 async def test_java_proposes_twice_pays_once_and_reads_the_receipt(java, bank, settings):

@@ -1,6 +1,7 @@
 """A client program, which runs under either release. It obeys one line of JSON at a time."""
 
 import asyncio
+import itertools
 import json
 import sys
 from decimal import Decimal
@@ -16,6 +17,7 @@ class Desk:
 
     def __init__(self, client):
         self._client, self._waiting = client, {}
+        self._payers, self._results, self._is_paying = [], {}, False
 
     async def source(self):
         return remit.__file__
@@ -50,6 +52,32 @@ class Desk:
 
     async def result(self, task):
         return await self._waiting[task]
+
+    async def keep_paying(self, key, prefix):
+        """Four callers, each in a session of its own, pay one new invoice after another."""
+
+        async def pay(session):
+            for number in itertools.takewhile(lambda _: self._is_paying, itertools.count()):
+                invoice = f"{session}-{number}"
+                try:
+                    async with self._client.using(key).task(invoice, session=session) as run:
+                        result = await run.step("only").call("pay", invoice_id=invoice, cents=1)
+                except Exception as error:
+                    result = repr(error)
+                self._results[invoice] = result
+                await asyncio.sleep(0.05)
+
+        self._is_paying = True
+        self._payers = [asyncio.create_task(pay(f"{prefix}-{number}")) for number in range(4)]
+
+    async def paid(self):
+        return len(self._results)
+
+    async def stop_paying(self):
+        """What each call gave or raised, by invoice."""
+        self._is_paying = False
+        await asyncio.gather(*self._payers)
+        return self._results
 
     async def human(self, by, verb, *args, **kwargs):
         await getattr(self._client.using(by).human(), verb)(*args, **kwargs)
