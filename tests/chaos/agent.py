@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import remit
+from tests.chaos.app import app
 from tests.chaos.terms import ROWS, WRITES_PER_TASK, row_of
 
 
@@ -32,10 +33,10 @@ class Board:
 
 
 async def write_once(run, write):
-    bounces = 0
+    tool, bounces = app.tools[row_of(write)], 0
     while True:
         try:
-            result = await run.step(f"write-{write}-{bounces}").call(row_of(write), write=write)
+            result = await run.step(f"write-{write}-{bounces}").call(tool, write=write)
         except remit.Bounced:
             bounces += 1
         except remit.Ambiguous:

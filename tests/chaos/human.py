@@ -1,4 +1,4 @@
-"""The human that the last row needs: scripted, and truthful about what the receiver holds."""
+"""The human that the `nothing` row needs: scripted, and truthful about what the receiver holds."""
 
 import asyncio
 import time

@@ -142,12 +142,8 @@ def absent_is_not_erased(patch):
     patch.setattr(Vault, "key", hasty)
 
 
-async def _nothing(*_):
-    pass
-
-
 def the_roll_forward(patch):
-    patch.setattr(takeover, "roll_forward", _nothing)
+    patch.setattr(takeover, "tail_of", lambda *_: [])
 
 
 def waiting_for_the_append(patch):
@@ -190,10 +186,6 @@ def doubting_a_short_log(patch):
     patch.setattr(owner, "SHORT_LOGS_DOUBTED", 0)
 
 
-def the_idle_owners_look(patch):
-    patch.setattr(owner, "_end_when_overtaken", _nothing)
-
-
 def a_bounce_after_success(patch):
     def too_late(draft, op, *why, bounce=settlements._bounce):
         if op.status != "executed":
@@ -225,7 +217,6 @@ SAFEGUARDS = {
     the_place_header: (0, "two different decisions"),
     catching_up: (0, "a watcher"),
     doubting_a_short_log: (0, "is shorter than"),
-    the_idle_owners_look: (0, ""),
     a_bounce_after_success: (0, "the bank said"),
 }
 

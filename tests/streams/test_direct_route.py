@@ -12,7 +12,7 @@ from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.operations import AttemptGranted, Proposed
 from remit.schemas.partitions import Describe
 from remit.streams import log
-from remit.streams.decider import transaction
+from remit.streams.decider import owner, transaction
 from remit.streams.direct.frames import Hello, Welcome
 from remit.streams.direct.sockets import listening
 from remit.streams.kafka import clients, decider_group
@@ -115,6 +115,25 @@ async def test_what_was_answered_and_never_committed_is_rolled_forward_once(
     assert [each.decision for each in heard] == stored
     assert [each for each in stored if not each.duplicate_of] == [it.decision for it in answers]
     assert_one_chain(settings)
+
+
+async def test_an_idle_owner_finds_out_what_another_has_decided(
+    client, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(owner, "_LOOK_EVERY_S", 0.5)
+    key, session = await client.governor.issue("agent:own", sessions=["*"]), session_on(0)
+    async with lone_owner(settings, 0) as address, without_kafka(tmp_path, address, key) as agent:
+        heard = []
+        with agent.link.watch(session, heard.append):
+            first = await agent.link.ask(key, session, Describe())
+            await asyncio.to_thread(decisions, settings)  # which waits for the commit
+            async with (
+                lone_owner(settings, 0) as next_one,
+                without_kafka(tmp_path, next_one, key) as other,
+            ):
+                second = await other.link.ask(key, session, Describe())
+            await eventually(lambda: second.decision in [each.decision for each in heard])
+    assert heard[0] == first
 
 
 async def test_a_caller_that_was_cut_off_is_told_what_it_missed(client, settings, tmp_path):
