@@ -1,7 +1,6 @@
 """The operations view: all that an approval card or `remit show` says about an operation."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
@@ -100,8 +99,9 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
         return self.status in FINAL or bool(waits)
 
 
-def _end(op: OperationRecord, reason: Payload | None) -> None:
-    op.reason, op.cost = reason, 0
+def _settle(op: OperationRecord, event: Confirmed | Bounced) -> None:
+    op.settled_through = event.source
+    op.settled_by = event.by if event.source == "human" else op.settled_by
 
 
 def _close(op: OperationRecord, number: int, outcome: str, reason: Payload | None = None) -> None:
@@ -110,166 +110,98 @@ def _close(op: OperationRecord, number: int, outcome: str, reason: Payload | Non
             attempt.outcome, attempt.ended_ms, attempt.reason = outcome, op.updated_ms, reason
 
 
-def _facts_fetched(op: OperationRecord, event: e.FactsFetched, _: Outline) -> None:
-    op.facts = event.facts
+def _apply(op: OperationRecord, event: Event, decision: Outline) -> None:
+    """Change all but the status. The events that every write has come first, for speed."""
+    match event:
+        case e.Authorised():
+            op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
+            op.roles, op.role_sets, op.cost = (), (), event.cost
+        case e.Dispatched():
+            op.halted = event.halted
+        case e.AttemptGranted():
+            attempt = Attempt(event.attempt, event.worker, event.granted_ms, event.deadline_ms)
+            op.attempts += (attempt,)
+        case e.Executed():
+            _close(op, event.attempt, "executed")
+            op.result, op.evidence, op.reason = event.result, event.evidence, None
+
+        # Before it is sent.
+        case e.FactsFetched():
+            op.facts = event.facts
+        case UserChecked():
+            op.verified_by = event.verified_by
+        case Upcast():
+            op.tool_version, op.args = event.tool_version, event.args
+        case Deferred():
+            op.rule, op.reason, op.policy_version = event.rule, event.reason, event.policy_version
+            op.roles, op.role_sets, op.cost = (), (), 0
+        case e.Held():
+            op.rule, op.reason = event.rule, event.reason
+            op.policy_version, op.cost = decision.policy_version, 0
+            op.roles, op.role_sets = event.roles, event.role_sets
+            op.binding, op.expires_ms = event.binding, event.expires_ms
+        case e.Approved():
+            op.approvals += (Approval(event.role, event.by, decision.now_ms),)
+            op.edit_refusal = None
+        case e.ApprovalsVoided():
+            op.approvals = ()
+        case e.ApprovalLapsed():
+            op.approvals = tuple(each for each in op.approvals if each.by != event.by)
+        case e.Edited():
+            if event.is_by_a_human:
+                op.earlier_editor = op.edited_by
+                op.proposed_args, op.edited_by = op.proposed_args or op.args, event.by
+            op.args, op.approvals = event.args, ()
+        case EditRefused():
+            op.args, op.facts, op.approvals = event.args, event.facts, ()
+            op.edit_refusal, op.edited_by = event.reason, op.earlier_editor
+            op.proposed_args = op.proposed_args if event.is_edited else None
+
+        # After an attempt.
+        case e.AttemptFailed() | e.BecameAmbiguous():
+            outcome = "failed" if type(event) is e.AttemptFailed else "ambiguous"
+            _close(op, event.attempt, outcome, event.reason)
+            op.reason = event.reason
+        case e.Escalated():
+            op.escalated, op.reason = event.cause, event.reason
+        case e.Resolved():
+            op.settled_by = event.by
+        case e.DuplicateDetected():
+            _close(op, event.attempt, "duplicate")
+        case e.UndoRequested():
+            op.undo = event.undo_key
+        case Accepted():
+            _close(op, event.attempt, "accepted")
+            op.result, op.reason, op.expires_ms = event.result, None, event.expires_ms
+        case BecameOverdue():
+            op.escalated = "overdue"
+        case Confirmed() if op.status != "bounced":
+            _settle(op, event)
+        case Bounced():
+            _close(op, op.attempt, "bounced", event.reason)
+            _settle(op, event)
+
+        # It ends with no effect, and so costs nothing.
+        case e.Failed():
+            if op.status in ("executing", "ambiguous"):
+                _close(op, op.attempt, "failed", event.reason)
+            op.reason, op.cost = event.reason, 0
+        case e.Denied():
+            op.reason, op.cost = event.reason, 0
+            op.rule, op.policy_version = event.rule, decision.policy_version
+        case e.Rejected():
+            op.reason, op.cost, op.settled_by = event.reason, 0, event.by
+        case e.Withdrawn():
+            op.reason, op.cost, op.settled_by = None, 0, event.by
+        case e.Expired():
+            op.reason, op.cost = None, 0
 
 
-def _held(op: OperationRecord, event: e.Held, decision: Outline) -> None:
-    op.rule, op.reason, op.policy_version = event.rule, event.reason, decision.policy_version
-    op.roles, op.binding, op.expires_ms, op.cost = event.roles, event.binding, event.expires_ms, 0
-    op.role_sets = event.role_sets
-
-
-def _deferred(op: OperationRecord, event: Deferred, _: Outline) -> None:
-    op.rule, op.reason, op.policy_version = event.rule, event.reason, event.policy_version
-    op.roles, op.role_sets, op.cost = (), (), 0
-
-
-def _approved(op: OperationRecord, event: e.Approved, decision: Outline) -> None:
-    op.approvals += (Approval(event.role, event.by, decision.now_ms),)
-    op.edit_refusal = None
-
-
-def _edited(op: OperationRecord, event: e.Edited, _: Outline) -> None:
-    if event.is_by_a_human:
-        op.earlier_editor = op.edited_by
-        op.proposed_args, op.edited_by = op.proposed_args or op.args, event.by
-    op.args, op.approvals = event.args, ()
-
-
-def _edit_refused(op: OperationRecord, event: EditRefused, _: Outline) -> None:
-    op.args, op.facts, op.approvals, op.edit_refusal = event.args, event.facts, (), event.reason
-    op.edited_by = op.earlier_editor
-    op.proposed_args = op.proposed_args if event.is_edited else None
-
-
-def _upcast(op: OperationRecord, event: Upcast, _: Outline) -> None:
-    op.tool_version, op.args = event.tool_version, event.args
-
-
-def _voided(op: OperationRecord, event: e.ApprovalsVoided, _: Outline) -> None:
-    op.approvals = ()
-
-
-def _lapsed(op: OperationRecord, event: e.ApprovalLapsed, _: Outline) -> None:
-    op.approvals = tuple(each for each in op.approvals if each.by != event.by)
-
-
-def _authorised(op: OperationRecord, event: e.Authorised, decision: Outline) -> None:
-    op.rule, op.reason, op.policy_version = event.rule, None, decision.policy_version
-    op.roles, op.role_sets, op.cost = (), (), event.cost
-
-
-def _dispatched(op: OperationRecord, event: e.Dispatched, _: Outline) -> None:
-    op.halted = event.halted
-
-
-def _granted(op: OperationRecord, event: e.AttemptGranted, _: Outline) -> None:
-    op.attempts += (Attempt(event.attempt, event.worker, event.granted_ms, event.deadline_ms),)
-
-
-def _attempt_failed(op: OperationRecord, event: e.AttemptFailed, _: Outline) -> None:
-    _close(op, event.attempt, "failed", event.reason)
-    op.reason = event.reason
-
-
-def _doubted(op: OperationRecord, event: e.BecameAmbiguous, _: Outline) -> None:
-    _close(op, event.attempt, "ambiguous", event.reason)
-    op.reason = event.reason
-
-
-def _resolved(op: OperationRecord, event: e.Resolved, _: Outline) -> None:
-    op.settled_by = event.by
-
-
-def _executed(op: OperationRecord, event: e.Executed, _: Outline) -> None:
-    _close(op, event.attempt, "executed")
-    op.result, op.evidence, op.reason = event.result, event.evidence, None
-
-
-def _accepted(op: OperationRecord, event: Accepted, _: Outline) -> None:
-    _close(op, event.attempt, "accepted")
-    op.result, op.reason, op.expires_ms = event.result, None, event.expires_ms
-
-
-def _overdue(op: OperationRecord, *_: object) -> None:
-    op.escalated = "overdue"
-
-
-def _settled(op: OperationRecord, event: Confirmed | Bounced, _: Outline) -> None:
-    if type(event) is Bounced:
-        _close(op, op.attempt, "bounced", event.reason)
-    elif op.status == "bounced":
-        return
-    op.settled_through = event.source
-    op.settled_by = event.by if event.source == "human" else op.settled_by
-
-
-def _failed(op: OperationRecord, event: e.Failed, _: Outline) -> None:
-    if op.status in ("executing", "ambiguous"):
-        _close(op, op.attempt, "failed", event.reason)
-    _end(op, event.reason)
-
-
-def _denied(op: OperationRecord, event: e.Denied, decision: Outline) -> None:
-    _end(op, event.reason)
-    op.rule, op.policy_version = event.rule, decision.policy_version
-
-
-def _rejected(op: OperationRecord, event: e.Rejected, _: Outline) -> None:
-    _end(op, event.reason)
-    op.settled_by = event.by
-
-
-def _withdrawn(op: OperationRecord, event: e.Withdrawn, _: Outline) -> None:
-    _end(op, None)
-    op.settled_by = event.by
-
-
-def _escalated(op: OperationRecord, event: e.Escalated, _: Outline) -> None:
-    op.escalated, op.reason = event.cause, event.reason
-
-
-def _user_checked(op: OperationRecord, event: UserChecked, _: Outline) -> None:
-    op.verified_by = event.verified_by
-
-
-def _undo_requested(op: OperationRecord, event: e.UndoRequested, _: Outline) -> None:
-    op.undo = event.undo_key
-
-
-_FOLDS: dict[type[Event], Callable[[OperationRecord, Any, Outline], None]] = {
-    **dict.fromkeys(TRANSITIONS, lambda *_: None),  # some change nothing but the status
-    e.FactsFetched: _facts_fetched,
-    e.Held: _held,
-    Deferred: _deferred,
-    e.Approved: _approved,
-    e.Edited: _edited,
-    Upcast: _upcast,
-    EditRefused: _edit_refused,
-    e.ApprovalsVoided: _voided,
-    e.ApprovalLapsed: _lapsed,
-    e.Authorised: _authorised,
-    e.Dispatched: _dispatched,
-    e.AttemptGranted: _granted,
-    e.AttemptFailed: _attempt_failed,
-    e.BecameAmbiguous: _doubted,
-    e.Resolved: _resolved,
-    e.Executed: _executed,
-    Accepted: _accepted,
-    BecameOverdue: _overdue,
-    Confirmed: _settled,
-    Bounced: _settled,
-    e.Failed: _failed,
-    e.Denied: _denied,
-    e.Rejected: _rejected,
-    e.Expired: lambda op, *_: _end(op, None),
-    e.Withdrawn: _withdrawn,
-    e.Escalated: _escalated,
-    e.DuplicateDetected: lambda op, event, _: _close(op, event.attempt, "duplicate"),
-    e.UndoRequested: _undo_requested,
-    UserChecked: _user_checked,
-}
+# Only these are decoded, so a new case above must be among them.
+_APPLIED = frozenset(TRANSITIONS).union(
+    [UserChecked, Upcast, e.Approved, e.ApprovalsVoided, e.ApprovalLapsed, e.Edited, EditRefused],
+    [e.Escalated, e.Resolved, e.DuplicateDetected, e.UndoRequested, BecameOverdue, Confirmed],
+)
 
 
 def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
@@ -295,22 +227,22 @@ def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
 
 
 class Operations(Projection[OperationRecord]):
-    name, version, wants = "operations", 2, types([e.Proposed, *_FOLDS])
+    name, version, wants = "operations", 2, types([e.Proposed, *_APPLIED])
     load = staticmethod(msgspec.msgpack.Decoder(OperationRecord).decode)  # type: ignore[assignment]
     dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         events = [event for step in steps for event in step.events]
         new = {event.key for event in events if type(event) is e.Proposed}
-        return {event.key for event in events if type(event) in _FOLDS} - new
+        return {event.key for event in events if type(event) in _APPLIED} - new
 
     def fold(self, rows: dict[str, OperationRecord], step: Step) -> None:
         decision = step.decision
         for event in step.events:
-            if fold := _FOLDS.get(type(event)):
+            if type(event) in _APPLIED:
                 op = rows[event.key]
                 op.updated_ms = decision.now_ms
-                fold(op, event, decision)
+                _apply(op, event, decision)
                 if (status := status_after(op.status, event)) != op.status:
                     op.status, op.escalated = status, None
                     op.halted = type(event) is e.Dispatched and event.halted
