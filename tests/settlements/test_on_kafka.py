@@ -55,5 +55,9 @@ async def test_a_payment_is_confirmed_bounced_and_made_again(page, bank, setting
             await eventually(is_accepted)
         said = await cli("resolve", bank.payments[1][:8], "--confirmed", "--as", "admin")
         assert ("is executed" in said, await paying) == (True, {"id": "p2"})
+
+        bank.states["p3"] = "settled"  # which only a poll finds
+        polled = run.step("other").call(page["pay"], invoice="A2", cents=1)
+        assert await asyncio.wait_for(polled, 120) == {"id": "p3"}
         await cli("verify")
-    assert len(bank.payments) == 2
+    assert len(bank.payments) == 3
