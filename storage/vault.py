@@ -2,7 +2,10 @@
 
 import asyncio
 import math
+import threading
+import time
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,6 +22,7 @@ from remit.text.redaction import redact
 T = TypeVar("T")
 
 KEY_BYTES = 64  # AES-256-SIV
+KEY_KEPT_S = 2.0  # by any process
 
 _TAG_BYTES = 16  # what encryption adds
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
@@ -27,13 +31,34 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
 class Vault:
     """The `a…` methods leave the event loop only when they must touch the blob store.
 
-    If it is away, they wait for `wait_s` before they raise `BlobStoreUnavailable`.
+    If it is away, they wait for `wait_s` before they raise `BlobStoreUnavailable`. A key serves
+    for `keeps_keys_s` from when its read began, and an erasure waits that long.
     """
 
-    def __init__(self, blobs: Blobs, wait_s: float = 0) -> None:
-        self.blobs, self.wait_s = blobs, wait_s
+    def __init__(self, blobs: Blobs, wait_s: float = 0, keeps_keys_s: float = 0) -> None:
+        self.blobs, self.wait_s, self.keeps_keys_s = blobs, wait_s, keeps_keys_s
+        self._kept: dict[str, tuple[ErasureKey, float]] = {}  # with when it lapses, oldest first
+        self._keeping = threading.Lock()
 
     def key(self, key_id: str) -> ErasureKey:
+        if key := self._kept_key(key_id):
+            return key
+        lapses_s = time.monotonic() + self.keeps_keys_s
+        key = self._read_key(key_id)
+        if self.keeps_keys_s:
+            with self._keeping:
+                self._kept[key_id] = key, lapses_s
+        return key
+
+    def _kept_key(self, key_id: str) -> ErasureKey | None:
+        with self._keeping:
+            now_s = time.monotonic()
+            for lapsed in [*takewhile(lambda it: self._kept[it][1] <= now_s, self._kept)]:
+                del self._kept[lapsed]
+            key, lapses_s = self._kept.get(key_id, (None, now_s))
+        return key if now_s < lapses_s else None
+
+    def _read_key(self, key_id: str) -> ErasureKey:
         """A key that is gone is erased only if the store says so. Otherwise it is missing."""
         if (secret := self.blobs.read(name := key_name(key_id))) is not None:
             return ErasureKey(key_id, secret)
@@ -89,11 +114,23 @@ class Vault:
     async def awrap_bytes(self, data: bytes, key_id: str | None = None) -> Payload:
         if key_id is None and len(data) <= payloads.INLINE_BYTES:
             return payloads.wrap(data)
+        if (
+            key_id
+            and len(data) + _TAG_BYTES <= payloads.INLINE_BYTES
+            and (key := self._kept_key(key_id))
+        ):
+            return payloads.wrap(data, key)
         return await self.waiting(self.wrap_bytes, data, key_id)
 
     async def aopen_bytes(self, payload: Payload) -> bytes:
         if payload.key_id is None and payload.inline is not None:
             return payload.inline
+        if (
+            payload.key_id
+            and payload.inline is not None
+            and (key := self._kept_key(payload.key_id))
+        ):
+            return payloads.unwrap(payload.inline, key)
         return await self.waiting(self.open_bytes, payload)
 
     async def aopen(self, payload: Payload | None) -> Json:

@@ -15,7 +15,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
 from remit.storage.blobs import Blobs
 from remit.storage.seals import SealKey
-from remit.storage.vault import Vault
+from remit.storage.vault import KEY_KEPT_S, Vault
 
 Topic = Literal["commands", "events", "outbox", "control"]
 
@@ -153,7 +153,8 @@ class Settings(BaseSettings):
         return Key.parse(self.key.get_secret_value()) if self.key else None
 
     def vault(self) -> Vault:
-        return Vault(Blobs(self.blobs_url, namespace=self.namespace), self.blobs_wait_s)
+        blobs = Blobs(self.blobs_url, namespace=self.namespace)
+        return Vault(blobs, self.blobs_wait_s, KEY_KEPT_S)
 
     @property
     def blobs_url(self) -> str:

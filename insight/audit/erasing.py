@@ -61,6 +61,7 @@ class _Holdings:
 
     def __init__(self, key_id: str, news: News) -> None:
         self._key_id, self._news, self._unfinished = key_id, news, Unfinished()
+        self._sequences: dict[str, int] = {}  # a tail comes again once it is rolled forward
         self.sessions: set[str] = set()
         self.assignments: set[tuple[str, Unassign]] = set()
         self.tasks: set[tuple[str, EndTask]] = set()
@@ -70,7 +71,9 @@ class _Holdings:
         for record in self._news():
             if needle in record.value or record.key.decode(errors="replace") in self.sessions:
                 decision = decode(record.value, Decision)
-                events = events_of(decision)
+                if decision.sequence <= self._sequences.get(decision.session, 0):
+                    continue
+                self._sequences[decision.session], events = decision.sequence, events_of(decision)
                 if self._key_id in map(key_opened, events):
                     self.sessions.add(decision.session)
                 if decision.session in self.sessions:
@@ -135,6 +138,7 @@ async def erase(
     await _drain(client, by, Erase(key_id), holdings, wait_s, withdraw)
 
     subject.destroy(key_id)
+    await asyncio.sleep(client.vault.keeps_keys_s)  # until no process has it in its cache
     # Nothing can run here again, so a schedule or a stopped task would only call humans for ever.
     for duties in (holdings.assignments, holdings.tasks):
         await asyncio.to_thread(holdings.refresh)  # more may have begun at the last moment
