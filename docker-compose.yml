@@ -8,6 +8,10 @@ x-settings: &settings
   REMIT_HOME: /var/lib/remit/home
   REMIT_BLOBS: /var/lib/remit/blobs
 
+# Without this the roles still work, but by the topics, which is slower.
+x-direct: &direct
+  REMIT_DIRECT_CA_FILE: /var/lib/remit/tls/decider.pem
+
 x-root-secret: &root-secret
   REMIT_ROOT_SECRET: ${REMIT_ROOT_SECRET:?make one as docs/local-servers.md shows}
 
@@ -24,8 +28,9 @@ x-role: &role
   restart: unless-stopped
   # Time for a worker to finish and report the attempts that it has in flight.
   stop_grace_period: 60s
-  volumes: ["blobs:/var/lib/remit/blobs"]
+  volumes: ["blobs:/var/lib/remit/blobs", "tls:/var/lib/remit/tls:ro"]
   depends_on: &applied
+    certificate: { condition: service_completed_successfully }
     apply: { condition: service_completed_successfully }
     redis: { condition: service_healthy }
 
@@ -48,6 +53,7 @@ services:
       # The log is the ledger. With no replica, only fsync keeps a commit through a power cut.
       KAFKA_LOG_RETENTION_MS: -1
       KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
+      KAFKA_TRANSACTION_PARTITION_VERIFICATION_ENABLE: "true"
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS: 1000
@@ -103,18 +109,38 @@ services:
     depends_on:
       kafka: { condition: service_healthy }
 
+  # The direct route needs TLS between containers. Only the decider's volume has the private key.
+  certificate:
+    <<: *image
+    working_dir: /var/lib/remit
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        test -f home/decider.key -a -f tls/decider.pem ||
+        openssl req -x509 -newkey ed25519 -nodes -days 3650 -subj /CN=decider
+        -addext subjectAltName=DNS:decider -keyout home/decider.key -out tls/decider.pem
+    volumes: ["tls:/var/lib/remit/tls", "decider:/var/lib/remit/home"]
+
   decider:
     <<: *role
     command: remit serve examples.shop.app:app --role decider
-    volumes: ["blobs:/var/lib/remit/blobs", "decider:/var/lib/remit/home"]
+    volumes:
+      - blobs:/var/lib/remit/blobs
+      - tls:/var/lib/remit/tls:ro
+      - decider:/var/lib/remit/home
     environment:
-      <<: [*settings, *root-secret]
+      <<: [*settings, *root-secret, *direct]
+      REMIT_DIRECT_HOST: 0.0.0.0
+      REMIT_DIRECT_PORT: 8701
+      REMIT_DIRECT_URL: wss://decider:8701
+      REMIT_DIRECT_CERT_FILE: /var/lib/remit/tls/decider.pem
+      REMIT_DIRECT_KEY_FILE: /var/lib/remit/home/decider.key
 
   outbox:
     <<: *role
     command: remit serve examples.shop.app:app --role outbox
     environment:
-      <<: *settings
+      <<: [*settings, *direct]
       REMIT_KEY: ${REMIT_OUTBOX_KEY:-}
       SHOP_URL: http://shop:8600
     depends_on:
@@ -131,7 +157,7 @@ services:
     command: remit serve examples.shop.app:app --role http
     ports: ["127.0.0.1:8700:8700"]
     environment:
-      <<: [*settings, *root-secret]
+      <<: [*settings, *root-secret, *direct]
       REMIT_HTTP_HOST: 0.0.0.0
       REMIT_HTTP_PORT: 8700
 
@@ -140,3 +166,4 @@ volumes:
   blobs:
   redis:
   decider:
+  tls:

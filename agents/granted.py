@@ -8,6 +8,7 @@ from remit.policy.control.state import Control
 from remit.schemas.control import NOTIFY, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.streams.client.run import Run
+from remit.streams.link.rules import caught_up
 
 _controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
 
@@ -15,10 +16,7 @@ _controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
 async def granted_tools(run: Run) -> list[ToolSpec]:
     """Only for showing. An agent cannot check signatures, so the decider still judges each call."""
     bus = run.channel.link.bus
-    control = _controls.get(bus) or Control()
-    for record in await bus.read_control(control.offset + 1):
-        control = control.after(record, None)
-    _controls[bus] = control
+    control = _controls[bus] = await caught_up(_controls.get(bus) or Control(), bus, None)
     grant = control.grants.get(run.channel.key.id)
     return [
         tool.spec

@@ -6,7 +6,7 @@ RUN python -m venv /opt/remit && /opt/remit/bin/pip install --no-cache-dir /sour
 FROM python:3.11-slim
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home remit \
-    && install -d -o remit -g remit /var/lib/remit/home /var/lib/remit/blobs
+    && install -d -o remit -g remit /var/lib/remit/home /var/lib/remit/blobs /var/lib/remit/tls
 COPY --from=build /opt/remit /opt/remit
 # Apps are imported from /app. Copy yours there in an image built on this one.
 COPY examples /app/examples

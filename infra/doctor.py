@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException
 from redis import RedisError, ResponseError
 
 from remit.infra.control_checks import check_control
+from remit.infra.route_checks import check_routes
 from remit.infra.startup_checks import prove
 from remit.kernel.partition.ports import wall_clock
 from remit.projections.engine.builds import open_builds
@@ -16,6 +17,7 @@ from remit.projections.queries.status import ViewStatus
 from remit.projections.queries.views import InboxItem, ViewBehind, Views
 from remit.schemas.errors import RemitError
 from remit.streams.checks import log_health, topic_settings
+from remit.streams.checks.brokers import check_brokers
 from remit.streams.checks.findings import Finding, or_else
 from remit.streams.kafka.decider_group import has_deciders
 from remit.streams.kafka.partition_count import Misshapen
@@ -40,6 +42,7 @@ async def examine(settings: Settings) -> list[Finding]:
     """A check that cannot be made is a finding too."""
     try:
         findings = await asyncio.to_thread(_kafka, settings)
+        findings += await check_routes(settings)
     except Misshapen as error:
         return [Finding("partitions", "fail", str(error))]
     except RemitError as error:
@@ -64,6 +67,7 @@ def _kafka(settings: Settings) -> list[Finding]:
     if survey.transactions is None:
         what = f"{topic_settings.TRANSACTION_LOG} is yet to be made, or this user may not see it."
         findings.append(Finding("replication", "skip", what))
+    findings += check_brokers(settings)
     shape = f"{survey.partitions} each for commands, events and outbox, as it began."
     findings.append(Finding("partitions", "ok", shape))
     findings += log_health.clocks(list(log_health.newest(settings, spans)), wall_clock())

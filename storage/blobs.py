@@ -7,7 +7,9 @@ a namespace keeps a mark in its store, and "not found" is believed only while th
 import hashlib
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
@@ -19,6 +21,7 @@ T = TypeVar("T")
 
 MARKS = "namespaces/"
 SEALS = "seals/"
+SNAPSHOTS = "snapshots/"
 
 MAX_NAME_PART_CHARS = 200  # once escaped; leaves room for suffixes in a 255-byte file name
 MAX_NAME_CHARS = 700  # once escaped; leaves room for the store's prefix in a 1,024-byte S3 key
@@ -188,3 +191,17 @@ def _escape(name: str) -> str:
             f"{MAX_NAME_CHARS} characters and each part {MAX_NAME_PART_CHARS}. Use its hash."
         )
     return escaped
+
+
+def aside(work: Callable[[], T]) -> "Future[T]":
+    """On a daemon thread, unlike an executor's, so that a hung store cannot keep the process up."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="blobs", daemon=True).start()
+    return future

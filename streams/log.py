@@ -81,22 +81,31 @@ def read(
 
     An empty batch now and then lets the caller give up while Kafka is slow.
     """
-    name = settings.topic(topic)
-    left = {number for number, start in starts.items() if start < stops[number]}
-    if not left:
-        return
+    if any(start < stops[number] for number, start in starts.items()):
+        with closing(reader(settings, committed=committed)) as consumer:
+            yield from read_with(consumer, settings.topic(topic), starts, stops)
+
+
+def reader(settings: Settings, *, committed: bool, wait_ms: int = 20) -> Consumer:
     # With EOF events on, the position also moves past markers and aborted records.
     level = "read_committed" if committed else "read_uncommitted"
-    config = {"enable_partition_eof": True, "fetch_wait_max_ms": 20, "isolation_level": level}
-    with closing(clients.consumer(settings, **config)) as consumer:
-        consumer.assign([TopicPartition(name, number, starts[number]) for number in left])
-        while left:
-            records = take(consumer, 0.1)
-            yield [record for record in records if record.offset < stops[record.partition]]
-            at = consumer.position([TopicPartition(name, number) for number in left])
-            done = [each for each in at if each.offset >= stops[each.partition]]
-            consumer.pause(done)
-            left -= {each.partition for each in done}
+    config = {"enable_partition_eof": True, "fetch_wait_max_ms": wait_ms, "isolation_level": level}
+    return clients.consumer(settings, **config)
+
+
+def read_with(
+    consumer: Consumer, topic: str, starts: Mapping[int, int], stops: Mapping[int, int]
+) -> Iterator[list[Record]]:
+    """As `read`, on a `reader` that may be used again."""
+    left = {number for number, start in starts.items() if start < stops[number]}
+    consumer.assign([TopicPartition(topic, number, starts[number]) for number in left])
+    while left:
+        records = take(consumer, 0.1)
+        yield [record for record in records if record.offset < stops[record.partition]]
+        at = consumer.position([TopicPartition(topic, number) for number in left])
+        done = [each for each in at if each.offset >= stops[each.partition]]
+        consumer.incremental_unassign(done)
+        left -= {each.partition for each in done}
 
 
 def everything(settings: Settings, topic: Topic = "events") -> Iterator[Record]:

@@ -18,10 +18,9 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Count
 from remit.schemas.vault import KEYS
-from remit.storage.blobs import MARKS, SEALS, BlobError, Blobs
+from remit.storage.blobs import MARKS, SEALS, SNAPSHOTS, BlobError, Blobs
 from remit.storage.seals import Hash, dump_seals, seal_folder, stored_seals
 from remit.storage.subjects import PERSONAL
-from remit.streams.decider.snapshots import SNAPSHOTS
 
 MANIFEST = "manifest.json"
 COPIES = "copies/"  # in the blob store: each export that took erasure keys, and which
@@ -34,11 +33,13 @@ _FIELDS = {
     "offset": "long",
     "appended_ms": "long",
 }
+# A command that came by the direct route, which no topic holds. Older exports lack this field.
+_COMMAND = {"name": "command", "type": ["null", "bytes"], "default": None}
 _SCHEMA = {
     "type": "record",
     "name": "remit.StoredRecord",
     "doc": "A Kafka record, byte for byte. Its value is Confluent-framed Avro.",
-    "fields": [{"name": name, "type": kind} for name, kind in _FIELDS.items()],
+    "fields": [*({"name": name, "type": kind} for name, kind in _FIELDS.items()), _COMMAND],
 }
 
 
@@ -81,7 +82,8 @@ class Archive:
             try:
                 rows: Iterable[Any] = fastavro.reader(file)
                 for row in rows:
-                    yield msgspec.convert([row[name] for name in _FIELDS], Record)
+                    stored, place = (row[name] for name in _FIELDS), None
+                    yield msgspec.convert([*stored, place, row.get("command")], Record)
             except Exception as error:  # fastavro and its codecs raise many kinds
                 expect(False, Flaw.BAD_EXPORT, f"{file.name} is unreadable: {error!r:.200}")
 

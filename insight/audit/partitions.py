@@ -13,7 +13,8 @@ from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
-from remit.schemas.keys import Keyring
+from remit.schemas.hashing import sha256
+from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.pardons import Mark
 from remit.schemas.partitions import REJECTS, partition_of
 from remit.storage.seals import Seal
@@ -65,6 +66,8 @@ class PartitionAudit:
             require_a_deciders(record, self._keyring, self._pardoned)
         decision = decode(record.value, Decision)
         self._place(decision, record.key)
+        if record.command:
+            self._check_command(decision, record.command)
         control = None
         if (
             self._keyring
@@ -94,6 +97,20 @@ class PartitionAudit:
             and (decision.command_offset is None or decision.command_offset >= at.next_command),
             Flaw.OUT_OF_PLACE,
             f"from decision {at.index - 1}, the time, command offset or control offset goes back",
+        )
+
+    def _check_command(self, decision: Decision, kept: bytes) -> None:
+        """No seal covers a header, but the decision names the command's bytes and its key."""
+        signature, _, value = kept.partition(b"\n")
+        command, keyring = Record(self._number, b"", value, signature), self._keyring
+        expect(
+            sha256(value) == decision.command_digest
+            and (
+                keyring is None
+                or keyring.has_signed(Purpose.COMMAND, command, keyring.key(decision.grant))
+            ),
+            Flaw.NO_AUTHORITY,
+            f"the command in its header is not one that {decision.grant} signed and it answers",
         )
 
     def _authority(self, decision: Decision, keyring: Keyring) -> Control:

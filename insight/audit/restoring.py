@@ -22,7 +22,7 @@ from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.partition.ports import wall_clock
 from remit.schemas.codec import decode, events_of
-from remit.schemas.envelopes import HEADER, Decision, Record
+from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import DECIDER
 from remit.schemas.restoring import Suspect
@@ -147,7 +147,7 @@ def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Rec
             partition,
             on_delivery=delivered,
             timestamp=max(record.appended_ms, 0),
-            headers=[(HEADER, record.signature), *pin] if record.signature else [],
+            headers=[*record.headers(), *pin] if record.signature else [],
         )
         if count % 1000 == 0:
             flush()

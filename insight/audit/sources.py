@@ -1,12 +1,13 @@
 """A namespace as an audit reads it, whether from a cluster or from an export."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, Protocol
 
 from remit.schemas.envelopes import Record
 from remit.storage.blobs import Blobs
 from remit.storage.seals import Seal, stored_seals
-from remit.streams import log
+from remit.streams import log, whole_log
 from remit.streams.checks import blob_store
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
@@ -42,7 +43,8 @@ class Cluster:
         return log.ends(self._settings, "events", list(range(self.partitions)))
 
     def records(self, topic: Kept, partition: int, start: int = 0) -> Iterator[Record]:
-        settings = self._settings
-        stops = self.ends if topic == "events" else log.ends(settings, topic, [partition])
-        for batch in log.read(settings, topic, {partition: start}, stops):
-            yield from batch
+        settings, starts = self._settings, {partition: start}
+        if topic == "events":
+            return whole_log.decisions(settings, starts, self.ends)
+        stops = log.ends(settings, topic, [partition])
+        return chain.from_iterable(log.read(settings, topic, starts, stops))

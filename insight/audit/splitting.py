@@ -62,7 +62,9 @@ class Split(Archive):
                 answered, stored = answered + is_asked, encode(new)
                 tips.put(Tip(hash=sha256(stored)), old.session)
                 signature = key.sign(Purpose.DECISION, self.namespace, stored)
-                yield Record(number, record.key, stored, signature, index, record.appended_ms)
+                yield record._replace(
+                    partition=number, value=stored, signature=signature, offset=index
+                )
 
     def _commands(self, number: int) -> Iterator[Record]:
         """Each follows its decision, since a rejected one may name no session."""

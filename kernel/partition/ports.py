@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol
 
 from remit.kernel.state.session import Changes, Row
+from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Key
 
@@ -68,9 +69,12 @@ class Bus(Publisher, Protocol):
     def awaiting(self, record: Record, digest: bytes) -> AbstractContextManager[None]: ...
 
     def read_events(self) -> Iterable[Record]:
-        """Every decision committed so far, in order for each partition. It blocks."""
+        """Every decision so far, committed or not, in order for each partition. It blocks."""
 
     async def read_control(self, start: int) -> list[Record]: ...
+
+    async def control_snapshot(self) -> Control:
+        """The control topic as a decider folded it up to some offset, or else nothing folded."""
 
     async def publish_control(self, record: Record) -> int:
         """Return the record's offset."""
@@ -84,6 +88,9 @@ class HearsAll:
 
     def present(self, key: Key) -> None:
         pass
+
+    async def control_snapshot(self) -> Control:
+        return Control()
 
     def watching(self, session: str) -> AbstractContextManager[None]:
         return nullcontext()

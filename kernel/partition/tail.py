@@ -22,6 +22,11 @@ def counts(record: Record, keyring: Keyring) -> bool:
     return is_in_place and keyring.has_signed(Purpose.DECISION, record, keyring.decider)
 
 
+def claims_to_count(record: Record) -> bool:
+    """As much as can be told without the root secret."""
+    return (record.place or b"").startswith(b"%d " % record.offset)
+
+
 def tail_of(uncommitted: Iterable[Record], index: int, keyring: Keyring) -> list[Record]:
     """The decisions from `index` on, once each: owners that crash in turn leave copies."""
     found: dict[int, Record] = {}

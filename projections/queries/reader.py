@@ -128,14 +128,20 @@ class Reader:
         places = sorted(entry[len(head) :] for head, entries in found for entry in entries)
         return places[:size], sum(answers[1::2])
 
-    async def wait(self, view: str, ends: Mapping[int, int], timeout_s: float) -> None:
-        """Return once the active build has read up to these ends of partitions."""
+    async def wait(
+        self, view: str, ends: Mapping[int, int], decisions: Mapping[int, int], timeout_s: float
+    ) -> None:
+        """Return once the active build has read up to these ends, and that many decisions."""
         clock = asyncio.get_running_loop().time
         give_up, pause_s = clock() + timeout_s, 0.005
         while True:
             build = await self.active(view)
             places = (await self.progress(build)).places if build else {}
-            late = [at for n, at in places.items() if redis_layout.lag(at, ends.get(n, 0))]
+            late = [
+                at
+                for n, at in places.items()
+                if redis_layout.lag(at, ends.get(n, 0)) or at.index < decisions.get(n, 0)
+            ]
             if places and not late:
                 return
             if stop := next((at.stop for at in late if at.stop), None):

@@ -241,8 +241,9 @@ class Views:
     async def catch_up(self, *views: View[Any] | str, timeout_s: float = 30) -> None:
         """Read your writes: wait until these views, or the built-in ones, hold all decisions."""
         ends = await asyncio.to_thread(self._ends.now)
+        decisions = await asyncio.to_thread(self._ends.decisions_before, ends)
         for view in views or BUILT_IN:
-            await self._reader.wait(_name(view), ends, timeout_s)
+            await self._reader.wait(_name(view), ends, decisions, timeout_s)
 
     async def _get(self, view: Projection[Any], keys: Sequence[str]) -> list[Any]:
         async def query(build: Build) -> list[Any]:

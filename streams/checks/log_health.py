@@ -10,6 +10,7 @@ from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
+from remit.schemas.keys import DECIDER
 from remit.streams import log
 from remit.streams.checks.findings import Finding, or_else
 from remit.streams.kafka import clients
@@ -57,7 +58,8 @@ def clocks(decisions: Iterable[Decision], now_ms: int) -> list[Finding]:
     for each in decisions:
         if max(each.now_ms, each.source_ms) > now_ms - RECENT_MS:
             latest_ms = max(latest_ms, each.now_ms)
-            if each.actor and each.command_offset is not None:
+            is_its_own = each.actor == DECIDER and each.command_offset is None  # such as a timer
+            if each.actor and not is_its_own:
                 gaps[each.actor, each.partition].append(each.now_ms - each.source_ms)
     if not latest_ms:
         return [Finding("clocks", "skip", "There are no recent decisions to compare clocks by.")]

@@ -14,6 +14,7 @@ from remit.schemas.envelopes import ControlRecord, Decision, Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Keyring, Purpose, read_signature
 from remit.streams import log
+from remit.streams.control_snapshots import resumed
 from remit.streams.kafka.admin import Admin
 from remit.streams.settings import Settings
 
@@ -29,6 +30,8 @@ class WrongSecret(RemitError):
 def prove_root_secret(settings: Settings) -> bool:
     """Raise `WrongSecret` if it is wrong. False means that the namespace has no secret yet."""
     keyring = settings.keyring()
+    if _is_beyond_doubt(settings, keyring):
+        return True
     by_root = [each for each in log.everything(settings, "control") if _names_root(each, keyring)]
     own = [each for each in by_root if keyring.has_signed(Purpose.CONTROL, each)]
     if own and len(own) == len(by_root):
@@ -46,6 +49,14 @@ def prove_root_secret(settings: Settings) -> bool:
 def casts_doubt(record: Record, keyring: Keyring) -> bool:
     """Whether a control record would be the root's own under some other secret."""
     return _names_root(record, keyring) and not keyring.has_signed(Purpose.CONTROL, record)
+
+
+def _is_beyond_doubt(settings: Settings, keyring: Keyring) -> bool:
+    """A decider with this secret has read the topic, and neither it nor the rest casts doubt."""
+    match resumed(settings, keyring.root):
+        case snapshot, later if not snapshot.is_secret_doubted:
+            return not any(casts_doubt(record, keyring) for record in later)
+    return False
 
 
 def _names_root(record: Record, keyring: Keyring) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ from remit.apps.signatures import as_arguments, refuses_its_own_dump
 from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Bus
 from remit.schemas.codec import decode, unpack
-from remit.schemas.control import Applied
+from remit.schemas.control import Applied, ToolSpec
 from remit.schemas.envelopes import ControlRecord, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
@@ -40,12 +41,20 @@ class _SecretSchemas:
         return self._schemas.get(tool)
 
     async def _read(self, bus: Bus) -> None:
+        if not self._next:
+            folded = await bus.control_snapshot()
+            in_force = (tool.spec for tool in folded.manifest.tools.values())
+            self._learn([*(tool.spec for tool in folded.versions.values()), *in_force])
+            self._next = folded.offset + 1
         for record in await bus.read_control(self._next):
             self._next = record.offset + 1
             with suppress(RefusalError, ValueError, RecursionError):  # another change, or junk
-                for spec in unpack(decode(record.value, ControlRecord).message, Applied).tools:
-                    schema = json.loads(spec.args_schema)
-                    self._schemas[spec.name] = schema if has_secrets(schema) else None
+                self._learn(unpack(decode(record.value, ControlRecord).message, Applied).tools)
+
+    def _learn(self, specs: Iterable[ToolSpec]) -> None:
+        for name, text in {spec.name: spec.args_schema for spec in specs}.items():
+            schema = json.loads(text)
+            self._schemas[name] = schema if has_secrets(schema) else None
 
 
 _by_bus: WeakKeyDictionary[Bus, _SecretSchemas] = WeakKeyDictionary()

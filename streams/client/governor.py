@@ -13,6 +13,7 @@ from remit.schemas.model import Change
 from remit.schemas.partitions import PARTITION, Sync, Synced
 from remit.schemas.sending import signed_change
 from remit.streams.link.requests import Link
+from remit.streams.link.rules import caught_up
 
 _TRIES = 20
 
@@ -28,8 +29,7 @@ class Governor:
 
     async def control(self) -> Control:
         async with self._reading:
-            for record in await self._bus.read_control(self._control.offset + 1):
-                self._control = self._control.after(record, self.keyring)
+            self._control = await caught_up(self._control, self._bus, self.keyring)
             return self._control
 
     async def change(self, change: Change, by: Key, *, wait: bool = True) -> Control:

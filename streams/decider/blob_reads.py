@@ -1,16 +1,15 @@
 """A decider's view of the blob store: a read that hangs must not hold up other sessions."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import TypeVar
 
 from remit.schemas.envelopes import Payload
 from remit.schemas.payloads import ErasureKey
-from remit.storage.blobs import Blobs, BlobStoreUnavailable
+from remit.storage.blobs import Blobs, BlobStoreUnavailable, aside
 from remit.storage.vault import Vault
 
 T = TypeVar("T")
@@ -38,7 +37,7 @@ class ImpatientVault(Vault):
     def _promptly(self, read: Callable[[], T]) -> T:
         if outage := self._outage:
             raise BlobStoreUnavailable(outage)
-        reading = _aside(read)
+        reading = aside(read)
         try:
             if not wait([reading], self._timeout_s).done:
                 raise BlobStoreUnavailable(
@@ -49,7 +48,7 @@ class ImpatientVault(Vault):
         except BlobStoreUnavailable as error:
             log.error("Work that needs the blob store waits. %s", error)
             self._outage = str(error)
-            _aside(self._watch)
+            aside(self._watch)
             raise
 
     def _watch(self) -> None:
@@ -62,17 +61,3 @@ class ImpatientVault(Vault):
                     log.warning("The blob store is back.")
                     self._outage = None
                     return
-
-
-def _aside(work: Callable[[], T]) -> "Future[T]":
-    """On a daemon thread, unlike an executor's, so that a hung read cannot keep the process up."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="blob-read", daemon=True).start()
-    return future

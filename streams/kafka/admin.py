@@ -59,8 +59,12 @@ class Admin:
         named = TopicCollection([topic])
         return self.ask(lambda it, wait_s: it.describe_topics(named, request_timeout=wait_s)[topic])
 
-    def config(self, topic: str) -> dict[str, str]:
-        own = ConfigResource("topic", topic)
+    def broker_configs(self) -> dict[int, dict[str, str]]:
+        cluster = self.ask(lambda it, wait_s: it.describe_cluster(request_timeout=wait_s))
+        return {node.id: self.config(str(node.id), "broker") for node in cluster.nodes}
+
+    def config(self, name: str, of: str = "topic") -> dict[str, str]:
+        own = ConfigResource(of, name)
         found = self.ask(lambda it, wait_s: it.describe_configs([own], request_timeout=wait_s)[own])
         return {name: entry.value for name, entry in found.items()}
 

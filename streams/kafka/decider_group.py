@@ -41,8 +41,17 @@ async def addresses(settings: Settings) -> list[str]:
     finally:
         await admin.close()
     members = answer.to_object()["groups"][0]["members"]
-    said = (member["client_id"].split(" ") for member in members)
-    return sorted(it[1] for it in said if len(it) == 3 and it[2] in ("*", socket.gethostname()))
+    return sorted(filter(None, (_dialable(member["client_id"]) for member in members)))
+
+
+def _dialable(client_id: str) -> str | None:
+    said = client_id.split(" ")
+    return said[1] if len(said) == 3 and said[2] in ("*", socket.gethostname()) else None
+
+
+def routes(settings: Settings) -> list[tuple[str, str | None]]:
+    """Each decider's host, and its address if this machine can dial one."""
+    return [(it.host.lstrip("/"), _dialable(it.client_id)) for it in _members(settings)]
 
 
 def decider_group(settings: Settings) -> str:

@@ -5,7 +5,8 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.keys import Key
 from remit.streams.direct.frames import Locate
 from remit.streams.direct.sockets import dial
 from remit.streams.link.router import Router
@@ -16,6 +17,21 @@ _log = logging.getLogger("remit.direct")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 10.0
 _PAUSE_GROWS_BY = 1.25  # slowly, since a takeover lasts some seconds
 _HANDSHAKE_S = 5.0
+
+
+async def greet(address: str, settings: Settings, key: Key | None = None) -> None:
+    """Raises `OSError` if no decider of this namespace answers, or else its refusal of the key."""
+    router = Router("", 0, None)  # which takes the namespace that the decider names
+    if key:
+        router.present(key)
+    async with asyncio.timeout(_HANDSHAKE_S), dial(address, settings) as decider:
+        try:
+            await router.shake_hands(decider)
+        except RefusalError:
+            if key and router.namespace == settings.namespace:
+                raise
+    if router.namespace != settings.namespace:
+        raise ConnectionError(f"what answers there is no decider of {settings.namespace}")
 
 
 class Dialler:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Self
@@ -10,10 +11,12 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError
 
 from remit.kernel.partition.ports import HearsAll
+from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record, record_of
 from remit.schemas.errors import RemitError
-from remit.streams import log
+from remit.streams import whole_log
 from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
+from remit.streams.control_snapshots import WORTHWHILE_BYTES, fetch
 from remit.streams.kafka import clients, partition_count
 from remit.streams.kafka.admin import why_unreachable
 from remit.streams.kafka.topics import NotApplied
@@ -130,18 +133,37 @@ class KafkaBus(HearsAll):
         self._listeners.append(listener)
 
     def read_events(self) -> Iterator[Record]:
-        return log.everything(self._settings)
+        return whole_log.all_decisions(self._settings)
 
     async def read_control(self, start: int) -> list[Record]:
+        records = await self._read_control(start)
+        await self._require_own_secret(records)
+        return records
+
+    async def control_snapshot(self) -> Control:
+        """A short topic is read without a word to the blob store."""
+        settings = self._settings
+        key = settings.keyring().root if settings.root_secret else settings.own_key()
+        if key is None or _size(await self._read_control(0, WORTHWHILE_BYTES)) < WORTHWHILE_BYTES:
+            return Control()
+        if (snapshot := await asyncio.to_thread(fetch, settings, key)) is None:
+            return Control()
+        if not any(map(snapshot.is_of, await self._read_control(snapshot.offset, 1))):
+            return Control()
+        if snapshot.is_secret_doubted and settings.root_secret:
+            self._is_secret_proven = await asyncio.to_thread(prove_root_secret, settings)
+        return await asyncio.to_thread(snapshot.control)
+
+    async def _read_control(self, start: int, enough_bytes: float = math.inf) -> list[Record]:
         where = TopicPartition(self._settings.topic("control"), 0)
         records: list[Record] = []
-        async with clients.async_consumer(self._settings, fetch_max_wait_ms=10) as reader:
+        config = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": min(enough_bytes, 1 << 20)}
+        async with clients.async_consumer(self._settings, **config) as reader:
             reader.assign([where])
             reader.seek(where, start)
             end = (await reader.end_offsets([where]))[where]
-            while await reader.position(where) < end:
+            while await reader.position(where) < end and _size(records) < enough_bytes:
                 records += map(fetched, (await reader.getmany(timeout_ms=200)).get(where, ()))
-        await self._require_own_secret(records)
         return records
 
     async def _require_own_secret(self, records: list[Record]) -> None:
@@ -154,6 +176,10 @@ class KafkaBus(HearsAll):
     async def publish_control(self, record: Record) -> int:
         pin = partition_count.header(self.partitions)
         return await self._produce(self._settings.topic("control"), record, pin)
+
+
+def _size(records: list[Record]) -> int:
+    return sum(len(record.value) for record in records)
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

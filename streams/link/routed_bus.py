@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Key
@@ -34,6 +35,9 @@ class RoutedBus(Router):
     async def read_control(self, start: int) -> list[Record]:
         return await self._topics("Reading the rules").read_control(start)
 
+    async def control_snapshot(self) -> Control:
+        return await self._kafka.control_snapshot() if self._kafka else Control()
+
     async def publish_control(self, record: Record) -> int:
         return await self._topics("Changing the rules").publish_control(record)
 
@@ -48,8 +52,7 @@ async def open_bus(
     settings: Settings, keys: list[Key], *, hears: bool = True
 ) -> AsyncIterator[RoutedBus]:
     """A worker `hears` no decisions, so it never reads the events topic."""
-    given = (settings.address or "").replace(",", " ").split()
-    seeds = [checked_address(address, "REMIT_ADDRESS") for address in given]
+    seeds = given_addresses(settings)
 
     async def seeded() -> list[str]:
         return seeds
@@ -74,6 +77,11 @@ async def open_bus(
             if not bus.partitions:
                 raise _why_not(seeds[0], dialler.failures)
         yield bus
+
+
+def given_addresses(settings: Settings) -> list[str]:
+    given = (settings.address or "").replace(",", " ").split()
+    return [checked_address(address, "REMIT_ADDRESS") for address in given]
 
 
 def _why_not(address: str, failures: dict[str, Exception]) -> RemitError:

@@ -135,7 +135,7 @@ class Router:
     async def talk(self, decider: Decider, welcomed: Callable[[], None] = lambda: None) -> None:
         """Use a connection until it ends. Raises the refusal if the decider accepts no key."""
         try:
-            rest = await self._shake_hands(decider)
+            rest = await self.shake_hands(decider)
             welcomed()
             while True:
                 for frame in rest:
@@ -146,7 +146,7 @@ class Router:
                 self._serving(decider, [])
                 del self._connections[decider]
 
-    async def _shake_hands(self, decider: Decider) -> list[f.FromDecider]:
+    async def shake_hands(self, decider: Decider) -> list[f.FromDecider]:
         hello, *_ = await decider.receive()
         if not isinstance(hello, f.Hello):
             raise ConnectionError("it did not greet as a decider does")

@@ -41,7 +41,7 @@ async def digests(settings, app):
 
 def stored(settings, topic):
     records = sorted(log.everything(settings, topic), key=lambda record: record.partition)
-    return [(record.key, record.value, record.signature) for record in records]
+    return [(record.key, record.value, record.signature, record.command) for record in records]
 
 
 async def refund(client, session, cents, **more):

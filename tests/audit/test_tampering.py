@@ -6,6 +6,8 @@ import pytest
 from remit.schemas import operations as e
 from remit.schemas.codec import encode, events_of, pack
 from remit.schemas.envelopes import Decision, Outgoing
+from remit.schemas.hashing import sha256
+from remit.schemas.keys import Purpose
 from remit.schemas.provenance import ArtifactRecorded
 from remit.storage.blobs import Blobs
 from remit.storage.seals import SealKey
@@ -39,6 +41,20 @@ def test_an_honest_log_passes(log):
     assert report.faults == [] and "grants or halts: no seal covers them" in unchecked
     assert report.decisions == report.sealed == report.grew_from == sum(log.ends.values())
     assert (report.effects, report.artifacts) == (4, 3)
+
+
+def test_the_command_that_a_decision_keeps_must_be_the_one_that_was_signed(log):
+    victim, records = first_with(log, e.Executed), list(log.home)
+    asked = next(it for it in log.commands if sha256(it.value) == victim.command_digest)
+    by_another = log.keyring.root.sign(Purpose.COMMAND, log.namespace, asked.value)
+
+    def faults(signature, value):
+        records[victim.index] = records[victim.index]._replace(command=signature + b"\n" + value)
+        return [(it.code, it.index) for it in log.holding(records).verify().faults]
+
+    assert faults(asked.signature, asked.value) == []
+    assert faults(asked.signature, asked.value + b"?") == [("no_authority", victim.index)]
+    assert faults(by_another, asked.value) == [("no_authority", victim.index)]
 
 
 def test_an_auditor_with_no_secret_is_told_what_was_not_checked(log):

@@ -1,6 +1,7 @@
 """A stand-in for `docker compose`: it runs a service's own command and environment on this host.
 
 Only the addresses, the folders and the app are replaced, by those in this process's environment.
+The direct route stays on loopback, with no certificate.
 """
 
 import json
@@ -16,7 +17,8 @@ def service(name, *arguments):
     found = json.loads(subprocess.check_output([*read, "--format", "json"]))["services"][name]
     words = [*(found["entrypoint"] or ()), *(arguments or found["command"])]
     command = [os.environ["APP"] if word.endswith(":app") else word for word in words]
-    return {"args": command, "env": found["environment"] | os.environ}
+    own = {name: it for name, it in found["environment"].items() if "_DIRECT_" not in name}
+    return {"args": command, "env": own | os.environ}
 
 
 if __name__ == "__main__":

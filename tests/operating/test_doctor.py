@@ -10,11 +10,13 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from redis import Redis
 
 from remit.infra import doctor
+from remit.infra.folder import remembered_ports
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ROLES, run_roles
+from remit.infra.route_checks import check_routes
 from remit.projections.queries.views import InboxItem, Views
-from remit.streams.checks import log_health, topic_settings
+from remit.streams.checks import brokers, log_health, topic_settings
 from remit.streams.kafka import clients, topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
@@ -98,8 +100,25 @@ async def test_a_sound_deployment_passes_every_check(settings):
         "format",
         "root secret",
         "blob store",
+        "transactions",
+        "direct route",
         *("retention", "compaction", "partitions", "clocks", "eviction", "views", "operations"),
     }
+
+
+def test_a_broker_that_does_not_verify_appends_fails():
+    on, off = ({brokers.VERIFICATION: word} for word in ("true", "false"))
+    found = brokers.verification({1: on, 2: off, 3: {}})
+    assert (found.level, found.found[:11]) == ("fail", "Broker 2, 3")
+
+
+async def test_a_decider_that_cannot_be_dialled_is_named(settings, tmp_path):
+    url = f"ws://127.0.0.1:{remembered_ports(tmp_path, ['closed'])['closed']}"
+    async with running(
+        bank_app(Bank()), settings.model_copy(update={"direct_url": url}), ["decider"]
+    ):
+        (found,) = await check_routes(settings)
+    assert (found.level, url in found.found) == ("warn", True)
 
 
 @pytest.mark.parametrize(

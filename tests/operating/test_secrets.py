@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 import remit
-from remit.infra import startup_checks
+from remit.infra import startup_checks, worker_key
 from remit.infra.roles import ROLES, run_roles
 from remit.infra.worker_key import UnfitKey
 from remit.kernel.partition.ports import wall_clock
@@ -142,6 +142,23 @@ async def test_an_outbox_that_starts_before_any_decider_stops_once_its_key_is_re
     async with serving(app, settings, "decider"):
         with pytest.raises(UnfitKey, match="another namespace"):
             await asyncio.wait_for(outbox, 60)
+
+
+async def test_with_no_direct_route_an_order_tells_an_outbox_that_its_key_is_refused(
+    settings, monkeypatch
+):
+    monkeypatch.setattr(worker_key, "_NEW_KEY_MS", 0)
+    app, ready = bank_app(Bank()), asyncio.Event()
+    async with running(app, settings.model_copy(update={"direct": False}), ["decider"]) as client:
+        good = await client.governor.issue("system:worker")
+        foreign = worker_with(namesake_of(good, settings), settings)
+        stop = asyncio.Event()
+        outbox = asyncio.create_task(run_roles(app, foreign, ["outbox"], stop, ready.set))
+        await ready.wait()
+        waiting = asyncio.create_task(refund(client))
+        with pytest.raises(UnfitKey, match="another namespace"):
+            await asyncio.wait_for(outbox, 60)
+        waiting.cancel()
 
 
 async def test_a_changed_seal_key_is_a_warning_unless_the_true_one_is_stated(settings):

@@ -18,7 +18,7 @@ from remit import events
 from remit.infra.folder import remembered_ports
 from remit.infra.roles import ROLES, run_roles
 from remit.schemas.errors import RemitError
-from remit.streams.kafka import clients, topics
+from remit.streams.kafka import clients, decider_group, topics
 from remit.streams.kafka.admin import TurnedAway
 from remit.streams.settings import Settings
 from tests.audit.verbs import cli
@@ -33,6 +33,7 @@ COLUMNS = [
     (["WRITE"], "TOPIC"),
     (["DESCRIBE", "DESCRIBE_CONFIGS"], "TOPIC"),
     (["READ"], "GROUP"),
+    (["DESCRIBE"], "GROUP"),
     (["WRITE"], "TRANSACTIONAL_ID"),
 ]
 PAGE = (ROOT / "docs/security.md").read_text()
@@ -82,6 +83,8 @@ async def test_every_role_does_its_work_with_no_more_than_its_documented_acls(us
             await stack.enter_async_context(serving(app, user(role, **more.get(role, {})), role))
         async with remit.connect(user("agent", key=support)) as agent, agent.task("t") as run:
             await run.step("refund").call("refund", order_id="A1", cents=7)
+            await eventually(lambda: agent.link.bus.has_every_route)
+        assert await decider_group.addresses(user("subscriber")) == []  # so it uses the topics
         assert bank.amounts == [7]
 
         async with remit.connect(user("subscriber")) as reader:

@@ -32,11 +32,12 @@ def sessions(settings):
     """Each one's decisions with no place or link, and each checked against its command."""
     asked = {(it.partition, it.offset): it.value for it in log.everything(settings, "commands")}
     found = defaultdict(list)
-    for it in (decode(record.value, Decision) for record in log.everything(settings)):
+    for record in log.everything(settings):
+        it = decode(record.value, Decision)
         if it.command_offset is not None:
             assert sha256(asked[it.partition, it.command_offset]) == it.command_digest
         bare = replace(it, partition=0, index=0, previous_hash=b"", command_offset=0)
-        found[it.session].append(bare)
+        found[it.session].append((bare, record.command))
     return found
 
 

@@ -1,0 +1,14 @@
+"""A client's way to the rules in force."""
+
+from remit.kernel.partition.ports import Bus
+from remit.policy.control.state import Control
+from remit.schemas.keys import Keyring
+
+
+async def caught_up(control: Control, bus: Bus, keyring: Keyring | None) -> Control:
+    """With all that the control topic now holds. A first read skips what a decider has folded."""
+    if control.offset < 0:
+        control = await bus.control_snapshot()
+    for record in await bus.read_control(control.offset + 1):
+        control = control.after(record, keyring)
+    return control
