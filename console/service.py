@@ -19,7 +19,7 @@ from remit.console.api.routing import Backend
 from remit.console.web.indexer import Indexer
 from remit.console.web.site import add_console
 from remit.projections.queries.views import Views
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import explain_os_error
 from remit.schemas.partitions import PARTITION
 from remit.streams.client.connection import Client, connect
 from remit.streams.settings import Settings
@@ -68,15 +68,10 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str]:
     """Serve until the block ends, and give the address. Port 0 takes any free one."""
-    is_ipv6 = ":" in host
-    try:
+    is_ipv6, advice = ":" in host, "Set REMIT_HTTP_HOST or REMIT_HTTP_PORT."
+    with explain_os_error(f"Cannot listen on {host} port {port}", advice):
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise RemitError(
-            f"Cannot listen on {host} port {port}: {error.strerror}. "
-            "Set REMIT_HTTP_HOST or REMIT_HTTP_PORT."
-        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         service,

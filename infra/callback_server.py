@@ -11,7 +11,7 @@ from remit.apps.app import App
 from remit.outbox.callbacks import MAX_BYTES, Callbacks, endpoints_of
 from remit.outbox.connectors.signatures import SharedSecret
 from remit.projections.queries.views import Views
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import explain_os_error
 from remit.schemas.keys import Key
 from remit.streams.client.connection import connect
 from remit.streams.settings import Settings
@@ -50,13 +50,9 @@ async def _listen(stack: AsyncExitStack, app: App, settings: Settings, key: Key)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     host, port = settings.callback_host, settings.callback_port
-    try:
+    advice = "Give each worker its own REMIT_CALLBACK_PORT."
+    with explain_os_error(f"Cannot listen on {host} port {port}", advice):
         await web.TCPSite(runner, host, port).start()
-    except OSError as error:
-        raise RemitError(
-            f"Cannot listen on {host} port {port}: {error.strerror}. "
-            "Give each worker its own REMIT_CALLBACK_PORT."
-        ) from None
     log.info("Taking callbacks on %s port %d", host, runner.addresses[0][1])
 
 

@@ -15,7 +15,7 @@ from redis import RedisError
 from remit.infra import metrics
 from remit.infra.role_status import RoleStatus
 from remit.projections.queries.views import Views
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 from remit.streams.instrumentation import meter
 from remit.streams.kafka.admin import Pulse
 from remit.streams.settings import Settings
@@ -114,13 +114,9 @@ async def monitoring(settings: Settings, role_status: RoleStatus) -> AsyncIterat
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         host, port = settings.monitor_host, settings.monitor_port
-        try:
+        advice = "Give each process its own REMIT_MONITOR_PORT."
+        with explain_os_error(f"Cannot listen on {host} port {port}", advice):
             await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise RemitError(
-                f"Cannot listen on {host} port {port}: {error.strerror}. "
-                "Give each process its own REMIT_MONITOR_PORT."
-            ) from None
         _log.info("Monitoring on %s port %d", host, runner.addresses[0][1])
         stack.callback(setattr, meter, "installed", meter.installed)
         meter.installed = monitor.timings

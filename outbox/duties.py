@@ -29,9 +29,8 @@ class Duties:
                 if declared and declared.name == dossier.verifier:
                     return await self._verifiers.serve(declared, order, dossier)
             case HandlerCall() as call if self.handlers:
-                declared = self._app.task_handlers.get(order.agent) or self._app.task_handlers.get(
-                    None
-                )
+                handlers = self._app.task_handlers
+                declared = handlers.get(order.agent) or handlers.get(None)
                 if declared and declared.name == call.handler:
                     return await self.handlers.serve(declared, order, call)
         return None

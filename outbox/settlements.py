@@ -7,7 +7,7 @@ from remit.apps.settlements import Confirm, Settlement
 from remit.apps.signatures import jsonable
 from remit.outbox.tool_secrets import loggable
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import exact
 from remit.schemas.settlements import ReportSettlement
 from remit.storage.vault import Vault
@@ -30,9 +30,6 @@ async def report_of(
     else:
         outcome, said = "bounced", loggable(str(settlement.reason or ""), secrets)[0] or None
     value: Payload | None = None
-    try:
+    with suppress_refusal(Refusal.PAYLOAD_ERASED):
         value = None if said is None else await vault.awrap_bytes(exact(said), key_id)
-    except RefusalError as why:
-        if why.code != Refusal.PAYLOAD_ERASED:
-            raise
     return ReportSettlement(settlement.key, outcome, source, tools, value)

@@ -8,7 +8,7 @@ import msgspec
 
 from remit.projections.sessions import SessionRecord
 from remit.schemas.envelopes import JSON, Payload
-from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import Json
 from remit.storage.vault import Vault
 
@@ -22,12 +22,9 @@ def value_of(payload: Payload, vault: Vault) -> Json:
 
 
 def opened(payload: Payload | None, vault: Vault) -> Json:
-    try:
+    with suppress_refusal(Refusal.PAYLOAD_ERASED):
         return payload and value_of(payload, vault)
-    except RefusalError as why:
-        if why.code != Refusal.PAYLOAD_ERASED:
-            raise
-        return ERASED
+    return ERASED
 
 
 def plain(value: Any, vault: Vault, open_: Callable[[Payload, Vault], Json] = opened) -> Json:

@@ -1,5 +1,7 @@
 """One name for each way that Remit says no."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum, auto
 
 
@@ -132,3 +134,20 @@ class RefusalError(RemitError):
 def require(condition: object, code: Refusal, detail: str = "") -> None:
     if not condition:
         raise RefusalError(code, detail)
+
+
+@contextmanager
+def suppress_refusal(*codes: Refusal) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as why:
+        if why.code not in codes:
+            raise
+
+
+@contextmanager
+def explain_os_error(what_failed: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RemitError(f"{what_failed}: {error.strerror}. {advice}".rstrip()) from None

@@ -8,7 +8,7 @@ from remit.agents.calls import Told, as_text
 from remit.agents.loop.model_calls import ModelCaller
 from remit.agents.model_requests import size_of
 from remit.agents.model_usage import BYTES_PER_TOKEN, tokens_in
-from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError, suppress_refusal
 from remit.streams.client.run import Run
 
 _CUT = " [cut]"
@@ -72,12 +72,9 @@ class Window:
 
 async def if_room(noting: Awaitable[str | None]) -> str | None:
     """A full trail ends no task, since the journal holds the same words."""
-    try:
+    with suppress_refusal(Refusal.TRAJECTORY_FULL):
         return await noting
-    except RefusalError as why:
-        if why.code != Refusal.TRAJECTORY_FULL:
-            raise
-        return None
+    return None
 
 
 def check_goal(goal: str, most: int) -> None:

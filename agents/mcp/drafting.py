@@ -15,7 +15,7 @@ from remit.agents.mcp.offers import Kind
 from remit.agents.mcp.servers import listed_in
 from remit.agents.mcp.upstream import Upstream
 from remit.policy.contracts.contract import Contract
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 
 START_WITHIN_S = 120  # npx and uvx may have to fetch the server first
 
@@ -106,14 +106,12 @@ def _begun(servers: Path, out: Path) -> Manifest:
 def _save(manifest: Manifest, out: Path) -> None:
     for tool in app_of(manifest, out.parent).tools.values():
         tool.spec()  # refuses an option that names an argument which has gone
-    try:
+    with explain_os_error(f"Cannot write {out}"):
         if not (policy := out.parent / manifest.policy).exists():
             policy.write_text(POLICY, encoding="utf-8")
         partial = out.with_suffix(".partial")
         partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         partial.replace(out)
-    except OSError as error:
-        raise RemitError(f"Cannot write {out}: {error.strerror}.") from None
 
 
 def _claims_to_read(tool: types.Tool) -> bool:

@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from remit.agents.mcp.gateway import Gateway, Terms
 from remit.agents.mcp.protocol import Context, mcp_server
-from remit.schemas.errors import Refusal, RefusalError, RemitError, require
+from remit.schemas.errors import Refusal, RefusalError, RemitError, explain_os_error, require
 from remit.schemas.keys import Key, checked_actor
 from remit.streams.client.connection import Client
 from remit.streams.link.requests import Unanswered
@@ -114,11 +114,9 @@ async def serving_http(
     client: Client, terms: Terms, host: str, port: int, hosts: Sequence[str] = ()
 ) -> AsyncIterator[str]:
     """Serve until the block ends, and give the URL. `hosts` are further names that it goes by."""
-    try:
+    with explain_os_error(f"Cannot listen on {host} port {port}"):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise RemitError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
     port, name = listener.getsockname()[1], f"[{host}]" if ":" in host else host
     door = Door(client, terms, [name, *hosts], port)
     config = uvicorn.Config(

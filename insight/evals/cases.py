@@ -11,7 +11,7 @@ import msgspec
 
 from remit.insight.runs import Outcome, Run, Step
 from remit.insight.traces.values import parse
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 from remit.text.files import read_text
 
 MAX_BYTES = 64 * 2**20
@@ -127,8 +127,5 @@ def read_cases(path: Path) -> list[Case]:
 def write_cases(path: Path, cases: Iterable[Case]) -> None:
     """It overwrites nothing, since people add rules of their own."""
     lines = [msgspec.json.format(msgspec.json.encode(case), indent=0) + b"\n" for case in cases]
-    try:
-        with path.open("xb") as file:
-            file.writelines(lines)
-    except OSError as error:
-        raise RemitError(f"Cannot make {path}: {error.strerror}. Name another file.") from None
+    with explain_os_error(f"Cannot make {path}", "Name another file."), path.open("xb") as file:
+        file.writelines(lines)

@@ -18,7 +18,7 @@ from remit.kernel.partition.pardons import pardons_in, require_a_deciders
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import RefusalError, RemitError
+from remit.schemas.errors import RefusalError, explain_os_error
 from remit.schemas.keys import Keyring
 from remit.schemas.partitions import RESERVED
 from remit.schemas.rollout import IMPORT
@@ -40,11 +40,9 @@ class History:
         self._controls, self._folding = [Control()], threading.Lock()
         self._pardoned: set[bytes] = set()
         self._lacking: list[str] = []
-        try:
+        advice = "Set REMIT_HOME to a folder that can be written."
+        with explain_os_error(f"Cannot index in {folder}", advice):
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        except OSError as error:
-            advice = "Set REMIT_HOME to a folder that can be written."
-            raise RemitError(f"Cannot index in {folder}: {error.strerror}. {advice}") from None
         with FileLock(self._folder / "creating"), self.store() as store, self.index():
             store.create()
 

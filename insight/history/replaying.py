@@ -11,7 +11,6 @@ from remit.policy.control.state import Control
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import RefusalError
-from remit.schemas.hashing import Json, parse
 from remit.schemas.model import Event
 from remit.storage.vault import Vault, is_unreadable
 
@@ -50,10 +49,3 @@ class Reopened(Opened):
         except RefusalError as why:
             self.has_missed |= is_unreadable(why)
             raise
-
-    def value(self, payload: Payload | None) -> Json:
-        if payload is None:
-            return {}
-        if payload.digest not in self._values:
-            self._values[payload.digest] = parse(self.plain(payload))
-        return self._values[payload.digest]

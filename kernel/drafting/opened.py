@@ -46,12 +46,12 @@ class Opened:
         if payload is None:
             return {}
         if payload.digest not in self._values:
-            self._values[payload.digest] = parse(self._plain(payload))
+            self._values[payload.digest] = parse(self.plain(payload))
         return self._values[payload.digest]
 
     def fingerprint(self, payload: Payload) -> bytes:
         """Keyed, so that it cannot be guessed back, least of all after an erasure."""
-        plain = self._plain(payload)
+        plain = self.plain(payload)
         require(
             canonical(self.value(payload)) == plain,
             Refusal.BAD_PAYLOAD,
@@ -76,7 +76,7 @@ class Opened:
         except RefusalError:
             return False
 
-    def _plain(self, payload: Payload) -> bytes:
+    def plain(self, payload: Payload) -> bytes:
         stored = payload.inline
         if stored is None:
             require(

@@ -12,7 +12,7 @@ from remit.schemas.control import NOTIFY
 from remit.schemas.domains import DomainAdvanced
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Decision, Payload
-from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import Json
 from remit.schemas.limits import LimitReleased, LimitReserved
 from remit.schemas.model import Event
@@ -69,12 +69,9 @@ class Census:
         """How many sessions hold each note."""
         noted = Counter[str]()
         for notes in self._notes.values():
-            try:
+            with suppress_refusal(Refusal.PAYLOAD_ERASED):
                 if isinstance(held := self.open_payload(notes), dict):  # or they are full
                     noted.update(held.keys())
-            except RefusalError as why:
-                if why.code != Refusal.PAYLOAD_ERASED:
-                    raise
         return noted
 
     def _count(self, session: str, event: Event) -> None:

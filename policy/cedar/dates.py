@@ -4,8 +4,7 @@ Before the switch, a date was a String. A policy from then is given that same St
 its rules means just what it did.
 """
 
-from collections.abc import Callable
-
+from remit.policy.cedar.expressions import converted
 from remit.policy.contracts.cedar_types import STRING
 from remit.policy.contracts.times import DATETIME, dated, in_cedars_syntax
 from remit.schemas.hashing import Json
@@ -13,11 +12,11 @@ from remit.schemas.hashing import Json
 
 def as_datetimes(context: Json) -> Json:
     """What is no one moment equals no datetime, and a rule that asks which is later fails."""
-    return _each(context, _datetime)
+    return converted(context, "datetime", _datetime)
 
 
 def as_strings(context: Json) -> Json:
-    return _each(context, str)
+    return converted(context, "datetime", str)
 
 
 def with_string_dates(kind: Json) -> Json:
@@ -31,13 +30,3 @@ def with_string_dates(kind: Json) -> Json:
 
 def _datetime(text: str) -> Json:
     return dated(exact) if (exact := in_cedars_syntax(text)) else {"json": text}
-
-
-def _each(value: Json, convert: Callable[[str], Json]) -> Json:
-    if type(value) is list:
-        return [_each(item, convert) for item in value]
-    if type(value) is not dict:
-        return value
-    if extension := value.get("__extn"):
-        return convert(extension["arg"]) if extension["fn"] == "datetime" else value
-    return {name: _each(member, convert) for name, member in value.items()}

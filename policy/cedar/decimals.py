@@ -9,6 +9,7 @@ equals no decimal, and which makes a rule that asks which is larger fail.
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
+from remit.policy.cedar.expressions import converted
 from remit.policy.contracts.cedar_types import decimal
 from remit.schemas.hashing import Json
 
@@ -30,7 +31,7 @@ def fitted(context: Json, literals: frozenset[Decimal]) -> Json:
         else:
             stand_ins[number] = {"digits": str(number)}
         taken.update(free[:1])
-    return _replaced(context, stand_ins)
+    return converted(context, "decimal", lambda text: stand_ins.get(Decimal(text), decimal(text)))
 
 
 def _neighbours(number: Decimal) -> list[Decimal]:
@@ -46,14 +47,3 @@ def _numbers_in(value: Json) -> Iterator[Decimal]:
         for member in value.values() if type(value) is dict else value:
             if type(member) in (dict, list):
                 yield from _numbers_in(member)
-
-
-def _replaced(value: Json, stand_ins: dict[Decimal, Json]) -> Json:
-    if type(value) is list:
-        return [_replaced(item, stand_ins) for item in value]
-    if type(value) is not dict:
-        return value
-    if extension := value.get("__extn"):
-        is_decimal = extension["fn"] == "decimal"
-        return stand_ins.get(Decimal(extension["arg"]), value) if is_decimal else value
-    return {name: _replaced(member, stand_ins) for name, member in value.items()}

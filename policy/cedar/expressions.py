@@ -1,6 +1,6 @@
-"""What a parsed Cedar rule reads, and which tools it is about."""
+"""Walking Cedar's JSON: what a parsed rule reads, which tools it is about, and typed values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -49,6 +49,17 @@ def whole_numbers_in(node: Json) -> Iterator[int]:
         case dict() | list():
             for child in node.values() if isinstance(node, dict) else node:
                 yield from whole_numbers_in(child)
+
+
+def converted(value: Json, kind: str, convert: Callable[[str], Json]) -> Json:
+    """A copy, with `convert` applied to the text of each value of a `kind` such as decimal."""
+    if type(value) is list:
+        return [converted(item, kind, convert) for item in value]
+    if type(value) is not dict:
+        return value
+    if extension := value.get("__extn"):
+        return convert(extension["arg"]) if extension["fn"] == kind else value
+    return {name: converted(member, kind, convert) for name, member in value.items()}
 
 
 def is_about(rule: Json, tool: Contract) -> bool:

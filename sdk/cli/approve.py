@@ -6,7 +6,7 @@ import click
 
 from remit.cli import finding
 from remit.cli.cards import print_card, report_answer
-from remit.cli.common import as_option, asynchronous, json_option
+from remit.cli.common import human_verb
 from remit.cli.inbox import add_precedents
 from remit.cli.layout import literal, say
 from remit.cli.timeline import SHORT_KEY
@@ -23,9 +23,7 @@ from remit.streams.settings import Settings
 @click.option("--set", "edits", multiple=True, metavar="NAME=VALUE", help="Change an argument.")
 @click.option("--binding", help="Approve unasked, if it is still what this binding stood for.")
 @click.option("--role", help="The role to fill, if you hold several that it needs.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(
     key: str,
     edits: tuple[str, ...],

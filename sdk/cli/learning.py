@@ -12,7 +12,7 @@ from remit.insight.history.listing import choices_for
 from remit.insight.runs import Run
 from remit.insight.traces import BadLine, read_runs
 from remit.insight.trust import FOLDER, Cohort, Trust
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 from remit.streams.settings import Settings
 
 FOUND_A_CHANGE = 3  # the exit code for CI, apart from an error's 1 and a mistaken option's 2
@@ -74,13 +74,11 @@ def _is_file(source: str) -> bool:
 
 def _runs_in(path: Path) -> Iterable[Run]:
     """Unlike an import, a comparison must not quietly rest on part of a file."""
-    try:
+    with explain_os_error(f"Cannot read {path}"):
         for found in read_runs(path):
             if isinstance(found, BadLine):
                 raise RemitError(str(found))
             yield found
-    except OSError as error:
-        raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def count(number: int, noun: str) -> str:

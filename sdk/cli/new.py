@@ -7,7 +7,7 @@ import click
 
 from remit.apps.app import App
 from remit.cli.layout import say, table
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 
 
 @click.command("new")
@@ -20,13 +20,11 @@ def command(name: Path) -> None:
     files = {folder / source.name.removesuffix(".txt"): source for source in sources}
     if taken := [str(file) for file in files if file.exists()]:
         raise RemitError(f"{taken[0]} already exists, so nothing was written. Use another name.")
-    try:
+    with explain_os_error(f"Cannot write to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for file, source in files.items():
             text = Template(source.read_text(encoding="utf-8")).substitute(name=app_name)
             file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise RemitError(f"Cannot write to {folder}: {error.strerror}.") from None
     say(f"Wrote {', '.join(file.name for file in files)}. Next:")
     click.echo()
     say(f"cd {shlex.quote(str(folder))}", lead="  ")

@@ -20,7 +20,7 @@ from remit.insight.suggest.advice import Advice
 from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
 from remit.insight.trust import Trust
 from remit.policy.cedar.policy import Policy
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 
 _WEEKS_SHOWN = 8
 
@@ -128,11 +128,9 @@ def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_js
     # The file is only a part of the policy in force, if the app has packs.
     in_force = control.policy.source
     report = trust.whatif(in_force.replace(own, after, 1) if own and own in in_force else after)
-    try:
+    with explain_os_error(f"Cannot write {file}"):
         ends = "\r\n" if b"\r\n" in file.read_bytes() else "\n"
         file.write_text(after, encoding="utf-8", newline=ends)
-    except OSError as error:
-        raise RemitError(f"Cannot write {file}: {error.strerror}.") from None
     if as_json:
         print_json({"file": str(file), "whatif": report})
         return

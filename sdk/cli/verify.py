@@ -15,7 +15,7 @@ from remit.insight.audit.archive import Archive
 from remit.insight.audit.faults import Report
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Progress, Trust, verify
-from remit.schemas.errors import Refusal, RemitError
+from remit.schemas.errors import Refusal, RemitError, explain_os_error
 from remit.storage.seals import checked_public_key, parse_seals
 from remit.streams.settings import Settings
 
@@ -74,11 +74,8 @@ def progress_bar(what: str, *, keep: bool = False, hide: bool = False) -> Iterat
 
 
 def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(bundle.MAX_BYTES + 1)
-    except OSError as error:
-        raise RemitError(f"Cannot read {path}: {error.strerror}.") from None
+    with explain_os_error(f"Cannot read {path}"), path.open("rb") as file:
+        return file.read(bundle.MAX_BYTES + 1)
 
 
 def _print(report: Report) -> None:

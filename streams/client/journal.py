@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from remit.apps.signatures import jsonable
 from remit.schemas.budgets import Spend, checked
-from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.payloads import wrap
@@ -64,12 +64,9 @@ async def look_up(channel: Channel, name: str) -> Recalled | None:
 
 async def recalled(channel: Channel, name: str) -> Json:
     """The entry if there is one, and otherwise None, even in a task that takes no new step."""
-    try:
+    found = None
+    with suppress_refusal(Refusal.TASK_FINISHED, Refusal.TASK_STOPPED, Refusal.AWAITING_VERDICT):
         found = await look_up(channel, name)
-    except RefusalError as why:
-        if why.code in (Refusal.TASK_FINISHED, Refusal.TASK_STOPPED, Refusal.AWAITING_VERDICT):
-            return None
-        raise
     return await channel.vault.aopen(found.value if found else None)
 
 

@@ -15,7 +15,7 @@ from websockets.asyncio.connection import Connection
 from websockets.asyncio.server import Server, serve
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 from remit.streams.direct.frames import VERSION, Frame, FromCaller, FromDecider
 from remit.streams.settings import Settings
 
@@ -156,16 +156,12 @@ async def listening(
             _log.exception("A direct connection failed")
 
     host, tls = settings.direct_host, _server_tls(settings)
-    try:
+    advice = "Set REMIT_DIRECT_HOST or REMIT_DIRECT_PORT."
+    with explain_os_error(f"Cannot listen on {host}:{settings.direct_port}", advice):
         # With no origin allowed, no web page can make a browser connect.
         server = await serve(
             accept, host, settings.direct_port, ssl=tls, origins=[None], **_OPTIONS
         )
-    except OSError as error:
-        raise RemitError(
-            f"Cannot listen on {host}:{settings.direct_port}: {error.strerror}. "
-            "Set REMIT_DIRECT_HOST or REMIT_DIRECT_PORT."
-        ) from None
     async with server:
         yield _address_of(server, settings)
 

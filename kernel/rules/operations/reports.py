@@ -16,7 +16,6 @@ from remit.kernel.rules.operations import (
 from remit.kernel.rules.shared import notices
 from remit.kernel.rules.shared.access import require_operator, require_worker
 from remit.kernel.state.rows import Op
-from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report
 from remit.schemas.operations import AttemptFailed, DuplicateDetected, DuplicateDismissed, Failed
@@ -75,13 +74,8 @@ def _negative(draft: Draft, op: Op, command: Report) -> None:
     elif command.outcome == "unknown" or doubts.is_resend(op):
         if op.status == "executing":
             doubts.doubt(draft, op, command.value, command.retry_after_ms)
-    elif command.outcome == "refused":
-        endings.end(draft, op, Failed(op.key, command.value))
-    elif command.respelt:
-        _respell(draft, op, command.value, command.respelt)
     else:
-        counted = command.outcome == "retry"
-        endings.retry(draft, op, command.value, counted=counted, after_ms=command.retry_after_ms)
+        _had_no_effect(draft, op, command, counted=command.outcome == "retry")
 
 
 def _read(draft: Draft, op: Op, command: Report) -> None:
@@ -92,15 +86,16 @@ def _read(draft: Draft, op: Op, command: Report) -> None:
         undo.after_receipt(draft, op)
         return
     require(command.attempt == op.failures + 1, Refusal.STALE_REPORT)
+    _had_no_effect(draft, op, command, counted=True)
+
+
+def _had_no_effect(draft: Draft, op: Op, command: Report, *, counted: bool) -> None:
     if command.outcome == "refused":
         endings.end(draft, op, Failed(op.key, command.value))
     elif command.respelt:
-        _respell(draft, op, command.value, command.respelt)
+        # Counting a read's try gives the next order a new number, so this report cannot come twice.
+        is_read = op.safety == "read"
+        draft.emit(AttemptFailed(op.key, op.attempt, command.value, draft.now_ms, is_read))
+        pipeline.respell(draft, draft.op(op.key), command.respelt, draft.by.actor)
     else:
-        endings.retry(draft, op, command.value, after_ms=command.retry_after_ms)
-
-
-def _respell(draft: Draft, op: Op, why: Payload, args: Payload) -> None:
-    """Counting a read's try gives the next order a new number, so this report cannot come twice."""
-    draft.emit(AttemptFailed(op.key, op.attempt, why, draft.now_ms, op.safety == "read"))
-    pipeline.respell(draft, draft.op(op.key), args, draft.by.actor)
+        endings.retry(draft, op, command.value, counted=counted, after_ms=command.retry_after_ms)
