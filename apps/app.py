@@ -12,6 +12,7 @@ import pydantic
 from remit.apps.agents import Agents
 from remit.apps.domains import Domain, DomainTool, S
 from remit.apps.events import AppEvents
+from remit.apps.limits import require_one_currency
 from remit.apps.operation import Operation
 from remit.apps.past import check_pasts
 from remit.apps.signatures import Function, describing
@@ -195,7 +196,8 @@ class App(Agents):
 
     def manifest(self) -> Applied:
         """What `remit apply` puts in force."""
-        specs = tuple(tool.spec() for _, tool in sorted(self.tools.items()))
+        specs = tuple(tool.spec(self.time_zone) for _, tool in sorted(self.tools.items()))
+        require_one_currency(specs)
         self.events()  # refuses two with one name
         check_pasts(specs)
         limits: dict[str, Limit] = {}

@@ -53,9 +53,11 @@ class DomainTool(Tool[P, R]):
     def probe(self, function: F) -> F:
         raise RemitError(f"{self.name} is decided in the log, so it is never in doubt.")
 
-    def spec(self) -> ToolSpec:
+    def spec(self, time_zone: str = "UTC") -> ToolSpec:
         self.domain.check()
-        return msgspec.structs.replace(super().spec(), surface="kernel", domain=self.domain.name)
+        return msgspec.structs.replace(
+            super().spec(time_zone), surface="kernel", domain=self.domain.name
+        )
 
     def respelt(self, args: Json) -> Json:
         try:

@@ -95,6 +95,18 @@ def _check(past: PastSpec, reader: ToolSpec, tools: Mapping[str, ToolSpec]) -> N
             kinds = Contract(source).kinds_of(past.sum)
             if kinds != {"integer"} and ("decimal" not in kinds or kinds & {"string", "null"}):
                 raise RemitError(f"{about}: {past.sum} must be an int or a Decimal.")
+    if past.sum:
+        _require_one_currency(about, past, past.sum, [tools[name] for name in past.of])
+
+
+def _require_one_currency(about: str, past: PastSpec, path: str, sources: list[ToolSpec]) -> None:
+    declared = [Contract(tool).declared_currency(path) for tool in sources]
+    if any(it != declared[0] for it in declared):
+        raise RemitError(f"{about} would add unlike amounts: its tools give {path} two currencies.")
+    if isinstance(declared[0], dict):
+        field = "facts." * path.startswith("facts.") + declared[0]["field"]
+        if field not in past.by:
+            raise RemitError(f"{about} would add one currency to another. Add {field} to its by.")
 
 
 def _form(about: str, tool: ToolSpec, path: str) -> str:

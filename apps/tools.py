@@ -12,16 +12,16 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator
 
 from remit.apps.facts import FactsType
+from remit.apps.limits import Fields
 from remit.apps.past import specs_of
 from remit.apps.settlements import Endpoint, Signature, checked_signature
 from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
 from remit.kernel.tools import Options
 from remit.policy.contracts.hints import LABEL, RETURNS, UPCASTS
-from remit.schemas.control import UNDO_SUFFIX, Limit, Receiver, Safety, ToolSpec
+from remit.schemas.control import UNDO_SUFFIX, Receiver, Safety, ToolSpec
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
-from remit.storage.secret_fields import has_secrets_in
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -142,14 +142,13 @@ class Tool(Generic[P, R]):
         assert self.fact_finder
         return FactsType(self.fact_finder.returns)
 
-    def spec(self) -> ToolSpec:
+    def spec(self, time_zone: str = "UTC") -> ToolSpec:
+        """`time_zone` is for the limits that name none."""
         options, window = self.options, self.options.get("idempotent", False)
         facts = self._facts_schema()
         schemas = _text(self.arguments.schema), "" if facts is None else _text(facts)
-        limits = list(options.get("limits", ()))
-        if field := options.get("once_per"):
-            limits.append(Limit(f"{self.name}-once-per-{field}", 1, by=field))
-        self._check_fields(limits, facts or {})
+        hinted_facts = self._facts_schema(Hinted)
+        fields = Fields(self.name, self.arguments.hinted_schema, hinted_facts or {})
         identity = (self.name, self.safety, self.receiver, options.get("version", ""))
         return ToolSpec(
             name=self.name,
@@ -159,7 +158,7 @@ class Tool(Generic[P, R]):
             surface=options.get("surface", "world" if self.safety == "internal" else "external"),
             receiver=self.receiver,
             args_schema=_text(self.arguments.hinted_schema | self._result_hint() | self._labels()),
-            facts_schema=None if facts is None else _text(self._facts_schema(Hinted)),
+            facts_schema=None if facts is None else _text(hinted_facts),
             groups=tuple(options.get("groups", ())),
             timeout_ms=_ms(options.get("timeout", 30)),
             settle_ms=_ms(options.get("settle", 30)),
@@ -167,7 +166,7 @@ class Tool(Generic[P, R]):
             attempts=options.get("attempts", 5),
             approval_ms=_ms(options.get("approval_wait", 7 * 86_400)),
             cost=options.get("cost"),
-            limits=tuple(limits),
+            limits=fields.limits(options, time_zone),
             untrusted=options.get("untrusted", False),
             facts_max_age_ms=_ms(options.get("facts_max_age", 10)),
             undoable=self.undoer is not None,
@@ -227,24 +226,6 @@ class Tool(Generic[P, R]):
             least = _LEAST.get(name, 0)
             if isinstance(value, int | float) and not least <= value <= _MOST:
                 raise RemitError(f"{self.name}: {name} must be from {least} to {_MOST:,}.")
-
-    def _check_fields(self, limits: list[Limit], facts: Json) -> None:
-        known = dict(self.arguments.schema.get("properties", {}))
-        known |= {f"facts.{name}": node for name, node in facts.get("properties", {}).items()}
-        amounts = [self.options.get("cost"), *(limit.sum for limit in limits)]
-        for field in filter(None, [*amounts, *(limit.by for limit in limits)]):
-            if field not in known:
-                raise RemitError(f"{self.name} has no {field}. It has: {', '.join(known)}.")
-            if field in amounts and known[field].get("type") != "integer":
-                raise RemitError(f"{self.name}: {field} must be an int, such as a count of cents.")
-            whole = facts if field.startswith("facts.") else self.arguments.schema
-            if has_secrets_in(known[field], whole):
-                raise RemitError(
-                    f"{self.name}: a limit cannot count by {field}, which holds a secret: Remit "
-                    "cannot tell whether two secrets are equal. Count by a field that is not one."
-                )
-        if len({limit.name for limit in limits}) < len(limits):
-            raise RemitError(f"{self.name} has two limits with one name.")
 
 
 def _text(schema: Json) -> str:

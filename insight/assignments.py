@@ -18,6 +18,7 @@ class Assignment:
     by: str
     schedule: str | None
     due_ms: int
+    time_zone: str
 
 
 def assignments(records: Iterable[Record]) -> list[Assignment]:
@@ -29,7 +30,9 @@ def assignments(records: Iterable[Record]) -> list[Assignment]:
                 continue
             key = decision.session, event.agent, event.name
             if isinstance(event, Assigned):
-                found[key] = Assignment(*key, event.by, event.schedule, event.due_ms)
+                found[key] = Assignment(
+                    *key, event.by, event.schedule, event.due_ms, event.time_zone
+                )
             elif isinstance(event, AssignmentDue) and event.due_ms:
                 found[key] = replace(found[key], due_ms=event.due_ms)
             else:

@@ -1,9 +1,12 @@
 """What the kernel and an app's tools know of each other."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol, TypedDict
+from decimal import Decimal
+from typing import Annotated, NamedTuple, Protocol, TypedDict
 
-from remit.schemas.control import Limit, Surface
+import msgspec
+
+from remit.schemas.control import Period, Surface
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Name
@@ -12,6 +15,23 @@ from remit.schemas.past import PastSpec
 
 class DeclaredPast(Protocol):
     spec: PastSpec
+
+
+class Limit(msgspec.Struct, frozen=True):
+    """At most `maximum` calls, or a total of the `sum` field, in each period or rolling `window`.
+
+    It spans sessions, and every tool that names it. With `by`, each value of those fields has a
+    limit of its own. A field is an argument's name, or `facts.NAME`. `window` is in seconds.
+    """
+
+    name: Name
+    maximum: int | Decimal
+    sum: str | None = None
+    per: Period = "ever"
+    by: str | Sequence[str] | None = None
+    window: Annotated[float, msgspec.Meta(ge=1, le=10**9)] | None = None
+    time_zone: str | None = None
+    currency: str = ""
 
 
 class Options(TypedDict, total=False):
@@ -32,7 +52,7 @@ class Options(TypedDict, total=False):
     facts_max_age: float
     cost: str
     limits: Sequence[Limit]
-    once_per: str
+    once_per: str | Sequence[str]
     past: Sequence[DeclaredPast]
     upcasts: list[str]
     retired: bool

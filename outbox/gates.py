@@ -29,6 +29,8 @@ class Gate:
         self._next_s = 0.0
         self._failures = 0
         self._rest_s = FIRST_REST_S
+        self._skipped_s = 0.0
+        self._in_line: set[asyncio.Task[object] | None] = set()
 
     @property
     def is_tripped(self) -> bool:
@@ -39,6 +41,23 @@ class Gate:
         """Whether work could start at once, with nothing to space out."""
         return not (self._is_limited or self.is_tripped or self._slots.locked())
 
+    @property
+    def opens_in_s(self) -> float:
+        return max(0, self._next_s - self._now_s())
+
+    @property
+    def resting(self) -> set[asyncio.Task[object] | None]:
+        """The tasks that wait for nothing but time."""
+        return self._in_line if self.opens_in_s else set()
+
+    def skip(self, seconds: float) -> None:
+        """For a test's clock. The gate's own is the event loop's, which nobody can set back."""
+        self._skipped_s += seconds
+        self._closing.set()
+
+    def _now_s(self) -> float:
+        return asyncio.get_running_loop().time() + self._skipped_s
+
     @asynccontextmanager
     async def turn(self, session: str) -> AsyncIterator[Callable[[], None]]:
         """It gives a function to call if the turn goes unused, so that the next need not wait."""
@@ -47,17 +66,19 @@ class Gate:
                 yield lambda: None
             return
         async with AsyncExitStack() as held:
+            self._in_line.add(task := asyncio.current_task())
+            held.callback(self._in_line.discard, task)
             async with self._sessions.through(session):
                 await held.enter_async_context(self._slots)
                 must_wait = self._spacing_s or self.is_tripped
                 give_back = await self._wait_in_line() if must_wait else lambda: None
+            self._in_line.discard(task)
             yield give_back
 
     async def _wait_in_line(self) -> Callable[[], None]:
         """A tripped breaker lets one trial through after each rest, and rests longer each time."""
-        loop = asyncio.get_running_loop()
         async with self._queue:
-            while (wait_s := self._next_s - loop.time()) > 0:
+            while wait_s := self.opens_in_s:
                 self._closing.clear()
                 try:
                     async with asyncio.timeout(wait_s):
@@ -68,7 +89,7 @@ class Gate:
             if self.is_tripped:
                 self._rest_s = min(2 * self._rest_s, LONGEST_REST_S)
                 pause_s = max(pause_s, self._rest_s)
-            self._next_s = loop.time() + pause_s
+            self._next_s = self._now_s() + pause_s
             return partial(self._give_back, self._next_s, rested_s)
 
     def _give_back(self, next_s: float, rest_s: float) -> None:
@@ -83,5 +104,5 @@ class Gate:
         if self.is_tripped != was_tripped:
             self._rest_s = FIRST_REST_S
             pause_s = max(self._spacing_s, FIRST_REST_S * self.is_tripped)
-            self._next_s = asyncio.get_running_loop().time() + pause_s
+            self._next_s = self._now_s() + pause_s
             self._closing.set()

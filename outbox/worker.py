@@ -153,6 +153,10 @@ class Worker:
             self._spawn(self._take_lease(order))
             self._offer(order, partition)
 
+    @property
+    def all_gates(self) -> list[Gate]:
+        return [*self.gates.values(), *self._side_gates.values()]
+
     def _gate(self, order: OpOrder) -> Gate:
         version = order.tool_version
         return self._side_gates.get((version, type(order))) or self.gates[version]

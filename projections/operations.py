@@ -82,6 +82,7 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     earlier_editor: str | None = None  # who had edited it before `edited_by` did
 
     settled_through: str | None = None  # callback, poll or human, if it finished later
+    currencies: dict[str, str] = {}  # by argument, or `facts.NAME`
 
     @property
     def attempt(self) -> int:
@@ -223,6 +224,7 @@ def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
         event.args,
         decision.now_ms,
         decision.now_ms,
+        currencies=event.currencies,
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from remit.policy.contracts.units import unit_of
 from remit.projections.opening import opened, plain
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Decision, Message, Payload
@@ -204,5 +205,10 @@ def _words(field: str, value: Json) -> str:
     if field == "forecasts" and isinstance(value, list):  # once erased, it is text
         return ", ".join(f"{each['tool']}: {each['verdict']}" for each in value)
     if field == "holds":
-        return ", ".join(f"{hold['amount']} of limit {hold['limit']}" for hold in value)
+        return ", ".join(map(_share, value))
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _share(share: Json) -> str:
+    amount, currency = share["amount"], share["currency"]
+    return f"{unit_of('', currency).show(amount) if currency else amount} of limit {share['limit']}"

@@ -6,12 +6,15 @@ import msgspec
 
 from remit.schemas.budgets import Budget
 from remit.schemas.envelopes import Payload
-from remit.schemas.model import Count, Event, Intent, Model, Name, schema
+from remit.schemas.model import Count, Event, Intent, Model, Name, Since, schema
 
 
 @schema(427)
 class Assign(Intent, frozen=True, kw_only=True):
-    """A human gives an agent a duty: once, or on a cron `schedule` in UTC, from `start_ms`."""
+    """A human gives an agent a duty: once, or on a cron `schedule`, from `start_ms`.
+
+    With no `time_zone`, the schedule is in the app's.
+    """
 
     agent: Name
     name: Name
@@ -20,6 +23,7 @@ class Assign(Intent, frozen=True, kw_only=True):
     input: Payload | None = None
     budget: Budget | None = None
     key_id: Name | None = None
+    time_zone: Annotated[Name | None, Since(2)] = None
 
 
 @schema(428)
@@ -68,6 +72,7 @@ class Assigned(Event, frozen=True, kw_only=True):
     input: Payload | None
     budget: Budget | None
     due_ms: int
+    time_zone: Annotated[str, Since(2)] = "UTC"
 
 
 @schema(432)

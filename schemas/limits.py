@@ -1,12 +1,12 @@
 """The conversation between an operation's session and the session of a limit."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from remit.schemas.model import Count, Event, Intent, Model, schema
+from remit.schemas.model import Count, Event, Intent, Model, Since, schema
 
 
 class LimitShare(Model, frozen=True):
-    """A share of one limit, in one period."""
+    """A share of one limit, in one period. With `window_ms`, it is given back after that long."""
 
     stored_as: ClassVar[str] = "Hold"
 
@@ -15,6 +15,8 @@ class LimitShare(Model, frozen=True):
     period: str
     amount: Count
     maximum: Count
+    window_ms: Annotated[Count, Since(2)] = 0
+    currency: Annotated[str, Since(2)] = ""
 
 
 @schema(300)

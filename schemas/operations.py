@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from msgspec import field
+
 from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event, Since, schema
@@ -45,6 +47,7 @@ class Proposed(Event, frozen=True, kw_only=True):
     correlation: str | None = None
     undoes: str | None = None
     confidence: float | None = None
+    currencies: Annotated[dict[str, str], Since(2)] = field(default_factory=dict)
 
 
 @schema(201)

@@ -1,11 +1,11 @@
 """A task stops, and a human says what becomes of it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from remit.schemas.budgets import Budget, Seconds, Spend
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError
-from remit.schemas.model import Event, Intent, Name, schema
+from remit.schemas.model import Event, Intent, Name, Since, schema
 
 Cause = Literal[
     "steps", "money", "tokens", "time", "loop", "confidence", "request", "verifier", "handler"
@@ -67,6 +67,7 @@ class TaskStopped(Event, frozen=True, kw_only=True):
     spent: Spend
     at_ms: int
     due_ms: int
+    currency: Annotated[str, Since(2)] = ""
 
 
 @schema(413)

@@ -21,7 +21,8 @@ from .projections.projection import ViewBehind as ViewBehind
 from .projections.queries.views import Views as Views
 from .schemas.budgets import Budget as Budget
 from .schemas.budgets import Spend as Spend
-from .schemas.control import Limit as Limit
+from .apps.money import Currency as Currency
+from .kernel.tools import Limit as Limit
 from .schemas.errors import RefusalError as RefusalError
 from .schemas.errors import RemitError as RemitError
 from .storage.blobs import BlobStoreUnavailable as BlobStoreUnavailable

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import math
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from remit.projections.queries.views import InboxItem
 
 __all__ = ["Runtime", "runtime"]
+
+_GLANCE_S = 0.005
 
 
 class Runtime:
@@ -67,17 +70,29 @@ class Runtime:
         until_ms, hung = self._now_ms() + round(seconds * 1000), set[asyncio.Task[None]]()
         while True:
             self._log.run()
-            while working := self._worker.tasks - hung:
+            while working := self._working() - hung:
                 before = sum(map(len, self._log.events))
-                done, _ = await asyncio.wait(working, timeout=patience)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(patience):
+                        while left := working & self._working():
+                            await asyncio.wait(left, timeout=_GLANCE_S)
                 self._log.run()
-                if not done and before == sum(map(len, self._log.events)):
+                if working <= self._working() and before == sum(map(len, self._log.events)):
                     hung |= working
-            if self._now_ms() >= until_ms:
+            if (now_ms := self._now_ms()) >= until_ms:
                 return
-            timers = (store.next_due_ms for store in self._log.stores.values())
-            next_ms = min([until_ms, *filter(None, timers)])
-            self._ahead_ms += max(0, next_ms - self._now_ms())
+            gates = self._worker.all_gates
+            timers = [store.next_due_ms for store in self._log.stores.values()]
+            timers += [now_ms + math.ceil(it.opens_in_s * 1000) for it in gates if it.resting]
+            step_ms = max(0, min([until_ms, *filter(None, timers)]) - now_ms)
+            self._ahead_ms += step_ms
+            for gate in gates:
+                gate.skip(step_ms / 1000)
+
+    def _working(self) -> set[asyncio.Task[None]]:
+        """Not those that wait for a rate or a circuit breaker: moving the clock frees them."""
+        resting = {task for gate in self._worker.all_gates for task in gate.resting}
+        return {task for task in self._worker.tasks if not (task.done() or task in resting)}
 
     async def restart(self, app: App | None = None, *, accept_losses: Sequence[str] = ()) -> None:
         """Kill the deciders and the worker, and start new ones that have only the log.

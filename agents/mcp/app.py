@@ -15,8 +15,7 @@ from remit.apps.app import App, beside_caller
 from remit.apps.operation import InDoubt, Retry
 from remit.apps.packs import Pack
 from remit.apps.tools import Tool
-from remit.kernel.tools import Options, Refused
-from remit.schemas.control import Limit
+from remit.kernel.tools import Limit, Options, Refused
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json, digest
 

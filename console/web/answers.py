@@ -14,7 +14,7 @@ from remit.console.web.previews import edit_of
 from remit.console.web.refusals import GONE, explained, is_outdated
 from remit.console.web.visitors import signed_in_router
 from remit.policy.contracts.edits import Notation, read_as
-from remit.policy.contracts.units import PLAIN, unit_of
+from remit.policy.contracts.units import PLAIN
 from remit.projections.queries.views import InboxItem, ViewBehind
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.streams.client.supervisor import Supervisor
@@ -114,7 +114,7 @@ async def _answer_stop(backend: Backend, human: Supervisor, item: InboxItem, for
         raise RemitError("That answer is not for this item.")
     [card], more = await cards(backend, [item]), {}
     for meter in ("steps", "money", "tokens", "seconds") if verb == "extend" else ():
-        notation = Notation("whole", unit_of(card.field_of(meter)))
+        notation = Notation("whole", card.unit_of(meter))
         more[meter] = read_as(f"More {meter}", notation, form.get(meter) or "0")
     note = form.get("note", "").strip()
     await getattr(human, verb)(

@@ -1,6 +1,7 @@
 """All that a human needs to answer one item of the inbox."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from remit.console.web.editing import Field, argument_fields, result_fields
@@ -9,7 +10,9 @@ from remit.insight.provenance.story import story_of
 from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
 from remit.policy.contracts.contract import Contract
-from remit.policy.contracts.units import PLAIN, money_field, unit_of
+from remit.policy.contracts.currencies import minor_units
+from remit.policy.contracts.normal_form import Misfit
+from remit.policy.contracts.units import PLAIN, Unit, unit_of
 from remit.policy.control.grants import OPERATOR, Grant
 from remit.policy.control.state import Control
 from remit.projections.opening import plain
@@ -39,7 +42,7 @@ class Card:
     tool: Contract | None
     is_undoable: bool
     fields: list[Field]
-    money_field: str
+    money_unit: Unit
 
     @property
     def shown(self) -> str:
@@ -48,26 +51,33 @@ class Card:
         return f"{key}:{op.binding if self.item.kind == 'pending' else op.attempt}" if op else key
 
     @property
-    def cost(self) -> tuple[int, str] | None:
-        """The amount that the tool declares as its cost, and the name of that field."""
+    def cost(self) -> tuple[int, Unit, str] | None:
+        """The amount that the tool declares as its cost, its unit, and the name of that field."""
         if not (self.tool and (path := self.tool.spec.cost)):
             return None
         name = path.removeprefix("facts.")
         source = self.op["args" if name == path else "facts"]
         amount = source.get(name) if isinstance(source, dict) else None
-        return (amount, name) if type(amount) is int else None
+        if currency := self.tool.currencies.get(path):
+            with suppress(Misfit):
+                return minor_units(amount, currency), unit_of(name, currency), name
+            return None
+        return (amount, unit_of(name), name) if type(amount) is int else None
 
     @property
     def stop_reason(self) -> str:
-        """The decider writes money as it is stored. Beside a form, it must be as it is typed."""
-        reason, unit = str(self.stop["reason"]), unit_of(self.field_of(self.stop["cause"]))
-        if unit == PLAIN:
+        """The decider writes cents as they are stored. Beside a form, they must be as typed."""
+        reason, unit = str(self.stop["reason"]), self.unit_of(self.stop["cause"])
+        if unit == PLAIN or unit.currency:
             return reason
         return _FIGURE.sub(lambda figure: unit.write(int(figure[0].replace(",", ""))), reason)
 
-    def field_of(self, meter: str) -> str:
-        """A field whose unit is that of the budget's meter."""
-        return self.money_field if meter == "money" else ""
+    @property
+    def currencies(self) -> dict[str, str]:
+        return self.tool.currencies if self.tool else {}
+
+    def unit_of(self, meter: str) -> Unit:
+        return self.money_unit if meter == "money" else PLAIN
 
     def roles_of(self, me: Grant) -> list[str]:
         """Those that it needs and this human holds."""
@@ -101,7 +111,7 @@ def card_of(item: InboxItem, control: Control, vault: Vault, *, brief: bool = Fa
         op["args"] = tool.completed(op["args"])
     is_undoable = bool(op) and op["tool"] + UNDO_SUFFIX in control.manifest.tools
     fields = _fields(item, op, tool) if tool and not brief else []
-    money = money_field(it.spec for it in control.manifest.tools.values())
+    money = control.manifest.cost_unit or PLAIN
     return Card(item, op, stop, tool, is_undoable, fields, money)
 
 

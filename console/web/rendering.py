@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from remit.console.web.visitors import csrf_token, link
-from remit.policy.contracts.units import title_of, unit_of
+from remit.policy.contracts.units import Unit, money_text, title_of, unit_of
 from remit.projections.phrases import SHORT_KEY
 from remit.text.display import literal, pairs, printable, roles_needed
 
@@ -60,9 +60,10 @@ def _sentence(said: object) -> str:
     return text and text[0].upper() + text[1:] + "." * text[-1].isalnum()
 
 
-def _amount(value: object, name: str = "") -> str:
-    """In the unit of the field with that name."""
-    return unit_of(name).write(value) if type(value) is int else literal(value)
+def _amount(value: object, unit: Unit | str = "") -> str:
+    """In that unit, or in that of the field with that name."""
+    unit = unit_of(unit) if isinstance(unit, str) else unit
+    return unit.show(value) if type(value) is int else literal(value)
 
 
 def _apart(value: object, other: object) -> str:
@@ -108,6 +109,7 @@ _templates.filters |= {
     "roles_needed": roles_needed,
     "sentence": _sentence,
     "short": lambda key: key[:SHORT_KEY],
+    "money": money_text,
     "title_of": title_of,
     "tone": lambda word: _TONE_OF.get(word.lower(), ""),
     "unit": unit_of,

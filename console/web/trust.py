@@ -17,7 +17,6 @@ from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.trust import Cohort, Trust
 from remit.insight.whatif import WhatIf
 from remit.policy.cedar.policy import Policy
-from remit.policy.contracts.units import money_field
 from remit.schemas.errors import RefusalError, RemitError
 
 router = signed_in_router()
@@ -54,7 +53,7 @@ History = Annotated[Trust, Depends(_history)]
 
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
     context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
-    context["unit"] = money_field(it.spec for it in request.state.control.manifest.governed)
+    context["unit"] = request.state.control.manifest.cost_unit
     status = 422 if problem or context.get("mistake") else 200
     return render(request, template, status, problem=problem, **context)
 

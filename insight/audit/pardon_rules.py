@@ -7,11 +7,9 @@ event must be one of those few, and must follow from the session as it stood.
 """
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
-
-from croniter import croniter
 
 from remit.kernel import timing
+from remit.kernel.rules.tasks import assignments
 from remit.kernel.state.rows import Op, Releasing, Reservation, Task, Usage, row_key
 from remit.kernel.state.session import Session
 from remit.kernel.state.task_rows import Assignment, HandlerRun, task_of
@@ -76,8 +74,7 @@ def follows(event: Event, session: Session, now_ms: int, beside: Sequence[Event]
 def _is_on_schedule(event: AssignmentDue, session: Session, now_ms: int) -> bool:
     duty, next_ms = session.get(Assignment, row_key(event.agent, event.name)), None
     if duty.terms.schedule:
-        times = croniter(duty.terms.schedule, datetime.fromtimestamp(now_ms // 1000, UTC))
-        next_ms = round(times.get_next(float) * 1000)
+        next_ms = assignments.next_ms(duty.terms.schedule, duty.terms.time_zone, now_ms)
     is_new = event.skipped or not session.find(Task, row_key(event.agent, event.task))
     return bool(is_new) and (duty.due_ms or 0) <= now_ms and event.due_ms == next_ms
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from remit.insight.history.replaying import Controls, Moment, Reopened, moments
-from remit.kernel.rules.operations import notes, policy_requests
+from remit.kernel.rules.operations import amounts, notes, policy_requests
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.policy.cedar.answers import WAITED_TOO_LONG
@@ -121,7 +121,7 @@ class _Replay:
                 moment.control, policy=self._policy, manifest=self._manifest, rollout=None
             )
             now = policy_requests.judgement_on(self._as_it_would_be(), op, control, self._opened)
-        cost = policy_requests.cost_of(tool, op, self._opened) if now.effect == "go" else 0
+        cost = amounts.cost_of(tool, op, self._opened) if now.effect == "go" else 0
         if cost > op.cost and op.is_the_agents and not self._affords(op, cost):
             now = Judgement("hold", "budget:money", "It costs more than its task has left.")
         held = bool(was.roles), now.effect == "hold" and not now.wait

@@ -65,6 +65,8 @@ class Share(Body, frozen=True, kw_only=True):
     amount: int
     maximum: int
     used: int = 0
+    window_ms: int = 0
+    currency: str = ""
 
 
 class Forecast(Body, frozen=True, kw_only=True):

@@ -60,7 +60,12 @@ def _release_confirmed(session: Session, event: e.ReleaseConfirmed) -> None:
 def _limit_reserved(session: Session, event: e.LimitReserved) -> None:
     key, share = row_key(event.key, event.generation), event.hold
     amount = share.amount if event.granted else 0
-    session.put(Reservation(key=key, granted=event.granted, period=share.period, amount=amount))
+    due_ms = session.stamp.now_ms + share.window_ms if share.window_ms and amount else None
+    session.put(
+        Reservation(
+            key=key, granted=event.granted, period=share.period, amount=amount, due_ms=due_ms
+        )
+    )
     session.put(Usage(key=share.period, used=event.used))
 
 

@@ -18,6 +18,7 @@ _FINDERS = (
     tools.confirmation_risks,
     tools.undo_risks,
     tools.halt_risks,
+    limits.cost_risks,
     tools.grant_risks,
     tools.repeat_risks,
     state.note_risks,

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import jsonschema_rs
 
-from remit.policy.contracts.cedar_types import shape_of
+from remit.policy.contracts.cedar_types import Misfit, shape_of
+from remit.policy.contracts.currencies import is_code
 from remit.policy.contracts.hints import RESPELT, RETURNS
 from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.normal_form import completed, normal
@@ -112,6 +113,30 @@ class Contract:
         """The JSON types of an argument, or of `facts.NAME`."""
         whole = self._facts if path.startswith("facts.") else self.reading
         return whole.members[path.removeprefix("facts.")].kinds
+
+    def declared_currency(self, path: str) -> Json:
+        name = path.removeprefix("facts.")
+        field = (self.reading if name == path else self._facts).members.get(name)
+        return field.currency if field else ""
+
+    def currency(self, path: str, args: Json, facts: Json) -> str:
+        """The code of a field that is money, and otherwise empty."""
+        if not (code := self.declared_currency(path)):
+            return ""
+        if isinstance(code, dict):
+            code = self.field(
+                "facts." * path.startswith("facts.") + str(code.get("field")), args, facts
+            )
+        if not (isinstance(code, str) and is_code(code.upper())):
+            raise Misfit(f"the currency of {path} must be a code, such as USD")
+        return code.upper()
+
+    @cached_property
+    def currencies(self) -> dict[str, str]:
+        """For a human: the code of each field that is always in one currency."""
+        facts = {f"facts.{name}": field for name, field in self._facts.members.items()}
+        fields = self.reading.members | facts
+        return {path: it.currency for path, it in fields.items() if is_code(it.currency)}
 
     def field_as_sent(self, path: str, args: Json, facts: Json) -> Json:
         """Limits once told values apart by their spelling, and what they counted then counts."""

@@ -13,6 +13,9 @@ from remit.schemas.hashing import Json
 
 Branch = dict[str, Json]
 
+# A code, or {"field": NAME} for the field beside it that holds one. It is no hint: agents see it.
+CURRENCY = "x-currency"
+
 _MAX_BRANCHES = 256
 _MAX_STEPS = 2_000
 _ANY = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
@@ -63,6 +66,10 @@ class Reading:
         """Every value that it may have, if the schema lists them."""
         listed = [_listed(branch) for branch in self._branches]
         return [value for values in listed for value in values] if all(listed) else []
+
+    @property
+    def currency(self) -> Json:
+        return next((branch[CURRENCY] for branch in self._branches if CURRENCY in branch), "")
 
     @cached_property
     def default(self) -> tuple[Json, ...]:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from remit.policy.contracts.cedar_types import BOOLEAN, LONG, STRING, shape_of
 from remit.policy.contracts.cedar_types_v1 import first_type_of
 from remit.policy.contracts.contract import BUILT_IN_GROUPS, UNDOS, Contract
 from remit.policy.contracts.past import shape_of_past
 from remit.policy.contracts.times import DATETIME, LOCAL, zone_named
+from remit.policy.contracts.units import Unit, cost_unit
 from remit.schemas.control import NOTIFY, Applied, ToolSpec
 from remit.schemas.hashing import Json
 
@@ -45,6 +47,15 @@ class Manifest:
         self.notes = shape_of(self._notes_schema)
         self.governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
         self.past = {name: shape_of_past(it, self.tools) for name, it in self.tools.items()}
+
+    @cached_property
+    def cost_unit(self) -> Unit | None:
+        return cost_unit(tool.spec for tool in self.governed)
+
+    @property
+    def currency(self) -> str:
+        """That of every cost and budget, if they have one."""
+        return self.cost_unit.currency if self.cost_unit else ""
 
     @classmethod
     def of(cls, app: Applied) -> "Manifest":

@@ -31,8 +31,8 @@ class Use(NamedTuple):
 Counters = Mapping[str, tuple[Use, ...]]  # by the limit's stored name
 
 
-def once_per_name(tool: str, by: str) -> str:
-    return f"{tool}-once-per-{by}"
+def once_per_name(tool: str, scope: Iterable[str]) -> str:
+    return f"{tool}-once-per-{'-and-'.join(scope)}"
 
 
 def limit_in(session: str) -> str:
@@ -42,7 +42,8 @@ def limit_in(session: str) -> str:
 
 def terms_of(limit: Limit) -> tuple[object, ...]:
     """Tools may call the fields by different names, but must count the same kind of thing."""
-    return limit.maximum, limit.per, limit.sum is None, limit.by is None
+    when = limit.per, limit.time_zone, limit.window_ms
+    return limit.maximum, limit.currency, when, limit.sum is None, len(limit.scope)
 
 
 def properties_of(schema: str | None) -> dict[str, Json]:
@@ -57,7 +58,7 @@ class Lineage:
     aliases: Mapping[Named, str] = field(default_factory=dict)  # to the stored name
     known: frozenset[Named] = frozenset()  # every name that a release has had
     followed: frozenset[Rename] = frozenset()  # each takes effect once, however long it is declared
-    once_pers: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # tool, field
+    once_pers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # tool, then fields
     counters: Counters = field(default_factory=dict)
     dropped: Counters = field(default_factory=dict)  # until a limit like one takes its place
     aliased_notes: frozenset[str] = frozenset()  # fields that policy has known by an alias
@@ -138,15 +139,16 @@ class Lineage:
     def with_once_pers(self, release: Applied) -> "Lineage":
         """`once_per` names its limit after the tool and the field, so it follows their renames."""
         present = {
-            limit.name: (tool.name, limit.by)
+            limit.name: (tool.name, *limit.scope)
             for tool, limit in _uses(release)
-            if limit.by and limit.name == once_per_name(tool.name, limit.by)
+            if limit.by and limit.name == once_per_name(tool.name, limit.scope)
         }
         once_pers, aliases = {**self.once_pers, **present}, dict(self.aliases)
-        firsts: dict[tuple[str, str], str] = {}
+        firsts: dict[tuple[str, ...], str] = {}
         told = {rename.new for rename in self.followed if rename.kind == "limit"}
-        for name, (tool, by) in once_pers.items():
-            first = firsts.setdefault((self.stored("tool", tool), self.stored("field", by)), name)
+        for name, (tool, *scope) in once_pers.items():
+            fields = (self.stored("field", by) for by in scope)
+            first = firsts.setdefault((self.stored("tool", tool), *fields), name)
             if first != name and name in present and name not in told:
                 aliases["limit", name] = self.stored("limit", first)
         return replace(self, aliases=aliases, once_pers=once_pers)

@@ -43,13 +43,14 @@ def _json(text: str) -> Json:
 @click.command("assign")
 @click.argument("name", required=False)
 @click.option("--agent", metavar="NAME", help="Whose handler runs.")
-@click.option("--schedule", metavar="CRON", help="Five fields, in UTC, such as '0 9 * * mon'.")
+@click.option("--schedule", metavar="CRON", help="Five fields, such as '0 9 * * mon'.")
+@click.option("--time-zone", metavar="NAME", help="The schedule's, if it is not the app's.")
 @click.option("--at", type=_time, metavar="TIME", help="When to begin: ISO 8601, local by default.")
 @click.option("--input", type=_json, metavar="JSON", help="The handler reads it as run.input.")
 @click.option("--subject", metavar="NAME", help="Whom it is about, so that it can be erased.")
 @session_option
 @click.option("--steps", type=_CAP, metavar="N", help="Each task's cap, in place of the app's.")
-@click.option("--money", type=_CAP, metavar="N", help="Likewise.")
+@click.option("--money", type=_CAP, metavar="N", help="Likewise, in cents or the like.")
 @click.option("--tokens", type=_CAP, metavar="N", help="Likewise.")
 @click.option("--seconds", type=_CAP, metavar="N", help="Likewise.")
 @click.option("--list", "listing", is_flag=True, help="List those still to come, and change none.")
@@ -82,9 +83,16 @@ def _list(as_json: bool) -> None:
         print_json(found)
     elif found:
         rows = (
-            (moment(it.due_ms), it.name, it.agent, it.session, it.schedule or "once")
+            (
+                moment(it.due_ms),
+                it.name,
+                it.agent,
+                it.session,
+                it.schedule or "once",
+                it.time_zone if it.schedule else "",
+            )
             for it in found
         )
-        table([("DUE", "NAME", "AGENT", "SESSION", "SCHEDULE (UTC)"), *rows])
+        table([("DUE", "NAME", "AGENT", "SESSION", "SCHEDULE", "ZONE"), *rows])
     else:
         say("No assignment is still to come.")

@@ -1,9 +1,12 @@
 """One operation or one stopped task, as a human must see it to answer."""
 
+from collections.abc import Iterator
+
 from remit.cli import finding
 from remit.cli.common import print_json
 from remit.cli.layout import moment, pairs, say, table
 from remit.cli.timeline import SHORT_KEY
+from remit.policy.contracts.units import money_text, unit_of
 from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
@@ -24,6 +27,7 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "proposed": f"{moment(op['proposed_ms'])} by {op['proposer']}{human}",
         "user": op["on_behalf_of"] and _verification(op["verified_by"]),
         "args": pairs(op["args"]),
+        "money": ", ".join(_money(op)),
         "edited": op["edited_by"] and f"by {op['edited_by']} from {pairs(op['proposed_args'])}",
         "refused": op["edit_refusal"] and f"an edit, which was taken back: {op['edit_refusal']}",
         "facts": op["facts"] and pairs(op["facts"]),
@@ -46,6 +50,19 @@ def _print_rows(rows: dict[str, Json], steps: list[str]) -> None:
     """Each step has a line to itself, so that whichever is pasted does only what it says."""
     told = [(name, text) for name, text in rows.items() if text]
     table([*told, *(("or" if n else "next", step) for n, step in enumerate(steps))], indent=2)
+
+
+def _money(op: Json) -> Iterator[str]:
+    for path, currency in op["currencies"].items():
+        name = path.removeprefix("facts.")
+        fields = op["args" if name == path else "facts"]
+        if isinstance(fields, dict) and (amount := money_text(fields.get(name), currency)):
+            yield f"{path} is {amount}"
+
+
+def _spent(stop: Json) -> Json:
+    spent, currency = stop["spent"], stop["currency"]
+    return spent | {"money": unit_of("", currency).show(spent["money"])} if currency else spent
 
 
 def _needs(op: Json) -> str:
@@ -74,7 +91,7 @@ def print_stop(session: str, stop: Json) -> None:
         "reason": stop["reason"],
         "step": stop["step"],
         "detail": stop["detail"] and pairs(stop["detail"]),
-        "spent": pairs(stop["spent"]),
+        "spent": pairs(_spent(stop)),
     }
     _print_rows(rows, [f"remit resolve {key} --{it}" for it in ("extend", "take-over", "cancel")])
 

@@ -41,7 +41,9 @@ _MORE = click.IntRange(min=1)
 @click.option("--dismiss", is_flag=True, help="Close a duplicate or a late bounce.")
 @click.option("--extend", is_flag=True, help="Let a stopped task go on.")
 @click.option("--steps", type=_MORE, help="With --extend: this many more steps.")
-@click.option("--money", type=_MORE, help="With --extend: this much more money.")
+@click.option(
+    "--money", type=_MORE, help="With --extend: this much more money, in cents or the like."
+)
 @click.option("--tokens", type=_MORE, help="With --extend: this many more tokens.")
 @click.option("--seconds", type=_MORE, help="With --extend: this much more time.")
 @click.option("--take-over", is_flag=True, help="End a stopped task, to finish it by hand.")

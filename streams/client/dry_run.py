@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from remit.apps.signatures import jsonable
 from remit.apps.tools import Tool
 from remit.kernel.drafting.bodies import Forecast, Share
+from remit.policy.contracts.units import unit_of
 from remit.schemas.hashing import Json
 from remit.schemas.model import checked_name
 from remit.schemas.provenance import LimitRead, ReadLimit, Rehearse, Rehearsed
@@ -53,7 +54,8 @@ async def _against_limits(channel: Channel, answer: Json) -> list[Forecast]:
             shares.append(replace(share, used=used[place]))
         forecast = replace(forecast, limits=tuple(shares), assumed=forecast.assumed + caveat)
         if full := _full(shares):
-            reason = f"It would pass the limit of {full.maximum:,}, of which {full.used:,} is used."
+            maximum, taken = map(unit_of("", full.currency).show, (full.maximum, full.used))
+            reason = f"It would pass the limit of {maximum}, of which {taken} is used."
             rule = f"limit:{full.limit}"
             forecast = replace(forecast, verdict="deny", rule=rule, reason=reason, cost=0)
             caveat = ("An earlier call that a limit denies still counts as spent in the session.",)

@@ -182,10 +182,11 @@ class Supervisor:
         input: object = None,
         budget: Budget | None = None,
         subject: str | None = None,
+        time_zone: str | None = None,
     ) -> datetime:
         """Have the agent's handler run: now or `at` a time, or from then on a cron `schedule`.
 
-        Return when it is first due.
+        The schedule is in `time_zone`, or else the app's. Return when it is first due.
         """
         session = session or name
         if subject is None:
@@ -201,6 +202,7 @@ class Supervisor:
             input=None if input is None else await self._vault.awrap(jsonable(input), key_id),
             budget=budget,
             key_id=key_id,
+            time_zone=time_zone,
         )
         assigned = (await self._ask(session, checked(assign))).get(Assigned)
         return datetime.fromtimestamp(assigned.due_ms / 1000, UTC)

@@ -1,5 +1,5 @@
 @id("reviewed")
-permit (principal, action in [Action::"mail", Action::"credit"], resource)
+permit (principal, action in [Action::"mail", Action::"credit", Action::"gift"], resource)
 when { context.approvals.contains("supervisor") };
 
 @id("no-windfalls")

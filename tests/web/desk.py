@@ -1,5 +1,6 @@
 """More tools for the bank's app, with the kinds of argument, rule and result that forms meet."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,6 +42,14 @@ def add_tools(app, books):
     @app.external(cost="cents", confirm_within=1)
     async def payout(op: remit.Operation, /, cents: int) -> str:
         return await books.pay(op.key, "payout", cents)
+
+    weekly = remit.Limit("gifts", Decimal("5000.50"), sum="amount", window=7 * 86_400)
+
+    @app.external(limits=[weekly])
+    async def gift(
+        op: remit.Operation, /, amount: Annotated[Decimal, remit.Currency("EUR")]
+    ) -> str:
+        return await books.pay(op.key, "gift", str(amount))
 
     @app.external(cost="cents", settle=0)
     async def wire(op: remit.Operation, /, cents: int) -> Transfer:

@@ -114,3 +114,11 @@ async def test_a_result_with_fields_is_refused_until_it_has_them_all(office):
     await press(page, "Record as done")
     result = await office.ask("open", (await office.ended(item, "executed")).result)
     assert result == {"reference": "0042", "fee_cents": 30}
+
+
+async def test_money_is_shown_with_its_currency(office):
+    item, page = await office.propose("gift", amount="1250.5"), await office.human()
+    await open_card(page, item)
+    await says(page, "1,250.50 EUR")
+    await page.goto("operations")
+    await says(page, "at most 5,000.50 EUR in the last 7 days")

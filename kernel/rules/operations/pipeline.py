@@ -6,6 +6,7 @@ A step may send it back to an earlier one, as when a release adds a limit, so th
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.operations import (
+    amounts,
     arguments,
     consulting,
     domains,
@@ -85,7 +86,7 @@ def judge_as_read(draft: Draft, op: Op) -> None:
         judging.stop(draft, op, judgement)
         return
     tool = draft.tool(op)
-    if not guardrails.afford(draft, op, cost := policy_requests.cost_of(tool, op, draft.opened)):
+    if not guardrails.afford(draft, op, cost := amounts.cost_of(tool, op, draft.opened)):
         return
     draft.emit(Authorised(op.key, judgement.rule, cost))
     if tool.spec.limits:
@@ -121,6 +122,8 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
         period = "" if share.period == "ever" else f" for {share.period}"
         summed = (it.sum for it in draft.tool(op).spec.limits if it.name == share.limit)
         maximum = f"{share.maximum:,} {unit_of(next(summed, None) or '').part}".strip()
+        if share.currency:
+            maximum = unit_of("", share.currency).show(share.maximum)
         reason = f"It would pass the limit of {maximum}{period}."
         judging.deny(draft, op, Judgement("deny", f"limit:{share.limit}", reason))
         return

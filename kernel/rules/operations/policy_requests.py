@@ -4,31 +4,18 @@ from msgspec.structs import replace
 
 from remit.kernel.drafting.opened import Opened
 from remit.kernel.rules.operations import notes, readings
+from remit.kernel.rules.operations.amounts import cost_of
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
 from remit.policy.cedar.policy import EVALUATION_ERROR, Judgement, Policy, Question
 from remit.policy.contracts.cedar_types import Misfit
-from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.times import clock_at
 from remit.policy.control.state import Control
 from remit.schemas.errors import RefusalError
-from remit.schemas.hashing import MAX_INTEGER
 from remit.schemas.keys import actor_of, name_of
 from remit.schemas.rollout import SHADOW
 
 _EFFECTS = ("go", "hold", "deny")  # from the mildest
-
-
-def amount(tool: Contract, path: str, op: Op, opened: Opened) -> int:
-    """A cost, or a share of a limit. Nothing but a whole, non-negative number will do."""
-    value = tool.field(path, opened.value(op.args), opened.value(op.facts))
-    if type(value) is not int or not 0 <= value <= MAX_INTEGER:
-        raise Misfit(f"{path} must be a whole number, and not negative")
-    return value
-
-
-def cost_of(tool: Contract, op: Op, opened: Opened) -> int:
-    return amount(tool, tool.spec.cost, op, opened) if tool.spec.cost else 0
 
 
 def question(session: Session, op: Op, control: Control, opened: Opened) -> Question:

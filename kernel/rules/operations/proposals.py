@@ -47,6 +47,7 @@ def propose(draft: Draft, command: Propose) -> None:
             tool=command.tool,
             tool_version=tool.spec.version,
             safety=tool.spec.safety,
+            currencies=tool.currencies if draft.control.has_switched else {},
             args=args,
             fingerprint=fingerprint,
             proposer=draft.by.actor,

@@ -1,13 +1,12 @@
 """An operation's side of a limit that spans sessions. Requests are resent until answered."""
 
-from datetime import UTC, datetime
-
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.folds.settlements import Freed
-from remit.kernel.rules.operations import policy_requests
+from remit.kernel.rules.operations import amounts
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
+from remit.policy.contracts.times import moment_at, zone_named
 from remit.schemas import limits as m
 from remit.schemas.control import Limit
 from remit.schemas.partitions import LIMIT
@@ -23,7 +22,18 @@ _PERIODS = {
 
 
 def period_at(limit: Limit, now_ms: int) -> str:
-    return datetime.fromtimestamp(now_ms // 1000, UTC).strftime(_PERIODS[limit.per])
+    if limit.window_ms:
+        return f"the last {_span_of(limit.window_ms)}"
+    repeats = limit.per in ("minute", "hour") and limit.time_zone != "UTC"  # when clocks go back
+    form = _PERIODS[limit.per] + "%z" * repeats
+    return moment_at(now_ms, zone_named(limit.time_zone)).strftime(form)
+
+
+def _span_of(time_ms: int) -> str:
+    units = {"days": 86_400_000, "hours": 3_600_000, "minutes": 60_000}
+    whole = (name for name, ms in units.items() if time_ms % ms == 0 and time_ms > ms)
+    name = next(whole, "seconds")
+    return f"{time_ms / units.get(name, 1000):.15g} {name}"
 
 
 def shares_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
@@ -36,16 +46,20 @@ def shares_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
     if limit.by:
         args, facts = opened.value(op.args), opened.value(op.facts)
         spellings = map(opened.value, (op.args, *op.earlier_args))
-        scopes = (
-            tool.field(limit.by, args, facts),
-            tool.field(limit.by, args, facts, in_utc=True),
-            *(tool.field_as_sent(limit.by, each, facts) for each in spellings),
+        values = (
+            [tool.field(by, args, facts) for by in limit.scope],
+            [tool.field(by, args, facts, in_utc=True) for by in limit.scope],
+            *([tool.field_as_sent(by, each, facts) for by in limit.scope] for each in spellings),
         )
+        scopes = (each if limit.also_by else each[0] for each in values)
         sessions = [f"{sessions[0]}/{it}" for it in dict.fromkeys(map(opened.pseudonym, scopes))]
-    amount = policy_requests.amount(tool, limit.sum, op, opened) if limit.sum else 1
+    amount = amounts.share_of(limit, tool, op, opened)
     period = period_at(limit, draft.now_ms)
     return [
-        m.LimitShare(limit.name, session, period, amount, limit.maximum) for session in sessions
+        m.LimitShare(
+            limit.name, session, period, amount, limit.maximum, limit.window_ms, limit.currency
+        )
+        for session in sessions
     ]
 
 

@@ -1,6 +1,6 @@
 """A limit's own session. One partition decides all its reservations, so none can overshoot."""
 
-from remit.kernel.drafting.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.state.rows import Reservation, Usage, row_key
 from remit.schemas import limits as m
@@ -17,6 +17,13 @@ def reserve(draft: Draft, command: m.Reserve) -> None:
         draft.emit(m.LimitReserved(key, generation, share, fits, used + share.amount * fits))
     granted = session.get(Reservation, row_key(key, generation)).granted
     draft.send(command.reply_to, m.AnswerReserve(key, generation, session.name, granted))
+
+
+@wakes(Reservation)
+def _leave_the_window(draft: Draft, row: Reservation) -> None:
+    """A rolling window is one period that never ends, in which each share has its own timer."""
+    key, _, generation = row.key.rpartition(row_key("", ""))
+    draft.emit(m.LimitReleased(key, int(generation), row.period, row.amount))
 
 
 @answers(m.Release)

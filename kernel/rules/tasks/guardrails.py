@@ -15,6 +15,7 @@ from remit.kernel.state.task_rows import (
     task_of,
 )
 from remit.policy import budgets
+from remit.policy.contracts.units import unit_of
 from remit.schemas.budgets import Spend
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Propose
@@ -33,7 +34,7 @@ def admit(draft: Draft, task: Task, wanted: Spend, **about: Any) -> bool:
             stops.refuse(draft, each, "time", stops.out_of_time(each), **about)
             return False
         if meter := budgets.overrun(each.budget, each.spent, wanted):
-            stops.refuse(draft, each, meter, _shortfall(each, meter, wanted), **about)
+            stops.refuse(draft, each, meter, _shortfall(draft, each, meter, wanted), **about)
             return False
     return True
 
@@ -86,7 +87,7 @@ def afford(draft: Draft, op: Op, cost: int) -> bool:
     wanted = Spend(money=cost - op.cost)
     for task in lineage(draft.session, task_of(draft.session, op.agent, op.task)):
         if task.budget.money is not None and task.spent.money + wanted.money > task.budget.money:
-            reason = _shortfall(task, "money", wanted)
+            reason = _shortfall(draft, task, "money", wanted)
             stopped = task.stopped or stops.stop(
                 draft, task, "money", reason, step=op.name, tool=op.tool, detail=op.args
             )
@@ -110,10 +111,13 @@ def _cycle(draft: Draft, task: Task, call: str) -> str | None:
     return None
 
 
-def _shortfall(task: Task, meter: budgets.Meter, wanted: Spend) -> str:
+def _shortfall(draft: Draft, task: Task, meter: budgets.Meter, wanted: Spend) -> str:
     cap, spent, more = (getattr(each, meter) for each in (task.budget, task.spent, wanted))
-    needs = f", and needs {more:,} more" if more else ""
-    return f"It has used {spent:,} of its {cap:,} {meter.replace('money', 'in money')}{needs}."
+    currency = draft.control.manifest.currency if meter == "money" else ""
+    write = unit_of("", currency).write
+    needs = f", and needs {write(more)} more" if more else ""
+    unit = currency or meter.replace("money", "in money")
+    return f"It has used {write(spent)} of its {write(cap)} {unit}{needs}."
 
 
 @answers(AskHuman)

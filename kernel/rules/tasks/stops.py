@@ -23,6 +23,7 @@ def stop(draft: Draft, task: Task, cause: Cause, reason: str, **about: Any) -> T
         reason=reason,
         budget=task.budget,
         spent=task.spent,
+        currency=draft.control.manifest.currency if draft.control.has_switched else "",
         at_ms=draft.now_ms,
         due_ms=_next_reminder(draft),
         **about,
