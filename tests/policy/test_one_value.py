@@ -153,7 +153,9 @@ async def test_an_edit_is_judged_as_the_tool_reads_it(desk):
     async with desk(Lower, policy).open() as it:
         await it.pay("dev", "step")
         await it.approve(it="PROD")
-        assert (await it.pay("dev", "step")).rule == "no"
+        [item] = it.runtime.inbox()
+        assert it.runtime.open(item.operation.edit_refusal) == "Rule no forbids the edit."
+        assert it.card() == {"it": "dev"}
     assert not it.paid
 
 
