@@ -19,7 +19,7 @@ from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event, Intent, Model
-from remit.schemas.orders import Declined, Hint, OpOrder, TaskOrder
+from remit.schemas.orders import BaseOrder, Declined, Hint, OpOrder, TaskOrder
 from remit.schemas.partitions import Wake
 
 I = TypeVar("I", bound=Intent)  # noqa: E741
@@ -48,7 +48,7 @@ class Rules(NamedTuple):
     control: Control
     opened: Opened
     offers: Mapping[str, Offered] = {}  # by tool version
-    handlers: DomainTools = MappingProxyType({})  # likewise
+    domain_tools: DomainTools = MappingProxyType({})  # likewise
     lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version, if that is known
     must_defer: bool = False  # the decision was too large, and this is its second try
 
@@ -119,27 +119,16 @@ class Draft:
 
     def brief(self, kind: type[TaskOrder], task: Task, brief: Model, deadline_ms: int) -> None:
         """An order about a whole task."""
-        self.orders.append(
-            Order(
-                kind=kind.wire_kind(),
-                session=self.session.name,
-                issued_ms=self.now_ms,
-                deadline_ms=deadline_ms,
-                agent=task.agent,
-                task=task.name,
-                key_id=self.session.head.key_id,
-                brief=pack(brief),
-            )
-        )
+        about = {"agent": task.agent, "task": task.name, "key_id": self.session.head.key_id}
+        self._issue(kind, deadline_ms, brief=pack(brief), **about)
 
     def decline(self, lease_id: str) -> None:
         """Tell a worker that it will get no lease under this id."""
-        name, now_ms = self.session.name, self.now_ms
-        self.orders.append(
-            Order(
-                kind="declined", session=name, issued_ms=now_ms, deadline_ms=now_ms, claim=lease_id
-            )
-        )
+        self._issue(Declined, self.now_ms, claim=lease_id)
+
+    def _issue(self, kind: type[BaseOrder], deadline_ms: int, **fields: Any) -> None:
+        fields |= {"session": self.session.name, "issued_ms": self.now_ms}
+        self.orders.append(Order(kind=kind.wire_kind(), deadline_ms=deadline_ms, **fields))
 
 
 def order_for(

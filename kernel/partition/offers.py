@@ -32,14 +32,14 @@ class Offers:
     def stand_until(self, until_ms: int, process: str, versions: Iterable[str]) -> None:
         """A connected worker keeps its offers alive, and they end when its connection does."""
         for version in versions:
-            if (offered := self.next.get(version)) and process_of(offered.claim) == process:
-                self.next[version] = Offered(offered.worker, offered.claim, until_ms)
+            if (offered := self.next.get(version)) and process_of(offered.lease_id) == process:
+                self.next[version] = Offered(offered.worker, offered.lease_id, until_ms)
 
     def spend(self, draft: Draft) -> None:
         for order in draft.orders:
             offered = self.next.get(order.tool_version)
-            if offered and order.claim == offered.claim:
-                stem, _, number = offered.claim.rpartition(".")
+            if offered and order.claim == offered.lease_id:
+                stem, _, number = offered.lease_id.rpartition(".")
                 if (following := int(number) + 1) < self._counts[order.tool_version]:
                     next_id = f"{stem}.{following}"
                     self.next[order.tool_version] = Offered(

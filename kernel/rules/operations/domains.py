@@ -16,7 +16,7 @@ EXPECTED = "expected_sequence"
 
 def respelt(draft: Draft, op: Op) -> Payload | None:
     """The arguments as the tool reads them, if that is another value than they now have."""
-    if (runner := draft.rules.handlers.get(op.tool_version)) is None:
+    if (runner := draft.rules.domain_tools.get(op.tool_version)) is None:
         return None
     args = runner.respelt(draft.opened.value(op.args))
     return None if args is None else draft.wrap(args)
@@ -36,7 +36,7 @@ def run(draft: Draft, op: Op) -> None:
 
 
 def _run(draft: Draft, op: Op) -> None:
-    runner, app = draft.rules.handlers.get(op.tool_version), draft.control.applied
+    runner, app = draft.rules.domain_tools.get(op.tool_version), draft.control.applied
     if runner is None or app is None:
         raise RefusalError(
             Refusal.HANDLER_MISSING,

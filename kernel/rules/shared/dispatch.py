@@ -60,9 +60,9 @@ def leased_ahead(draft: Draft, op: Op) -> bool:
     offer = draft.rules.offers.get(op.tool_version)
     if offer is None or offer.until_ms < draft.now_ms or draft.tool(op).spec.receiver == "none":
         return False
-    if needs_fresh_facts(draft, op) or any(order.claim == offer.claim for order in draft.orders):
+    if needs_fresh_facts(draft, op) or any(order.claim == offer.lease_id for order in draft.orders):
         return False
-    give_lease(draft, op, offer.claim, offer.worker)
+    give_lease(draft, op, offer.lease_id, offer.worker)
     return True
 
 
