@@ -1,6 +1,5 @@
 """A Python function's signature, as JSON Schema and as conversions to and from JSON."""
 
-import dataclasses
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,6 +10,7 @@ import pydantic
 import pydantic_core
 
 from remit.apps.operation import Operation
+from remit.apps.round_trips import is_json_text, refuses_its_own_dump, with_excluded
 from remit.apps.spelling import Hinted, Speller, may_respell
 from remit.kernel.tools import Refused
 from remit.policy.contracts.hints import RESPELT
@@ -49,20 +49,8 @@ def steady(value: object, *, by_alias: bool = True, round_trip: bool = False) ->
 
 def as_arguments(value: object) -> Json:
     plain = steady(value)
-    return steady(value, round_trip=True) if refuses_its_own_dump(value) else plain
-
-
-def refuses_its_own_dump(value: object) -> bool:
-    """Whether it holds a model that writes computed fields, and forbids them when it reads."""
-    if decorators := getattr(value, "__pydantic_decorators__", None):
-        config = getattr(value, "model_config", None) or getattr(value, "__pydantic_config__", {})
-        if decorators.computed_fields and config.get("extra") == "forbid":
-            return True
-    if decorators or dataclasses.is_dataclass(value):
-        value = getattr(value, "__dict__", {})
-    if not isinstance(value, dict | list | tuple | set | frozenset):
-        return False
-    return any(map(refuses_its_own_dump, value.values() if isinstance(value, dict) else value))
+    plain = steady(value, round_trip=True) if refuses_its_own_dump(value) else plain
+    return with_excluded(plain, value, as_arguments)
 
 
 def _sets_sorted(plain: Json, rich: object) -> Json:
@@ -140,6 +128,7 @@ class Arguments:
 
     def __init__(self, callback: Callback, schema: Json = None) -> None:
         self._names = [parameter.name for parameter in callback.parameters]
+        self._json_texts = [name for name in self._names if is_json_text(callback.hints.get(name))]
         self.are_typed = not schema
         self.schema: Json = schema
         self.hinted_schema: Json = schema
@@ -158,7 +147,11 @@ class Arguments:
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
         if len(args) > len(self._names) or not kwargs.keys().isdisjoint(self._names[: len(args)]):
             raise TypeError(f"the tool takes ({', '.join(self._names)})")
-        return as_arguments(dict(zip(self._names, args, strict=False)) | kwargs)
+        plain = as_arguments(dict(zip(self._names, args, strict=False)) | kwargs)
+        for name in self._json_texts:
+            if not isinstance(plain.get(name), str | None):
+                plain[name] = canonical(plain[name]).decode()
+        return plain
 
     def load(self, data: bytes, *, as_judged: bool = False) -> dict[str, Any]:
         """With `as_judged`, raise `Respelt` rather than give any value but the one in `data`."""

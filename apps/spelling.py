@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
 
 from remit.apps.dataclass_fields import Node, ignore_if_not_init, keep_init_vars
+from remit.apps.round_trips import take_tuple_keys
 from remit.policy.contracts.hints import IS_DECIMAL, OTHER_NAMES
 from remit.schemas.hashing import Json
 
@@ -135,7 +136,8 @@ class Speller:
 
 def reader_of_output(adapter: pydantic.TypeAdapter[Any]) -> SchemaValidator:
     """Reads a type under whichever name it is written, as well as those that it accepts."""
-    return SchemaValidator(_rebuilt(adapter.core_schema, _taking_any_name), _use_prebuilt=False)
+    schema = _rebuilt(_rebuilt(adapter.core_schema, _taking_any_name), _taking_json_or_its_value)
+    return SchemaValidator(schema, _use_prebuilt=False)
 
 
 def _reader_of(schema: Any) -> SchemaValidator:
@@ -146,12 +148,29 @@ def _taking_schema_names(node: Node) -> None:
     """A schema names a field that has only an `AliasPath` by the field's own name."""
     _as_list(node)
     ignore_if_not_init(node)
+    take_tuple_keys(node)
     for name, field in _fields(node):
         if isinstance(field.get("validation_alias"), list):
             field["validation_alias"] = [[_schema_name(name, field)], *_aliases(name, field)]
 
 
+def _taking_json_or_its_value(node: Node) -> None:
+    """Outside a model, a tool may return a `pydantic.Json` as text, or already parsed."""
+    if node["type"] == "json":
+        text = {name: it for name, it in node.items() if name != "ref"}
+        choices = [text, node.pop("schema", core_schema.any_schema())]
+        node |= {"type": "union", "choices": choices, "mode": "left_to_right"}
+
+
+def _taking_parsed_json(node: Node) -> None:
+    if node["type"] == "json":
+        node |= {"type": "chain", "steps": [node.pop("schema", core_schema.any_schema())]}
+
+
 def _taking_any_name(node: Node) -> None:
+    take_tuple_keys(node)
+    if node["type"] == "model":  # it holds, and so writes, a `pydantic.Json` as parsed
+        node["schema"] = _rebuilt(node["schema"], _taking_parsed_json)
     if node["type"] in ("model", "dataclass") and _forbids_what_it_computes(node):
         node["config"] = node["config"] | {"extra_fields_behavior": "ignore"}
     taken = {field.get("serialization_alias", name) for name, field in _fields(node)}

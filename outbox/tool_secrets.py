@@ -53,17 +53,18 @@ class ToolSecrets:
             box = await asyncio.to_thread(SecretBox, self._vault, order.session)
             args = with_secrets(self._arguments.schema, args, box.hide)
         kinds = (SECRET_FIELD,) if secrets_in(self._arguments.schema, args) else ()
-        return await self._wrapped(args, kinds, order)
+        return await self._wrapped(canonical(args), kinds, order)
 
     async def result(self, value: Json, order: ToolOrder) -> Payload:
         kinds = self._masked
         if known := await self.known(order):
             value, found = redact(value, by_form=False, by_name=False, known=known)
             kinds = kinds or found
-        return await self._wrapped(value, kinds, order)
+        return await self._wrapped(exact(value), kinds, order)
 
     async def reason(self, text: str, order: ToolOrder) -> Payload:
-        return await self._wrapped(*loggable(text, await self.known(order)), order)
+        said, kinds = loggable(text, await self.known(order))
+        return await self._wrapped(exact(said), kinds, order)
 
     async def known(self, order: ToolOrder) -> list[str]:
         with suppress(Refused):  # then the tool never saw them
@@ -71,6 +72,6 @@ class ToolSecrets:
                 return secrets_in(self._arguments.schema, parse(await self.arguments(order)))
         return []
 
-    async def _wrapped(self, value: Json, kinds: tuple[str, ...], order: ToolOrder) -> Payload:
-        payload = await self._vault.awrap_bytes(exact(value), order.key_id)
+    async def _wrapped(self, data: bytes, kinds: tuple[str, ...], order: ToolOrder) -> Payload:
+        payload = await self._vault.awrap_bytes(data, order.key_id)
         return msgspec.structs.replace(payload, redactions=kinds) if kinds else payload

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -33,15 +34,22 @@ def canonical(value: Json) -> bytes:
 def exact(value: Json) -> bytes:
     """For a result, which is kept and never judged, and so may hold any number.
 
-    It is canonical if it can be. NaN and the infinities become their names, which pydantic reads.
+    2.0 stays apart from 2. NaN and the infinities become their names, which pydantic reads.
     """
+    with suppress(RefusalError):
+        if not _has_whole_float(value, MAX_DEPTH):
+            return canonical(value)
     try:
-        return canonical(value)
-    except RefusalError:
-        try:
-            return msgspec.json.encode(_finite(value, MAX_DEPTH), order="sorted")
-        except (TypeError, ValueError) as error:
-            raise RefusalError(Refusal.BAD_PAYLOAD, _why(error)) from None
+        return msgspec.json.encode(_finite(value, MAX_DEPTH), order="sorted")
+    except (TypeError, ValueError) as error:
+        raise RefusalError(Refusal.BAD_PAYLOAD, _why(error)) from None
+
+
+def _has_whole_float(value: Json, depth: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return type(value) is float and value.is_integer()
+    members = value.values() if isinstance(value, dict) else value
+    return depth > 0 and any(_has_whole_float(each, depth - 1) for each in members)
 
 
 def _finite(value: Json, depth: int) -> Json:

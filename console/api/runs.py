@@ -96,7 +96,7 @@ async def recall(run: Running, name: Named, reserve: b.Amount | None = None) -> 
 @router.put("/runs/{run}/journal/{name:path}")
 async def record(run: Running, name: Named, entry: b.Entry) -> b.Kept:
     """Keep a value that cannot be made again. The first one stands, and is the answer."""
-    value, used = await run.channel.wrap(entry.value), _spend(entry.used)
+    value, used = await run.channel.wrap_redacted(entry.value), _spend(entry.used)
     keeping = Journal(run.task, run.number, name, value, used, entry.labels, entry.untrusted)
     first = (await run.channel.ask(checked(keeping))).find(Recalled) or keeping
     return b.Kept(value=await run.channel.vault.aopen(first.value))

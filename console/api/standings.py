@@ -1,8 +1,9 @@
 """How a proposed call stands, in the API's words."""
 
+from operator import attrgetter
+
 from remit.console.api.run_bodies import Proposal, Standing
-from remit.streams.client.operation_watch import OperationWatch
-from remit.streams.client.outcomes import Accepted, Ambiguous, Bounced, Pending
+from remit.streams.client.outcomes import Accepted, Bounced
 from remit.streams.client.run import Run
 from remit.streams.client.step import SUBMIT_WAIT_S
 
@@ -15,18 +16,9 @@ _NARROWER: dict[type, dict[str, str]] = {
 
 async def standing_of(run: Run, name: str, proposal: Proposal, *, to_the_end: bool) -> Standing:
     """A call is `ambiguous` only once it needs a human. While Remit can settle it, it waits."""
-    is_escalated = False
-
-    def is_enough(watch: OperationWatch) -> bool:
-        nonlocal is_escalated
-        is_escalated = watch.is_escalated
-        return watch.has_ended if to_the_end else watch.needs_no_process
-
+    is_enough = attrgetter("has_ended" if to_the_end else "needs_no_process")
     step = run.step(name, rests_on=proposal.rests_on, confidence=proposal.confidence)
     wait_s = None if to_the_end else SUBMIT_WAIT_S
     outcome = await step.propose(proposal.tool, (), proposal.args, is_enough, wait_s)
-    if isinstance(outcome, Ambiguous) and not is_escalated:
-        settling = f"Remit is finding out whether attempt {outcome.attempt} happened."
-        outcome = Pending(outcome.key, reason=settling)
     words = _NARROWER.get(type(outcome)) or {"outcome": type(outcome).__name__.lower()}
     return Standing.model_validate(words | vars(outcome))

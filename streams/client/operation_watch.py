@@ -42,10 +42,6 @@ class OperationWatch:
         return self.status in FINAL or is_stuck or bool(self.stop)
 
     @property
-    def is_at_rest(self) -> bool:
-        return self.needs_no_process or self.status == "ambiguous"
-
-    @property
     def needs_no_process(self) -> bool:
         """It has ended, or will go on only with a human, the receiver or the end of a wait."""
         return self.has_ended or self.status in ("pending", "waiting", "accepted") or self.is_halted
@@ -117,6 +113,9 @@ class OperationWatch:
             return outcomes.Failed(key, call, reason)
         if status in FINAL:
             return outcomes.Denied(key, call, status, self.rule, reason)
+        if status == "ambiguous" and not self.is_escalated:
+            settling = f"Remit is finding out whether attempt {self.attempt} happened."
+            return outcomes.Pending(key, reason=settling)
         if status == "ambiguous":
             return outcomes.Ambiguous(key, call, self.attempt, reason)
         if status in ("pending", "waiting"):

@@ -60,7 +60,7 @@ class Step:
     async def submit(self, tool: str, /, **kwargs: Any) -> Outcome[Any]: ...
     async def submit(self, tool: Tool[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
         """Say how it stands, waiting for no human, and for a worker only briefly."""
-        return await self.propose(tool, args, kwargs, lambda it: it.is_at_rest, SUBMIT_WAIT_S)
+        return await self.propose(tool, args, kwargs, attrgetter("needs_no_process"), SUBMIT_WAIT_S)
 
     async def withdraw(self) -> None:
         await self._channel.ask(Withdraw(self.key, self._channel.run))

@@ -96,6 +96,13 @@ async def test_the_first_journal_entry_stands_and_counts_against_the_budget(agen
     assert (await agent.post(f"/v1/runs/{later['run']}/recall/reply")).json() == {"value": "first"}
 
 
+async def test_the_journal_keeps_no_credential(agent):
+    run, token = await begin(agent), "ghp_" + "a1B2" * 9
+    await agent.put(f"{run}/journal/reply", json={"value": f"use {token} now"})
+    kept = (await agent.post(f"{run}/recall/reply")).json()["value"]
+    assert kept.startswith("use ") and token not in kept
+
+
 async def test_a_stopped_task_goes_on_only_when_a_human_says_so(agent, sam, bank):
     run, task = await begin(agent, budget={"money": 10}), {"session": "ticket", "task": "ticket"}
     task["agent"] = "support"

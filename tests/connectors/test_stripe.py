@@ -40,7 +40,7 @@ def recipe(stripe, tmp_path):
 
 async def after_an_hour(it, step):
     """How the step stands once Remit has done all that it can."""
-    await step.submit("refund_card", **CALL)
+    await step.propose("refund_card", (), CALL, lambda it: it.has_ended or it.attempt, None)
     await it.advance(3600)
     return await step.submit("refund_card", **CALL)
 
