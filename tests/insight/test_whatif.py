@@ -86,3 +86,14 @@ async def test_a_drafts_effect_is_set_apart_from_that_of_an_earlier_release(it, 
     assert (report.approvals_before, report.approvals_after) == (2, 1)
     (earlier,) = report.earlier_changes
     assert (earlier.after, earlier.needs, earlier.runs) == ("hold", "supervisor", 2)
+
+
+async def test_each_call_is_judged_at_its_own_time_and_a_wait_needs_no_approver(it):
+    await it.refund("t1", 100)
+    await it.runtime.advance(3_600)
+    closed = f'context.now > datetime("{it.runtime.now:%Y-%m-%dT%H:%M:%SZ}")'
+    await it.runtime.advance(3_600)
+    await it.refund("t2", 200)
+    report = it.trust.whatif(forbidding(closed).replace('@id("new")', '@id("new") @wait'))
+    assert changes(report) == [("refund 200", "go", "hold", "new")]
+    assert report.approvals_after == 0
