@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from remit.kernel.partition.ledger import Ledger
 from remit.kernel.partition.ports import Clock
@@ -19,7 +19,7 @@ from remit.streams.decider.ports import PartitionLog, Rules
 from remit.streams.decider.transaction import Transaction
 from remit.streams.instrumentation import meter
 
-COMMANDS_PER_TURN = 500
+COMMANDS_PER_TURN = 32  # few, so that workers and agents have work while the next are decided
 IDLE_S = 0.5  # how soon an idle partition obeys a change of rules that nobody waits for
 _TIMERS_WAIT_AT_MOST_S = 5.0
 _TIMERS_ASK_AGAIN_S = 0.02  # after they had to wait, for a lookup or behind commands
@@ -38,6 +38,7 @@ class Shared:
     hub: Hub
     clock: Clock
     handlers: DomainTools | None = None
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Term:
@@ -105,6 +106,10 @@ class Term:
 
     async def _turn(self) -> None:
         control = await self._shared.rules.fresh()
+        # One partition decides in each round of the event loop. If all did, the first one's answers
+        # would wait for the last, and then the whole load would move from role to role as one.
+        await self._shared.turn.acquire()
+        asyncio.get_running_loop().call_soon(self._shared.turn.release)
         records = self._queue.take(COMMANDS_PER_TURN)
         batch = self._partition.turn(records, control, self._shared.clock(), timers=self._timers())
         self._queue.put_back(batch)
