@@ -11,24 +11,26 @@ from remit.infra.kafka import LocalKafka
 from remit.infra.process import Child
 
 ROUND_TRIP_MS = 20
+_LISTENERS = ("PLAINTEXT", "CONTROLLER", "FAR")
 
 
 class DistantKafka(LocalKafka):
     """Clients reach it only through the relay. It talks to itself with no delay."""
 
     def __init__(self, folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        ports = remembered_ports(folder, ["broker-1", "controller-1", "far", "relay"])
-        near, controller, far, relay = (f"{LOOPBACK}:{port}" for port in ports.values())
-        own = f"PLAINTEXT://{near},CONTROLLER://{controller}"
-        properties = {
-            "listeners": f"{own},FAR://{far}",
-            "advertised.listeners": f"{own},FAR://{relay}",
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,"
-            "FAR:PLAINTEXT",
+        super().__init__(folder, fsync=True)
+        self._beside = folder.with_name("relay")
+        self._beside.mkdir(parents=True)
+        self._ports = list(map(str, remembered_ports(self._beside, ["relay", "far"]).values()))
+
+    def _properties(self, node, addresses):
+        usual = super()._properties(node, addresses)
+        relay, far = (f",FAR://{LOOPBACK}:{port}" for port in self._ports)
+        return usual | {
+            "listeners": usual["listeners"] + far,
+            "advertised.listeners": usual["listeners"] + relay,
+            "listener.security.protocol.map": ",".join(f"{name}:PLAINTEXT" for name in _LISTENERS),
         }
-        super().__init__(folder, fsync=True, properties=properties)
-        self._ports = str(ports["relay"]), str(ports["far"])
 
     @property
     def bootstrap(self):
@@ -37,7 +39,7 @@ class DistantKafka(LocalKafka):
     @contextmanager
     def relaying(self, cwd):
         command = [sys.executable, "-m", __name__, *self._ports]
-        child = Child("relay", command, self.folder.with_name("relay"), cwd=cwd)
+        child = Child("relay", command, self._beside, cwd=cwd)
         child.start()
         try:
             yield

@@ -94,7 +94,7 @@ def remit_running(home, *, fsync):
 @contextmanager
 def distant_remit_running(home):
     dev = Dev(checked_app.app, "benchmarks.peers.checked_app:app", home, cwd=ROOT)
-    dev.kafka = DistantKafka(home.with_name("distant-kafka"))
+    dev.kafka = DistantKafka(dev.home / "kafka")
     with dev.kafka.relaying(ROOT), dev:
         yield Remit(dev, fsync=True)
 
