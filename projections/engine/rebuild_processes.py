@@ -14,7 +14,7 @@ from remit.projections.engine.builds import open_builds
 from remit.projections.engine.feeder import catch_up
 from remit.projections.engine.redis_layout import Build
 from remit.projections.known import known
-from remit.streams.instrumentation.gc_tuning import collect_rarely
+from remit.streams.instrumentation.tuning import collect_rarely
 from remit.streams.settings import Settings
 
 OFFSETS_PER_PROCESS = 50_000  # fewer would not repay starting one

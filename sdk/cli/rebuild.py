@@ -4,7 +4,7 @@ from remit.cli.common import json_option, load_app
 from remit.cli.verify import progress_bar
 from remit.cli.views import report
 from remit.projections.engine import rebuild
-from remit.streams.instrumentation.gc_tuning import collect_rarely
+from remit.streams.instrumentation.tuning import collect_rarely
 from remit.streams.settings import Settings
 
 

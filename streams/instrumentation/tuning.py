@@ -1,4 +1,4 @@
-"""Python's cycle collector and thread switching, set for a process that is Remit's own. A client never touches it."""
+"""Tuning Python for a process that is Remit's own. A client never touches these settings."""
 
 import gc
 import sys
