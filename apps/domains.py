@@ -1,4 +1,4 @@
-"""An app's domain: state in each session, changed only by pure handlers and their events."""
+"""An app's domain: state in each session, changed only by pure domain tools and their events."""
 
 import inspect
 import traceback
@@ -118,7 +118,7 @@ def _bounded(value: Json, what: str) -> Json:
 
 
 def _as_called(function: Callable[..., Any], safety: Safety) -> Function:
-    """The handler's signature as an agent sees it: with no state, and with its own result."""
+    """The domain tool's signature as an agent sees it: with no state, and with its own result."""
     parameters = list(inspect.signature(_pure(function)).parameters.values())
     if not parameters:
         raise RemitError(f"{function.__name__} must take the domain's state first.")
@@ -207,9 +207,9 @@ class Domain(Generic[S]):
 
     def query(self, function: Callable[Concatenate[S, P], R], /) -> Tool[P, Reading[R]]:
         """From the state and arguments to an answer. To policy it is a read."""
-        handler: DomainTool[P, Reading[R]] = DomainTool(self, function, "read", {})
-        self._add(handler)
-        return handler
+        tool: DomainTool[P, Reading[R]] = DomainTool(self, function, "read", {})
+        self._add(tool)
+        return tool
 
     def after(self, state: S, event: object) -> S:
         fold = self._folds.get(type(event))
@@ -229,4 +229,4 @@ class Domain(Generic[S]):
 
 
 class Undeclared(RemitError):
-    """A handler or a fold gave a type that the domain does not have. It quotes no data."""
+    """A domain tool or a fold gave a type that the domain does not have. It quotes no data."""

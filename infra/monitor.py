@@ -34,7 +34,7 @@ class Monitor:
         self._looking = threading.Lock()
 
     async def health(self, _: web.Request) -> web.Response:
-        """Only what a restart mends: the event loop turns, and no handler is stuck."""
+        """Only what a restart mends: the event loop turns, and no domain tool is stuck."""
         decider = self._role_status.decider
         if decider and decider.watchdog.stuck:
             return web.json_response({"status": decider.trouble}, status=503)

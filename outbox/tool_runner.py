@@ -57,7 +57,7 @@ def _allowed_ms(order: ToolOrder) -> int:
 
 
 class Attempted(NamedTuple):
-    """An attempt whose report is yet to be sealed."""
+    """An attempt whose report is yet to be wrapped."""
 
     order: ToolOrder
     ended: Ended
@@ -74,10 +74,10 @@ class Unprepared(Exception):
 class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
-        self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to seal
+        self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to wrap
         self._clock, self._secrets = clock, ToolSecrets(tool, self._vault)
         self._fact_finder = tool.fact_finder or Callback(_no_facts)
-        self._handed_back: dict[str, ToolOrder] = {}  # grants that it could not read, by key
+        self._handed_back: dict[str, ToolOrder] = {}  # leases that it could not read, by key
 
     def spare_ms(self, order: ToolOrder) -> float:
         """How long it can wait. Work that starts with under half its time left ends in doubt."""
@@ -87,10 +87,10 @@ class Runner:
         return self.spare_ms(order) < 0
 
     async def require_readable(self, hint: Hint) -> None:
-        """What was handed back is not claimed again until it can be read."""
-        if grant := self._handed_back.get(hint.key):
+        """What was handed back gets no new lease until it can be read."""
+        if lease := self._handed_back.get(hint.key):
             try:
-                await self._prepare(grant)
+                await self._prepare(lease)
             except Exception as error:
                 if is_unreadable(error):
                     raise Unprepared(error) from error
@@ -256,8 +256,8 @@ class Runner:
             if ended.outcome != "done":
                 return await outlasting(wait_s, partial(secrecy.reason, value, order)), None
             if ended.notes:
-                seal = partial(self._vault.awrap, ended.notes, order.key_id)
-                notes = await outlasting(math.inf, seal)
+                wrap_notes = partial(self._vault.awrap, ended.notes, order.key_id)
+                notes = await outlasting(math.inf, wrap_notes)
             return await outlasting(wait_s, partial(secrecy.result, jsonable(value), order)), notes
         except Exception as error:
             why = _unstorable(value, error)

@@ -68,11 +68,11 @@ class Gauges(Projection[Row]):
                 row.tripped, row.since_ms = event.tripped, at.now_ms
                 row.trips += event.tripped
             elif type(event) is LimitReserved:
-                hold = event.hold
+                share = event.hold
                 row = rows.setdefault(
-                    key, LimitUsage(limit_in(at.session), at.session, hold.period)
+                    key, LimitUsage(limit_in(at.session), at.session, share.period)
                 )
-                row.maximum, row.used, row.updated_ms = hold.maximum, event.used, at.now_ms
+                row.maximum, row.used, row.updated_ms = share.maximum, event.used, at.now_ms
                 row.refused += not event.granted
             elif event.amount:
                 rows[key].used -= event.amount

@@ -1,4 +1,4 @@
-"""Sealing values as payloads and opening them, with the blobs and keys that this takes."""
+"""Wrapping values as payloads and opening them, with the blobs and keys that this takes."""
 
 import asyncio
 import math

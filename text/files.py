@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from remit.schemas.errors import RemitError
+from remit.schemas.errors import RemitError, explain_os_error
 
 
 def read_text(path: Path, kind: str = "") -> str:
     """`kind`, such as "policy", is what an error calls the file."""
+    named = f"the {kind} {path}" if kind else path
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        named = f"the {kind} {path}" if kind else path
-        raise RemitError(f"Cannot read {named}: {error.strerror}.") from None
+        with explain_os_error(f"Cannot read {named}"):
+            return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise not_utf8(path, kind) from None
 

@@ -77,7 +77,7 @@ class Tools:
             if writes > 1 and call["name"] in self._writers:
                 entry["among"] = name
             call_id = call["id"] or "call"
-            while not await self._claim(call_id, entry):
+            while not await self._take_id(call_id, entry):
                 call_id = f"call_{digest('remit.call-id', call_id, name, str(at))[:12].hex()}"
             call["id"] = call_id
 
@@ -130,7 +130,7 @@ class Tools:
         last_done = [it for it in lately if it.state == "done"][-1:]
         return [*(it for it in ours.values() if it.state == "open"), *last_done]
 
-    async def _claim(self, call_id: str, entry: dict[str, Any]) -> bool:
+    async def _take_id(self, call_id: str, entry: dict[str, Any]) -> bool:
         first = await self._run.record(self._entry_of(call_id), lambda: entry)
         return bool(first["place"] == entry["place"])
 

@@ -61,7 +61,7 @@ async def halt(
     ):
         control = await backend.keys.control(max_age_ms=0)
         await backend.client.governor.sync(control.offset, caller.key)
-    done = f"Resumed {what}." if resume else f"Halted {what}. Granted attempts may still land."
+    done = f"Resumed {what}." if resume else f"Halted {what}. Leased attempts may still land."
     return go(request, "/operations", done=done)
 
 

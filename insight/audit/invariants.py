@@ -74,7 +74,7 @@ def follow(life: Life, event: Event, decision: Decision, control: Control | None
 
 
 def _leased(life: Life, event: e.AttemptGranted, control: Control | None) -> None:
-    what = f"attempt {event.attempt} of {event.key} was granted"
+    what = f"attempt {event.attempt} of {event.key} was leased"
     expect(not life.is_executed, Flaw.SECOND_COMMIT, f"{what} after its receipt")
     is_received = life.is_accepted or life.is_confirmed
     expect(not is_received, Flaw.SECOND_COMMIT, f"{what} after the receiver had the write")
@@ -102,6 +102,6 @@ def _executed(life: Life, event: e.Executed) -> None:
     if life.is_read or event.evidence == "kernel":  # neither writes to the outside
         expect(life.is_authorised, Flaw.NO_AUTHORITY, f"{event.key} ran with no permit")
     else:
-        was_granted = 0 < event.attempt <= life.attempts
-        expect(was_granted, Flaw.NO_CLAIM, f"attempt {event.attempt} of {event.key} has no claim")
+        was_leased = 0 < event.attempt <= life.attempts
+        expect(was_leased, Flaw.NO_CLAIM, f"attempt {event.attempt} of {event.key} has no lease")
     life.is_executed = True

@@ -12,7 +12,7 @@ from remit.streams.checks import blob_store
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
-Kept = Literal["events", "commands", "control"]  # the outbox holds only hints and lapsed grants
+Kept = Literal["events", "commands", "control"]  # the outbox holds only hints and lapsed leases
 
 
 class Source(Protocol):

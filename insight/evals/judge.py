@@ -81,6 +81,6 @@ class ModelJudge:
             return msgspec.json.decode(reply.choices[0].message.content, type=_Opinion)
         except (httpx.HTTPError, httpx.InvalidURL, msgspec.DecodeError) as error:
             raise RemitError(
-                f"The judge gave no verdict ({error}). Check --judge-url and REMIT_JUDGE_KEY, and "
+                f"The judge gave no answer ({error}). Check --judge-url and REMIT_JUDGE_KEY, and "
                 f"that {self.model} can answer to a JSON schema."
             ) from None

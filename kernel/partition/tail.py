@@ -42,5 +42,5 @@ def tail_of(uncommitted: Iterable[Record], index: int, keyring: Keyring) -> list
 
 
 def _place(record: Record, offset: int, keyring: Keyring) -> bytes:
-    claimed = b"%d %d %s" % (record.partition, offset, record.signature or b"")
-    return b"%d %s" % (offset, keyring.decider.sign(Purpose.PLACE, keyring.namespace, claimed))
+    place = b"%d %d %s" % (record.partition, offset, record.signature or b"")
+    return b"%d %s" % (offset, keyring.decider.sign(Purpose.PLACE, keyring.namespace, place))

@@ -34,7 +34,7 @@ HANDOVER = b"handover"
 UNREACHABLE = (RedisConnectionError, RedisTimeoutError)
 CONNECTION: dict[str, Any] = {"socket_timeout": 30, "socket_connect_timeout": 5}
 
-_place = msgspec.json.Decoder(Place).decode
+place_of = msgspec.json.Decoder(Place).decode
 
 
 class RedisUnreachable(RemitError):
@@ -108,14 +108,10 @@ def slots_of(stored: Mapping[bytes, bytes]) -> dict[str, dict[str, Build]]:
     return views
 
 
-def place_of(stored: bytes) -> Place:
-    return _place(stored)
-
-
 def progress_of(stored: Mapping[bytes, bytes]) -> BuildProgress:
     """Empty for a build that is gone."""
     target = msgspec.json.decode(stored.get(TARGET, b"{}"), type=dict[int, int])
-    places = {number: _place(stored[b"%d" % number]) for number in target}
+    places = {number: place_of(stored[b"%d" % number]) for number in target}
     handover = msgspec.json.decode(stored[HANDOVER], type=Handover) if HANDOVER in stored else None
     return BuildProgress(places, target, handover)
 

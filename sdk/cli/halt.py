@@ -21,9 +21,9 @@ tool_option = click.option("--tool", metavar="NAME", help="Only this tool.")
 async def command(
     agent: str | None, tool: str | None, human: str | None, as_json: bool, **terms: object
 ) -> None:
-    """Stop granting attempts: for everything, one agent or one tool.
+    """Stop new attempts: for everything, one agent or one tool.
 
-    It returns when every partition has acknowledged. Attempts already granted may still land.
+    It returns when every partition has acknowledged. Attempts already leased may still land.
     Operations wait, and go on after `remit resume`. It takes the operator role, on a key that
     reaches every session.
     """

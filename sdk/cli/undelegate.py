@@ -18,5 +18,5 @@ async def command(
     agent = agent.removeprefix("agent:")
     async with connect() as client:
         await client.human(human).undelegate(task, agent=agent, session=session)
-    said = f"Took back the delegation to task {task}. Attempts already granted may still land."
+    said = f"Took back the delegation to task {task}. Attempts already leased may still land."
     conclude(as_json, {"session": session or task, "agent": agent, "task": task}, said)

@@ -99,7 +99,7 @@ async def _prepared(
 
 def _hidden(value: Any, box: SecretBox, depth: int = 0) -> Any:
     """Left to pydantic, a `SecretStr` would reach the tool as a row of stars."""
-    require(depth <= MAX_DEPTH + 1, Refusal.BAD_PAYLOAD, TOO_DEEP)  # with the pair around it all
+    require(depth <= MAX_DEPTH + 1, Refusal.BAD_PAYLOAD, TOO_DEEP)  # +1 for the (args, kwargs) pair
     if isinstance(value, pydantic.SecretStr):
         return box.hide(value.get_secret_value())
     if isinstance(value, pydantic.SecretBytes):

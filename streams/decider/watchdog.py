@@ -1,7 +1,7 @@
-"""Ending a domain handler that never returns, since it holds up every partition in its process.
+"""Ending a domain tool that never returns, since it holds up every partition in its process.
 
-The kernel reads no clock, so the limit is kept from outside. Replay runs no handler, so it cannot
-disagree about which were ended.
+The kernel reads no clock, so the limit is kept from outside. Replay runs no domain tool, so it
+cannot disagree about which were ended.
 """
 
 import copy
@@ -18,18 +18,18 @@ from remit.apps.domains import DomainTool
 
 _log = logging.getLogger("remit.decider")
 
-# Looks are counted, not seconds, so that a process that was frozen blames no handler.
+# Looks are counted, not seconds, so that a process that was frozen blames no tool.
 LOOK_EVERY_S = 0.1
 LOOKS_ALLOWED = 20
 
 
 class TookTooLong(SystemExit):
-    """Of this kind so that a handler's own `except Exception` lets it pass."""
+    """Of this kind so that a tool's own `except Exception` lets it pass."""
 
 
 @dataclass(slots=True)
 class _Call:
-    handler: str
+    tool: str
     thread: int
     looks: int = 0
 
@@ -40,15 +40,15 @@ class Watchdog:
     def __init__(self, handlers: Mapping[str, DomainTool[..., Any]]) -> None:
         self._call: _Call | None = None
         self._lock = threading.Lock()  # so that an interruption lands in the call that earned it
-        self.handlers = {version: copy.copy(handler) for version, handler in handlers.items()}
-        for handler in self.handlers.values():
-            handler.watched = partial(self._calling, handler.name)
+        self.handlers = {version: copy.copy(tool) for version, tool in handlers.items()}
+        for tool in self.handlers.values():
+            tool.watched = partial(self._calling, tool.name)
 
     @property
     def stuck(self) -> str | None:
-        """A handler that did not end when told to, as in a blocking call."""
+        """A domain tool that did not end when told to, as in a blocking call."""
         call = self._call
-        return call.handler if call and call.looks >= 2 * LOOKS_ALLOWED else None
+        return call.tool if call and call.looks >= 2 * LOOKS_ALLOWED else None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -65,8 +65,8 @@ class Watchdog:
             done.set()
 
     @contextmanager
-    def _calling(self, handler: str) -> Iterator[None]:
-        self._call = _Call(handler, threading.get_ident())
+    def _calling(self, tool: str) -> Iterator[None]:
+        self._call = _Call(tool, threading.get_ident())
         try:
             yield
         finally:
@@ -82,6 +82,6 @@ class Watchdog:
                 thread, error = ctypes.c_ulong(call.thread), ctypes.py_object(TookTooLong)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
         if call.looks == LOOKS_ALLOWED:
-            _log.error("Ending the handler %s, which has not returned.", call.handler)
+            _log.error("Ending the domain tool %s, which has not returned.", call.tool)
         elif call.looks == 2 * LOOKS_ALLOWED:
-            _log.critical("The handler %s cannot be ended. Restart this decider.", call.handler)
+            _log.critical("The domain tool %s cannot be ended. Restart this decider.", call.tool)

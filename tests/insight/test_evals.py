@@ -140,7 +140,7 @@ def test_a_judge_can_take_a_pass_away_and_cannot_give_one(model):
 @pytest.mark.parametrize(("status", "says"), [(200, "Looks good!"), (200, None), (500, "")])
 def test_a_judge_that_gives_no_verdict_is_an_error(model, status, says):
     model.status, model.says = status, says
-    with pytest.raises(remit.RemitError, match="no verdict"):
+    with pytest.raises(remit.RemitError, match="gave no answer"):
         faults(model.judge)
 
 

@@ -46,7 +46,7 @@ def lease_as_read(draft: Draft, op: Op, lease_id: str, worker: str) -> None:
 def _require_leasable(draft: Draft, op: Op) -> None:
     is_resend = op.status == "ambiguous" and doubts.may_resend(draft, op)
     require(op.status == "approved" or is_resend, Refusal.NOT_CLAIMABLE, f"it is {op.status}")
-    require(op.safety != "read", Refusal.NOT_CLAIMABLE, "a read needs no claim")
+    require(op.safety != "read", Refusal.NOT_CLAIMABLE, "a read needs no lease")
     require(op.tries, Refusal.NOT_CLAIMABLE, "it is backing off")
     require(not dispatch.is_halted(draft, op), Refusal.HALTED)
 

@@ -31,7 +31,7 @@ def report(draft: Draft, command: Report) -> None:
     if op.safety == "read":
         _read(draft, op, command)
         return
-    require(0 < command.attempt <= op.attempt, Refusal.STALE_REPORT, "it was never granted")
+    require(0 < command.attempt <= op.attempt, Refusal.STALE_REPORT, "it never had a lease")
     if command.outcome != "done":
         _negative(draft, op, command)
         return
