@@ -1,5 +1,6 @@
 """The past, as an app uses it: the page's example, and what releases do to it."""
 
+import asyncio
 import re
 from decimal import Decimal
 from types import SimpleNamespace
@@ -8,7 +9,9 @@ from unittest.mock import AsyncMock
 import pytest
 
 import remit
-from tests.cluster import ROOT
+from remit.infra.doctor import examine
+from tests.cli.terminal import Terminal
+from tests.cluster import ROOT, environment, eventually, running
 from tests.releases.payables import PERMIT, losses
 
 HOUR = 3600
@@ -136,3 +139,42 @@ async def test_a_release_that_would_forget_a_change_is_refused(start, bank):
 def test_a_past_that_would_look_empty_is_refused(bank, right, wrong, complaint):
     with pytest.raises(remit.RemitError, match=complaint):
         bank.app(SOURCE.replace(right, wrong, 1)).manifest()
+
+
+async def test_a_payment_counts_while_it_is_accepted_and_not_after_it_bounces(start, bank):
+    runtime = await start(bank.app(SOURCE.replace("past=[", "confirm_within=HOUR, past=[")))
+    async with runtime.client.task("first", agent="clerk") as run:
+        first = await run.step("it").submit("pay", vendor="acme", amount=5000)
+    assert (await pay(runtime)).rule == "weekly"
+    lead = runtime.client.human("lead")
+    await lead.confirm("first", first.key)
+    assert (await pay(runtime)).rule == "weekly"
+    await lead.bounce("first", first.key, reason="no such account", after_success=True)
+    assert isinstance(await pay(runtime, "5000"), remit.Accepted)
+
+
+async def test_on_kafka_a_backfill_ends_the_unknown_and_a_missing_worker_shows(settings, bank):
+    async def submit(session, tool, **args):
+        async with client.task(session, agent="clerk") as run:
+            return await run.step("it").submit(tool, **args)
+
+    async def says_so():
+        return any("Given up on" in finding.found for finding in await examine(settings))
+
+    roles = ("decider", "outbox", "projector")
+    async with running(bank.app(UNDECLARED, PERMIT), settings, roles) as client:
+        assert isinstance(await submit("a", "change_bank", vendor="acme", iban="X"), remit.Done)
+        await client.human("admin").apply(bank.app())
+        terminal = Terminal(environment(settings))
+        said = await asyncio.to_thread(terminal.text, "backfill", "--as", "admin")
+        assert "The past bank_change is now known. Earlier calls: 1." in said
+        assert (await submit("b", "pay", vendor="acme", amount=1)).rule == "new-bank-details"
+        race = (submit(f"c{n}", "pay", vendor="other", amount=2000) for n in range(6))
+        await asyncio.gather(*race)
+        await eventually(lambda: bank.transfer.await_count == 2)
+
+        await client.human("admin").apply(bank.app(SOURCE.replace("iban: str", "iban: int")))
+        unserved = asyncio.create_task(submit("d", "change_bank", vendor="acme", iban=1))
+        await eventually(says_so)
+        unserved.cancel()
+        assert (bank.transfer.await_count, bank.change.await_count) == (2, 1)
