@@ -30,6 +30,8 @@ def work_risks(release: Release) -> Iterator[Risk]:
             why = obstacle(Contract(old), new, release.lineage)
             if old.version in release.after.retired:
                 why = "The old version is kept, but policy reads an argument that it lacks."
+            elif not release.control.versions.keys() >= set(release.after.retired):
+                why = "A retired tool is not as it was applied. Keep its function's name too."
             yield Risk(
                 f"work:{name}",
                 f"The tool gets a new version. Only a {runner} with the old code can finish its "
