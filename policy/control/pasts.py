@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from remit.policy.contracts.forms import field_form
+from remit.policy.contracts.units import declared_currency
 from remit.policy.control.lineage import Lineage
 from remit.schemas.control import Applied, ToolSpec
 from remit.schemas.past import PAST, PastSpec
@@ -20,6 +21,7 @@ class Kept:
     forms: tuple[str | None, ...]  # of the fields `by`
     prefix: str
     since_ms: int | None
+    currency: str = ""  # of its sum, if that is always the same
 
     def is_known(self, within_ms: int | None, now_ms: int) -> bool:
         opens_ms = 0 if within_ms is None else max(0, now_ms - within_ms)
@@ -41,9 +43,10 @@ class Pasts:
         spare = {name: it for name, it in self.kept.items() if name not in declared}
         kept, begun = {}, self.begun
         for name, spec in declared.items():
-            forms = _forms(spec, tools)
+            forms, currency = _forms(spec, tools), _currency(spec, tools)
             formers = [self.kept[name]] if name in self.kept else spare.values()
-            former = next((it for it in formers if _goes_on(it, spec, forms, lineage)), None)
+            alike = (it for it in formers if it.currency in ("", currency))
+            former = next((it for it in alike if _goes_on(it, spec, forms, lineage)), None)
             if former:
                 spare.pop(former.spec.name, None)
             else:
@@ -51,7 +54,8 @@ class Pasts:
                 former = Kept(PastSpec(name=name, of=()), forms, f"{PAST}{begun}/{name}/", 0)
             joining = (tool for tool in spec.of if not former.is_of(tool, lineage))
             has_gap = _may_have_run(joining, was, lineage)
-            kept[name] = Kept(spec, forms, former.prefix, None if has_gap else former.since_ms)
+            since_ms = None if has_gap else former.since_ms
+            kept[name] = Kept(spec, forms, former.prefix, since_ms, currency)
         return Pasts(kept, begun)
 
     def dated(self, applied_ms: int) -> "Pasts":
@@ -76,6 +80,11 @@ class Pasts:
 def _forms(spec: PastSpec, tools: Mapping[str, ToolSpec]) -> tuple[str | None, ...]:
     source = tools.get(next(iter(spec.of), ""))
     return tuple(field_form(source, path) if source else None for path in spec.by)
+
+
+def _currency(spec: PastSpec, tools: Mapping[str, ToolSpec]) -> str:
+    source = tools.get(next(iter(spec.of), ""))
+    return declared_currency(source, spec.sum) if source and spec.sum else ""
 
 
 def _goes_on(former: Kept, spec: PastSpec, forms: tuple[str | None, ...], lineage: Lineage) -> bool:

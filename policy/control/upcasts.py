@@ -32,6 +32,8 @@ def obstacle(old: Contract, new: Contract, lineage: Lineage) -> str | None:
             return f"It no longer takes {name}. If that was renamed, add: {rename}"
         if had[name] != has[heir]:
             return f"{heir} changes from {had[name]} to {has[heir]}."
+        if _currency(old, name, lineage) != _currency(new, heir, lineage):
+            return f"The currency of {heir} changes."
     if needed := [name for name in added if new.reading.requires(name)]:
         return f"It now requires {needed[0]}. Give that a default."
     return None
@@ -70,6 +72,12 @@ def as_asked_of(tool: Contract, args: Json, latest: Contract, lineage: Lineage) 
 
 def _heir(name: str, tool: Contract, lineage: Lineage) -> str | None:
     return lineage.heir("field", name, tool.reading.members)
+
+
+def _currency(tool: Contract, name: str, lineage: Lineage) -> Json:
+    """Its code, or the stored name of the field that has the code."""
+    declared = tool.declared_currency(name)
+    return lineage.stored("field", declared["field"]) if isinstance(declared, dict) else declared
 
 
 def _promises(tool: Contract) -> tuple[object, ...]:

@@ -153,6 +153,25 @@ async def test_a_payment_counts_while_it_is_accepted_and_not_after_it_bounces(st
     assert isinstance(await pay(runtime, "5000"), remit.Accepted)
 
 
+async def test_currencies_are_never_added_together(start, bank):
+    def in_currency(what, more=""):
+        money = f"amount: Annotated[Decimal, remit.Currency({what})]{more}"
+        return bank.app("from typing import Annotated\n" + SOURCE.replace("amount: Decimal", money))
+
+    with pytest.raises(remit.RemitError, match="Add code to its by"):
+        in_currency('field="code"', ", code: str").manifest()
+    runtime = await start(in_currency('"USD"'))
+    await pay(runtime)
+    assert "past:paid" in await losses(runtime, in_currency('"EUR"'))
+
+
+async def test_a_dry_run_does_not_take_the_past_for_empty(start, bank):
+    runtime = await start(bank.app())
+    async with runtime.client.task("plan", agent="clerk") as run:
+        [forecast] = await run.dry_run(remit.Call("pay", {"vendor": "acme", "amount": 1}))
+    assert forecast.verdict == "unknown"
+
+
 async def test_on_kafka_a_backfill_ends_the_unknown_and_a_missing_worker_shows(settings, bank):
     async def submit(session, tool, **args):
         async with client.task(session, agent="clerk") as run:
