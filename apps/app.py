@@ -153,7 +153,7 @@ class App(Agents):
     def events(self) -> AppEvents:
         return AppEvents(self.name, self.domains.values())
 
-    def handlers(self) -> dict[str, DomainTool[..., Any]]:
+    def domain_tools(self) -> dict[str, DomainTool[..., Any]]:
         """What a decider runs itself."""
         tools = self.versions
         return {tool.spec().version: tool for tool in tools if isinstance(tool, DomainTool)}

@@ -35,7 +35,7 @@ async def _decider(
         def announce() -> None:
             loop.call_soon_threadsafe(role_status.started, "decider")
 
-        role_status.decider = Decider(settings, app.handlers())
+        role_status.decider = Decider(settings, app.domain_tools())
         role_status.decider.run(stopping, announce)
 
     stopped = asyncio.create_task(stop.wait())

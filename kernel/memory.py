@@ -61,11 +61,11 @@ class MemoryLog(HearsAll):
         vault: Vault,
         clock: Clock,
         partitions: int = 2,
-        handlers: DomainTools | None = None,
+        domain_tools: DomainTools | None = None,
     ) -> None:
         self.namespace, self.partitions = keyring.namespace, partitions
         self._keyring, self._vault, self._clock = keyring, vault, clock
-        self.handlers = handlers  # a change takes effect at the next restart
+        self.domain_tools = domain_tools  # a change takes effect at the next restart
         self.control = Control()
         self.control_records: list[Record] = []
         self.commands: list[list[Record]] = [[] for _ in range(partitions)]
@@ -85,7 +85,7 @@ class MemoryLog(HearsAll):
             for record in events:
                 ledger.restore(record)
             lookups = AtOnce(self._vault, lambda: self.control)
-            partition = Partition(ledger, self.partitions, lookups, self.handlers)
+            partition = Partition(ledger, self.partitions, lookups, self.domain_tools)
             self._deciders[number] = partition, ledger.position
 
     def append(self, record: Record) -> None:

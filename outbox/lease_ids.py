@@ -17,7 +17,7 @@ AWAITED_MS = 15_000
 
 
 @dataclass(slots=True)
-class Ticket:
+class IssuedId:
     """One id that was asked for, or the stem of `count` ids that were offered."""
 
     id: str
@@ -34,35 +34,35 @@ class LeaseIds:
         self._clock = clock
         self.new_id = new_id or (lambda: secrets.token_hex(12))
         self.process = self.new_id()[:12]  # by which a decider knows where to send a lease
-        self._tickets: OrderedDict[str, Ticket] = OrderedDict()
+        self._unspent: OrderedDict[str, IssuedId] = OrderedDict()
 
-    def make(self, partition: int, count: int = 0) -> Ticket:
+    def make(self, partition: int, count: int = 0) -> IssuedId:
         now_ms = self._clock()
-        while self._tickets and next(iter(self._tickets.values())).kept_ms < now_ms - KEPT_MS:
-            self._tickets.popitem(last=False)
-        ticket = Ticket(f"{self.process}-{self.new_id()}", partition, now_ms, now_ms, count)
-        self._tickets[ticket.id] = ticket
-        return ticket
+        while self._unspent and next(iter(self._unspent.values())).kept_ms < now_ms - KEPT_MS:
+            self._unspent.popitem(last=False)
+        issued = IssuedId(f"{self.process}-{self.new_id()}", partition, now_ms, now_ms, count)
+        self._unspent[issued.id] = issued
+        return issued
 
-    def keep(self, ticket: Ticket) -> bool:
+    def keep(self, issued: IssuedId) -> bool:
         """An offer that stands must not be forgotten. False if it is used up."""
-        if is_kept := ticket.id in self._tickets:
-            ticket.kept_ms = self._clock()
-            self._tickets.move_to_end(ticket.id)
+        if is_kept := issued.id in self._unspent:
+            issued.kept_ms = self._clock()
+            self._unspent.move_to_end(issued.id)
         return is_kept
 
-    def spend(self, lease_id: str) -> Ticket | None:
+    def spend(self, lease_id: str) -> IssuedId | None:
         """None for an id that is not ours, or has been spent."""
-        ticket = self._tickets.get(lease_id.partition(".")[0])
-        if ticket is None or lease_id in ticket.spent:
+        issued = self._unspent.get(lease_id.partition(".")[0])
+        if issued is None or lease_id in issued.spent:
             return None
-        ticket.spent.add(lease_id)
-        if len(ticket.spent) >= ticket.count:
-            del self._tickets[ticket.id]
-        return ticket
+        issued.spent.add(lease_id)
+        if len(issued.spent) >= issued.count:
+            del self._unspent[issued.id]
+        return issued
 
     def awaited(self) -> set[int]:
         """Partitions that still owe an answer, and so must be read even if no longer ours."""
         since_ms = self._clock() - AWAITED_MS
-        tickets = self._tickets.values()
-        return {each.partition for each in tickets if not each.count and each.made_ms > since_ms}
+        unspent = self._unspent.values()
+        return {each.partition for each in unspent if not each.count and each.made_ms > since_ms}

@@ -7,7 +7,7 @@ seconds, so it is made only while a tool is busy.
 from collections.abc import Iterator
 
 from remit.kernel.partition.ports import Clock
-from remit.outbox.lease_ids import LeaseIds, Ticket
+from remit.outbox.lease_ids import IssuedId, LeaseIds
 from remit.schemas.partitions import Offer
 
 COUNT = 4096
@@ -15,11 +15,11 @@ LIFE_MS = 2_000  # it must outlast its own wait in the queue, or a busy system w
 _BUSY_MS, _RENEW_MS = 1_000, 500
 
 
-class Offering:
+class LeaseOffers:
     def __init__(self, lease_ids: LeaseIds, clock: Clock) -> None:
         self._lease_ids, self._clock = lease_ids, clock
         self._last_seen_ms: dict[tuple[int, str], int] = {}
-        self._open: dict[tuple[int, str], Ticket] = {}
+        self._open: dict[tuple[int, str], IssuedId] = {}
 
     def renewal(
         self, partition: int, version: str, *, is_direct: bool, was_taken_up: bool
@@ -32,8 +32,8 @@ class Offering:
         is_alive = last and ((is_direct and was_taken_up) or now_ms - last.made_ms < _RENEW_MS)
         if (last and is_alive and len(last.spent) < COUNT / 2) or not (is_direct or is_busy):
             return None
-        ticket = self._open[place] = self._lease_ids.make(partition, COUNT)
-        return Offer(version, ticket.id, COUNT, now_ms + LIFE_MS)
+        issued = self._open[place] = self._lease_ids.make(partition, COUNT)
+        return Offer(version, issued.id, COUNT, now_ms + LIFE_MS)
 
     def standing(self) -> set[str]:
         """The tool versions with an open offer, whose ids are kept for a while longer."""

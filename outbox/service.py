@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 
 from remit.apps.app import App
-from remit.outbox.handling import Handlers
+from remit.outbox.handlers import Handlers
 from remit.outbox.worker import Worker
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
@@ -87,7 +87,7 @@ async def run_outbox(
             client = await stack.enter_async_context(
                 connect(settings.model_copy(update={"key": None}))
             )
-            worker.duties.handlers = Handlers(client)
+            worker.task_orders.handlers = Handlers(client)
         reader = await stack.enter_async_context(follow(settings, topic, bus.partitions))
         share = _Share(worker, bus, reader, ready)
         # Workers with other tool versions form another group, so each version sees every order.
@@ -103,8 +103,8 @@ async def run_outbox(
             if share.has_joined:
                 share.pause_the_rest()
         share.is_leaving = True
-        if worker.duties.handlers:
-            worker.duties.handlers.abandon()
+        if worker.task_orders.handlers:
+            worker.task_orders.handlers.abandon()
         share.own(frozenset())
         await share.member.stop()
         while not worker.is_idle:  # noqa: ASYNC110

@@ -8,10 +8,10 @@ from typing import Any
 
 from remit.apps.app import App
 from remit.kernel.partition.ports import Clock, Publisher, wall_clock
-from remit.outbox.duties import Duties
-from remit.outbox.gates import Gate
 from remit.outbox.lease_ids import LeaseIds
-from remit.outbox.offers import Offering
+from remit.outbox.offers import LeaseOffers
+from remit.outbox.task_orders import TaskOrders
+from remit.outbox.throttle import Throttle
 from remit.outbox.tool_runner import Attempted, Runner, Unprepared
 from remit.schemas.envelopes import Record
 from remit.schemas.hashing import digest
@@ -42,7 +42,7 @@ from remit.streams.direct.frames import Enlist, Frame, Heartbeat
 log = logging.getLogger("remit.worker")
 
 LEASE_WAIT_S = 5
-# For each tool, and for duties. Past it orders are dropped, and their timers bring them back.
+# For each tool, and for task orders. Past it orders are dropped, and their timers bring them back.
 MAX_WAITING = 10_000
 _SHORT_LIFE_MS = 10_000
 
@@ -60,29 +60,29 @@ class Worker:
         self._key, self._publisher, self._clock = key, publisher, clock
         runners = (Runner(tool, vault, clock) for tool in app.versions)
         self._runners = {runner.spec.version: runner for runner in runners}
-        self.gates = {version: Gate(r.tool.options) for version, r in self._runners.items()}
+        self.throttles = {version: Throttle(r.tool.options) for version, r in self._runners.items()}
         # Or a healthy probe would keep closing the breaker of a dead write, and use up its rate.
-        self._side_gates: dict[tuple[str, type], Gate] = {
-            (version, kind): Gate(runner.tool.options)
+        self._side_throttles: dict[tuple[str, type], Throttle] = {
+            (version, kind): Throttle(runner.tool.options)
             for version, runner in self._runners.items()
             for kind in (Facts, Probe, Poll)
         }
-        self._tripped: dict[Gate, tuple[str, Circuit]] = {}
-        self.duties = Duties(app, vault)
-        self._abilities = sorted([*self._runners, *self.duties.names])
+        self._tripped: dict[Throttle, tuple[str, Circuit]] = {}
+        self.task_orders = TaskOrders(app, vault)
+        self._abilities = sorted([*self._runners, *self.task_orders.names])
         self.version = digest("remit.worker", *self._abilities)[:6].hex()
         self._lease_ids = LeaseIds(clock, new_id)
-        self._offering = Offering(self._lease_ids, clock)
+        self._offers = LeaseOffers(self._lease_ids, clock)
         self._owned: frozenset[int] = frozenset()
         self._waiting: dict[str, dict[tuple[type, str], OpOrder]] = {v: {} for v in self._runners}
-        self._duties_open = 0
+        self._open_task_orders = 0
         self._queued: set[asyncio.Task[Any]] = set()
         self.tasks: set[asyncio.Task[None]] = set()
 
     def own(self, partitions: frozenset[int]) -> None:
         """Take on new work from these partitions, and no others."""
         gained, self._owned = partitions - self._owned, partitions
-        for partition, retraction in self._offering.retractions(keep=partitions):
+        for partition, retraction in self._offers.retractions(keep=partitions):
             self._spawn(self._send(f"{PARTITION}{partition}", retraction))
         for partition in gained:
             self._spawn(self._greet(partition))
@@ -103,7 +103,7 @@ class Worker:
         return [Enlist(self._lease_ids.process, self._abilities), self.heartbeat()]
 
     def heartbeat(self) -> Heartbeat:
-        free = (version for version in self._offering.standing() if self.gates[version].is_free)
+        free = (version for version in self._offers.standing() if self.throttles[version].is_free)
         return Heartbeat(sorted(self._owned), sorted(free))
 
     @property
@@ -124,9 +124,11 @@ class Worker:
         match order := read_order(record.value):
             case Lease() | Declined() | Facts() if order.lease_id:
                 self._take_answer(order, partition)
-            case TaskOrder() if self._is_ours(order, partition) and self._duties_open < MAX_WAITING:
-                self._duties_open += 1
-                self._spawn(self._do_duty(order))
+            case TaskOrder() if (
+                self._is_ours(order, partition) and self._open_task_orders < MAX_WAITING
+            ):
+                self._open_task_orders += 1
+                self._spawn(self._serve_task_order(order))
             case OpOrder() if order.tool_version in self._waiting:
                 waiting, place = self._waiting[order.tool_version], (type(order), order.key)
                 if self._is_ours(order, partition) and len(waiting) < MAX_WAITING:
@@ -137,29 +139,29 @@ class Worker:
     def _is_ours(self, order: BaseOrder, partition: int) -> bool:
         return partition in self._owned and self._clock() <= order.deadline_ms
 
-    async def _do_duty(self, order: TaskOrder) -> None:
+    async def _serve_task_order(self, order: TaskOrder) -> None:
         try:
-            report = await self.duties.serve(order)
+            report = await self.task_orders.serve(order)
         finally:
-            self._duties_open -= 1
+            self._open_task_orders -= 1
         if report:
             await self._send(order.session, report)
 
     def _take_answer(self, order: Lease | Declined | Facts, partition: int) -> None:
-        ticket = self._lease_ids.spend(order.lease_id)
-        if ticket and ticket.answer and not ticket.answer.done():
-            ticket.answer.set_result(order)
-        elif ticket and isinstance(order, Lease):
+        issued = self._lease_ids.spend(order.lease_id)
+        if issued and issued.answer and not issued.answer.done():
+            issued.answer.set_result(order)
+        elif issued and isinstance(order, Lease):
             self._spawn(self._take_lease(order))
             self._offer(order, partition)
 
     @property
-    def all_gates(self) -> list[Gate]:
-        return [*self.gates.values(), *self._side_gates.values()]
+    def all_throttles(self) -> list[Throttle]:
+        return [*self.throttles.values(), *self._side_throttles.values()]
 
-    def _gate(self, order: OpOrder) -> Gate:
+    def _throttle(self, order: OpOrder) -> Throttle:
         version = order.tool_version
-        return self._side_gates.get((version, type(order))) or self.gates[version]
+        return self._side_throttles.get((version, type(order))) or self.throttles[version]
 
     async def _serve(self, order: OpOrder, partition: int) -> None:
         task = asyncio.current_task()
@@ -167,7 +169,7 @@ class Worker:
         waiting, place = self._waiting[order.tool_version], (type(order), order.key)
         self._queued.add(task)
         try:
-            async with self._gate(order).turn(order.session) as give_back:
+            async with self._throttle(order).turn(order.session) as give_back:
                 self._queued.discard(task)
                 try:
                     report = await self._work(waiting.pop(place), partition)
@@ -185,10 +187,10 @@ class Worker:
             await self._report(order, report)
 
     async def _report(self, order: OpOrder, report: Attempted | Intent) -> None:
-        """Past the gate, so that a result that waits for the blob store holds up no other call."""
+        """Past the throttle, so that a result waiting for the blob store holds up no other call."""
         runner = self._runners[order.tool_version]
-        sealed = await runner.report(report) if isinstance(report, Attempted) else report
-        await self._send(order.session, sealed, order.correlation)
+        wrapped = await runner.report(report) if isinstance(report, Attempted) else report
+        await self._send(order.session, wrapped, order.correlation)
 
     async def _work(
         self, order: OpOrder, partition: int
@@ -226,9 +228,9 @@ class Worker:
         return report
 
     async def _ask_for_lease(self, hint: Hint, partition: int) -> AnyOrder | None:
-        ticket = self._lease_ids.make(partition)
-        ticket.answer = answer = asyncio.get_running_loop().create_future()
-        request = RequestLease(hint.key, hint.tool_version, ticket.id)
+        issued = self._lease_ids.make(partition)
+        issued.answer = answer = asyncio.get_running_loop().create_future()
+        request = RequestLease(hint.key, hint.tool_version, issued.id)
         try:
             async with asyncio.timeout(LEASE_WAIT_S):
                 await self._send(hint.session, request, hint.correlation, _SHORT_LIFE_MS)
@@ -239,12 +241,12 @@ class Worker:
         return None if answer.cancel() else answer.result()
 
     async def _take_lease(self, lease: Lease) -> None:
-        """Its deadline is running, so it waits at the gate only while it could still start."""
-        runner, gate = self._runners[lease.tool_version], self.gates[lease.tool_version]
+        """Its deadline is running, so it waits at the throttle only while it could still start."""
+        runner, throttle = self._runners[lease.tool_version], self.throttles[lease.tool_version]
         async with AsyncExitStack() as turn:
             try:
                 async with asyncio.timeout(runner.spare_ms(lease) / 1000):
-                    give_back = await turn.enter_async_context(gate.turn(lease.session))
+                    give_back = await turn.enter_async_context(throttle.turn(lease.session))
             except TimeoutError:
                 report = runner.hand_back(lease)
             else:
@@ -260,22 +262,22 @@ class Worker:
 
     def _note(self, order: OpOrder, circuit: Circuit, *, answered: bool) -> None:
         """Tell the breaker, and if that moves it, each partition whose work it holds up."""
-        gate = self._gate(order)
-        gate.note(answered=answered)
-        if gate.is_tripped == (gate in self._tripped):
+        throttle = self._throttle(order)
+        throttle.note(answered=answered)
+        if throttle.is_tripped == (throttle in self._tripped):
             return
-        if not self._tripped.pop(gate, None):
-            self._tripped[gate] = order.tool, circuit
-        report = ReportBreaker(order.tool, circuit, gate.is_tripped)
+        if not self._tripped.pop(throttle, None):
+            self._tripped[throttle] = order.tool, circuit
+        report = ReportBreaker(order.tool, circuit, throttle.is_tripped)
         for partition in sorted(self._owned):
             self._spawn(self._send(f"{PARTITION}{partition}", report))
 
     def _offer(self, order: OpOrder, partition: int) -> None:
         version = order.tool_version
         can_settle = self._runners[version].spec.receiver != "none"
-        is_free = can_settle and partition in self._owned and self.gates[version].is_free
+        is_free = can_settle and partition in self._owned and self.throttles[version].is_free
         is_direct, is_lease = self._publisher.is_direct(partition), isinstance(order, Lease)
-        renewal = self._offering.renewal
+        renewal = self._offers.renewal
         if is_free and (
             offer := renewal(partition, version, is_direct=is_direct, was_taken_up=is_lease)
         ):

@@ -107,15 +107,15 @@ def read_order(value: bytes) -> AnyOrder | None:
     return order
 
 
-def duty_name(agent: str | None, function: str) -> str:
+def task_function_name(agent: str | None, function: str) -> str:
     """A verifier or a handler, as a worker lists it. With no agent it serves them all."""
     return f"{agent} {function}"
 
 
 def abilities_for(order: Order) -> tuple[str, ...]:
-    """A worker can serve the order if it has one of these tool versions or duties."""
+    """A worker can serve the order if it has one of these tool versions or task functions."""
     if order.tool_version or order.brief is None:
         return (order.tool_version,)
     brief = unpack(order.brief, Model)
     function = brief.verifier if isinstance(brief, Dossier) else cast(HandlerCall, brief).handler
-    return duty_name(order.agent, function), duty_name(None, function)
+    return task_function_name(order.agent, function), task_function_name(None, function)

@@ -17,7 +17,7 @@ from remit.apps.views import S, View
 from remit.kernel.memory import MemoryLog
 from remit.kernel.partition.ports import wall_clock
 from remit.outbox.callbacks import Callbacks
-from remit.outbox.handling import Handlers
+from remit.outbox.handlers import Handlers
 from remit.outbox.worker import Worker
 from remit.projections import checks
 from remit.projections.inbox import Inbox, Waiting
@@ -52,7 +52,7 @@ class Runtime:
         Blobs(self._settings.blobs_url).write(mark_of(self._settings.namespace), b"")
         self._vault = self._settings.vault()
         self._log = MemoryLog(
-            self._settings.keyring(), self._vault, self._now_ms, handlers=app.handlers()
+            self._settings.keyring(), self._vault, self._now_ms, domain_tools=app.domain_tools()
         )
         self.client = Client(self._log, self._settings, self._vault, self._now_ms)
 
@@ -81,17 +81,17 @@ class Runtime:
                     hung |= working
             if (now_ms := self._now_ms()) >= until_ms:
                 return
-            gates = self._worker.all_gates
+            throttles = self._worker.all_throttles
             timers = [store.next_due_ms for store in self._log.stores.values()]
-            timers += [now_ms + math.ceil(it.opens_in_s * 1000) for it in gates if it.resting]
+            timers += [now_ms + math.ceil(it.opens_in_s * 1000) for it in throttles if it.resting]
             step_ms = max(0, min([until_ms, *filter(None, timers)]) - now_ms)
             self._ahead_ms += step_ms
-            for gate in gates:
-                gate.skip(step_ms / 1000)
+            for throttle in throttles:
+                throttle.skip(step_ms / 1000)
 
     def _working(self) -> set[asyncio.Task[None]]:
         """Not those that wait for a rate or a circuit breaker: moving the clock frees them."""
-        resting = {task for gate in self._worker.all_gates for task in gate.resting}
+        resting = {task for throttle in self._worker.all_throttles for task in throttle.resting}
         return {task for task in self._worker.tasks if not (task.done() or task in resting)}
 
     async def restart(self, app: App | None = None, *, accept_losses: Sequence[str] = ()) -> None:
@@ -104,7 +104,7 @@ class Runtime:
         await self._apply(app or self._app, accept_losses)
         await self._kill_worker()
         self._app = app or self._app
-        self._log.handlers = self._app.handlers()
+        self._log.domain_tools = self._app.domain_tools()
         self._log.restart()
         await self._start_worker()
 
@@ -185,7 +185,7 @@ class Runtime:
     async def _start_worker(self) -> None:
         key = await self.client.identity.key("system", "worker")
         self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
-        self._worker.duties.handlers = Handlers(self.client)
+        self._worker.task_orders.handlers = Handlers(self.client)
         self._log.workers.append(self._worker.receive)
         self._log.lacks_worker = lambda version: not self._worker.runs(version)
         self._worker.own(frozenset(range(self._log.partitions)))

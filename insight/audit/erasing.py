@@ -19,7 +19,7 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.control import NOTIFY
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.erasure import ERASURE, Erase
-from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.errors import Refusal, RefusalError, RemitError, suppress_refusal
 from remit.schemas.intents import Withdraw
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
@@ -174,11 +174,8 @@ async def _drain(
 
 
 async def _end(client: Client, by: Key, session: str, intent: Intent) -> None:
-    try:
+    with suppress_refusal(Refusal.UNKNOWN_ASSIGNMENT, Refusal.TASK_FINISHED):
         await client.link.ask(by, session, intent)
-    except RefusalError as why:
-        if why.code not in (Refusal.UNKNOWN_ASSIGNMENT, Refusal.TASK_FINISHED):
-            raise
 
 
 def _copies(blobs: Blobs, key_id: str) -> list[str]:

@@ -75,12 +75,16 @@ class Partition:
     """If a turn's batch is not appended, throw this away and restore from the log."""
 
     def __init__(
-        self, ledger: Ledger, partitions: int, lookups: Lookups, handlers: DomainTools | None = None
+        self,
+        ledger: Ledger,
+        partitions: int,
+        lookups: Lookups,
+        domain_tools: DomainTools | None = None,
     ) -> None:
         self._ledger, self._keyring = ledger, ledger.keyring
         self._partitions, self._lookups = partitions, lookups
         self._secret = self._keyring.secret("fingerprints")
-        self.offers, self._handlers = Offers(), handlers or {}
+        self.offers, self._domain_tools = Offers(), domain_tools or {}
         self.lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version
         self._control = Control()
         self._workers: list[Key] = []
@@ -261,7 +265,7 @@ class Partition:
             self._control,
             opened,
             self.offers.next,
-            self._handlers,
+            self._domain_tools,
             self.lacks_worker,
         )
         while True:

@@ -4,7 +4,7 @@ import click
 
 from remit.cli import finding
 from remit.cli.cards import report_answer
-from remit.cli.common import as_option, asynchronous, json_option, print_json
+from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
 from remit.policy.contracts.edits import read_as
 from remit.projections.queries.views import Views
@@ -49,9 +49,7 @@ _MORE = click.IntRange(min=1)
 @click.option("--take-over", is_flag=True, help="End a stopped task, to finish it by hand.")
 @click.option("--cancel", is_flag=True, help="End a stopped task. Nothing is undone.")
 @click.option("--note", help="Why, or the answer to a stopped task's question.")
-@as_option
-@json_option
-@asynchronous
+@human_verb
 async def command(key: str, human: str | None, as_json: bool, **options: Any) -> None:
     """Settle a doubt, an accepted write, an incident or a stopped task, by the start of its KEY.
 

@@ -39,10 +39,10 @@ _BLOB_READS_AT_ONCE = 32
 
 class Decider:
     def __init__(
-        self, settings: Settings, handlers: Mapping[str, DomainTool[..., Any]] | None = None
+        self, settings: Settings, domain_tools: Mapping[str, DomainTool[..., Any]] | None = None
     ) -> None:
         self._settings, self._layout = settings, topics.describe(settings)
-        self.watchdog = Watchdog(handlers or {})
+        self.watchdog = Watchdog(domain_tools or {})
         self.owners: dict[int, Owner] = {}
         self._running: dict[int, asyncio.Task[None]] = {}
         self._has_joined = False
@@ -56,8 +56,8 @@ class Decider:
     @property
     def trouble(self) -> str | None:
         """Why some partition of this decider is not being served, if one is not."""
-        if handler := self.watchdog.stuck:
-            return f"the handler {handler} does not return"
+        if tool := self.watchdog.stuck:
+            return f"the domain tool {tool} does not return"
         idle = [owner for owner in list(self.owners.values()) if not owner.is_serving]
         if stopped := [owner.number for owner in idle if owner.failure]:
             return f"partition {min(stopped)} has stopped"
@@ -79,13 +79,9 @@ class Decider:
             rules = self._rules = BackgroundLookups(follower, vault, wall_clock, readers)
             locate = partial(decider_group.addresses, settings)
             hub = Hub(keyring, layout.partitions, rules, relay, wall_clock, locate)
-            fence, handlers = (
-                KafkaPartitions(settings, layout.events_id).fence,
-                self.watchdog.handlers,
-            )
-            self._shared = Shared(
-                keyring, layout.partitions, fence, rules, hub, wall_clock, handlers
-            )
+            fence = KafkaPartitions(settings, layout.events_id).fence
+            tools = self.watchdog.domain_tools
+            self._shared = Shared(keyring, layout.partitions, fence, rules, hub, wall_clock, tools)
             listen = listening(settings, hub.answer)
             address = await stack.enter_async_context(listen) if settings.direct else None
             stack.callback(asyncio.create_task(_tend(hub, rules, relay)).cancel)

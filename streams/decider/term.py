@@ -37,7 +37,7 @@ class Shared:
     rules: Rules
     hub: Hub
     clock: Clock
-    handlers: DomainTools | None = None
+    domain_tools: DomainTools | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -48,7 +48,7 @@ class Term:
         self, shared: Shared, log: PartitionLog, ledger: Ledger, transaction: Transaction
     ) -> None:
         self._shared, self._log, self._ledger, self._transaction = shared, log, ledger, transaction
-        self._partition = Partition(ledger, shared.partitions, shared.rules, shared.handlers)
+        self._partition = Partition(ledger, shared.partitions, shared.rules, shared.domain_tools)
         self._partition.lacks_worker = shared.hub.lacks_worker
         self._queue = CommandQueue(shared.clock)
         self._audience: Audience | None = None

@@ -35,13 +35,13 @@ class _Call:
 
 
 class Watchdog:
-    """`handlers` are the given ones, watched. Owners take turns, so one runs at a time."""
+    """`domain_tools` are the given ones, watched. Owners take turns, so one runs at a time."""
 
-    def __init__(self, handlers: Mapping[str, DomainTool[..., Any]]) -> None:
+    def __init__(self, domain_tools: Mapping[str, DomainTool[..., Any]]) -> None:
         self._call: _Call | None = None
         self._lock = threading.Lock()  # so that an interruption lands in the call that earned it
-        self.handlers = {version: copy.copy(tool) for version, tool in handlers.items()}
-        for tool in self.handlers.values():
+        self.domain_tools = {version: copy.copy(tool) for version, tool in domain_tools.items()}
+        for tool in self.domain_tools.values():
             tool.watched = partial(self._calling, tool.name)
 
     @property
@@ -55,7 +55,7 @@ class Watchdog:
         done = threading.Event()
 
         def watch() -> None:
-            while self.handlers and not done.wait(LOOK_EVERY_S):
+            while self.domain_tools and not done.wait(LOOK_EVERY_S):
                 self._look()
 
         threading.Thread(target=watch, name="watchdog", daemon=True).start()

@@ -138,7 +138,7 @@ async def test_events_and_state_are_erased_with_the_session_and_replay_needs_nei
         Subject(client.vault.blobs, "remit", "pat").destroy("k")
         assert app.events().read(message, client.vault.open) is None
         before = {number: store.rows for number, store in runtime._log.stores.items()}
-        runtime._log.handlers = {}
+        runtime._log.domain_tools = {}
         runtime._log.restart()
         assert {number: store.rows for number, store in runtime._log.stores.items()} == before
 

@@ -123,7 +123,7 @@ async def test_a_handler_that_cannot_be_ended_fails_the_health_check(settings, m
         async with client.task("w", agent="a") as run:
             blocked = asyncio.create_task(run.step("block").call("block", on=str(pipe)))
             try:
-                await says(monitor, "/ready", 503, decider="the handler block does not return")
+                await says(monitor, "/ready", 503, decider="the domain tool block does not return")
                 assert (await monitor.get("/health")).status_code == 503
                 found = await scrape(monitor)
                 assert found["remit_command_lag", "0"] + found["remit_command_lag", "1"] >= 1

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 import remit
-from remit.outbox.gates import LONGEST_REST_S, TRIP_AFTER
+from remit.outbox.throttle import LONGEST_REST_S, TRIP_AFTER
 from remit.outbox.worker import LEASE_WAIT_S
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Order
@@ -134,7 +134,7 @@ async def test_grants_that_meet_an_open_breaker_are_handed_back_and_leave_no_dou
     await asyncio.sleep(LEASE_WAIT_S + 0.1)
     rig.worker.receive = receive
     for _ in range(TRIP_AFTER):
-        next(iter(rig.worker.gates.values())).note(answered=False)
+        next(iter(rig.worker.throttles.values())).note(answered=False)
     for record in held:
         receive(record)
     await asyncio.sleep(30)

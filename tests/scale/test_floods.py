@@ -84,7 +84,7 @@ async def test_a_worker_holds_only_so_many_duties(tmp_path, monkeypatch):
         begun.append(order)
         await may_end.wait()
 
-    monkeypatch.setattr(rig.worker.duties, "serve", serve)
+    monkeypatch.setattr(rig.worker.task_orders, "serve", serve)
     brief = Message("any", 1, b"")
     duty = Order(kind="verify", session="s", issued_ms=0, deadline_ms=2**50, brief=brief)
     for held in (3, 6):

@@ -12,7 +12,7 @@ from remit.console.api import limits, stream
 from remit.kernel.drafting import bounds, opened
 from remit.kernel.partition import intake
 from remit.kernel.rules.operations import dry_runs, notes, proposals
-from remit.outbox import gates, worker
+from remit.outbox import throttle, worker
 from remit.policy import budgets
 from remit.policy.cedar import roles
 from remit.policy.contracts import validation
@@ -161,5 +161,5 @@ def test_the_page_states_the_limits_that_are_in_force():
         "Client to Kafka": requests.MAX_PUBLISHED,
         "Kafka to decider": term.COMMANDS_PER_TURN,
         "Decider to worker": worker.MAX_WAITING,
-        "Worker to receiver": gates.DEFAULT_CONCURRENCY,
+        "Worker to receiver": throttle.DEFAULT_CONCURRENCY,
     }

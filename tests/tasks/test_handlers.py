@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 import remit
 from remit import Budget
-from remit.outbox.handling import Handlers
+from remit.outbox.handlers import Handlers
 from remit.streams.client.connection import Client
 from tests.tasks.support import TICKET, pay, ticket
 
@@ -157,7 +157,7 @@ async def test_outside_development_a_handler_has_only_the_key_that_it_is_given(s
     workers = Client(
         client.link.bus, client.settings.model_copy(update=given), client.vault, client.link.clock
     )
-    runtime._worker.duties.handlers = Handlers(workers)
+    runtime._worker.task_orders.handlers = Handlers(workers)
     for agent in ("support", "sales"):
         await client.human().assign(agent, agent=agent, input=5)
     await runtime.advance(HOUR)

@@ -13,7 +13,7 @@ TRIP_AFTER = 10  # failures in a row
 FIRST_REST_S, LONGEST_REST_S = 1.0, 30.0
 
 
-class Gate:
+class Throttle:
     """A concurrency limit, a rate limit and a circuit breaker, all for this process alone.
 
     Work waits here before a lease is asked for, so waiting uses up no attempt.
@@ -51,7 +51,7 @@ class Gate:
         return self._in_line if self.opens_in_s else set()
 
     def skip(self, seconds: float) -> None:
-        """For a test's clock. The gate's own is the event loop's, which nobody can set back."""
+        """For a test's clock. The throttle's own is the event loop's, which nobody can set back."""
         self._skipped_s += seconds
         self._closing.set()
 

@@ -1,24 +1,24 @@
 """Orders about a task, not an operation: run its verifier, or its handler."""
 
 from remit.apps.app import App
-from remit.outbox.handling import Handlers
+from remit.outbox.handlers import Handlers
 from remit.outbox.verifiers import Verifiers
 from remit.schemas.assignments import HandlerCall
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.model import Intent, Model
-from remit.schemas.orders import TaskOrder, duty_name
+from remit.schemas.orders import TaskOrder, task_function_name
 from remit.schemas.verdicts import Dossier
 from remit.storage.vault import Vault
 
 
-class Duties:
+class TaskOrders:
     def __init__(self, app: App, vault: Vault) -> None:
         self._app, self._verifiers = app, Verifiers(vault)
         self.handlers: Handlers | None = None  # they need a client, which only wiring can give
         self.names = [
-            duty_name(agent, declared.name)
-            for duties in (app.verifiers, app.task_handlers)
-            for agent, declared in duties.items()
+            task_function_name(agent, declared.name)
+            for by_agent in (app.verifiers, app.task_handlers)
+            for agent, declared in by_agent.items()
         ]
 
     async def serve(self, order: TaskOrder) -> Intent | None:

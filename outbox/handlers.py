@@ -9,8 +9,8 @@ import logging
 from contextlib import suppress
 
 from remit.apps.agents import TaskFunction
-from remit.outbox.gates import Gate
 from remit.outbox.threads import own_threads
+from remit.outbox.throttle import Throttle
 from remit.outbox.verifiers import wrapped_error
 from remit.schemas.assignments import HandlerCall, ReportHandlerError
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -31,7 +31,7 @@ CONCURRENCY = 256
 class Handlers:
     def __init__(self, client: Client) -> None:
         self._client, self._keys = client, client.settings.keys_of_agents()
-        self._gate = Gate({"concurrency": CONCURRENCY})
+        self._throttle = Throttle({"concurrency": CONCURRENCY})
         self._running: set[asyncio.Task[None]] = set()
 
     def abandon(self) -> None:
@@ -64,7 +64,7 @@ class Handlers:
     async def _run(self, declared: TaskFunction, order: TaskOrder, call: HandlerCall) -> None:
         link, vault, key = self._client.link, self._client.vault, await self._key(order.agent)
         start = StartRun(order.task, round=call.round)
-        turn = self._gate.turn(order.session)
+        turn = self._throttle.turn(order.session)
         async with turn, started(link, vault, key, order.session, start, None) as run:
             try:
                 with suppress(Waiting, Stopped, Ambiguous):  # each is in a human's hands

@@ -1,7 +1,7 @@
 import asyncio
 
 import remit.testing
-from remit.outbox.gates import TRIP_AFTER
+from remit.outbox.throttle import TRIP_AFTER
 from tests.outbox.rig import open_app
 
 
