@@ -37,7 +37,7 @@ class Offered(NamedTuple):
     """The next lease id that a worker has offered ahead."""
 
     worker: str
-    claim: str
+    lease_id: str
     until_ms: int
 
 
