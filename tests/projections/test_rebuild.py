@@ -4,6 +4,7 @@ from itertools import islice
 
 import pytest
 
+import remit
 from remit.projections.engine import rebuild
 from remit.projections.engine import rebuild_processes as helpers
 from remit.projections.engine.builds import open_builds
@@ -12,14 +13,19 @@ from remit.projections.known import SESSIONS
 from remit.projections.queries.views import ViewBehind
 from remit.schemas.errors import RemitError
 from remit.streams import log as reading
-from remit.streams.kafka import clients
+from remit.streams.kafka import clients, topics
 from tests.cluster import eventually, fresh_settings, role_process, serving, start_ready
 from tests.projections.support import digests, ledger_app, status
 
 
 @pytest.fixture
-def settings(kafka, redis_url, tmp_path):
-    return fresh_settings(kafka, redis_url, tmp_path / "home", partitions=3)
+async def settings(kafka, redis_url, tmp_path):
+    """A namespace begins with its first key. The log's unsigned decisions prove no root secret."""
+    settings = fresh_settings(kafka, redis_url, tmp_path / "home", partitions=3)
+    await asyncio.to_thread(topics.create, settings)
+    async with remit.connect(settings) as client:
+        await client.governor.issue("human:admin", roles=["admin"])
+    return settings
 
 
 class Killed(Exception):

@@ -7,7 +7,7 @@ import pytest
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.ports import Address
-from remit.kernel.state.rows import Op
+from remit.kernel.state.rows import Approval, Op
 from remit.kernel.state.session import Chain, Seen
 from remit.schemas.payloads import wrap
 from remit.streams.decider.sqlite_store import SqliteStore
@@ -38,7 +38,7 @@ def op(key, **more):
 
 
 def test_a_row_is_found_only_by_its_own_session_kind_and_key(store):
-    put(store, "Zoë'%", row := op("01", approvals=(("role", "human"),)))
+    put(store, "Zoë'%", row := op("01", approvals=(Approval("role", "human:a", "human:a:1"),)))
     assert store.get("Zoë'%", "Op", "01") == row
     for address in [("zoë'%", "Op", "01"), ("Zoë'%", "Chain", "01"), ("Zoë'%", "Op", "1")]:
         assert store.get(*address) is None
