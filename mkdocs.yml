@@ -33,6 +33,7 @@ nav:
       - Write an app:
           - tools.md
           - policy.md
+          - approvals.md
           - past.md
           - time.md
           - delegation.md

@@ -11,6 +11,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator
 
+from remit.apps.approvers import checked_approvers
 from remit.apps.facts import FactsType
 from remit.apps.limits import Fields
 from remit.apps.past import specs_of
@@ -165,6 +166,7 @@ class Tool(Generic[P, R]):
             window_ms=None if isinstance(window, bool) else _ms(window),
             attempts=options.get("attempts", 5),
             approval_ms=_ms(options.get("approval_wait", 7 * 86_400)),
+            approvers=checked_approvers(self.name, options, self.arguments.schema, facts or {}),
             cost=options.get("cost"),
             limits=fields.limits(options, time_zone),
             untrusted=options.get("untrusted", False),

@@ -11,6 +11,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Name
 from remit.schemas.past import PastSpec
+from remit.schemas.routing import Approvers
 
 
 class DeclaredPast(Protocol):
@@ -47,6 +48,7 @@ class Options(TypedDict, total=False):
     idempotent: bool | float
     attempts: int
     approval_wait: float
+    approvers: Approvers
     confirm_within: float
     poll_every: float
     facts_max_age: float

@@ -18,6 +18,7 @@ from remit.schemas.control import NOTIFY
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 from remit.schemas.past import PastAsked
+from remit.schemas.room import RoomAsked
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, BounceDismissed
 from remit.schemas.stops import Parked, TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import TaskCompleted
@@ -137,7 +138,9 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     e.UndoRequested: _undo_requested,
     TaskStopped: _stopped,
     **dict.fromkeys(_STOP_ANSWERS, _stop_answered),
-    **dict.fromkeys([e.FactsOrdered, ReservationRequested, Parked, PastAsked], _no_longer_pending),
+    **dict.fromkeys(
+        [e.FactsOrdered, ReservationRequested, RoomAsked, Parked, PastAsked], _no_longer_pending
+    ),
     **dict.fromkeys(
         [e.FactsFetched, Deferred, e.Authorised, e.AttemptGranted, e.AttemptFailed], _moved_on
     ),

@@ -13,6 +13,7 @@ from remit.schemas.delegation import UserChecked
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
+from remit.schemas.routing import Routed, Routing
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, Confirmed
 from remit.schemas.upcasts import Upcast
 from remit.schemas.waits import Deferred
@@ -22,6 +23,8 @@ class Approval(msgspec.Struct, array_like=True, gc=False):
     role: str
     by: str
     at_ms: int
+    deputy: str = ""  # the role that they held in its place
+    lent_by: str = ""  # the key of the human for whom they stood in
 
 
 class Attempt(msgspec.Struct, array_like=True, gc=False):
@@ -80,6 +83,7 @@ class OperationRecord(msgspec.Struct, array_like=True, gc=False):
     role_sets: tuple[tuple[str, ...], ...] = ()  # each would be enough, if no one role is
     edit_refusal: Payload | None = None  # why the last edit was taken back
     earlier_editor: str | None = None  # who had edited it before `edited_by` did
+    routing: Routing | None = None  # its deputies, and who may not approve it
 
     settled_through: str | None = None  # callback, poll or human, if it finished later
     currencies: dict[str, str] = {}  # by argument, or `facts.NAME`
@@ -141,8 +145,11 @@ def _apply(op: OperationRecord, event: Event, decision: Outline) -> None:
             op.policy_version, op.cost = decision.policy_version, 0
             op.roles, op.role_sets = event.roles, event.role_sets
             op.binding, op.expires_ms = event.binding, event.expires_ms
+        case Routed():
+            op.routing = event.routing
         case e.Approved():
-            op.approvals += (Approval(event.role, event.by, decision.now_ms),)
+            given = Approval(event.role, event.by, decision.now_ms, event.deputy, event.lent_by)
+            op.approvals += (given,)
             op.edit_refusal = None
         case e.ApprovalsVoided():
             op.approvals = ()
@@ -202,6 +209,7 @@ def _apply(op: OperationRecord, event: Event, decision: Outline) -> None:
 _APPLIED = frozenset(TRANSITIONS).union(
     [UserChecked, Upcast, e.Approved, e.ApprovalsVoided, e.ApprovalLapsed, e.Edited, EditRefused],
     [e.Escalated, e.Resolved, e.DuplicateDetected, e.UndoRequested, BecameOverdue, Confirmed],
+    [Routed],
 )
 
 

@@ -14,7 +14,7 @@ from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
 from remit.storage.vault import Vault
-from remit.text.display import pairs, roles_needed
+from remit.text.display import capacity_of, pairs, roles_needed
 
 SHORT_KEY = 8
 
@@ -100,9 +100,13 @@ _BOOKKEEPING = {
     "Rebuffed",
     "ReleaseConfirmed",
     "ReservationConfirmed",
+    "RoomAsked",
+    "RoomFound",
+    "Routed",
     "SessionOpened",
     "VerdictAwaited",
     "VerdictRecalled",
+    "WaitersChanged",
     "WorkDeferred",
 }
 _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
@@ -180,6 +184,8 @@ class Narrator:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name == "Edited" and data["by"].startswith("system:"):
         return "respelt", f"as the tool reads them: {_words('args', data['args'])}"
+    if name == "Approved":
+        data = data | {"role": capacity_of(data)}
     if name == "Held":
         data = data | {"roles": roles_needed(data["roles"], data.get("role_sets", ()))}
     if name in _PHRASES:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from remit.schemas.budgets import AgentSpec
 from remit.schemas.model import Change, Count, Model, Name, Since, schema
 from remit.schemas.past import PastSpec
+from remit.schemas.routing import Approvers
 
 Safety = Literal["read", "internal", "external"]
 Surface = Literal["kernel", "world", "external"]
@@ -14,6 +15,7 @@ Scope = Literal["all", "agent", "tool"]
 Renamable = Literal["tool", "field", "limit", "note"]
 
 NOTIFY = "remit.notify"
+TERSE = "terse"  # the channel whose notices only name their operation
 UNDO_SUFFIX = ".undo"
 
 
@@ -64,6 +66,8 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     undoable: bool = False
     domain: str | None = None  # set for a handler, which the decider runs itself
     facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
+    approvers: Annotated[Approvers | None, Since(2)] = None
+    channels: Annotated[tuple[str, ...], Since(2)] = ()  # of the tool that sends notices
     confirm_ms: Annotated[Count | None, Since(2)] = None  # set for a write that finishes later
     poll_ms: Annotated[Count | None, Since(2)] = None  # the longest wait, if it has a poll
     past: Annotated[tuple[PastSpec, ...], Since(2)] = ()

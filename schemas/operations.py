@@ -7,6 +7,7 @@ from msgspec import field
 from remit.schemas.control import Safety
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event, Since, schema
+from remit.schemas.routing import Routing
 
 # What a reader of format 1 knows, and so all that `Skipped` may say.
 ReleasedStatus = Literal[
@@ -65,6 +66,8 @@ class Skipped(Event, frozen=True, kw_only=True):
     edited_args: Payload | None
     escalated: bool
     attempt: int
+    role_sets: Annotated[tuple[tuple[str, ...], ...], Since(2)] = ()
+    routing: Annotated[Routing | None, Since(2)] = None
 
 
 @schema(202)
@@ -104,11 +107,13 @@ class Held(Event, frozen=True, kw_only=True):
 
 @schema(205)
 class Approved(Event, frozen=True):
-    """A human approved, in one role."""
+    """A human approved, in one role. They may have held only a `deputy` role, or been lent one."""
 
     key: str
     role: str
     by: str
+    deputy: Annotated[str, Since(2)] = ""
+    lent_by: Annotated[str, Since(2)] = ""  # the key of someone who is away
 
 
 @schema(206)

@@ -4,12 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from remit.outbox.connectors.http import Http
-from remit.outbox.connectors.notices import notify
+from remit.outbox.connectors.notices import notify, notify_mail, notify_slack
 from remit.outbox.connectors.secrets import Secret
 from remit.outbox.connectors.signatures import StandardWebhooks, StripeSignature
 from remit.outbox.connectors.smtp import Smtp
 
-__all__ = ["Http", "Secret", "Smtp", "StandardWebhooks", "StripeSignature", "notify"]
+__all__ = [
+    "Http",
+    "Secret",
+    "Smtp",
+    "StandardWebhooks",
+    "StripeSignature",
+    "notify",
+    "notify_mail",
+    "notify_slack",
+]
 
 if TYPE_CHECKING:
     from remit.outbox.connectors.postgres import Postgres as Postgres

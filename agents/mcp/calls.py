@@ -20,6 +20,7 @@ from remit.streams.client.operation_watch import OperationWatch
 from remit.streams.client.outcomes import Ambiguous, Denied, Done, Failed, Outcome, Pending
 from remit.streams.client.run import Run
 from remit.streams.client.stopped import Stopped
+from remit.text.display import roles_needed
 
 ID_CHARS = 16  # of an operation's key, which are enough to find it
 
@@ -49,7 +50,9 @@ class Request:
     @property
     def progress(self) -> str:
         if self.watch and self.watch.status == "pending" and self.watch.roles:
-            return f"It waits for approval by: {', '.join(self.watch.roles)}."
+            return (
+                f"It waits for approval by: {roles_needed(self.watch.roles, self.watch.role_sets)}."
+            )
         return f"It is {self.watch.status if self.watch else 'proposed'}."
 
 

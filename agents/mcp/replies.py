@@ -79,7 +79,7 @@ def _why_not(outcome: Outcome[Any], ask: str) -> str:
         case Accepted():
             return f"Pending: {outcome.reason} {ask}"
         case Pending():
-            whom = f"approval by: {', '.join(outcome.roles)}" if outcome.roles else "a worker"
+            whom = f"approval by: {outcome.needs}" if outcome.roles else "a worker"
             wait = f"Pending: it waits for {whom}. {outcome.reason}".rstrip()
             return f"{wait} {ask}"
         case Ambiguous():

@@ -72,6 +72,8 @@ class Standing(BaseModel):
     rule: str = ""
     reason: str = ""
     roles: tuple[str, ...] = ()
+    role_sets: tuple[tuple[str, ...], ...] = Field((), description="Each would be enough.")
+    needs: str = Field("", description="Who must still approve it, in words.")
     binding: str = ""
     attempt: int = 0
 

@@ -1,6 +1,6 @@
 """A human's commands. The decider judges each one, as it would from any other client."""
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from remit.console.api.bodies import Body, Name, Number, Object, OperationKey, Text, Value
 from remit.console.api.routing import Calling, keyed_router
@@ -64,6 +64,16 @@ class Delegation(Body):
     task: Name
     agent: Name
     session: Name | None = Field(None, description="The default is the task's name.")
+
+
+class Return(Body):
+    key_id: Name | None = Field(None, description="Someone else's key, which takes an admin.")
+
+
+class Absence(Return):
+    stand_in: Name
+    until: AwareDatetime = Field(strict=False)
+    start: AwareDatetime | None = Field(None, strict=False)
 
 
 class Scope(Body):
@@ -145,6 +155,18 @@ async def delegate(caller: Calling, delegation: Delegation) -> None:
 async def undelegate(caller: Calling, delegation: Delegation) -> None:
     """Take a delegation back. Someone else's takes the operator role."""
     await caller.client.human().undelegate(**dict(delegation))
+
+
+@router.post("/away", status_code=204)
+async def away(caller: Calling, absence: Absence) -> None:
+    """Let another human approve in your roles for a time."""
+    await caller.client.human().away(**dict(absence))
+
+
+@router.post("/back", status_code=204)
+async def back(caller: Calling, who: Return) -> None:
+    """End an absence. What the stand-in has approved stands."""
+    await caller.client.human().back(**dict(who))
 
 
 @router.post("/halt", status_code=204)

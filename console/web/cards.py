@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from remit.console.web.editing import Field, argument_fields, result_fields
 from remit.insight.provenance import Node, why
 from remit.insight.provenance.story import story_of
+from remit.kernel.partition.ports import wall_clock
 from remit.kernel.state.task_rows import task_of
 from remit.policy.budgets import METERS
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.currencies import minor_units
 from remit.policy.contracts.normal_form import Misfit
 from remit.policy.contracts.units import PLAIN, Unit, unit_of
+from remit.policy.control import seats
 from remit.policy.control.grants import OPERATOR, Grant
 from remit.policy.control.state import Control
 from remit.projections.opening import plain
@@ -20,10 +22,11 @@ from remit.projections.phrases import opened_or_why
 from remit.projections.queries.views import InboxItem
 from remit.schemas.control import UNDO_SUFFIX
 from remit.schemas.envelopes import Decision, Payload
+from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
-from remit.schemas.keys import is_same_actor
+from remit.schemas.routing import Away
 from remit.storage.vault import Vault
-from remit.text.display import roles_needed
+from remit.text.display import still_needed
 
 _SEEN = ("operation", "query", "derived", "remark")
 _FIGURE = re.compile(r"\d+(?:,\d{3})*")
@@ -43,6 +46,7 @@ class Card:
     is_undoable: bool
     fields: list[Field]
     money_unit: Unit
+    control: Control
 
     @property
     def shown(self) -> str:
@@ -79,9 +83,24 @@ class Card:
     def unit_of(self, meter: str) -> Unit:
         return self.money_unit if meter == "money" else PLAIN
 
+    @property
+    def stand_ins(self) -> list[Away]:
+        return [away for away, _ in seats.stand_ins(self._vacancy, self.control, wall_clock())]
+
+    def seats_of(self, me: Grant) -> list[seats.Seat]:
+        return seats.seats_of(me, self._vacancy, self.control, wall_clock())
+
     def roles_of(self, me: Grant) -> list[str]:
-        """Those that it needs and this human holds."""
-        return list(filter(me.has_role, self.op["roles"]))
+        """Those that it needs and this human may fill."""
+        return list(dict.fromkeys(seat.role for seat in self.seats_of(me)))
+
+    @property
+    def _vacancy(self) -> seats.Vacancy:
+        op = self.item.operation
+        assert op
+        declared = self.tool and self.tool.spec.approvers
+        deputies = op.routing.deputies if op.routing else ()
+        return seats.Vacancy(op.session, op.roles, deputies, bool(declared and declared.stand_ins))
 
     def barrier(self, me: Grant) -> str:
         """Why the decider would refuse this human's answer. It is advice, and guards nothing."""
@@ -89,11 +108,18 @@ class Card:
         if not (op and self.item.kind == "pending"):
             return "" if me.has_role(OPERATOR) else "Only an operator can answer this."
         if not self.roles_of(me):
-            return f"It needs {roles_needed(op.roles, op.role_sets)}, and you hold no such role."
-        if any(is_same_actor(me.actor, each) for each in (op.proposer, op.on_behalf_of)):
+            return f"It needs {still_needed(self.op)}. You hold no role that may answer it now."
+        if seats.is_among((op.proposer, op.on_behalf_of), me.actor):
             return "It was proposed by you or for you, so someone else must approve it."
-        if any(is_same_actor(approval.by, me.actor) for approval in op.approvals):
+        if any(seats.is_among([approval.by], me.actor) for approval in op.approvals):
             return "You have approved it. One human fills one role, so it needs someone else."
+        named = op.routing and self.op["routing"]["excluded"]
+        barred = [op.proposer, op.on_behalf_of, *(named if isinstance(named, list) else ())]
+        try:
+            given = [(it.by, it.lent_by) for it in op.approvals]
+            seats.free_seat(me, self.seats_of(me), barred, given)
+        except RefusalError as why:
+            return f"You cannot approve it: {why.detail}."
         is_readable = isinstance(self.op["args"], dict)
         return "" if is_readable else "Its arguments cannot be read, so it cannot be approved here."
 
@@ -112,7 +138,7 @@ def card_of(item: InboxItem, control: Control, vault: Vault, *, brief: bool = Fa
     is_undoable = bool(op) and op["tool"] + UNDO_SUFFIX in control.manifest.tools
     fields = _fields(item, op, tool) if tool and not brief else []
     money = control.manifest.cost_unit or PLAIN
-    return Card(item, op, stop, tool, is_undoable, fields, money)
+    return Card(item, op, stop, tool, is_undoable, fields, money, control)
 
 
 def _fields(item: InboxItem, op: Json, tool: Contract) -> list[Field]:

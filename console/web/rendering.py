@@ -16,7 +16,7 @@ from markupsafe import Markup
 from remit.console.web.visitors import csrf_token, link
 from remit.policy.contracts.units import Unit, money_text, title_of, unit_of
 from remit.projections.phrases import SHORT_KEY
-from remit.text.display import literal, pairs, printable, roles_needed
+from remit.text.display import capacity_of, literal, pairs, printable, roles_needed, still_needed
 
 _EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))
@@ -108,6 +108,8 @@ _templates.filters |= {
     "percent": lambda share: "\N{EN DASH}" if share is None else f"{share:.0%}",
     "roles_needed": roles_needed,
     "sentence": _sentence,
+    "still_needed": still_needed,
+    "capacity_of": capacity_of,
     "short": lambda key: key[:SHORT_KEY],
     "money": money_text,
     "title_of": title_of,

@@ -74,6 +74,8 @@ def _held(session: Session, event: e.Held) -> None:
         rule=event.rule,
         reason=event.reason,
         roles=event.roles,
+        role_sets=event.role_sets,
+        room_asked=(),
         binding=event.binding,
         expires_ms=event.expires_ms,
         waits_since_ms=0,
@@ -86,7 +88,7 @@ def _held(session: Session, event: e.Held) -> None:
 @folds(e.Approved)
 def _approved(session: Session, event: e.Approved) -> None:
     op = session.get(Op, event.key)
-    approval = Approval(event.role, event.by, session.stamp.grant)
+    approval = Approval(event.role, event.by, session.stamp.grant, event.deputy, event.lent_by)
     editor = (op.editor or approval) if op.is_edited else None
     session.update(op, approvals=(*op.approvals, approval), editor=editor)
 

@@ -8,6 +8,7 @@ from remit.schemas import operations as e
 from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 from remit.schemas.past import PastAsked
+from remit.schemas.room import RoomAsked
 from remit.schemas.settlements import Accepted, Bounced
 from remit.schemas.stops import Parked
 from remit.schemas.waits import Deferred
@@ -19,13 +20,14 @@ class Transition(NamedTuple):
     unless: e.Status | None = None  # an operation in this status stays in it
 
 
-_JUDGED: set[e.Status] = {"proposed", "fetching", "pending", "waiting", "approved"}
+_JUDGED: set[e.Status] = {"proposed", "fetching", "pending", "waiting", "reserving", "approved"}
 
 TRANSITIONS: dict[type[Event], Transition] = {
     e.FactsOrdered: Transition(_JUDGED, "fetching"),
     e.FactsFetched: Transition({"fetching", "approved"}, "proposed"),
     PastAsked: Transition(_JUDGED, "proposed"),
     Parked: Transition(_JUDGED, "proposed"),
+    RoomAsked: Transition(_JUDGED, "reserving"),
     e.Held: Transition(UNSENT, "pending"),
     Deferred: Transition(UNSENT, "waiting"),
     e.Authorised: Transition(_JUDGED, "approved"),

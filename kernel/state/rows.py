@@ -12,6 +12,7 @@ from remit.schemas.hashing import digest
 from remit.schemas.limits import LimitShare
 from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
+from remit.schemas.routing import Routing
 from remit.schemas.stops import Ending, TaskStopped
 
 FINAL = frozenset[Status](
@@ -25,6 +26,8 @@ class Approval(NamedTuple):
     role: str
     by: str
     key_id: str
+    deputy: str = ""  # the role that they held in its place
+    lent_by: str = ""  # the key of the human for whom they stood in
 
 
 class BeforeEdit(NamedTuple):
@@ -78,6 +81,8 @@ class Op(Row, frozen=True, kw_only=True):
     # Policy's judgement, and the approvals that it asked for.
     rule: str = ""
     roles: tuple[str, ...] = ()
+    role_sets: tuple[tuple[str, ...], ...] = ()
+    routing: Routing | None = None
     binding: str = ""  # a digest of what the approver is shown
     expires_ms: int = 0
     approvals: tuple[Approval, ...] = ()
@@ -89,6 +94,7 @@ class Op(Row, frozen=True, kw_only=True):
     generation: int = 0  # how often it has asked for shares
     shares: tuple[LimitShare, ...] = ()
     awaiting: tuple[str, ...] = ()  # limit sessions that have yet to answer
+    room_asked: tuple[str, ...] = ()  # likewise, when it has only asked whether it would fit
 
     # Its attempts, and those whose outcome is unknown.
     attempt: int = 0
@@ -125,6 +131,10 @@ class Op(Row, frozen=True, kw_only=True):
     def sent_args(self) -> Payload | None:
         """As the agent or the editor spelt them, if they have been respelt since."""
         return self.earlier_args[0] if self.earlier_args else None
+
+    @property
+    def room_awaited(self) -> tuple[str, ...]:
+        return self.room_asked if self.status == "reserving" else ()
 
     @property
     def is_final(self) -> bool:

@@ -38,11 +38,11 @@ class Smtp:
         self._host, self._port, self._security = host, port, security
         self._user, self._password = user, password
         name, address = parseaddr(sender)
-        self._sender = _address(address, name)
+        self._sender = checked_address(address, name)
 
     async def send(self, op: Operation, *, to: str | Sequence[str], subject: str, text: str) -> str:
         """Send to every address or to none. Return the Message-ID, which holds the key."""
-        recipients = [_address(each) for each in ([to] if isinstance(to, str) else to)]
+        recipients = [checked_address(it) for it in ([to] if isinstance(to, str) else to)]
         if not recipients:
             raise Refused("The mail has no recipient.")
         message = EmailMessage(SMTP.clone(cte_type="7bit"))
@@ -87,7 +87,7 @@ class Smtp:
             await server.rcpt(recipient.addr_spec)
 
 
-def _address(text: str, name: str = "") -> Address:
+def checked_address(text: str, name: str = "") -> Address:
     """Exactly one mailbox, so that an argument cannot add a recipient or a header."""
     with suppress(MessageError, ValueError, IndexError):
         if text.isascii() and text.isprintable():

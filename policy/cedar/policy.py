@@ -200,7 +200,9 @@ class Policy:
         policies: cedarpy.PolicySet | None = None,
     ) -> Answer:
         kind, _, name = question.actor.partition(":")
-        given = msgspec.json.encode(question.context | {"approvals": approvals}).decode()
+        given = msgspec.json.encode(
+            question.context | {"approvals": self._roles.as_cedar_sees(approvals)}
+        ).decode()
         request = {
             "principal": {"type": kind.title(), "id": name},
             "action": {"type": "Action", "id": question.tool.spec.name},

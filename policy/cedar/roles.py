@@ -2,9 +2,13 @@
 
 Only Cedar can say whether a set of roles is enough, and eight roles make 255 sets. Most policies
 never punish an approval, and for those a few questions rule most of the sets out.
+
+A set may repeat a role. Cedar sees its second approval as "2 of ROLE", and so on.
 """
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
@@ -15,6 +19,7 @@ from remit.schemas.hashing import Json
 MAX_ROLES = 8
 MAX_SEARCH_WORK = 2_000_000
 
+_COUNTED = re.compile(r"([1-9]) of (.+)")
 _CONTEXT = {"Var": "context"}
 _APPROVALS = {".": {"left": _CONTEXT, "attr": "approvals"}}
 _TOO_COSTLY = "What the policy reads of it is too large to work out who may approve it."
@@ -30,10 +35,22 @@ class Roles:
     """The roles that a policy's parsed rules name."""
 
     def __init__(self, statements: dict[str, Json]) -> None:
-        self.names = tuple(sorted(set(_roles_in(statements))))
-        require(len(self.names) <= MAX_ROLES, Refusal.INVALID_POLICY, f"over {MAX_ROLES} roles")
+        self._most = Counter[str]()  # approvals in each role that a rule could tell apart
+        self._counted: dict[str, tuple[str, int]] = {}
+        for text in _roles_in(statements):
+            if found := _COUNTED.fullmatch(text):
+                self._counted[text] = found[2], int(found[1])
+            self._most |= Counter(dict([self._counted.get(text, (text, 1))]))
+        self.names = tuple(sorted(self._most))
+        self._counts = self._most.total() > len(self.names)
+        why = f"over {MAX_ROLES} roles" + ', where "2 of" a role counts as two' * self._counts
+        require(self._most.total() <= MAX_ROLES, Refusal.INVALID_POLICY, why)
         self._approvals_only_help = all(map(_welcomes_approvals, statements.values()))
         self._rules_work = 80 + len(json.dumps(statements)) // 150
+
+    def as_cedar_sees(self, given: tuple[str, ...]) -> tuple[str, ...]:
+        reached = (text for text, (role, n) in self._counted.items() if given.count(role) >= n)
+        return (*given, *reached)
 
     def work(self, answer: Answer) -> int:
         """Roughly the microseconds that Cedar took, most of them to load values and records."""
@@ -52,7 +69,7 @@ class Roles:
                 answers[extra] = ask(given + extra)
             return answers[extra]
 
-        missing = tuple(role for role in self.names if role not in given)
+        missing = tuple(sorted((self._most - Counter(given)).elements()))
         try:
             enough = self._smallest_sets(with_more, missing)
             if not enough:
@@ -62,10 +79,12 @@ class Roles:
         except _TooCostly:
             return Judgement("deny", EVALUATION_ERROR, _TOO_COSTLY, work=len(answers) * each)
         roles = tuple(sorted({role for extra in enough for role in extra}))
-        work, sets = len(answers) * each, tuple(extra for extra in enough if len(extra) > 1)
+        work, sets = len(answers) * each, tuple(enough) if any(it[1:] for it in enough) else ()
         return Judgement("hold" if enough else "deny", rule.name, rule.reason, roles, work, sets)
 
     def _smallest_sets(self, ask: Ask, missing: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """If a policy counts, larger sets too, unless they hold a smaller: a boss, or 2 leads."""
+
         def is_hopeless(extra: tuple[str, ...]) -> bool:
             """Whether no part of this set can be enough. An error says nothing of its parts."""
             if not self._approvals_only_help:
@@ -76,13 +95,17 @@ class Roles:
         if is_hopeless(missing):
             return []
         needed: set[str] = set()
+        enough: list[tuple[str, ...]] = []
         for size in range(1, len(missing) + 1):
             if size == 2:  # one approval is the usual case, and it was not enough
                 needed = {role for role in missing if is_hopeless(_without(missing, role))}
-            sets = (extra for extra in combinations(missing, size) if needed.issubset(extra))
-            if enough := [extra for extra in sets if ask(extra).allowed]:
-                return enough
-        return []
+            for extra in dict.fromkeys(combinations(missing, size)):
+                is_least = not any(Counter(it) <= Counter(extra) for it in enough)
+                if needed.issubset(extra) and is_least and ask(extra).allowed:
+                    enough.append(extra)
+            if enough and not self._counts:
+                break
+        return enough
 
 
 def _without(roles: tuple[str, ...], role: str) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from remit.policy.cedar.policy import Policy, normalised
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
 from remit.policy.control import grants
+from remit.policy.control.absences import absences_after
 from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
 from remit.policy.control.pasts import Pasts
@@ -25,6 +26,7 @@ from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
 from remit.schemas.past import Backfilled
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.routing import Away
 from remit.schemas.visits import SignedOut
 
 _VOIDS_KEPT = 256
@@ -57,6 +59,7 @@ class Control:
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
     revoked: frozenset[str] = frozenset()
     sign_outs: Mapping[str, int] = field(default_factory=dict)  # how many, by key
+    absences: Mapping[str, Away] = field(default_factory=dict)  # by the human who is away
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     # The last halt or resume that changed each scope.
     halt_changes: Mapping[tuple[str, str], Signed] = field(default_factory=dict)
@@ -157,6 +160,8 @@ class Control:
             require(change.format <= FORMAT, Refusal.UNKNOWN_COMMAND, "that format is newer")
             return replace(self, format=max(self.format, change.format))
         self.require_readable(change)
+        if isinstance(change, Away):  # it lends no more than the key has, so any human may
+            return replace(self, absences=absences_after(self.absences, change, by, self.grants))
         if by.is_human and by.is_confined and self.has_switched:  # an older halt must not vanish
             self._require_within_sessions(change, by)
         match change:

@@ -27,6 +27,7 @@ VERBS = {
         "inbox": "List what waits for a human.",
         "approve": "Approve a pending operation.",
         "reject": "Reject a pending operation.",
+        "away": "Lend your roles to a stand-in for a time.",
         "resolve": "Settle an ambiguous operation or a stopped task.",
         "undo": "Reverse an operation or a task.",
         "assign": "Give an agent a duty, once or on a schedule.",

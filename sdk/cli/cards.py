@@ -10,7 +10,7 @@ from remit.policy.contracts.units import money_text, unit_of
 from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
-from remit.text.display import roles_needed
+from remit.text.display import capacity_of, still_needed
 
 _ANSWER_WAIT_S = 5
 
@@ -33,8 +33,9 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "facts": op["facts"] and pairs(op["facts"]),
         "rule": op["rule"],
         "reason": op["reason"] and str(op["reason"]),
-        "approved": ", ".join(f"by {each['by']} as {each['role']}" for each in op["approvals"]),
-        "needs": is_pending and f"{_needs(op)}, by {moment(op['expires_ms'])}",
+        "approved": "; ".join(f"by {it['by']} as {capacity_of(it)}" for it in op["approvals"]),
+        "needs": is_pending and still_needed(op),
+        "expires": is_pending and moment(op["expires_ms"]),
         "binding": is_pending and op["binding"],
         "result": op["status"] in ("accepted", "executed", "bounced") and pairs(op["result"]),
         "due": op["status"] == "accepted" and f"to be confirmed by {moment(op['expires_ms'])}",
@@ -63,10 +64,6 @@ def _money(op: Json) -> Iterator[str]:
 def _spent(stop: Json) -> Json:
     spent, currency = stop["spent"], stop["currency"]
     return spent | {"money": unit_of("", currency).show(spent["money"])} if currency else spent
-
-
-def _needs(op: Json) -> str:
-    return roles_needed(op["roles"], op["role_sets"])
 
 
 def _verification(key_id: str | None) -> str:
@@ -121,7 +118,7 @@ def print_status(op: Json, headline: str = "") -> None:
     """In a line, with why and what to do if it has not simply happened."""
     what = f"{op['tool']} ({op['session']}) is {status_of(op)}"
     rule = f" by rule {op['rule']}" if op["status"] == "denied" else ""
-    needs = f", and needs {_needs(op)}" if op["status"] == "pending" else ""
+    needs = f", and needs {still_needed(op)}" if op["status"] == "pending" else ""
     reason = f": {op['reason']}" if op["reason"] else "."
     say(f"{headline} {what}{rule}{needs}{reason}".strip(), lead=f"{op['key'][:SHORT_KEY]}  ")
     for number, step in enumerate(next_steps(op)):

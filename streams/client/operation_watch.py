@@ -13,6 +13,7 @@ from remit.schemas import operations as e
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
+from remit.schemas.routing import Routed, Routing
 from remit.schemas.settlements import Restated
 from remit.schemas.stops import Parked
 from remit.schemas.waits import Deferred
@@ -20,6 +21,7 @@ from remit.storage.vault import Vault
 from remit.streams.client import outcomes
 from remit.streams.client.outcomes import Outcome
 from remit.streams.client.stopped import Stopped
+from remit.text.display import who_is_needed
 
 
 class OperationWatch:
@@ -28,6 +30,8 @@ class OperationWatch:
         self.status: e.Status = "proposed"
         self.rule = self.binding = ""
         self.roles: tuple[str, ...] = ()
+        self.role_sets: tuple[tuple[str, ...], ...] = ()
+        self.routing: Routing | None = None
         self.result: Payload | None = None
         self.reason: Payload | None = None
         self.edited: Payload | None = None
@@ -66,7 +70,11 @@ class OperationWatch:
                 return
             case e.Held():
                 self.rule, self.reason = event.rule, event.reason
-                self.roles, self.binding = event.roles, event.binding
+                self.roles, self.role_sets = event.roles, event.role_sets
+                self.binding = event.binding
+            case Routed():
+                self.routing = event.routing
+                return
             case Deferred():
                 self.rule, self.reason, self.roles = event.rule, event.reason, ()
             case e.Edited() if event.is_by_a_human:
@@ -96,6 +104,7 @@ class OperationWatch:
         self.binding, self.result, self.reason = event.binding, event.result, event.reason
         self.edited, self.is_escalated = event.edited_args, event.escalated
         self.attempt, self.was_done = event.attempt, event.status == "executed"
+        self.role_sets, self.routing = event.role_sets, event.routing
 
     async def outcome(self, vault: Vault, tool: Tool[..., Any] | None) -> Outcome[Any]:
         key, call, status = self.key, self._call, self.status
@@ -119,7 +128,11 @@ class OperationWatch:
         if status == "ambiguous":
             return outcomes.Ambiguous(key, call, self.attempt, reason)
         if status in ("pending", "waiting"):
-            return outcomes.Pending(key, self.rule, self.roles, reason, self.binding)
+            roles = self.roles
+            sets, routing = (self.role_sets, self.routing) if roles else ((), None)
+            excluded = await vault.aopen(routing.excluded if routing else None) or ()
+            needs = who_is_needed(roles, sets, routing.deputies if routing else (), excluded)
+            return outcomes.Pending(key, self.rule, roles, reason, self.binding, sets, needs)
         return outcomes.Pending(key, reason="It is halted." if self.is_halted else "")
 
     async def _result(self, vault: Vault, tool: Tool[..., Any] | None) -> Any:

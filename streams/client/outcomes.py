@@ -1,6 +1,6 @@
 """How a proposed call stands. `submit` returns one of these; `call` raises the unhappy ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
 
 from remit.schemas.errors import RemitError
@@ -21,13 +21,18 @@ class Done(Generic[R]):
 
 @dataclass(frozen=True)
 class Pending:
-    """It waits: for a human in one of `roles`, or else for a `@wait` rule, a worker or a halt."""
+    """It waits: for a human in one of `roles`, or else for a `@wait` rule, a worker or a halt.
+
+    If one approval may not be enough, each of `role_sets` would be. `needs` says it all in words.
+    """
 
     key: str
     rule: str = ""
     roles: tuple[str, ...] = ()
     reason: str = ""
     binding: str = ""
+    role_sets: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
+    needs: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

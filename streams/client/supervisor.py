@@ -20,6 +20,7 @@ from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.routing import Away
 from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
@@ -72,6 +73,31 @@ class Supervisor:
     @twinned
     async def reject(self, session: str, key: str, reason: str) -> None:
         await self._ask(session, intents.Reject(key, await self._wrap(session, reason)))
+
+    @twinned
+    async def away(
+        self,
+        stand_in: str,
+        *,
+        until: datetime,
+        start: datetime | None = None,
+        key_id: str | None = None,
+    ) -> None:
+        """Let another human approve in your roles for a time. An admin may name another's key."""
+        if any(it and it.tzinfo is None for it in (start, until)):
+            raise RemitError("Give the times of an absence a time zone.")
+        now_ms, until_ms = self._link.clock(), round(until.timestamp() * 1000)
+        require(until_ms > now_ms, Refusal.INVALID_GRANT, "that absence is already over")
+        from_ms = max(now_ms, round(start.timestamp() * 1000)) if start else now_ms
+        actor = stand_in if ":" in stand_in else f"human:{stand_in}"
+        await self._change(
+            checked(Away(key_id or (await self._key()).id, actor, from_ms, until_ms))
+        )
+
+    @twinned
+    async def back(self, *, key_id: str | None = None) -> None:
+        """End an absence. What the stand-in has approved stands."""
+        await self._change(checked(Away(key_id or (await self._key()).id, None)))
 
     @twinned
     async def withdraw(self, session: str, key: str) -> None:

@@ -11,6 +11,10 @@ when { context.args.cents > 100000 };
 @unattended
 permit (principal, action == Action::"payout", resource);
 
+@id("two-supervisors")
+permit (principal, action == Action::"transfer", resource)
+when { context.approvals.contains("2 of supervisor") };
+
 @id("four-eyes")
 permit (principal, action == Action::"wire", resource)
 when { context.approvals.containsAll(["supervisor", "finance"]) };

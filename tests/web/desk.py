@@ -33,6 +33,11 @@ def add_tools(app, books):
     ) -> None:
         await books.pay(op.key, "mail", (body, delivery.model_dump(), cc, is_signed))
 
+    deputy = remit.Deputy("finance", of="supervisor", after=3600)
+
+    @app.external(approvers=remit.Approvers(never=("asker",), deputies=(deputy,), stand_ins=True))
+    async def transfer(asker: str) -> None: ...
+
     two_a_customer = remit.Limit("credit-per-customer", 200_000, sum="cents", by="customer")
 
     @app.external(cost="cents", limits=[two_a_customer])

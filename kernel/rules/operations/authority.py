@@ -3,17 +3,21 @@
 from dataclasses import replace
 
 from remit.kernel.drafting.draft import Draft
+from remit.kernel.rules.operations import routing
+from remit.kernel.rules.shared.approvers import declared_for
 from remit.kernel.state.rows import Approval, Op
 from remit.policy.cedar.answers import Judgement
 from remit.policy.cedar.policy import SUPERVISOR
 from remit.policy.control.grants import Grant
+from remit.policy.control.seats import is_among
+from remit.schemas.keys import actor_of
 from remit.schemas.operations import ApprovalLapsed, ApprovalsVoided
 
 
 def drop_lapsed_approvals(draft: Draft, op: Op) -> Op:
     """An approval counts only while the key that gave it could give it again."""
     for approval in op.approvals:
-        if why := _why_lapsed(draft, approval):
+        if why := _why_lapsed(draft, op, approval):
             if not draft.control.has_switched:  # the older format can only void them all
                 draft.emit(ApprovalsVoided(op.key))
                 break
@@ -21,16 +25,33 @@ def drop_lapsed_approvals(draft: Draft, op: Op) -> Op:
     return draft.op(op.key) if op.approvals else op
 
 
-def _why_lapsed(draft: Draft, approval: Approval) -> str | None:
-    if not approval.by:  # a dry run's stand-in for a human
+def _why_lapsed(draft: Draft, op: Op, approval: Approval) -> str | None:
+    if not approval.by:  # a dry run gave it
         return None
-    grant = draft.control.grants[approval.key_id]
+    role, lent_by, declared = (
+        approval.deputy or approval.role,
+        approval.lent_by,
+        declared_for(draft, op),
+    )
+    if why := _fault_of(draft, approval.key_id, None if lent_by else role):
+        return f"their key {why}"
+    if lent_by and (why := _fault_of(draft, lent_by, role)):
+        return f"the key that they were lent {why}"
+    has_deputy = any((it.role, it.of) == (role, approval.role) for it in declared.deputies)
+    is_excluded = is_among(routing.excluded(draft, op), approval.by, actor_of(lent_by))
+    if is_excluded or (approval.deputy and not has_deputy) or (lent_by and not declared.stand_ins):
+        return "the tool no longer lets them approve it"
+    return None
+
+
+def _fault_of(draft: Draft, key_id: str, role: str | None) -> str | None:
+    grant = draft.control.grants[key_id]
     if _is_revoked(draft, grant):
-        return "their key was revoked"
+        return "was revoked"
     if _has_run_out(draft, grant):
-        return "their key has expired"
-    if not (grant.has_role(approval.role) and _covers_session(draft, grant)):
-        return "their key no longer allows it"
+        return "has expired"
+    if (role and not grant.has_role(role)) or not _covers_session(draft, grant):
+        return "no longer allows it"
     return None
 
 
@@ -80,7 +101,7 @@ def _under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgemen
 def _under_editors_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
     """An edited call is its editor's, even one that policy would let the agent make unattended."""
     is_unattended = judgement.effect == "go" and not op.approvals
-    if is_unattended and op.editor and (why := _why_lapsed(draft, op.editor)):
+    if is_unattended and op.editor and (why := _why_lapsed(draft, op, op.editor)):
         reason, roles = f"{op.editor.by} edited it, and {why}.", (op.editor.role,)
         return replace(judgement, effect="hold", rule="edit-lapsed", reason=reason, roles=roles)
     return judgement

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.bodies import Forecast, Planned, Share, read_as
 from remit.kernel.drafting.draft import Draft, Request, answers
-from remit.kernel.rules.operations import notes, pipeline, proposals, stakes
+from remit.kernel.rules.operations import notes, pipeline, proposals, room_answers, stakes
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.shared.access import require_limit_reader, running_task
 from remit.kernel.rules.tasks import provenance
@@ -82,6 +82,8 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     if (tool := scratch.tool(scratch.op(key))).is_respelt and not tool.spec.domain:
         as_spelt = "The arguments are as spelt; the tool's validators and aliases have not run."
         forecast = replace(forecast, assumed=(*forecast.assumed, as_spelt))
+    if awaited := scratch.op(key).room_awaited:  # the client reads each limit's usage for itself
+        room_answers.found(scratch, scratch.op(key), *awaited)
     while (op := scratch.op(key)).status == "pending":
         if scratch.work > MAX_WORK:
             return Forecast(tool=call.tool, verdict="unknown", reason=_UNTRIED)

@@ -65,6 +65,7 @@ def end(draft: Draft, op: Op, ending: Event) -> None:
     """For an operation that certainly did not happen. Nothing else gives its limits back."""
     reservations.release(draft, op)
     draft.emit(ending)
+    notices.answered(draft, op)
     op = draft.op(op.key)
     if op.undoes and op.status in ("failed", "bounced", "denied", "expired"):
         reason = f"The undo ended as {op.status}, so {op.undoes[:8]} still stands."

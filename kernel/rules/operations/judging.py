@@ -1,7 +1,13 @@
 """Getting policy's judgement on an operation, and denying or holding it if policy says so."""
 
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules.operations import authority, endings, policy_requests, reservations
+from remit.kernel.rules.operations import (
+    authority,
+    endings,
+    policy_requests,
+    reservations,
+    routing,
+)
 from remit.kernel.rules.shared import notices
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.rows import Op
@@ -77,6 +83,7 @@ def defer(draft: Draft, op: Op, judgement: Judgement, wait: Wait) -> None:
             due_ms=min(wait.ask_again_ms, last_ms),
         )
     )
+    notices.answered(draft, op)
 
 
 def hold(draft: Draft, op: Op, judgement: Judgement) -> None:
@@ -85,6 +92,7 @@ def hold(draft: Draft, op: Op, judgement: Judgement) -> None:
         "remit.binding", op.key, op.tool_version, op.fingerprint, op.facts_fingerprint
     )[:16].hex()
     expires_ms = draft.now_ms + draft.tool(op).spec.approval_ms
+    op = routing.route(draft, op, binding)
     draft.emit(
         Held(
             key=op.key,
@@ -94,7 +102,7 @@ def hold(draft: Draft, op: Op, judgement: Judgement) -> None:
             role_sets=judgement.role_sets if draft.control.has_switched else (),
             binding=binding,
             expires_ms=expires_ms,
-            due_ms=min(expires_ms, notices.next_reminder(draft)),
+            due_ms=min(expires_ms, notices.next_reminder(draft, op)),
         )
     )
     notices.notify(draft, draft.op(op.key), "pending")

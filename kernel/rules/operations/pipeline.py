@@ -15,16 +15,16 @@ from remit.kernel.rules.operations import (
     judging,
     policy_requests,
     reservations,
+    room,
     stakes,
     upcasting,
 )
-from remit.kernel.rules.shared import dispatch
+from remit.kernel.rules.shared import dispatch, notices
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.rows import Op
 from remit.policy.cedar.policy import Judgement
 from remit.policy.contracts.cedar_types import Misfit
-from remit.policy.contracts.units import unit_of
 from remit.schemas import limits as m
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -72,13 +72,17 @@ def judge(draft: Draft, op: Op) -> None:
         judging.deny(draft, op, denial)
 
 
-def judge_as_read(draft: Draft, op: Op) -> None:
+def judge_as_read(draft: Draft, op: Op, *, has_room: bool = False) -> None:
+    """`has_room` says that its limits have just answered, so that a human may be asked."""
     if upcasting.up_to_date(draft, op) is not op:  # its facts are the old version's
         consider(draft, draft.op(op.key))
         return
     judgement = judging.judgement_on(draft, op)
     is_edit_denied = op.before_edit and judgement.effect == "deny"
     if is_edit_denied and edits.take_back(draft, op, draft.say(edits.why_forbidden(judgement))):
+        return
+    is_new_question = judgement.roles and (op.before_edit or not op.approvals)
+    if is_new_question and not has_room and room.ask_first(draft, op):
         return
     if draft.control.rollout and not op.approvals and judgement.rule != SHADOW:
         judging.shadow(draft, draft.op(op.key), judgement)
@@ -89,6 +93,7 @@ def judge_as_read(draft: Draft, op: Op) -> None:
     if not guardrails.afford(draft, op, cost := amounts.cost_of(tool, op, draft.opened)):
         return
     draft.emit(Authorised(op.key, judgement.rule, cost))
+    notices.answered(draft, op)
     if tool.spec.limits:
         reserve(draft, draft.op(op.key))
     else:
@@ -119,13 +124,7 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
         return
     if not answer.granted:
         share = next(share for share in op.shares if share.session == answer.session)
-        period = "" if share.period == "ever" else f" for {share.period}"
-        summed = (it.sum for it in draft.tool(op).spec.limits if it.name == share.limit)
-        maximum = f"{share.maximum:,} {unit_of(next(summed, None) or '').part}".strip()
-        if share.currency:
-            maximum = unit_of("", share.currency).show(share.maximum)
-        reason = f"It would pass the limit of {maximum}{period}."
-        judging.deny(draft, op, Judgement("deny", f"limit:{share.limit}", reason))
+        judging.deny(draft, op, reservations.denial_by(draft, op, share))
         return
     draft.emit(m.ReservationConfirmed(op.key, answer.session))
     if not (op := draft.op(op.key)).awaiting:

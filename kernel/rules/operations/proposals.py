@@ -81,6 +81,8 @@ def _repeat(draft: Draft, command: Propose, op: Op) -> None:
             edited_args=op.args if op.is_edited else None,
             escalated=op.escalated,
             attempt=op.attempt,
+            role_sets=op.role_sets if op.status == "pending" else (),
+            routing=op.routing if op.status == "pending" else None,
         )
     )
     if op.status == "waiting" or op.status == "accepted" or op.status == "bounced":

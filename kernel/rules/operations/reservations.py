@@ -6,7 +6,9 @@ from remit.kernel.folds.settlements import Freed
 from remit.kernel.rules.operations import amounts
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.state.rows import Op, Releasing, row_key
+from remit.policy.cedar.answers import Judgement
 from remit.policy.contracts.times import moment_at, zone_named
+from remit.policy.contracts.units import unit_of
 from remit.schemas import limits as m
 from remit.schemas.control import Limit
 from remit.schemas.partitions import LIMIT
@@ -61,6 +63,16 @@ def shares_for(draft: Draft, op: Op, limit: Limit) -> list[m.LimitShare]:
         )
         for session in sessions
     ]
+
+
+def denial_by(draft: Draft, op: Op, share: m.LimitShare) -> Judgement:
+    period = "" if share.period == "ever" else f" for {share.period}"
+    summed = (it.sum for it in draft.tool(op).spec.limits if it.name == share.limit)
+    maximum = f"{share.maximum:,} {unit_of(next(summed, None) or '').part}".strip()
+    if share.currency:
+        maximum = unit_of("", share.currency).show(share.maximum)
+    reason = f"It would pass the limit of {maximum}{period}."
+    return Judgement("deny", f"limit:{share.limit}", reason)
 
 
 def lacks_a_share(draft: Draft, op: Op) -> bool:

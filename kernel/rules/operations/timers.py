@@ -1,15 +1,20 @@
 """What happens when a timer is due. Every open operation has one, so none waits for ever."""
 
+from contextlib import suppress
 from typing import assert_never
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import TIMERS, Draft, answers, wakes
+from remit.kernel.drafting.opened import Unreadable
 from remit.kernel.rules.operations import (
     acceptances,
     doubts,
     endings,
     pipeline,
     reservations,
+    room,
+    room_answers,
+    routing,
     settlements,
     upcasting,
 )
@@ -40,7 +45,9 @@ def _wake_operation(draft: Draft, op: Op) -> None:
         case "pending" if draft.now_ms >= op.expires_ms:
             endings.end(draft, op, Expired(op.key))
         case "pending":
-            notices.remind(draft, op, "pending")
+            _remind_approvers(draft, op)
+        case "reserving" if op.room_awaited:
+            room_answers.ask_again(draft, op)
         case "waiting":  # it is woken early whenever the policy may have changed
             is_due = (op.due_ms or 0) <= draft.now_ms
             if is_due or draft.control.policy_for(draft.session.name).version != op.waits_under:
@@ -64,6 +71,12 @@ def _wake_operation(draft: Draft, op: Op) -> None:
             pass
         case _:
             assert_never(op.status)
+
+
+def _remind_approvers(draft: Draft, op: Op) -> None:
+    with suppress(Unreadable):  # the reminder goes out even while the blob store is away
+        room.ask(draft, op := routing.route(draft, op, op.binding))
+    notices.remind(draft, op, "pending")
 
 
 def snooze(draft: Draft, wake: Wake, code: str) -> None:

@@ -1,18 +1,29 @@
 """A human answers a pending operation."""
 
 from remit.kernel.drafting.draft import Draft, Request, answers
-from remit.kernel.rules.operations import arguments, authority, edits, judging, pipeline, upcasting
+from remit.kernel.rules.operations import (
+    arguments,
+    authority,
+    edits,
+    judging,
+    pipeline,
+    routing,
+    upcasting,
+)
 from remit.kernel.rules.operations.endings import end
 from remit.kernel.rules.shared.access import require_human
+from remit.kernel.rules.shared.approvers import vacancy_of
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.rows import Op
 from remit.policy.cedar.policy import Judgement
+from remit.policy.control import seats
 from remit.schemas.edits import EditRehearsed, RehearseEdit
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Approve, Reject
 from remit.schemas.keys import is_same_actor
 from remit.schemas.operations import Approved, Edited, Rejected
+from remit.text.display import who_is_needed
 
 
 @answers(Approve)
@@ -40,7 +51,7 @@ def _approved(draft: Draft, command: Approve) -> Op | None:
     is_own = is_same_actor(human, op.proposer) or is_same_actor(human, op.on_behalf_of)
     require(not is_own, Refusal.OWN_PROPOSAL)
     require(command.binding == op.binding, Refusal.CHANGED_SINCE_SHOWN)
-    role = _role(draft, op, command.role)
+    offered = _seats(draft, op, command.role)
     if op.verified_by and not delegation.check_user(draft, op).verified_by:
         # Raising would discard the check, and the card would go on saying that it is verified.
         lapsed = f"it is no longer verified that it is for {op.on_behalf_of}"
@@ -49,8 +60,10 @@ def _approved(draft: Draft, command: Approve) -> Op | None:
     op = authority.drop_lapsed_approvals(draft, op)
     if command.args:
         op = _edit(draft, op, command.args)
-    require(not any(is_same_actor(it.by, human) for it in op.approvals), Refusal.ALREADY_APPROVED)
-    draft.emit(Approved(op.key, role, human))
+    barred = [op.proposer, op.on_behalf_of, *routing.excluded(draft, op)]
+    given = [(it.by, it.lent_by) for it in op.approvals]
+    seat = seats.free_seat(draft.by, offered, barred, given)
+    draft.emit(Approved(op.key, seat.role, human, seat.deputy, seat.lent_by))
     return draft.op(op.key)
 
 
@@ -64,7 +77,7 @@ def _permitted(draft: Draft, op: Op) -> Judgement:
 @answers(Reject)
 def reject(draft: Draft, command: Reject) -> None:
     op = _pending(draft, command.key)
-    _role(draft, op, None)
+    _seats(draft, op, None)
     end(draft, op, Rejected(op.key, command.reason, draft.by.actor))
 
 
@@ -73,13 +86,16 @@ def _pending(draft: Draft, key: str) -> Op:
     op = draft.op(key)
     require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
     require(draft.now_ms < op.expires_ms, Refusal.NOT_PENDING, "it has expired")
-    return op
+    return routing.route(draft, op, op.binding)  # a release may have changed its deputies
 
 
-def _role(draft: Draft, op: Op, asked: str | None) -> str:
-    held = [role for role in op.roles if draft.by.has_role(role) and asked in (None, role)]
-    require(held, Refusal.ROLE_NOT_GRANTED, f"it needs a human who is: {' or '.join(op.roles)}")
-    return held[0]
+def _seats(draft: Draft, op: Op, role: str | None) -> list[seats.Seat]:
+    vacancy = vacancy_of(draft, op)
+    open_to = seats.seats_of(draft.by, vacancy, draft.control, draft.now_ms)
+    held = [it for it in open_to if role in (None, it.role, it.deputy)]
+    needed = who_is_needed(op.roles, (), vacancy.deputies)
+    require(held, Refusal.ROLE_NOT_GRANTED, f"it needs a human who is: {needed}")
+    return held
 
 
 def _edit(draft: Draft, op: Op, args: Payload) -> Op:

@@ -2,6 +2,7 @@
 
 from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules.shared.access import require_decider
+from remit.kernel.rules.system import waiters
 from remit.kernel.state.rows import Reservation, Usage, row_key
 from remit.schemas import limits as m
 
@@ -17,6 +18,7 @@ def reserve(draft: Draft, command: m.Reserve) -> None:
         draft.emit(m.LimitReserved(key, generation, share, fits, used + share.amount * fits))
     granted = session.get(Reservation, row_key(key, generation)).granted
     draft.send(command.reply_to, m.AnswerReserve(key, generation, session.name, granted))
+    waiters.tell_of_shrinking(draft)
 
 
 @wakes(Reservation)
