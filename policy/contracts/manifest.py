@@ -39,10 +39,16 @@ _SINCE_THE_SWITCH = {
 
 class Manifest:
     def __init__(
-        self, tools: Iterable[ToolSpec] = (), notes_schema: str = "{}", time_zone: str = "UTC"
+        self,
+        tools: Iterable[ToolSpec] = (),
+        notes_schema: str = "{}",
+        time_zone: str = "UTC",
+        before: "Manifest | None" = None,
     ) -> None:
+        """A tool that is as it was `before` is not compiled again."""
+        compiled = {tool.spec: tool for tool in before.tools.values()} if before else {}
         self.zone = zone_named(time_zone)
-        self.tools = {spec.name: Contract(spec) for spec in tools}
+        self.tools = {spec.name: compiled.get(spec) or Contract(spec) for spec in tools}
         self._notes_schema = json.loads(notes_schema)
         self.notes = shape_of(self._notes_schema)
         self.governed = [tool for name, tool in self.tools.items() if name != NOTIFY]
@@ -58,8 +64,8 @@ class Manifest:
         return self.cost_unit.currency if self.cost_unit else ""
 
     @classmethod
-    def of(cls, app: Applied) -> "Manifest":
-        return cls(app.tools, app.notes_schema, app.time_zone)
+    def of(cls, app: Applied, before: "Manifest | None" = None) -> "Manifest":
+        return cls(app.tools, app.notes_schema, app.time_zone, before)
 
     def types_of(self, tool: Contract) -> Json:
         """The Cedar type of a call's context."""

@@ -55,8 +55,11 @@ async def test_audits_and_releases_include_the_tail_or_refuse(held, client, sett
     exported = own(Archive(tmp_path / "export").records("events", 0))
     assert [bool(record.command) for record in exported] == [True, True]
     assert len(own(news_of(settings)())) == 2  # as an erasure reads
-    with pytest.raises(LossesNotAccepted, match="1 open"):
-        await client.human("admin").apply(remit.App("till", policy=""), wait=False)
+    (policy := tmp_path / "none.cedar").write_text("forbid (principal, action, resource);")
+    with pytest.raises(LossesNotAccepted) as refused:
+        await client.human("admin").apply(remit.App("till", policy=policy), wait=False)
+    (loss,) = refused.value.losses
+    assert "cannot be read" not in loss.stake
 
     for words in (["verify"], ["export", "--all", "-o", tmp_path / "other"]):
         assert "Start a decider" in await cli(settings, *words, code=1, **KEYLESS)
