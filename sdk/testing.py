@@ -51,6 +51,7 @@ class Runtime:
         )
         Blobs(self._settings.blobs_url).write(mark_of(self._settings.namespace), b"")
         self._vault = self._settings.vault()
+        self._vault.keeps_keys_s = 0  # the decider shares it, and must see an erasure at once
         self._log = MemoryLog(
             self._settings.keyring(), self._vault, self._now_ms, domain_tools=app.domain_tools()
         )

@@ -14,6 +14,7 @@ from remit.kernel.state.session import Session
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import keyed, sha256
+from remit.storage.blobs import SNAPSHOTS
 from remit.streams import log
 from remit.streams.decider.ports import Shortened
 from remit.streams.decider.sqlite_store import SqliteStore, delete_file, state_version
@@ -21,7 +22,6 @@ from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
 
-SNAPSHOTS = "snapshots/"
 KEPT = 2  # the older serves whoever was already reading it, or if the newer is damaged
 WORTHWHILE = 500  # fewer decisions than this are replayed sooner than they are fetched
 
