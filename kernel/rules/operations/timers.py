@@ -46,12 +46,12 @@ def _wake_operation(draft: Draft, op: Op) -> None:
             endings.end(draft, op, Expired(op.key))
         case "pending":
             _remind_approvers(draft, op)
-        case "reserving" if op.room_awaited:
-            room_answers.ask_again(draft, op)
         case "waiting":  # it is woken early whenever the policy may have changed
             is_due = (op.due_ms or 0) <= draft.now_ms
             if is_due or draft.control.policy_for(draft.session.name).version != op.waits_under:
                 pipeline.consider(draft, op)
+        case "reserving" if op.room_awaited:
+            room_answers.ask_again(draft, op)
         case "reserving":
             reservations.request(draft, op, op.generation, op.shares)
         case "approved":

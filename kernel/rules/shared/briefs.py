@@ -18,6 +18,7 @@ from remit.text.display import cut, literal, who_is_needed
 from remit.text.redaction import redact
 
 MAX_CHARS = 200
+_SEARCHED_CHARS = 20 * MAX_CHARS  # to cut it shorter first could leave half a credential unseen
 _MAX_NAMES = 8
 
 
@@ -57,5 +58,7 @@ def _told(draft: Draft, op: Op, field: str) -> str:
     value = tool.field(field, opened.value(op.args), opened.value(op.facts))
     if field in tool.currencies and (money := money_text(value, tool.currencies[field])):
         return money
+    if len(text := literal(value)) > _SEARCHED_CHARS:
+        value = text[:_SEARCHED_CHARS]
     [value] = redact({field: value})[0].values()
     return cut(value if isinstance(value, str) else literal(value), MAX_CHARS)
