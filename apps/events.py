@@ -7,7 +7,7 @@ from remit.apps.domains import Domain
 from remit.apps.versions import Versioned
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Message, Payload
-from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.errors import Refusal, RemitError, suppress_refusal
 from remit.schemas.hashing import Json
 
 
@@ -25,11 +25,7 @@ class AppEvents:
         """None for a type that the app does not have, and for an event that has been erased."""
         if (stored := self.types.get(message.type)) is None:
             return None
-        try:
-            data = opener(decode(message.body, Payload))
-        except RefusalError as why:
-            if why.code == Refusal.PAYLOAD_ERASED:
-                return None
-            raise
-        event: object = stored.load(message.version, data)
-        return event
+        with suppress_refusal(Refusal.PAYLOAD_ERASED):
+            event: object = stored.load(message.version, opener(decode(message.body, Payload)))
+            return event
+        return None

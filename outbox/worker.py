@@ -112,7 +112,7 @@ class Worker:
 
     @property
     def is_idle(self) -> bool:
-        """No attempt is running, and none can still be granted."""
+        """No attempt is running, and no lease can still come."""
         return not self.tasks and not self._lease_ids.awaited()
 
     def receive(self, record: Record) -> None:

@@ -47,7 +47,6 @@ def _key(session: str, event: Any) -> str:
 class Gauges(Projection[Row]):
     name, version, wants = "gauges", 1, types(_KINDS)
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
-    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         return {

@@ -151,7 +151,6 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
 class Inbox(Projection[Row]):
     name, version, wants = "inbox", 1, types(_FOLDS)
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
-    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         events = [event for step in steps for event in step.events if type(event) in _FOLDS]

@@ -239,7 +239,6 @@ def _proposed(event: e.Proposed, decision: Outline) -> OperationRecord:
 class Operations(Projection[OperationRecord]):
     name, version, wants = "operations", 2, types([e.Proposed, *_APPLIED])
     load = staticmethod(msgspec.msgpack.Decoder(OperationRecord).decode)  # type: ignore[assignment]
-    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         events = [event for step in steps for event in step.events]

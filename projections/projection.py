@@ -64,8 +64,8 @@ class Projection(ABC, Generic[R]):
     @abstractmethod
     def load(self, stored: bytes) -> R: ...
 
-    @abstractmethod
-    def dump(self, row: R) -> bytes: ...
+    def dump(self, row: R) -> bytes:
+        return msgspec.msgpack.encode(row)
 
     def digested(self, stored: bytes) -> bytes:
         """What the digest covers: all of a row but Kafka's offsets, which a restore moves."""

@@ -70,7 +70,6 @@ class Sessions(Projection[Row]):
     name, version = "sessions", 2
     wants = types([SessionOpened, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON, *_READS])
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
-    dump = staticmethod(msgspec.msgpack.Encoder().encode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
         return {step.decision.session for step in steps}

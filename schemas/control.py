@@ -64,7 +64,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     limits: tuple[Limit, ...] = ()
     untrusted: bool = False
     undoable: bool = False
-    domain: str | None = None  # set for a handler, which the decider runs itself
+    domain: str | None = None  # set for a domain tool, which the decider runs itself
     facts_max_age_ms: Annotated[Count, Since(2)] = 10_000
     approvers: Annotated[Approvers | None, Since(2)] = None
     channels: Annotated[tuple[str, ...], Since(2)] = ()  # of the tool that sends notices

@@ -171,7 +171,7 @@ async def back(caller: Calling, who: Return) -> None:
 
 @router.post("/halt", status_code=204)
 async def halt(caller: Calling, halt: Halt) -> None:
-    """Answers when no partition will grant another attempt. Granted ones may still land."""
+    """Answers when no partition will lease another attempt. Leased ones may still land."""
     await caller.client.human().halt(**dict(halt))
 
 

@@ -34,7 +34,7 @@ VERBS = {
         "unassign": "End an agent's duty.",
         "delegate": "Let an agent act for you in a task.",
         "undelegate": "Take a delegation back.",
-        "halt": "Stop granting attempts.",
+        "halt": "Stop new attempts.",
         "resume": "Lift a halt.",
     },
     "Inspect": {

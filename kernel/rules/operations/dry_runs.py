@@ -134,7 +134,7 @@ def _reason(scratch: Draft, op: Op) -> str:
 def _suppositions(draft: Draft, call: Planned, forecast: Forecast) -> tuple[str, ...]:
     """What the forecasts of later calls take for granted about this one."""
     if forecast.verdict == "unknown":
-        return ("Earlier calls whose verdict is unknown cost nothing and leave no notes.",)
+        return ("Earlier calls whose judgement is unknown cost nothing and leave no notes.",)
     if forecast.verdict not in ("go", "hold"):
         return ()
     if draft.control.manifest.notes.type["attributes"]:
