@@ -42,7 +42,7 @@ def dump(control: Control) -> bytes:
     sources = _Sources(
         control.policy.is_inherited,
         (it.candidate.source, it.candidate.is_inherited, it.percent) if it else None,
-        [tool.spec for tool in control.versions.values()],
+        list(control.versions.specs),
         [grant.terms for grant in control.grants.values()],
         {offset: (why.code, why.detail) for offset, why in control.voids.items()},
     )

@@ -16,6 +16,7 @@ from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
 from remit.policy.control.pasts import Pasts
 from remit.policy.control.rollout import Rollout
+from remit.policy.control.versions import Versions
 from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
 from remit.schemas.control import UNDO_SUFFIX, Applied, Granted, Halted, Rename, Resumed, Revoked
@@ -52,8 +53,7 @@ class Control:
     rollout: Rollout | None = None
     replaced: str | None = None  # the policy before a promotion, for a rollback
     shadowed: frozenset[str] = frozenset()  # agents
-    # Old versions stay, for the operations that were proposed under them.
-    versions: Mapping[str, Contract] = field(default_factory=dict)
+    versions: Versions = field(default_factory=Versions)
     lineage: Lineage = field(default_factory=Lineage)
     pasts: Pasts = field(default_factory=Pasts)
     grants: Mapping[str, Grant] = field(default_factory=lambda: grants.BUILT_IN)
@@ -261,11 +261,10 @@ class Control:
 
     def _applied(self, change: Applied) -> "Control":
         try:
-            manifest = Manifest.of(change)
+            manifest = Manifest.of(change, self.manifest)
             policy = self.compiled(change.policy, manifest)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise RefusalError(Refusal.INVALID_POLICY, f"the tools are invalid: {error}") from None
-        versions = {tool.spec.version: tool for tool in manifest.tools.values()}
         lineage = self.lineage.after(change)
         return replace(
             self,
@@ -274,7 +273,7 @@ class Control:
             policy=policy,
             rollout=self._rollout_under(policy, manifest),
             replaced=self.replaced if policy.version == self.policy.version else None,
-            versions={**self.versions, **versions},
+            versions=Versions(self.versions.specs, manifest.tools.values()),
             lineage=lineage,
             pasts=self.pasts.after(change, self.lineage, lineage),
             grants=self._grants_after(lineage.followed - self.lineage.followed),
