@@ -23,11 +23,13 @@ from remit.streams.decider.peers import Peer
 from remit.streams.decider.ports import PartitionLog
 from remit.streams.decider.transaction import Transaction
 from remit.streams.direct.frames import Ask, Attach, Attached, Reached, Told
+from remit.streams.link.fair_queue import Lanes
 
 _log = logging.getLogger("remit.decider")
 
 MAX_INTERESTS = 100_000  # sessions and answers, for each caller in each partition
 _MAX_HELD = 20_000  # decisions that wait for a caller to catch up
+_READS_AT_ONCE = 4
 _REJECTS = REJECTS.encode()
 
 
@@ -56,7 +58,8 @@ class Audience:
         self._seats: dict[Peer, _Seat] = {}
         self._watchers: dict[bytes, list[_Seat]] = {}
         self._askers: dict[bytes, list[_Seat]] = {}
-        self._reading = asyncio.Lock()  # one caller catches up at a time
+        # One read at a time for each actor, so one that is far behind holds up only itself.
+        self._actors, self._reading = Lanes(1), asyncio.Semaphore(_READS_AT_ONCE)
 
     @property
     def unanswered(self) -> int:
@@ -158,10 +161,14 @@ class Audience:
                         _remove(self._askers, decision.command_digest, seat)
 
         try:
-            reading = self._log.read(min(since, committed), committed, committed=True)
-            async with self._reading, aclosing(reading) as batches:
-                async for records in batches:
-                    retell(records)
+            if since < committed:
+                async with (
+                    self._actors.through(frozenset(seat.peer.actors)),
+                    self._reading,
+                    aclosing(self._log.read(since, committed, committed=True)) as batches,
+                ):
+                    async for records in batches:
+                        retell(records)
             retell(uncommitted)
         except Exception as error:
             _log.warning("A caller cannot catch up on partition %d: %s", self.number, error)
