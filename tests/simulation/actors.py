@@ -66,7 +66,7 @@ class Agent(Actor):
         self._store = topics.replicas[partition_of(session, PARTITIONS)].store
         self._user = topics.diary.users[session] = nature.choice([OWNER, "human:Owner", CHIEF])
         self._key_id = SUBJECT if nature.random() < 0.4 else None  # which needs the blob store
-        if self._user == CHIEF and nature.random() < 0.4:
+        if self._user == CHIEF and nature.random() < 0.6:
             topics.diary.delegated.add(session)
 
     async def run(self):

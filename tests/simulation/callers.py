@@ -55,8 +55,11 @@ class Caller(Router):
                 fallback.follow(number, partition.stable_end)
 
     async def publish(self, record):
-        if self.is_direct(record.partition) and self._dice.strikes("copy by the topic", 0.05):
-            self._topics.send(record)
+        if self.is_direct(record.partition):
+            if self._topics.holds_back(record):  # as if it had left before the route was there
+                return
+            if self._dice.strikes("copy by the topic", 0.05):
+                self._topics.send(record)
         await super().publish(record)
 
     def hang_up(self):

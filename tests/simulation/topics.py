@@ -82,7 +82,7 @@ class Topics:
         self.has_news = [asyncio.Event() for _ in range(PARTITIONS)]
         self.replicas = [Ledger(n, KEYRING, Replica(), Position()) for n in range(PARTITIONS)]
         self.readers = []
-        self._overtaken = []
+        self._overtaken, self._misled = [], set()
 
     @property
     def ops(self):
@@ -109,16 +109,28 @@ class Topics:
             self._carry("order", reader, record)
 
     def send(self, record):
-        if b"remit.Report" in record.value and self._dice.strikes("overtaken report", 0.2):
-            self._overtaken.append(record)
-            later(20, self._release, record)
-        else:
+        if not self.holds_back(record):
             self._carry("command", self.append, record)
 
+    def holds_back(self, record):
+        """A report may be on its way by the topic while later ones go past it."""
+        if b"remit.Report" not in record.value:
+            return False
+        misled = {key for key in self._misled if key in record.value}
+        self._misled -= misled
+        if is_held := bool(misled) or self._dice.strikes("overtaken report", 0.2):
+            self._overtaken.append(record)
+            later(self._dice.late_s(30), self._release, record)
+        return is_held
+
     def release_overtaken(self, key):
-        """Called as a write starts, which is when an old report does most harm."""
+        """Called as a write starts, which is when an old report does most harm.
+
+        The write's own report is then held back, or it would put things right too soon.
+        """
         for record in [each for each in self._overtaken if key.encode() in each.value]:
             self._release(record)
+            self._misled.add(key.encode())
 
     def _release(self, record):
         if record in self._overtaken:
