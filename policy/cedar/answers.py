@@ -13,6 +13,7 @@ class Rule(NamedTuple):
     reason: str = ""
     unattended: bool = False
     longest_wait_ms: int = 0
+    reads_clock: bool = False  # known only for a rule that waits
 
 
 class Answer(NamedTuple):

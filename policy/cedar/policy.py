@@ -17,7 +17,7 @@ from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
 from remit.policy.cedar.hidden_fields import Unseen
 from remit.policy.cedar.lines import STRING_OR_COMMENT, rules_in, syntax_error
 from remit.policy.cedar.roles import Roles
-from remit.policy.cedar.waits import Waits, longest_wait_ms, waits_among
+from remit.policy.cedar.waits import Waits, longest_wait_ms, reads_clock, waits_among
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -88,6 +88,8 @@ class Policy:
         self.corrections: list[Correction] = []
         self._corrected: dict[str, cedarpy.PolicySet] = {}  # by tool
         self._validate(statements, manifest)
+        for number, body in statements.items():
+            dates.require_real_weekdays(self._rules[number].name, body)
         for tool in manifest.governed:
             self._correct(statements, tool, manifest)
 
@@ -268,4 +270,7 @@ def _compiled(statements: dict[str, Json]) -> cedarpy.PolicySet:
 def _rule(number: str, body: Json, waits: bool) -> Rule:
     notes = body.get("annotations", {})
     rule = Rule(notes.get("id") or number, notes.get("reason") or "", "unattended" in notes)
-    return rule._replace(longest_wait_ms=longest_wait_ms(rule.name, body)) if waits else rule
+    if not waits:
+        return rule
+    longest_ms = longest_wait_ms(rule.name, body)
+    return rule._replace(longest_wait_ms=longest_ms, reads_clock=reads_clock(body))

@@ -40,12 +40,15 @@ def longest_wait_ms(name: str, rule: Json) -> int:
     return int(found[1]) * _UNITS_MS[found[2]]
 
 
+def reads_clock(rule: Json) -> bool:
+    return any(path[:1] in ((), ("now",), ("local",)) for path in paths_in(rule))
+
+
 class Waits:
     def __init__(self, statements: dict[str, Json], zone: tzinfo) -> None:
         paths = set(paths_in(statements))
         self._zone = zone
         self._reads_now = not paths.isdisjoint({(), ("now",)})
-        self._reads_clock = self._reads_now or any(path[:1] == ("local",) for path in paths)
         self._minutes = {0}  # past the hour, at which `context.local` may change the answer
         if not paths.isdisjoint({(), ("local",), ("local", "minute")}):
             self._minutes |= {(n + d) % 60 for n in whole_numbers_in(statements) for d in (0, 1)}
@@ -64,7 +67,8 @@ class Waits:
             return ask(as_datetimes(clock_at(time_ms, self._zone))).allowed
 
         until_ms, reached_ms = None, now_ms
-        for time_ms in self._times_after(now_ms):
+        may_lift = all(it.reads_clock for it in answer.rules)
+        for time_ms in self._times_after(now_ms) if may_lift else ():
             if is_lifted(time_ms):
                 between = range(reached_ms + 1, time_ms) if self._reads_now else range(0)
                 until_ms = time_ms - len(between) + bisect_left(between, True, key=is_lifted)
@@ -83,7 +87,7 @@ class Waits:
         With `context.now`, also the last: a wait may end at 16:30 on a day that closes at 17:00.
         """
         minute_ms = now_ms - now_ms % MINUTE_MS
-        while self._reads_clock and minute_ms < now_ms + LOOK_AHEAD_MS:
+        while minute_ms < now_ms + LOOK_AHEAD_MS:
             minute = moment_at(minute_ms, self._zone).minute
             minute_ms += min((it - minute - 1) % 60 + 1 for it in self._minutes) * MINUTE_MS
             yield from (minute_ms - 1, minute_ms) if self._reads_now else (minute_ms,)

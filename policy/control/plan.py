@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remit.policy.cedar import unverified_user as unverified
-from remit.policy.cedar.policy import Policy
+from remit.policy.cedar.policy import SUPERVISOR, Policy
 from remit.policy.contracts.manifest import Manifest
 from remit.policy.control.lineage import Lineage
 from remit.policy.control.state import Control
@@ -89,8 +89,17 @@ def plan(control: Control | None, after: Applied) -> Plan:
         policy_after=new.version,
         policy_diff=list(diff)[2:],  # without the two lines that name files
         carried=_carried(control.lineage, after),
-        warnings=[*map(str, corrections), *unverified.warnings(new)],
+        warnings=[*map(str, corrections), *unverified.warnings(new), *_idle_deputies(after, new)],
     )
+
+
+def _idle_deputies(app: Applied, policy: Policy) -> list[str]:
+    return [
+        f"{tool.name} has {deputy.role} answer for {deputy.of}, a role that no rule asks for."
+        for tool in app.tools
+        for deputy in (tool.approvers.deputies if tool.approvers else ())
+        if deputy.of not in (*policy.roles, SUPERVISOR)
+    ]
 
 
 def _carried(was: Lineage, after: Applied) -> list[Rename]:

@@ -145,3 +145,9 @@ def test_a_policy_from_before_the_switch_denies_whatever_its_annotations():
 def test_a_misplaced_wait_is_refused(rule, advice):
     with pytest.raises(RefusalError, match=advice):
         Scene(policy=rule)
+
+
+def test_a_wait_that_no_clock_ends_is_looked_at_hourly_though_another_rule_reads_the_clock():
+    frozen = f'@id("frozen") @wait {FORBID} when {{ context.args.cents == 5 }};'
+    scene = proposed("2027-03-08 10:00", ALLOW_ALL + HOURS + frozen)
+    assert (scene.op().status, scene.op().due_ms) == ("waiting", ms("2027-03-08 11:00"))

@@ -81,3 +81,16 @@ def test_a_rule_about_every_action_need_only_fit_the_tools_that_there_are():
         Scene(policy=policy % "context.args.cnets")
     with pytest.raises(RefusalError, match="cents"):
         Scene(tool(), tool("other", args_schema="{}"), policy=policy % "context.args.cents")
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        'context.local.weekday == "Sat"',
+        'true && "saturday" != context.local.weekday',
+        '!["sun", "Sat"].contains(context.local.weekday)',
+    ],
+)
+def test_a_misspelt_weekday_is_refused_since_its_rule_would_never_apply(test):
+    with pytest.raises(RefusalError, match="is no weekday; they are mon, tue"):
+        Scene(policy=f"{FORBID} {{ {test} }};")
