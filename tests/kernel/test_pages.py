@@ -35,6 +35,18 @@ async def test_the_tools_page_and_the_policy_page_make_a_working_app(tmp_path):
         await eventually(lambda: payments.charge.await_count)
 
 
+async def test_the_money_example_counts_each_vendors_dollars_exactly(tmp_path):
+    (tmp_path / "p.cedar").write_text('@id("all") @unattended permit(principal, action, resource);')
+    app, payments = remit.App("p", policy=tmp_path / "p.cedar"), SimpleNamespace(send=AsyncMock())
+    source = re.search(r"## Money.*?```python\n(.*?)```", page("tools.md"), re.DOTALL)[1]
+    exec(source, {"remit": remit, "app": app, "payments": payments})
+    async with remit.testing.runtime(app) as it, it.client.task("t", agent="a") as run:
+        for invoice, amount in enumerate(["24999.99", "0.02", "0.005", "0.01"]):
+            bill = {"vendor": "acme", "invoice": str(invoice), "amount": amount}
+            await run.step(amount).submit("pay", **bill)
+    assert [str(it.args[1]) for it in payments.send.await_args_list] == ["24999.99", "0.01"]
+
+
 def test_every_option_and_every_field_of_the_context_is_documented():
     action = Manifest().cedar_schema()[""]["actions"]["reads"]
     context = action["appliesTo"]["context"]["attributes"]
