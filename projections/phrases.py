@@ -177,7 +177,8 @@ class Narrator:
                     del self._steps[next(iter(self._steps))]
             if name == "Skipped":
                 data = data | {"step": self._steps.get(key, key[:SHORT_KEY])}
-            if self._everything or name not in _BOOKKEEPING:
+            says_nothing = name == "PastAnswered" and not data["figures"]
+            if self._everything or not (name in _BOOKKEEPING or says_nothing):
                 yield Line(key, *_phrase(name, data))
 
 
@@ -210,6 +211,8 @@ def _words(field: str, value: Json) -> str:
         return f"is skipped: {value}" if value else ""
     if field == "forecasts" and isinstance(value, list):  # once erased, it is text
         return ", ".join(f"{each['tool']}: {each['verdict']}" for each in value)
+    if field == "figures":
+        return _figures(value) if value else "has been told of this call"
     if field == "holds":
         return ", ".join(map(_share, value))
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -218,3 +221,10 @@ def _words(field: str, value: Json) -> str:
 def _share(share: Json) -> str:
     amount, currency = share["amount"], share["currency"]
     return f"{unit_of('', currency).show(amount) if currency else amount} of limit {share['limit']}"
+
+
+def _figures(figures: Json) -> str:
+    count, total, in_flight = figures["count"], figures["sum"], figures["in_flight"]
+    parts = [f"has {count or 'no'} other call{'s' * (count != 1)}"]
+    parts += [f"{in_flight} in flight"] * bool(in_flight) + [f"sum {total}"] * (total != "0")
+    return ", ".join(parts)

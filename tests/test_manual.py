@@ -7,7 +7,7 @@ import pytest
 from tests.cluster import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-_FENCED = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
+_FENCED = re.compile(r"```.*?```", re.DOTALL)
 
 
 def prose(page):
