@@ -32,7 +32,7 @@ async def backfill(governor: Governor, link: Link, by: Key) -> dict[str, int]:
         if kept.is_known(within_ms := _widest(control, name), now_ms):
             continue
         since_ms = 0 if within_ms is None else max(0, now_ms - within_ms)
-        tools = {it.spec.name for it in control.versions.values()}
+        tools = {spec.name for spec in control.versions.specs}
         tools = {tool for tool in tools if kept.is_of(tool, control.lineage)}
         calls = await _read(link, control, tools, since_ms)
         left = iter(calls.items())

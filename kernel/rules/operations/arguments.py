@@ -43,7 +43,8 @@ def _is_same_across_versions(draft: Draft, op: Op, args: Payload) -> bool:
     """A rerun under another release may use other names, and give the defaults of new arguments."""
     control, opened, own = draft.control, draft.opened, draft.tool(op)
     latest = control.manifest.tools.get(op.tool, own)
-    for tool in (it for it in control.versions.values() if it.spec.name == op.tool):
+    versions = control.versions
+    for tool in (versions[it.version] for it in versions.specs if it.name == op.tool):
         asked = opened.wrap(
             as_asked_of(tool, opened.value(args), latest, control.lineage), args.key_id
         )
