@@ -10,7 +10,9 @@ type Ends<Name extends Standing["outcome"], Fields extends keyof Standing> = Pic
 /** How a call stands. Check `outcome`, and the other fields follow. */
 export type Outcome<Result = unknown> =
   | (Ends<"done", "edited" | "skipped"> & { result: Result })
-  | (Ends<"pending", "rule" | "roles" | "reason" | "binding"> & { status?: "accepted" })
+  | (Ends<"pending", "rule" | "roles" | "role_sets" | "needs" | "reason" | "binding"> & {
+      status?: "accepted";
+    })
   | Ends<"denied", "status" | "rule" | "reason">
   | (Ends<"failed", "reason"> & { status?: "bounced" })
   | Ends<"ambiguous", "attempt" | "reason">;
