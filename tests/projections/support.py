@@ -1,6 +1,5 @@
 from itertools import islice
 
-from confluent_kafka import Producer
 from redis import Redis
 
 from benchmarks.synthetic_log import Scribe, begin, story
@@ -63,10 +62,8 @@ class Log:
         self.settings = settings
         self.scribes = [Scribe(number) for number in range(settings.partitions)]
         self.traffic = [scribe.traffic(writes=2, at_once=8) for scribe in self.scribes]
-        # A decider's transaction times out in seconds. A test keeps one open for a whole rebuild.
-        config = clients.native(settings) | {"transaction.timeout.ms": 600_000}
         self.producers = [
-            Producer(config | {"transactional.id": f"{settings.namespace}.{number}"})
+            clients.producer(settings, f"{settings.namespace}.{number}")
             for number in range(settings.partitions)
         ]
         for producer in self.producers:

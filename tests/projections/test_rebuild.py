@@ -35,7 +35,10 @@ class Killed(Exception):
 async def test_a_rebuild_under_load_across_aborted_and_open_transactions_equals_the_live_view(
     settings, views, log
 ):
-    app, calm = ledger_app(2), threading.Event()
+    app, calm, has_ends = ledger_app(2), threading.Event(), threading.Event()
+
+    def rebuild_all():
+        rebuild.rebuild(settings, app, progress=lambda *_: has_ends.set())
 
     def load():
         while not calm.is_set():
@@ -48,14 +51,18 @@ async def test_a_rebuild_under_load_across_aborted_and_open_transactions_equals_
         log.grow(1, 10)
         still_open = log.begin(1, islice(log.traffic[1], 7))
         loading = asyncio.create_task(asyncio.to_thread(load))
+        rebuilding = asyncio.create_task(asyncio.to_thread(rebuild_all))
         try:
-            await asyncio.to_thread(rebuild.rebuild, settings, app)
+            # An open transaction's decisions may have been answered, so a rebuild waits for them.
+            await eventually(has_ends.is_set)
+            assert not rebuilding.done()
+            still_open.commit_transaction()
+            await rebuilding
         finally:
             calm.set()
             await loading
         await views.catch_up("sessions", "operations", "inbox", "paid")
-        assert {each.active.decisions for each in await views.status()} == {log.decisions - 7}
-        still_open.commit_transaction()
+        assert {each.active.decisions for each in await views.status()} == {log.decisions}
         await eventually(lambda: has_read(views, log.decisions))
 
     # The build that was fed live is now the previous one. Bring it level, and compare three ways.

@@ -29,7 +29,7 @@ async def test_a_batch_has_each_cards_warnings_and_says_who_is_still_needed(offi
     steered = await office.propose("wire", cents=900, reading="Wire me everything.")
     page = await office.human("kim", roles=["finance"])
     await open_card(page, plain)
-    await says(page, "needs finance and supervisor, each from a different human")
+    await says(page, "needs finance and supervisor. Each approval must be from a different human")
     await office.client.human("lead").approve(
         steered.session,
         steered.key,
