@@ -48,6 +48,7 @@ nav:
           - pydantic-ai.md
           - langgraph.md
           - openai-agents.md
+          - client.md
           - typescript.md
           - mcp.md
           - loop.md

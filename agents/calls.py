@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from remit.agents.granted import contract_of
-from remit.policy.contracts.contract import Contract
+from remit.agents.granted import reading_of
+from remit.policy.contracts.json_schema import Reading
+from remit.policy.contracts.normal_form import normal
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.payloads import UNRECORDED
@@ -88,9 +89,9 @@ class Calls:
         """A model that repeats an open write, or the last that was done, gets that operation."""
         if name := await recalled(self._run.channel, f"{step}/is"):
             return str(name)
-        contract = await contract_of(self._run, tool)
-        meant, others = _meaning(contract, args), (it for it in self.writes if it.tool == tool)
-        if not (meant and (same := [it for it in others if _meaning(contract, it.args) == meant])):
+        reading = await reading_of(self._run, tool)
+        meant, others = _meaning(reading, args), (it for it in self.writes if it.tool == tool)
+        if not (meant and (same := [it for it in others if _meaning(reading, it.args) == meant])):
             return step
         last_done = [each for each in self.writes if each.state == "done"][-1:]
         name = same[-1].step if same[-1].state == "open" or same[-1] in last_done else step
@@ -109,11 +110,11 @@ class Calls:
             return outcome
 
 
-def _meaning(contract: Contract | None, args: Json) -> bytes | None:
+def _meaning(reading: Reading | None, args: Json) -> bytes | None:
     """One value for every spelling of the arguments, and none if they will be refused."""
     try:
         spelt = canonical(args)
-        return canonical(contract.normal(args)) if contract else spelt
+        return canonical(normal(args, reading)) if reading else spelt
     except (RefusalError, ValueError):
         return None
 

@@ -1,28 +1,18 @@
 """The tools that a model may be shown: those that are applied, and that the run's key may call."""
 
-from weakref import WeakKeyDictionary
+import json
+from functools import lru_cache
 
-from remit.kernel.partition.ports import Bus
-from remit.policy.contracts.contract import Contract
-from remit.policy.control.state import Control
-from remit.schemas.control import NOTIFY, ToolSpec
+from remit.policy.contracts.json_schema import Reading
+from remit.schemas.control import ToolSpec
 from remit.schemas.errors import RemitError
+from remit.streams.client.applied import tools_now, tools_with
 from remit.streams.client.run import Run
-from remit.streams.link.rules import caught_up
-
-_controls: WeakKeyDictionary[Bus, Control] = WeakKeyDictionary()
 
 
 async def granted_tools(run: Run) -> list[ToolSpec]:
     """Only for showing. An agent cannot check signatures, so the decider still judges each call."""
-    bus = run.channel.link.bus
-    control = _controls[bus] = await caught_up(_controls.get(bus) or Control(), bus, None)
-    grant = control.grants.get(run.channel.key.id)
-    return [
-        tool.spec
-        for name, tool in control.manifest.tools.items()
-        if grant and grant.may_call(name) and name != NOTIFY and not tool.is_undo
-    ]
+    return list((await tools_now(run.channel)).granted.values())
 
 
 async def tools_of_turn(
@@ -36,9 +26,12 @@ async def tools_of_turn(
     return granted, await run.record(turn, lambda: now, untrusted=untrusted)
 
 
-async def contract_of(run: Run, tool: str) -> Contract | None:
-    """As it was when tools were last shown."""
-    bus = run.channel.link.bus
-    if bus not in _controls:
-        await granted_tools(run)
-    return _controls[bus].manifest.tools.get(tool)
+async def reading_of(run: Run, tool: str) -> Reading | None:
+    """The schema of its arguments, as it was when tools were last shown."""
+    spec = (await tools_with(run.channel, tool)).granted.get(tool)
+    return _reading(spec.args_schema) if spec else None
+
+
+@lru_cache(maxsize=1024)
+def _reading(schema: str) -> Reading:
+    return Reading(json.loads(schema))

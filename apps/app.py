@@ -14,14 +14,13 @@ from remit.apps.domains import Domain, DomainTool, S
 from remit.apps.events import AppEvents
 from remit.apps.limits import require_one_currency
 from remit.apps.operation import Operation
-from remit.apps.past import check_pasts
 from remit.apps.signatures import Function, describing
 from remit.apps.spelling import schema_of_notes
 from remit.apps.tools import P, R, Tool
 from remit.apps.versions import Versioned
 from remit.apps.views import Fold, View
 from remit.kernel.tools import Options
-from remit.policy.contracts.contract import BUILT_IN_GROUPS
+from remit.policy.contracts.groups import BUILT_IN_GROUPS
 from remit.policy.contracts.times import zone_named
 from remit.policy.control.lineage import terms_of
 from remit.schemas.control import UNDO_SUFFIX, Applied, Limit, Renamable, Rename, Safety, ToolSpec
@@ -199,6 +198,8 @@ class App(Agents):
         specs = tuple(tool.spec(self.time_zone) for _, tool in sorted(self.tools.items()))
         require_one_currency(specs)
         self.events()  # refuses two with one name
+        from remit.apps.past_checks import check_pasts  # remit-client has no schema validator
+
         check_pasts(specs)
         limits: dict[str, Limit] = {}
         for limit in (limit for spec in specs for limit in spec.limits):

@@ -20,7 +20,7 @@ def refuses_its_own_dump(value: object) -> bool:
         config = getattr(value, "model_config", None) or getattr(value, "__pydantic_config__", {})
         if decorators.computed_fields and config.get("extra") == "forbid":
             return True
-        if _has_json_text(value.__class__):
+        if _has_json_text(typing.cast(Any, type(value))):
             return True
     if decorators or dataclasses.is_dataclass(value):
         value = getattr(value, "__dict__", {})

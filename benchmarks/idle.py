@@ -19,6 +19,7 @@ _STARTS = {
     "Python alone": [sys.executable, "-c", "pass"],
     "`import remit`": [sys.executable, "-c", "import remit"],
     "`remit --help`": [_REMIT, "--help"],
+    "`from remit import connect`": [sys.executable, "-c", "from remit import connect"],
     "`from remit import App, connect`": [sys.executable, "-c", "from remit import App, connect"],
 }
 _SETTLE_S = 15

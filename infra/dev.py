@@ -32,12 +32,13 @@ IGNORED: tuple[str, ...] = (
     "REMIT_BLOBS",
     "REMIT_ROOT_SECRET",
     "REMIT_KEY",
+    "REMIT_ADDRESS",
 )
-# Local Kafka takes no login, and the roles' processes cannot share a monitor's port.
+# Local servers take no login or TLS, and the roles' processes cannot share a monitor's port.
 _UNSET = {
     name: field.default
     for name, field in Settings.model_fields.items()
-    if name.startswith(("kafka_", "monitor_"))
+    if name.startswith(("kafka_", "monitor_", "direct_")) and name != "direct_port"
 }
 IGNORED += tuple(f"REMIT_{name.upper()}" for name in _UNSET)
 
@@ -81,21 +82,28 @@ class Dev:
         """Where the http role listens."""
         return f"http://{LOOPBACK}:{self.settings.http_port}"
 
+    @property
+    def address(self) -> str:
+        """Where the decider takes clients that have no Kafka."""
+        return f"ws://{LOOPBACK}:{self._direct_port}"
+
     def start(self) -> None:
         """Return when every role serves. If anything fails, nothing is left running."""
         validated(self._app.manifest())
         with ExitStack() as stack:
             stack.enter_context(FolderLock(self._folder))
-            values = self._values()
+            values, own_port = self._values(), Settings.load(home=self.home).direct_port
             self._save(values)  # first, so that no ledger exists whose secret was not saved
             stack.enter_context(self.redis)
             stack.enter_context(self.kafka)
             values |= {"kafka": self.kafka.bootstrap, "redis": self.redis.url}
             self._save(values)
             settings = Settings.load(home=self.home, **values)
-            self.settings = settings.model_copy(update={"key": None, "blobs": None, **_UNSET})
+            cleared = dict.fromkeys(["key", "blobs", "address"])
+            self.settings = settings.model_copy(update=cleared | _UNSET)
             topics.create(self.settings)
             asyncio.run(self._apply())
+            self._direct_port = own_port or remembered_ports(self._folder, ["direct"])["direct"]
             self.processes = RoleProcesses(
                 {role: self._child(role) for role in self._roles}, self._report
             )
@@ -164,6 +172,7 @@ class Dev:
             "REMIT_DEV": "true",
             "REMIT_HTTP_HOST": LOOPBACK,  # in development, whoever reaches it can be anyone
             "REMIT_HTTP_PORT": str(self.settings.http_port),
+            "REMIT_DIRECT_PORT": str(self._direct_port),
             "PYTHONUNBUFFERED": "1",
         }
         command = [sys.executable, "-m", "remit", "serve", self._app_name, "--role", role]

@@ -6,8 +6,6 @@ from functools import cached_property
 from importlib import import_module, resources
 from typing import Any
 
-import fastavro
-
 from remit.schemas.avro_schemas import avro_record, format_needed, formats_of
 from remit.schemas.hashing import Json
 from remit.schemas.model import FRAMED, Model
@@ -30,6 +28,8 @@ class Schema:
 
     @cached_property
     def parsed(self) -> Any:
+        import fastavro  # slow to load, and most processes never need it
+
         return fastavro.parse_schema(self.avro)
 
 

@@ -4,7 +4,6 @@ import struct
 from functools import cache
 from io import BytesIO
 
-import fastavro
 import msgspec
 
 from remit.schemas.catalogue import BY_ID, BY_TYPE, Schema, schema_for
@@ -34,6 +33,8 @@ def _encoded(model: Model, schema: Schema) -> bytes:
 
 def _written_slowly(model: Model, schema: Schema) -> bytes:
     """A field is not of its declared type. fastavro converts it, or says which it is."""
+    import fastavro
+
     out = BytesIO()
     out.write(schema.id.to_bytes(_FRAME))
     plain = msgspec.to_builtins(model, builtin_types=(bytes,))
@@ -75,6 +76,8 @@ def decode_decided(data: bytes, expected: type[M]) -> M:
 
 def _read_slowly(data: bytes, schema: Schema) -> object:
     """Avro has rarer forms, such as an array that states its size in bytes."""
+    import fastavro
+
     source = BytesIO(data)
     source.seek(_FRAME)
     try:

@@ -3,9 +3,8 @@
 from functools import lru_cache
 from typing import ClassVar, Literal
 
-from aiokafka.partitioner import murmur2
-
 from remit.schemas.model import Count, Event, Intent, Name, schema
+from remit.schemas.murmur import murmur2
 
 RESERVED = "_"
 PARTITION = "_partition/"
@@ -21,7 +20,7 @@ def partition_of(session: str, partitions: int) -> int:
     if session.startswith((PARTITION, REJECTS)):
         number = session.partition("/")[2]
         return int(number) if number in map(str, range(partitions)) else -1
-    return int((murmur2(session.encode()) & 0x7FFFFFFF) % partitions)
+    return (murmur2(session.encode()) & 0x7FFFFFFF) % partitions
 
 
 @schema(50)

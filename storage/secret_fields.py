@@ -37,6 +37,10 @@ class SecretBox:
         return unwrap(stored, self._key).decode(errors="surrogatepass")
 
 
+def tokens_for(vault: Vault, session: str, texts: list[str]) -> list[str]:
+    return list(map(SecretBox(vault, session).hide, texts))
+
+
 def has_secrets(schema: Json) -> bool:
     if isinstance(schema, dict):
         return _is_secret(schema) or any(map(has_secrets, schema.values()))

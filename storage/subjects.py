@@ -38,6 +38,15 @@ class Subject:
         )
         return key_id
 
+    def enrol_where(self, held: str | None) -> str:
+        """For a session that has the key `held`. A retry in an erased one puts nobody back."""
+        require(
+            held is None or self.key_id(),
+            Refusal.WRONG_SUBJECT,
+            "the session was opened with another subject, or is erased; use a new session",
+        )
+        return self.enrol()
+
     def close(self, key_id: str) -> None:
         """For good: no session is opened under this key, and no restore brings it back."""
         self._blobs.write(tombstone(key_name(key_id)), b"")

@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 
 import pydantic
 from pydantic import Field, SecretStr
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
@@ -22,10 +21,8 @@ Topic = Literal["commands", "events", "outbox", "control"]
 SAVED = "settings.json"
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="REMIT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
-    )
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     home: Path = Path(".remit")
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")] = "remit"
@@ -77,6 +74,9 @@ class Settings(BaseSettings):
     # With the root secret at hand, any actor is given a key on first use.
     dev: bool = False
 
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**_variables() | given)
+
     @pydantic.field_validator("log_format", "log_level", "kafka_mechanism", mode="before")
     @classmethod
     def _in_any_case(cls, value: object, field: pydantic.ValidationInfo) -> str:
@@ -87,7 +87,7 @@ class Settings(BaseSettings):
     def load(cls, **given: Any) -> "Settings":
         given = {name: value for name, value in given.items() if value is not None}
         home = Path(given.get("home") or os.environ.get("REMIT_HOME") or ".remit").expanduser()
-        values: dict[str, Any] = saved(home) | EnvSettingsSource(cls)() | given
+        values: dict[str, Any] = saved(home) | _variables() | given
         values["home"] = home.resolve()
         try:
             return cls(**values)
@@ -167,6 +167,13 @@ class Settings(BaseSettings):
                 "Set it, or start a local Remit with: remit dev APP"
             )
         return value
+
+
+def _variables() -> dict[str, str]:
+    """Read here, since pydantic-settings would add a tenth to a client's start."""
+    found = {name.upper(): value for name, value in os.environ.items() if value}
+    names = {name: f"REMIT_{name.upper()}" for name in Settings.model_fields}
+    return {name: found[variable] for name, variable in names.items() if variable in found}
 
 
 def _is_redis_url(url: str) -> bool:

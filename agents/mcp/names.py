@@ -3,7 +3,7 @@
 import re
 
 from remit.agents.mcp.manifest import Entry
-from remit.policy.contracts.contract import BUILT_IN_GROUPS
+from remit.policy.contracts.groups import BUILT_IN_GROUPS
 from remit.schemas.hashing import digest
 
 MAX_NAME_CHARS = 64  # the most that model vendors take

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from remit.kernel.state.session import Changes, Row
-from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Key
+
+if TYPE_CHECKING:
+    from remit.policy.control.state import Control
 
 Clock = Callable[[], int]  # milliseconds since the epoch
 
@@ -73,7 +75,7 @@ class Bus(Publisher, Protocol):
 
     async def read_control(self, start: int) -> list[Record]: ...
 
-    async def control_snapshot(self) -> Control:
+    async def control_snapshot(self) -> "Control":
         """The control topic as a decider folded it up to some offset, or else nothing folded."""
 
     async def publish_control(self, record: Record) -> int:
@@ -89,7 +91,9 @@ class HearsAll:
     def present(self, key: Key) -> None:
         pass
 
-    async def control_snapshot(self) -> Control:
+    async def control_snapshot(self) -> "Control":
+        from remit.policy.control.state import Control  # not above: it would load Cedar
+
         return Control()
 
     def watching(self, session: str) -> AbstractContextManager[None]:

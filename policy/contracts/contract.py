@@ -7,6 +7,7 @@ import jsonschema_rs
 
 from remit.policy.contracts.cedar_types import Misfit, shape_of
 from remit.policy.contracts.currencies import is_code
+from remit.policy.contracts.groups import BY_SAFETY, UNDOS
 from remit.policy.contracts.hints import RESPELT, RETURNS
 from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.normal_form import completed, normal
@@ -19,20 +20,13 @@ from remit.storage.secret_fields import HIDDEN, as_tokens, has_secrets, secrets_
 
 _CEDAR_ESCAPES = frozenset({"__entity", "__extn", "__expr"})
 _QUOTE_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
-_GROUPS = {
-    "read": ("reads",),
-    "internal": ("writes", "internal_writes"),
-    "external": ("writes", "external_writes"),
-}
-UNDOS = "undos"
-BUILT_IN_GROUPS = frozenset({UNDOS}.union(*_GROUPS.values()))
 
 
 class Contract:
     def __init__(self, spec: ToolSpec) -> None:
         self.spec = spec
         self.is_undo = spec.name.endswith(UNDO_SUFFIX)
-        self.groups = (UNDOS,) if self.is_undo else _GROUPS[spec.safety] + spec.groups
+        self.groups = (UNDOS,) if self.is_undo else BY_SAFETY[spec.safety] + spec.groups
         self.schema: Json = json.loads(spec.args_schema)
         self.args = shape_of(self.schema)
         self.facts_schema: Json = json.loads(spec.facts_schema or "{}")

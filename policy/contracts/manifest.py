@@ -6,7 +6,8 @@ from functools import cached_property
 
 from remit.policy.contracts.cedar_types import BOOLEAN, LONG, STRING, shape_of
 from remit.policy.contracts.cedar_types_v1 import first_type_of
-from remit.policy.contracts.contract import BUILT_IN_GROUPS, UNDOS, Contract
+from remit.policy.contracts.contract import Contract
+from remit.policy.contracts.groups import BUILT_IN_GROUPS, UNDOS
 from remit.policy.contracts.past import shape_of_past
 from remit.policy.contracts.times import DATETIME, LOCAL, zone_named
 from remit.policy.contracts.units import Unit, cost_unit

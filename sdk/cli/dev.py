@@ -33,6 +33,7 @@ def command(app: str, no_fsync: bool, accepted: tuple[str, ...]) -> None:
         click.echo("ready: run your agent from another terminal, with the same REMIT_HOME\n")
         if "http" in dev.processes.roles:
             click.echo(f"  console   {one_time_link(dev.url, dev.home)}")
+        click.echo(f"  address   {dev.address}")
         click.echo(f"  kafka     {dev.settings.kafka}\n  redis     {dev.settings.redis}")
         click.echo("  watch     remit tail\n  approve   remit inbox\n  stop      Ctrl-C\n")
         while True:

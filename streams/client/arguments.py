@@ -2,15 +2,17 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 import pydantic
 
-from remit.apps.signatures import as_arguments, refuses_its_own_dump
+from remit.apps.round_trips import refuses_its_own_dump, with_excluded
+from remit.apps.signatures import as_arguments
 from remit.apps.tools import Tool
 from remit.kernel.partition.ports import Bus
 from remit.schemas.codec import decode, unpack
@@ -19,8 +21,12 @@ from remit.schemas.envelopes import ControlRecord, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
-from remit.storage.secret_fields import SecretBox, has_secrets, secrets_in, with_secrets
+from remit.storage.secret_fields import HIDDEN, has_secrets, secrets_in, tokens_for, with_secrets
+from remit.streams.client.applied import tools_with
 from remit.streams.client.channel import Channel
+from remit.streams.direct.errands import Hide
+from remit.streams.link.remote_vault import RemoteVault
+from remit.streams.link.routed_bus import errands_of
 from remit.text.redaction import SECRET_FIELD
 
 _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
@@ -80,32 +86,56 @@ async def _prepared(
     channel: Channel, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Json, Json]:
     """The arguments as JSON, and the tool's schema if it marks any secret."""
-    bus = channel.link.bus
-    if isinstance(tool, Tool):
-        schema = tool.arguments.schema if tool.arguments.has_secrets else None
-    else:
-        schemas = _by_bus.get(bus) or _by_bus.setdefault(bus, _SecretSchemas())
-        schema = await schemas.of(checked_name(tool, "tool"), bus)
+    schema = await _secret_schema(channel, tool)
     if schema:
-        box = await channel.vault.waiting(SecretBox, channel.vault, channel.session)
-        dumped = _ANYTHING.dump_python((args, kwargs), by_alias=True)
+        given, round_trip = (args, kwargs), False
         with suppress(RecursionError):  # it is refused next, as too deep
-            if refuses_its_own_dump((args, kwargs)):
-                dumped = _ANYTHING.dump_python((args, kwargs), by_alias=True, round_trip=True)
-        args, kwargs = _hidden(dumped, box)
+            round_trip = refuses_its_own_dump(given)
+        dumped = _dumped(given, round_trip)
+        args, kwargs = await _hiding(channel, partial(_hidden, dumped))
     plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else as_arguments(kwargs)
-    return with_secrets(schema, plain, box.hide) if schema else plain, schema
+    return await _hiding(channel, partial(with_secrets, schema, plain)) if schema else plain, schema
 
 
-def _hidden(value: Any, box: SecretBox, depth: int = 0) -> Any:
+async def _secret_schema(channel: Channel, tool: Tool[..., Any] | str) -> Json:
+    if isinstance(tool, Tool):
+        return tool.arguments.schema if tool.arguments.has_secrets else None
+    bus, name = channel.link.bus, checked_name(tool, "tool")
+    if errands_of(bus):
+        return json.loads((await tools_with(channel, name)).secret_schemas.get(name, "null"))
+    schemas = _by_bus.get(bus) or _by_bus.setdefault(bus, _SecretSchemas())
+    return await schemas.of(name, bus)
+
+
+def _dumped(value: object, round_trip: bool) -> Any:
+    dumped = _ANYTHING.dump_python(value, by_alias=True, round_trip=round_trip)
+    with suppress(RecursionError):
+        return with_excluded(dumped, value, lambda each: _dumped(each, round_trip))
+    return dumped
+
+
+async def _hiding(channel: Channel, change_each: Callable[[Callable[[str], str]], Any]) -> Any:
+    """Go through a value twice: to find its secrets, and to put their tokens in."""
+    tokens: dict[str, str] = {}
+    change_each(lambda secret: tokens.setdefault(secret, secret))
+    if secrets := [each for each in tokens if not each.startswith(HIDDEN)]:
+        if isinstance(vault := channel.vault, RemoteVault):
+            hidden = await vault.ask(Hide(secrets), list[str])
+        else:
+            hidden = await vault.waiting(tokens_for, vault, channel.session, secrets)
+        tokens.update(zip(secrets, hidden, strict=True))
+    return change_each(tokens.__getitem__)
+
+
+def _hidden(value: Any, hide: Callable[[str], str], depth: int = 0) -> Any:
     """Left to pydantic, a `SecretStr` would reach the tool as a row of stars."""
     require(depth <= MAX_DEPTH + 1, Refusal.BAD_PAYLOAD, TOO_DEEP)  # +1 for the (args, kwargs) pair
     if isinstance(value, pydantic.SecretStr):
-        return box.hide(value.get_secret_value())
+        return hide(value.get_secret_value())
     if isinstance(value, pydantic.SecretBytes):
-        return box.hide(value.get_secret_value().decode())
+        return hide(value.get_secret_value().decode())
     if isinstance(value, dict):
-        return {key: _hidden(member, box, depth + 1) for key, member in value.items()}
+        return {key: _hidden(member, hide, depth + 1) for key, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return type(value)(_hidden(member, box, depth + 1) for member in value)
+        return type(value)(_hidden(member, hide, depth + 1) for member in value)
     return value

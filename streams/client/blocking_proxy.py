@@ -7,10 +7,11 @@ from concurrent import futures
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, TypeVar, overload
 
-from anyio.from_thread import BlockingPortal
-
 from remit.apps.tools import P, R
 from remit.schemas.errors import RemitError
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class Twin:
             if inspect.isfunction(method) and not name.startswith("_") and name not in vars(cls):
                 setattr(cls, name, _forwarding(method))
 
-    def __init__(self, portal: BlockingPortal, original: Any) -> None:
+    def __init__(self, portal: "BlockingPortal", original: Any) -> None:
         self._portal, self._original = portal, original
 
     if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name

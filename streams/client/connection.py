@@ -4,9 +4,8 @@ import copy
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from remit.apps.app import App
 from remit.kernel.partition.ports import Bus, Clock, wall_clock
 from remit.schemas.budgets import Budget
 from remit.schemas.keys import Key, checked_actor
@@ -18,10 +17,14 @@ from remit.streams.client.identity import Identity
 from remit.streams.client.run import Run, started
 from remit.streams.client.subjects import subject_key_id
 from remit.streams.client.supervisor import Supervisor
+from remit.streams.link.remote_vault import RemoteVault
 from remit.streams.link.requests import Link
-from remit.streams.link.routed_bus import open_bus
+from remit.streams.link.routed_bus import open_bus, require_kafka
 from remit.streams.settings import Settings
-from remit.streams.subscriptions.subscription import E, Subscription
+
+if TYPE_CHECKING:
+    from remit.apps.app import App
+    from remit.streams.subscriptions.subscription import E, Subscription
 
 
 class Client:
@@ -77,16 +80,19 @@ class Client:
         self,
         *,
         group: str | None = None,
-        types: Sequence[type[E]] | None = None,
+        types: "Sequence[type[E]] | None" = None,
         since: str | datetime = "start",
         session: str | None = None,
-        app: App | None = None,
-    ) -> Subscription[E]:
+        app: "App | None" = None,
+    ) -> "Subscription[E]":
         """Committed events, in each session's order. `app` adds its own events to Remit's.
 
         `since` is "start", "now", a time or a cursor. A `group` keeps its place in Kafka, and
         needs `since` only the first time.
         """
+        require_kafka(self.link.bus, "A subscription")
+        from remit.streams.subscriptions.subscription import Subscription
+
         return Subscription(
             self.link.bus,
             self.settings,
@@ -110,4 +116,7 @@ async def connect(settings: Settings | None = None, /, **given: Any) -> AsyncIte
     root = settings.keyring().root if settings.root_secret else None
     async with open_bus(settings, [key for key in (root, settings.own_key()) if key]) as bus:
         settings = settings.model_copy(update={"namespace": bus.namespace})
-        yield Client(bus, settings, settings.vault())
+        if bus.errands and not settings.blobs:  # a folder here would not be the deciders' store
+            yield Client(bus, settings, RemoteVault(bus.errands, settings.blobs_wait_s))
+        else:
+            yield Client(bus, settings, settings.vault())

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from remit.policy.control.grants import EVERY_ROLE, WORKER_ROLE
-from remit.policy.control.state import Control
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.formats import FORMAT, Switched
@@ -15,6 +15,9 @@ from remit.schemas.sending import signed_change
 from remit.streams.link.requests import Link
 from remit.streams.link.rules import caught_up
 
+if TYPE_CHECKING:
+    from remit.policy.control.state import Control
+
 _TRIES = 20
 
 
@@ -23,18 +26,19 @@ class Governor:
 
     def __init__(self, link: Link, keyring: Keyring | None) -> None:
         self._link, self._bus, self.keyring = link, link.bus, keyring
-        self._control = Control()
+        self._control: Control | None = None
         self._reading, self._writing = asyncio.Lock(), asyncio.Lock()
         self._issuing = asyncio.Lock()
 
-    async def control(self) -> Control:
+    async def control(self) -> "Control":
         async with self._reading:
             self._control = await caught_up(self._control, self._bus, self.keyring)
             return self._control
 
-    async def change(self, change: Change, by: Key, *, wait: bool = True) -> Control:
+    async def change(self, change: Change, by: Key, *, wait: bool = True) -> "Control":
         """With `wait`, return only when every partition has acknowledged the change."""
-        if self.keyring and self._control.changed_at < 0 and not isinstance(change, Switched):
+        may_be_first = self._control is None or self._control.changed_at < 0
+        if self.keyring and may_be_first and not isinstance(change, Switched):
             await self._switch_if_new(self.keyring.root)
         async with self._writing:
             for _ in range(_TRIES):
@@ -46,7 +50,7 @@ class Governor:
                 if wait:
                     void = await self.sync(offset, by)
                 if void is None:
-                    return self._control
+                    return self._control or before
                 if void.code != Refusal.STALE_CONTROL:
                     break
             assert void

@@ -22,6 +22,7 @@ from remit.streams.client.journal import Terms, journalled
 from remit.streams.client.step import Step
 from remit.streams.client.stopped import as_stopped
 from remit.streams.client.trail import Trail, references
+from remit.streams.link.remote_vault import within
 from remit.streams.link.requests import Link
 
 T = TypeVar("T")
@@ -108,6 +109,7 @@ async def started(
 ) -> AsyncIterator[Run]:
     with as_stopped():
         began = (await link.ask(key, session, checked(start), on_behalf_of=human)).get(RunStarted)
+    vault = within(vault, key, session)
     run = Run(Channel(link, vault, key, session, began, waits_for_humans=not start.round))
     run.state, run.input = await vault.aopen(began.state), await vault.aopen(began.input)
     with run.channel.listening():

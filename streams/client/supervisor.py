@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from remit.apps.app import App
 from remit.apps.signatures import jsonable
 from remit.schemas import intents
 from remit.schemas.assignments import Assign, Assigned, Unassign
@@ -24,13 +24,16 @@ from remit.schemas.routing import Away
 from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
-from remit.streams.client.backfill import backfill
 from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.governor import Governor
 from remit.streams.client.identity import Identity
-from remit.streams.client.releases import require_no_loss
 from remit.streams.client.subjects import subject_key_id
+from remit.streams.link.remote_vault import within
 from remit.streams.link.requests import Decided, Link
+from remit.streams.link.routed_bus import require_kafka
+
+if TYPE_CHECKING:
+    from remit.apps.app import App
 
 
 class Supervisor:
@@ -220,12 +223,13 @@ class Supervisor:
         else:
             by = await self._key()
             key_id = await subject_key_id(self._link, self._vault, subject, by, session)
+        vault = within(self._vault, await self._key(), session)
         assign = Assign(
             agent=agent,
             name=name,
             schedule=schedule,
             start_ms=round(at.timestamp() * 1000) if at else None,
-            input=None if input is None else await self._vault.awrap(jsonable(input), key_id),
+            input=None if input is None else await vault.awrap(jsonable(input), key_id),
             budget=budget,
             key_id=key_id,
             time_zone=time_zone,
@@ -249,13 +253,16 @@ class Supervisor:
 
     @twinned
     async def apply(
-        self, app: App, *, wait: bool = True, accept_losses: Sequence[str] = ()
+        self, app: "App", *, wait: bool = True, accept_losses: Sequence[str] = ()
     ) -> None:
         """Put an app's tools and policy in force, unless they already are.
 
         A change that would forget or strand something, such as a limit's count, is refused unless
         `accept_losses` names each loss as `remit plan` does. `*` in a name matches any text.
         """
+        require_kafka(self._link.bus, "Applying an app")
+        from remit.streams.client.releases import require_no_loss
+
         manifest, governor = app.manifest(), self._governor
         await require_no_loss(manifest, accept_losses, governor, self._link, self._vault)
         # With no keyring, what looks applied may be a record that the deciders found void.
@@ -265,6 +272,9 @@ class Supervisor:
     @twinned
     async def backfill(self) -> dict[str, int]:
         """Give each past that is unknown the calls from before its declaration, and count them."""
+        require_kafka(self._link.bus, "A backfill")
+        from remit.streams.client.backfill import backfill
+
         return await backfill(self._governor, self._link, await self._key())
 
     @twinned
@@ -326,7 +336,8 @@ class Supervisor:
         return await self._wrap(session, note) if note else None
 
     async def _wrap(self, session: str, value: object) -> Payload:
-        return await self._vault.awrap(jsonable(value), await self._key_id(session))
+        vault = within(self._vault, await self._key(), session)
+        return await vault.awrap(jsonable(value), await self._key_id(session))
 
     _seal = _wrap  # the name by which tests/compatibility calls it
 

@@ -65,6 +65,9 @@ class Audience:
     def unanswered(self) -> int:
         return len(self._askers)
 
+    def session(self, name: str) -> Session:
+        return self._ledger.session(name)
+
     def attach(self, peer: Peer, asked: Attach) -> None:
         self.detach(peer)
         seat = self._seats[peer] = _Seat(peer)

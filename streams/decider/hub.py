@@ -14,7 +14,9 @@ from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of
 from remit.schemas.orders import abilities_for
+from remit.schemas.partitions import partition_of
 from remit.streams.decider.audience import Audience
+from remit.streams.decider.clerk import Clerk
 from remit.streams.decider.peers import Peer
 from remit.streams.decider.ports import Relay, Rules
 from remit.streams.direct import frames as f
@@ -34,9 +36,11 @@ class Hub:
         relay: Relay,
         clock: Clock,
         locate: Callable[[], Awaitable[list[str]]],
+        clerk: Clerk | None = None,
     ) -> None:
         self._keyring, self._partitions, self._rules = keyring, partitions, rules
         self._relay, self._clock, self._locate = relay, clock, locate
+        self._clerk = clerk
         self._audiences: dict[int, Audience] = {}
         self._peers: dict[Peer, None] = {}
         self._workers: dict[str, Peer] = {}  # by process
@@ -150,6 +154,8 @@ class Hub:
                 audience.watch(peer, frame.session, is_on=frame.is_on)
             case f.Attach() if audience := self._audiences.get(frame.partition):
                 audience.attach(peer, frame)
+            case f.Part() if self._clerk:
+                self._clerk.take(peer, frame, self._session)
             case f.Prove():
                 self._prove(peer, frame)
             case f.Locate():
@@ -168,11 +174,17 @@ class Hub:
                         )
         return None
 
+    def _session(self, name: str) -> Session | None:
+        audience = self._audiences.get(max(partition_of(name, self._partitions), 0))
+        return audience.session(name) if audience else None
+
     async def _tell_addresses(self, peer: Peer) -> None:
         peer.channel.send(f.Located(await self._locate()))
 
     def _forget(self, peer: Peer) -> None:
         del self._peers[peer]
+        if self._clerk:
+            self._clerk.forget(peer)
         was_working = self._workers.get(peer.process) is peer
         if was_working:
             del self._workers[peer.process]

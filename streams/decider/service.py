@@ -20,6 +20,7 @@ from remit.apps.domains import DomainTool
 from remit.kernel.partition.ports import wall_clock
 from remit.schemas.errors import RemitError
 from remit.streams.decider.blob_reads import ImpatientVault
+from remit.streams.decider.clerk import Clerk
 from remit.streams.decider.control_follower import ControlFollower
 from remit.streams.decider.hub import Hub
 from remit.streams.decider.kafka_log import KafkaPartitions, KafkaRelay
@@ -78,7 +79,8 @@ class Decider:
             stack.callback(relay.producer.flush, 5)
             rules = self._rules = BackgroundLookups(follower, vault, wall_clock, readers)
             locate = partial(decider_group.addresses, settings)
-            hub = Hub(keyring, layout.partitions, rules, relay, wall_clock, locate)
+            clerk = Clerk(settings.namespace, settings.vault(), rules, wall_clock)
+            hub = Hub(keyring, layout.partitions, rules, relay, wall_clock, locate, clerk)
             fence = KafkaPartitions(settings, layout.events_id).fence
             tools = self.watchdog.domain_tools
             self._shared = Shared(keyring, layout.partitions, fence, rules, hub, wall_clock, tools)

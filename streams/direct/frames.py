@@ -124,5 +124,15 @@ class Ordered(Frame):
     signature: bytes | None
 
 
-FromCaller = Prove | Locate | Attach | Watch | Ask | Enlist | Heartbeat
-FromDecider = Hello | Welcome | Unwelcome | Serving | Located | Attached | Told | Reached | Ordered
+class Part(Frame):
+    """A piece of an errand or of its reply. An empty one asks for the next piece."""
+
+    line: int
+    data: bytes
+    is_last: bool
+
+
+FromCaller = Prove | Locate | Attach | Watch | Ask | Enlist | Heartbeat | Part
+FromDecider = (
+    Hello | Welcome | Unwelcome | Serving | Located | Attached | Told | Reached | Ordered | Part
+)

@@ -3,18 +3,21 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from remit.policy.control.state import Control
+from remit.kernel.partition.ports import Bus
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.streams.direct.sockets import checked_address
 from remit.streams.link.dialler import Dialler
+from remit.streams.link.errands import Errands
 from remit.streams.link.router import Router
 from remit.streams.settings import Settings
 
-if TYPE_CHECKING:  # a client with only an address never imports Kafka's libraries
+if TYPE_CHECKING:  # a client with only an address never imports Cedar, or Kafka's libraries
+    from remit.policy.control.state import Control
     from remit.streams.link.kafka_bus import KafkaBus
 
 _WAIT_WITH_KAFKA_S, _WAIT_WITHOUT_S = 1.0, 10.0
@@ -24,6 +27,7 @@ class RoutedBus(Router):
     def __init__(self, namespace: str, kafka: "KafkaBus | None") -> None:
         super().__init__(namespace, kafka.partitions if kafka else 0, kafka)
         self._kafka = kafka
+        self.errands = None if kafka else Errands(self)
         if kafka:
             kafka.listen(self.hear)
             for partition, offset in kafka.starts.items():
@@ -35,16 +39,35 @@ class RoutedBus(Router):
     async def read_control(self, start: int) -> list[Record]:
         return await self._topics("Reading the rules").read_control(start)
 
-    async def control_snapshot(self) -> Control:
-        return await self._kafka.control_snapshot() if self._kafka else Control()
+    async def control_snapshot(self) -> "Control":
+        return await self._topics("Reading or changing the rules").control_snapshot()
 
     async def publish_control(self, record: Record) -> int:
         return await self._topics("Changing the rules").publish_control(record)
 
     def _topics(self, doing: str) -> "KafkaBus":
         if self._kafka is None:
-            raise RemitError(f"{doing} takes Kafka, and this client has none. Set REMIT_KAFKA.")
+            raise needs_kafka(doing)
         return self._kafka
+
+
+def errands_of(bus: Bus) -> Errands | None:
+    """Only a bus with no Kafka has them."""
+    return bus.errands if isinstance(bus, RoutedBus) else None
+
+
+def needs_kafka(doing: str) -> RemitError:
+    remedy = "Set" if _has_kafka_library() else "Install remit in place of remit-client, and set"
+    return RemitError(f"{doing} takes Kafka, and this client has none. {remedy} REMIT_KAFKA.")
+
+
+def require_kafka(bus: Bus, doing: str) -> None:
+    if errands_of(bus):
+        raise needs_kafka(doing)
+
+
+def _has_kafka_library() -> bool:
+    return all(map(find_spec, ("aiokafka", "confluent_kafka", "cedarpy")))
 
 
 @asynccontextmanager
@@ -59,7 +82,9 @@ async def open_bus(
 
     async with AsyncExitStack() as stack:
         kafka, find = None, seeded
-        if settings.kafka or not seeds:
+        if not (seeds or _has_kafka_library()):
+            raise RemitError("remit-client needs a decider's address. Set REMIT_ADDRESS.")
+        if not seeds or (settings.kafka and _has_kafka_library()):
             from remit.streams.kafka.decider_group import addresses
             from remit.streams.link.kafka_bus import KafkaBus
 

@@ -19,6 +19,7 @@ from remit.schemas.hashing import sha256
 from remit.schemas.keys import Key, Purpose
 from remit.schemas.partitions import partition_of
 from remit.streams.direct import frames as f
+from remit.streams.direct.lines import Lines
 from remit.streams.direct.sockets import Channel
 
 Listener = Callable[[Record], None]
@@ -49,6 +50,7 @@ class _Route:
 @dataclass(slots=True)
 class _Connection:
     challenge: bytes
+    lines: Lines
     serving: set[int] = field(default_factory=set)
 
 
@@ -124,6 +126,12 @@ class Router:
             else:
                 await route.is_direct.wait()
 
+    async def lines_to_owner(self, partition: int) -> Lines:
+        route = self._routes[partition]
+        while not route.owner:
+            await route.is_direct.wait()
+        return self._connections[route.owner].lines
+
     def hear(self, record: Record) -> None:
         """A decision from the topic."""
         if not (route := self._routes[record.partition]).owner:
@@ -144,7 +152,7 @@ class Router:
         finally:
             if decider in self._connections:
                 self._serving(decider, [])
-                del self._connections[decider]
+                self._connections.pop(decider).lines.close()
 
     async def shake_hands(self, decider: Decider) -> list[f.FromDecider]:
         hello, *_ = await decider.receive()
@@ -164,7 +172,7 @@ class Router:
         ):
             raise ConnectionError("it could not prove that it is this namespace's decider")
         self.partitions = self.partitions or hello.partitions
-        self._connections[decider] = _Connection(hello.challenge)
+        self._connections[decider] = _Connection(hello.challenge, Lines(decider))
         if later := [key for id, key in self.keys.items() if keys.get(id) != key]:
             decider.send(f.Prove([self._proof(key, hello.challenge) for key in later]))
         for frame in self.introduction():
@@ -195,6 +203,8 @@ class Router:
                     self._take_from_owner(route, frame)
             case f.Ordered():
                 self.on_order(Record(frame.partition, frame.session, frame.value, frame.signature))
+            case f.Part():
+                self._connections[decider].lines.take(frame)
             case f.Serving():
                 self._serving(decider, frame.partitions)
             case f.Located() if frame.addresses != self.addresses:

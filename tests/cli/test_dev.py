@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import stat
 import subprocess
 import sys
@@ -68,6 +69,7 @@ def test_an_agent_pays_once_through_reruns_a_crash_and_a_restart(remit):
         (remit.cwd / "shop.py").write_text(source)
         until(lambda: (home / "roles/outbox.log").read_text().count("ready:") == 2)
 
+    first_port = json.loads((home / "roles/ports.json").read_text())["direct"]
     assert stat.S_IMODE((home / "settings.json").stat().st_mode) == 0o600
     assert (home / ".gitignore").read_text() == "*\n"
     properties = "".join(file.read_text() for file in (home / "kafka").rglob("server.properties"))
@@ -75,6 +77,10 @@ def test_an_agent_pays_once_through_reruns_a_crash_and_a_restart(remit):
 
     with dev(remit, signal.SIGTERM, REMIT_ROOT_SECRET="another cluster's" * 2) as printed:
         assert "REMIT_ROOT_SECRET is ignored" in printed()
+        port = json.loads((home / "roles/ports.json").read_text())["direct"]
+        until(lambda: f"address   ws://127.0.0.1:{port}\n" in printed())
+        assert port == first_port
+        socket.create_connection(("127.0.0.1", port)).close()
         assert run_agent(remit, "blocking_agent.py") == [4_000]
 
 
