@@ -39,6 +39,8 @@ _SINCE_THE_SWITCH = {
 
 
 class Manifest:
+    tools: dict[str, Contract]
+
     def __init__(
         self,
         tools: Iterable[ToolSpec] = (),

@@ -50,7 +50,7 @@ class _SecretSchemas:
         if not self._next:
             folded = await bus.control_snapshot()
             in_force = (tool.spec for tool in folded.manifest.tools.values())
-            self._learn([*(tool.spec for tool in folded.versions.values()), *in_force])
+            self._learn([*folded.versions.specs, *in_force])
             self._next = folded.offset + 1
         for record in await bus.read_control(self._next):
             self._next = record.offset + 1
