@@ -42,6 +42,7 @@ nav:
           - domain.md
           - testing.md
           - shop.md
+          - payables.md
       - Run agents:
           - tasks.md
           - workspaces.md
@@ -78,6 +79,7 @@ nav:
   - Concepts:
       - lifecycle.md
       - exactly-once.md
+      - fast-path.md
       - chaos.md
       - blob-store.md
       - threat-model.md

@@ -74,7 +74,7 @@ async def settle_bill(run: remit.Run) -> None:
         try:
             await run.step(f"pay {number}").call(pay, vendor, invoice, Decimal(amount))
             break
-        except remit.Bounced as bounce:
-            await run.escalate(f"Payment {number} bounced: {bounce.reason} Pay again?")
+        except (remit.Bounced, remit.Denied) as why:
+            await run.escalate(f"Payment {number} did not go through: {why.reason} Try again?")
     await run.step("remittance").call(mail_remittance, vendor, invoice)
     await run.complete()

@@ -46,6 +46,7 @@ when {
 @id("remittance") @unattended
 permit (principal, action == Action::"mail_remittance", resource);
 
-@id("confirmed-first") @reason("The provider has not confirmed a payment of this invoice.")
+@id("confirmed-first") @wait
+@reason("The provider has not confirmed a payment of this invoice.")
 forbid (principal, action == Action::"mail_remittance", resource)
 unless { context.past.payments.count > context.past.payments.in_flight };

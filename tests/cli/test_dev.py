@@ -85,7 +85,8 @@ def test_an_agent_pays_once_through_reruns_a_crash_and_a_restart(remit):
 
 
 def test_the_readmes_first_app_waits_for_its_approval_and_pays_once(remit):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+    section = re.search(r"## A first app.*?\n## ", (ROOT / "README.md").read_text(), re.DOTALL)[0]
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
     (remit.cwd / "shop.py").write_text(blocks["python"])
     (remit.cwd / "shop.cedar").write_text(blocks["cedar"])
     assert len(blocks["python"].splitlines()) < 25

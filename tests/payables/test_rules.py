@@ -1,9 +1,13 @@
 """The example's seven rules. Each payment and remittance is counted at the provider."""
 
+import re
+
 import pytest
 
 import remit
 from examples.payables.app import app
+from remit.policy.control.plan import plan
+from tests.cluster import ROOT
 from tests.payables.office import HOUR, edition, version_1
 
 
@@ -147,6 +151,13 @@ async def test_a_deputy_may_answer_after_four_hours_and_not_before(office):
     assert office.paid() == ["A1"]
 
 
+def test_a_plan_warns_of_a_deputy_for_a_misspelt_role(tmp_path):
+    misspelt = edition(tmp_path, lambda text: text.replace('of="manager"', 'of="manger"'))
+    assert plan(None, app.manifest()).warnings == []
+    [warning] = plan(None, misspelt.manifest()).warnings
+    assert "manger, a role that no rule asks for" in warning
+
+
 async def test_version_2_finishes_what_version_1_left_open(open_office, tmp_path):
     office = await open_office(app=edition(tmp_path / "v1", version_1))
     await office.assign("accepted", "500")
@@ -173,10 +184,20 @@ async def test_version_2_finishes_what_version_1_left_open(open_office, tmp_path
 async def test_the_remittance_is_mailed_only_after_the_provider_confirms(office):
     await office.assign("A1", "500")
     await office.runtime.advance(24 * HOUR)
-    early = await office.submit("early", "mail_remittance", vendor="acme", invoice="A1")
-    assert (early.rule, office.mailed()) == ("confirmed-first", [])
+    assert office.mailed() == []
     await office.settle()
     assert (office.provider.requests, office.mailed()) == (1, ["A1"])
+
+
+@pytest.mark.parametrize(("bounce", "mailed"), [(False, ["A1"]), (True, [])])
+async def test_a_remittance_that_is_proposed_early_waits_for_the_provider(office, bounce, mailed):
+    await office.submit("payment", "pay", **office.bill("A1", "500"))
+    early = await office.submit("early", "mail_remittance", vendor="acme", invoice="A1")
+    await office.runtime.advance(2 * HOUR)
+    assert (early.rule, office.mailed()) == ("confirmed-first", [])
+    await office.settle(bounce=bounce)
+    await office.runtime.advance(HOUR)
+    assert office.mailed() == mailed
 
 
 async def test_one_bill_meets_every_rule(open_office, tmp_path):
@@ -207,3 +228,9 @@ async def test_one_bill_meets_every_rule(open_office, tmp_path):
     assert [it["state"] for it in office.acme.payments.values()] == ["returned", "settled"]
     assert (office.provider.requests, office.mailed()) == (2, ["A1"])
     assert office.runtime.inbox() == []
+
+
+def test_the_readme_quotes_the_app():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    quoted = re.search(r"## A payments process.*?```python\n(.*?)```", readme, re.DOTALL)[1]
+    assert quoted in (ROOT / "examples/payables/app.py").read_text(encoding="utf-8")
