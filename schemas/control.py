@@ -81,6 +81,21 @@ class Rename(Model, frozen=True):
     new: Name
 
 
+class Promise(Model, frozen=True):
+    """No call of the tools or groups `of` goes if the Cedar expression `never` holds of it.
+
+    One that each role in `without` has approved may. With `daily`, it says instead that a day's
+    unattended calls of one tool, or their total of the `sum` field, come to no more than that.
+    """
+
+    says: str
+    of: tuple[Name, ...]
+    never: str = "true"
+    without: tuple[Name, ...] = ()
+    daily: Count | None = None
+    sum: str | None = None
+
+
 @schema(10)
 class Applied(Change, frozen=True, kw_only=True):
     """A human put this manifest and policy in force."""
@@ -94,6 +109,7 @@ class Applied(Change, frozen=True, kw_only=True):
     renames: Annotated[tuple[Rename, ...], Since(2)] = ()
     time_zone: Annotated[str, Since(2)] = "UTC"
     retired: Annotated[tuple[str, ...], Since(2)] = ()  # earlier versions that its workers run
+    promises: Annotated[tuple[Promise, ...], Since(2)] = ()
 
 
 @schema(11)

@@ -37,10 +37,10 @@ class Roles:
     def __init__(self, statements: dict[str, Json]) -> None:
         self._most = Counter[str]()  # approvals in each role that a rule could tell apart
         self._counted: dict[str, tuple[str, int]] = {}
-        for text in _roles_in(statements):
-            if found := _COUNTED.fullmatch(text):
-                self._counted[text] = found[2], int(found[1])
-            self._most |= Counter(dict([self._counted.get(text, (text, 1))]))
+        for text in roles_in(statements):
+            if _COUNTED.fullmatch(text):
+                self._counted[text] = counted(text)
+            self._most |= Counter(dict([counted(text)]))
         self.names = tuple(sorted(self._most))
         self._counts = self._most.total() > len(self.names)
         why = f"over {MAX_ROLES} roles" + ', where "2 of" a role counts as two' * self._counts
@@ -108,6 +108,12 @@ class Roles:
         return enough
 
 
+def counted(approval: str) -> tuple[str, int]:
+    """The role and the number in "2 of manager", or in "manager"."""
+    found = _COUNTED.fullmatch(approval)
+    return (found[2], int(found[1])) if found else (approval, 1)
+
+
 def _without(roles: tuple[str, ...], role: str) -> tuple[str, ...]:
     return tuple(other for other in roles if other != role)
 
@@ -146,7 +152,7 @@ def _sees_approvals(node: Json) -> bool:
     return isinstance(node, list) and any(map(_sees_approvals, node))
 
 
-def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:
+def roles_in(node: Json, inside: bool = False) -> Iterator[str]:
     """The strings that the policy looks for in `context.approvals`."""
     if isinstance(node, dict):
         if inside and isinstance(node.get("Value"), str):
@@ -155,4 +161,4 @@ def _roles_in(node: Json, inside: bool = False) -> Iterator[str]:
         node = list(node.values())
     if isinstance(node, list):
         for child in node:
-            yield from _roles_in(child, inside)
+            yield from roles_in(child, inside)

@@ -42,13 +42,13 @@ class Reading:
         # One for each distinct part of the schema, or a recursive one would branch without end.
         self._known: dict[frozenset[str], Reading] = within._known if within else {}
         self._steps = 0
-        self._branches = self._spread(schema, frozenset())
+        self.branches = self._spread(schema, frozenset())
 
     @cached_property
     def kinds(self) -> frozenset[str]:
         """The JSON types that it may have, with `decimal` for a string that holds a number."""
-        kinds = frozenset(kind for branch in self._branches for kind in _kinds_of(branch))
-        strings = (branch for branch in self._branches if "string" in branch["type"])
+        kinds = frozenset(kind for branch in self.branches for kind in _kinds_of(branch))
+        strings = (branch for branch in self.branches if "string" in branch["type"])
         if kinds - {"null"} == {"integer", "number", "string"} and all(
             map(_OF_TEXT.isdisjoint, strings)
         ):
@@ -58,23 +58,23 @@ class Reading:
     @property
     def formats(self) -> frozenset[str]:
         """Those that its strings may have, such as `uuid`. With none, it is `string`."""
-        strings = (branch for branch in self._branches if "string" in branch["type"])
+        strings = (branch for branch in self.branches if "string" in branch["type"])
         return frozenset(str(branch.get("format", "string")) for branch in strings)
 
     @property
     def choices(self) -> list[Json]:
         """Every value that it may have, if the schema lists them."""
-        listed = [_listed(branch) for branch in self._branches]
+        listed = [_listed(branch) for branch in self.branches]
         return [value for values in listed for value in values] if all(listed) else []
 
     @property
     def currency(self) -> Json:
-        return next((branch[CURRENCY] for branch in self._branches if CURRENCY in branch), "")
+        return next((branch[CURRENCY] for branch in self.branches if CURRENCY in branch), "")
 
     @cached_property
     def default(self) -> tuple[Json, ...]:
         """Empty if it has none, since null is a default like any other."""
-        defaults = [branch["default"] for branch in self._branches if "default" in branch]
+        defaults = [branch["default"] for branch in self.branches if "default" in branch]
         return tuple(defaults[:1]) if all(each == defaults[0] for each in defaults) else ()
 
     @cached_property
@@ -128,11 +128,11 @@ class Reading:
 
     @cached_property
     def _objects(self) -> list[Branch]:
-        return [branch for branch in self._branches if "object" in branch["type"]]
+        return [branch for branch in self.branches if "object" in branch["type"]]
 
     @cached_property
     def _arrays(self) -> list[Branch]:
-        return [branch for branch in self._branches if "array" in branch["type"]]
+        return [branch for branch in self.branches if "array" in branch["type"]]
 
     def _either(self, schemas: list[Json]) -> "Reading":
         distinct = {json.dumps(schema, sort_keys=True): schema for schema in schemas}
