@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench bench-idle bench-rebuild release-record chaos demo docs fuzz lint local-model replay simulate test typescript
+.PHONY: bench bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -20,6 +20,12 @@ bench: | $(UV)
 
 bench-rebuild: | $(UV)
 	$(RUN) python -m benchmarks.rebuild $(BENCH)
+
+bench-prove: | $(UV)
+	$(RUN) python -m benchmarks.prove $(BENCH)
+
+differential: | $(UV)
+	REMIT_PROVE_SEEDS=2000 $(RUN) pytest -s --timeout=0 tests/prove/test_encoding.py
 
 bench-idle: | $(UV)
 	$(RUN) python -m benchmarks.idle $(BENCH)

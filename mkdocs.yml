@@ -35,6 +35,7 @@ nav:
           - policy.md
           - approvals.md
           - past.md
+          - proofs.md
           - time.md
           - delegation.md
           - connectors.md

@@ -3,7 +3,8 @@
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Concatenate, Protocol, Unpack, get_args, overload
 
@@ -14,6 +15,7 @@ from remit.apps.domains import Domain, DomainTool, S
 from remit.apps.events import AppEvents
 from remit.apps.limits import require_one_currency
 from remit.apps.operation import Operation
+from remit.apps.promises import Stated, promises_of
 from remit.apps.signatures import Function, describing
 from remit.apps.spelling import schema_of_notes
 from remit.apps.tools import P, R, Tool
@@ -93,6 +95,7 @@ class App(Agents):
         self.declared_tools: dict[str, Tool[..., Any]] = {}
         self.retired_tools: list[Tool[..., Any]] = []
         self.renames: dict[tuple[Renamable, str], Rename] = {}
+        self.promises: list[Stated] = []
         self.views: dict[tuple[str, int], View[Any]] = {}
         self.read = Registrar(self, "read")
         self.internal = Registrar(self, "internal")
@@ -127,6 +130,24 @@ class App(Agents):
         if self.renames.setdefault((kind, to), rename) != rename:
             raise RemitError(f"The {kind} {to} can go on from one {kind}, but not from two.")
 
+    def promise(
+        self,
+        says: str,
+        *,
+        of: str | Sequence[str],
+        never: str | None = None,
+        without: str | Sequence[str] = (),
+        daily: int | Decimal | None = None,
+        sum: str | None = None,
+    ) -> None:
+        """State what no policy may let go. One that is not proved to keep it cannot be applied.
+
+        No call `of` these tools or groups goes for which the Cedar expression `never` holds,
+        `without` these roles' approval. Or else: one tool's unattended calls, or their total of the
+        field `sum`, come to at most `daily` in a day.
+        """
+        self.promises.append(Stated(says, of, never, without, daily, sum))
+
     def domain(self, state: type[S], *, version: int = 1, name: str | None = None) -> Domain[S]:
         """State of the app's own in each session: a pydantic model or dataclass with defaults."""
         return self._add_domain(Domain(Versioned(state, name, version), self.add))
@@ -147,6 +168,7 @@ class App(Agents):
         for rename in pack.renames.values():
             self.renamed(rename.kind, rename.old, to=rename.new)
         self._include_terms(pack)
+        self.promises += pack.promises
         self.fragments += [path for path in pack.fragments if path not in self.fragments]
 
     def events(self) -> AppEvents:
@@ -221,6 +243,7 @@ class App(Agents):
             renames=tuple(self.renames.values()),
             time_zone=self.time_zone,
             retired=self._retired_versions(specs),
+            promises=promises_of(self.promises, specs),
         )
 
 

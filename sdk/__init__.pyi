@@ -8,6 +8,8 @@ from .apps.operation import Operation as Operation
 from .apps.operation import Retry as Retry
 from .apps.packs import Pack as Pack
 from .apps.past import Past as Past
+from .apps.prove.report import PromiseNotKept as PromiseNotKept
+from .apps.prove.report import prove as prove
 from .apps.settlements import Bounce as Bounce
 from .apps.settlements import Confirm as Confirm
 from .apps.tools import Tool as Tool

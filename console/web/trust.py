@@ -1,11 +1,15 @@
 """What the history says of agents and rules. Nothing on these pages changes anything."""
 
 import asyncio
+from collections.abc import Callable
 from itertools import groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import Depends, Form, Request, Response
+from msgspec.structs import replace
 
+from remit.apps.prove import wording
+from remit.apps.prove.report import compared, report_in_force
 from remit.console.api.errors import HttpError
 from remit.console.api.routing import Calling, Shared
 from remit.console.web.rendering import render
@@ -14,6 +18,7 @@ from remit.insight.drift import compare_runs
 from remit.insight.history import listing
 from remit.insight.history.listing import DAY_MS, AgentPeriod
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
+from remit.insight.suggest.exposure import exposure_of_suggestions
 from remit.insight.trust import Cohort, Trust
 from remit.insight.whatif import WhatIf
 from remit.policy.cedar.policy import Policy
@@ -54,6 +59,7 @@ History = Annotated[Trust, Depends(_history)]
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
     context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
     context["unit"] = request.state.control.manifest.cost_unit
+    context |= {"wording": wording, "has_promises": _has_promises(request)}
     status = 422 if problem or context.get("mistake") else 200
     return render(request, template, status, problem=problem, **context)
 
@@ -117,8 +123,31 @@ def _compared(trust: Trust, a: str, b: str) -> dict[str, Any]:
 
 
 @router.get("/trust/rules", dependencies=[Depends(_history)])
-async def rules(request: Request) -> Response:
-    return _page(request, "rules.html", advice=request.app.state.indexer.advice)
+async def rules(request: Request, prove: bool = False) -> Response:
+    advice, control = request.app.state.indexer.advice, request.state.control
+    proved: dict[str, Any] = {"exposure": {}}
+    if prove or _has_promises(request):
+        proved |= await _proved("exposure", exposure_of_suggestions, control, advice.suggestions)
+    return _page(request, "rules.html", advice=advice, **proved)
+
+
+@router.get("/trust/exposure", dependencies=[Depends(_history)])
+async def exposure(request: Request) -> Response:
+    control = request.state.control
+    proved = await _proved("report", report_in_force, control) if control.applied else {}
+    return _page(request, "exposure.html", **proved)
+
+
+def _has_promises(request: Request) -> bool:
+    """Only then is the solver loaded without being asked for."""
+    return bool((applied := request.state.control.applied) and applied.promises)
+
+
+async def _proved(name: str, prove: Callable[..., object], *given: object) -> dict[str, Any]:
+    try:
+        return {name: await asyncio.to_thread(prove, *given)}
+    except RemitError as why:
+        return {"unproved": str(why)}
 
 
 @router.get("/trust/policy")
@@ -134,24 +163,32 @@ async def editor(request: Request, trust: History, add: str = "") -> Response:
 
 @router.post("/trust/policy")
 async def what_if(
-    request: Request, trust: History, policy: Annotated[str, Form()] = ""
+    request: Request,
+    trust: History,
+    policy: Annotated[str, Form()] = "",
+    prove: Annotated[bool, Form()] = False,
 ) -> Response:
     source = policy.replace("\r\n", "\n")
-    return _editor(request, source, **await _tried(request, trust, source))
+    return _editor(request, source, **await _tried(request, trust, source, prove))
 
 
 def _editor(request: Request, source: str, **shown: Any) -> Response:
-    blank: dict[str, Any] = {"added": "", "result": None, "mistake": ""}
+    blank: dict[str, Any] = {"added": "", "result": None, "mistake": "", "comparison": None}
     return _page(request, "policy.html", source=source, **blank | shown)
 
 
-async def _tried(request: Request, trust: Trust, draft: str) -> dict[str, Any]:
+async def _tried(request: Request, trust: Trust, draft: str, prove: bool = False) -> dict[str, Any]:
     def replay() -> WhatIf:
         tools = request.state.control.manifest
         Policy(draft, tools).require_distinct_ids()
         return trust.whatif(draft, tools=tools)
 
     try:
-        return {"result": await asyncio.to_thread(replay)}
+        tried = {"result": await asyncio.to_thread(replay)}
     except RemitError as why:
         return {"mistake": why.detail if isinstance(why, RefusalError) else str(why)}
+    if (control := request.state.control).applied and (prove or _has_promises(request)):
+        tried |= await _proved(
+            "comparison", compared, control, replace(control.applied, policy=draft)
+        )
+    return tried

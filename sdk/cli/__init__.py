@@ -17,6 +17,7 @@ VERBS = {
         "key": "Make, list or revoke keys.",
     },
     "Deploy": {
+        "prove": "Prove what agents can do alone, and an app's promises.",
         "plan": "Show what applying an app would change.",
         "apply": "Put an app's tools and policy in force.",
         "backfill": "Give a newly declared past the earlier calls.",

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+prove_option = click.option(
+    "--prove", "proves", is_flag=True, help="Add proofs, as is done for any app with promises."
+)
 as_option = click.option(
     "--as", "human", metavar="NAME", help="Act as this human. Needs their key, or `remit dev`."
 )

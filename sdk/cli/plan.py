@@ -1,11 +1,19 @@
 import asyncio
 import dataclasses
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from remit.apps.app import App
-from remit.cli.common import asynchronous, json_option, load_app, print_json, printable
+from remit.cli.common import (
+    asynchronous,
+    json_option,
+    load_app,
+    print_json,
+    printable,
+    prove_option,
+)
 from remit.cli.layout import literal, say, table
 from remit.kernel.releases.losses import Loss, risks_of
 from remit.policy.control.plan import Plan, plan, validated
@@ -14,6 +22,9 @@ from remit.streams.client.releases import counted, flags_for
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
+if TYPE_CHECKING:
+    from remit.apps.prove.report import Comparison
+
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 _TOO_LONG_TO_SHOW = ("args_schema", "facts_schema", "notes_schema", "description", "renames")
 
@@ -21,28 +32,48 @@ _TOO_LONG_TO_SHOW = ("args_schema", "facts_schema", "notes_schema", "description
 @click.command("plan")
 @click.argument("app")
 @click.option("--no-whatif", is_flag=True, help="Do not replay history under a changed policy.")
+@prove_option
 @json_option
 @asynchronous
-async def command(app: str, no_whatif: bool, as_json: bool) -> None:
+async def command(app: str, no_whatif: bool, proves: bool, as_json: bool) -> None:
     """Show what applying APP (module:attribute) would change. It changes nothing."""
-    from remit.cli import whatif  # here, since `apply` has no use for all that it loads
+    from remit.cli import prove, whatif  # here, since `apply` has no use for all that they load
 
     loaded, settings, replayed = load_app(app), Settings.load(), None
     planned, losses = await plan_for(loaded, settings)
+    proved = await _proved(loaded, settings) if proves or loaded.promises else None
     if planned.policy_before not in (None, planned.policy_after) and not no_whatif:
         replayed = await asyncio.to_thread(whatif.under, loaded.manifest(), settings)
     if as_json:
-        print_json(plan_json(planned, losses) | {"whatif": replayed})
+        print_json(
+            plan_json(planned, losses) | {"whatif": replayed} | (vars(proved) if proved else {})
+        )
         return
     print_plan(planned, losses)
     if replayed:
         whatif.print_whatif(replayed)
         click.echo()
-    if losses:
+    if proved:
+        prove.print_comparison(proved)
+    if proved and not proved.is_kept:
+        say("As it stands, remit apply refuses it. Change the policy, or the promise.")
+    elif losses:
         say("As it stands, remit apply refuses it. To go ahead anyway:")
         click.echo(printable(f"  remit apply {app} {flags_for(losses)}"))  # unwrapped, to copy
     elif not planned.is_empty:
         say(f"Put it in force with: remit apply {app}")
+
+
+async def _proved(app: App, settings: Settings) -> "Comparison":
+    from remit.apps.prove.report import compared
+
+    try:
+        await asyncio.to_thread(topics.describe, settings)
+    except topics.NotApplied:
+        return compared(None, app.manifest())
+    async with connect(settings) as client:
+        control = await client.governor.control()
+    return compared(control, app.manifest())
 
 
 async def plan_for(app: App, settings: Settings) -> tuple[Plan, list[Loss]]:
@@ -111,7 +142,11 @@ def print_plan(planned: Plan, losses: list[Loss]) -> None:
 
 
 def _differences(fields: dict[str, tuple[object, object]]) -> str:
-    def difference(name: str, before: object, after: object) -> str:
+    def difference(name: str, before: Any, after: Any) -> str:
+        if name == "promises":
+            dropped = (f"drops or changes {literal(it.says)}" for it in before if it not in after)
+            made = (f"promises {literal(it.says)}" for it in after if it not in before)
+            return "; ".join([*dropped, *made]) or "promises reordered"
         old, new = (literal(msgspec.to_builtins(value)) for value in (before, after))
         return f"{name} changed" if name in _TOO_LONG_TO_SHOW else f"{name} {old} -> {new}"
 

@@ -9,14 +9,17 @@ import click
 import msgspec
 
 from remit.apps.app import read_policy
-from remit.cli.common import json_option, print_json, printable
+from remit.apps.prove.exposure import Exposure
+from remit.cli.common import json_option, print_json, printable, prove_option
 from remit.cli.layout import say, table
 from remit.cli.learning import FILE, count, current_trust, sign_off
+from remit.cli.prove import print_exposure
 from remit.cli.whatif import print_whatif
 from remit.insight.history.listing import AgentPeriod, Cohort
 from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
+from remit.insight.suggest.exposure import exposure_of_suggestions
 from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
 from remit.insight.trust import Trust
 from remit.policy.cedar.policy import Policy
@@ -71,9 +74,10 @@ def _terms_options(verb: _Verb) -> _Verb:
 
 @click.group("suggest", invoke_without_command=True)
 @_terms_options
+@prove_option
 @json_option
 @click.pass_context
-def command(context: click.Context, /, as_json: bool, **given: Any) -> None:
+def command(context: click.Context, /, proves: bool, as_json: bool, **given: Any) -> None:
     """Propose rules that approvals have earned, and rules to take back.
 
     It also shows each agent's share of unattended work, by week. It changes nothing.
@@ -82,14 +86,17 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> None:
         return
     trust, terms = current_trust(), _Terms(**given)
     advice, agent_periods = terms.advice(trust), trust.agent_periods()
+    control, exposure = trust.control(), {}
+    if proves or (control.applied and control.applied.promises):
+        exposure = exposure_of_suggestions(control, advice.suggestions)
     if as_json:
         shares = [
             msgspec.to_builtins(it) | {"unattended_share": it.unattended_share}
             for it in agent_periods
         ]
-        print_json(msgspec.to_builtins(advice) | {"standings": shares})
+        print_json(msgspec.to_builtins(advice) | {"standings": shares, "exposure": exposure})
         return
-    _print_advice(advice, terms)
+    _print_advice(advice, terms, exposure)
     _print_agent_periods([it for it in agent_periods if it.writes])
     sign_off(ALGORITHM, EVIDENCE_NOT_CAUSE)
 
@@ -142,7 +149,7 @@ def _edit(trust: Trust, file: Path, edit: Callable[[str], str], done: str, as_js
     )
 
 
-def _print_advice(advice: Advice, terms: _Terms) -> None:
+def _print_advice(advice: Advice, terms: _Terms, exposure: dict[str, Exposure]) -> None:
     for it in advice.withdrawals:
         say(f"Take back {it.rule}: {it.reason}. See runs {_some(it.runs)}.")
         click.echo(printable(f"  remit suggest withdraw {quote(it.rule)} POLICY") + "\n")
@@ -153,13 +160,13 @@ def _print_advice(advice: Advice, terms: _Terms) -> None:
         say(f"A rule takes {least} like approvals, with no rejection, edit or incident among them.")
     for rule in advice.suggestions:
         click.echo()
-        _print_suggestion(rule, str(terms))
+        _print_suggestion(rule, str(terms), exposure.get(rule.id))
     for obstacle in advice.obstacles:
         click.echo()
         say(f"{obstacle.rule} earns nothing from {obstacle.approvals:,}. {obstacle.reason}")
 
 
-def _print_suggestion(it: Suggestion, options: str) -> None:
+def _print_suggestion(it: Suggestion, options: str, exposure: Exposure | None) -> None:
     test = it.backtest
     whom = {"everyone": "anyone", "organisation": f"organisation {it.org}"}
     acting = f"agent {it.agent}, acting for {whom.get(it.level, f'user {it.user}')}"
@@ -176,6 +183,8 @@ def _print_suggestion(it: Suggestion, options: str) -> None:
         say(
             f"It does not bound {', '.join(it.unbounded)}: any value there goes through.", lead="  "
         )
+    if exposure:
+        print_exposure(exposure)
     click.echo(printable(f"  remit suggest adopt {it.id} POLICY{options}"))
 
 

@@ -43,7 +43,9 @@ class Governor:
         async with self._writing:
             for _ in range(_TRIES):
                 before, now_ms = await self.control(), self._link.clock()
-                before.changed(change, before.grant(by.id, now_ms))  # refuse here, if it must
+                after = before.changed(change, before.grant(by.id, now_ms))  # or it is refused
+                if after.applied and after.applied.promises and after.policies != before.policies:
+                    await asyncio.to_thread(_require_promises_kept, before, after)
                 record = signed_change(change, before.offset, by, self._bus.namespace, now_ms)
                 offset = await self._bus.publish_control(record)
                 void = (await self.control()).voids.get(offset)
@@ -120,3 +122,9 @@ class Governor:
         if self.keyring is None:
             raise RemitError("Making a key takes REMIT_ROOT_SECRET. Do it where a decider runs.")
         return self.keyring
+
+
+def _require_promises_kept(before: "Control", after: "Control") -> None:
+    from remit.apps.prove.report import require_promises_kept  # only if an app makes promises
+
+    require_promises_kept(before, after)

@@ -112,6 +112,12 @@ async def test_trust_shows_drift_and_what_a_draft_policy_would_change(office):
     await draft.fill(source.replace("<= 5000", "<= 4001"))
     await press(page, "What if?")
     await says(page, "Allowed → Held for supervisor by rule large-refund: 1 call")
+    await page.get_by_label("Also prove").check()
+    await draft.fill(source.replace("<= 5000", "<= 5001"))
+    await press(page, "What if?")
+    await says(page, "would let this go, which is held by large-refund today")
+    await page.goto("trust/exposure")
+    await says(page, "at most 5,000 cents")
 
 
 async def hostile(office):
@@ -166,7 +172,7 @@ async def test_markup_from_an_agent_stays_text_and_no_page_has_a_serious_axe_fin
     await once_indexed(page, paths[-1], "The runs differ")
     await stranger.goto("sign-in")
     findings = await serious_findings(stranger)
-    for path in (*paths, "trust", "trust/rules", "trust/policy", "operations"):
+    for path in (*paths, "trust", "trust/exposure", "trust/rules", "trust/policy", "operations"):
         assert (await page.goto(path)).status == 200
         text = await page.locator("main").text_content()
         assert MARKUP in text or path not in paths, path
