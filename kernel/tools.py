@@ -11,7 +11,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Name
 from remit.schemas.past import PastSpec
-from remit.schemas.routing import Approvers
+from remit.schemas.routing import Deputy
 
 
 class DeclaredPast(Protocol):
@@ -33,6 +33,19 @@ class Limit(msgspec.Struct, frozen=True):
     window: Annotated[float, msgspec.Meta(ge=1, le=10**9)] | None = None
     time_zone: str | None = None
     currency: str = ""
+
+
+class Approvers(msgspec.Struct, frozen=True, kw_only=True):
+    """How a tool's held calls reach humans. A field is an argument's name, or `facts.NAME`.
+
+    `never` lists fields that name humans who may not approve. With `stand_ins`, someone who is
+    away may lend their roles. `told` lists the fields whose values a notice may carry.
+    """
+
+    never: Sequence[Name] = ()
+    deputies: Sequence[Deputy] = ()
+    stand_ins: bool = False
+    told: Sequence[Name] = ()
 
 
 class Options(TypedDict, total=False):

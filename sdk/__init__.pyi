@@ -19,6 +19,7 @@ from .apps.verifiers import Verdict as Verdict
 from .apps.views import View as View
 from .apps.views import ViewEvent as ViewEvent
 from .kernel.drafting.bodies import Forecast as Forecast
+from .kernel.tools import Approvers as Approvers
 from .kernel.tools import Limit as Limit
 from .kernel.tools import Refused as Refused
 from .projections.projection import ViewBehind as ViewBehind
@@ -27,7 +28,6 @@ from .schemas.budgets import Budget as Budget
 from .schemas.budgets import Spend as Spend
 from .schemas.errors import RefusalError as RefusalError
 from .schemas.errors import RemitError as RemitError
-from .schemas.routing import Approvers as Approvers
 from .schemas.routing import Deputy as Deputy
 from .storage.blobs import BlobStoreUnavailable as BlobStoreUnavailable
 from .streams.client.blocking import BlockingClient as BlockingClient
