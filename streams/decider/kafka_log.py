@@ -17,7 +17,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from remit.kernel.partition.ledger import Position
 from remit.schemas.envelopes import Record
@@ -121,7 +121,7 @@ class _KafkaLog:
         with clients.as_connection_errors():
             self._admin.poll(0)  # or its log lines would pile up
             asked = self._admin.list_offsets(
-                {where: OffsetSpec.latest()},
+                {where: OffsetSpec.latest()},  # type: ignore[no-untyped-call]
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=_TIMEOUT_S,
             )

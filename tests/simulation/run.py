@@ -3,10 +3,14 @@
 import asyncio
 import hashlib
 import logging
+import random
 from collections import Counter
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
+from remit.streams.link import requests
 from tests.simulation import invariants
 from tests.simulation.actors import Agent, Human
 from tests.simulation.admin import Admin
@@ -40,8 +44,11 @@ class Violation(AssertionError):
 def simulate(seed):
     loop = VirtualLoop()
     logging.disable()
+    ids = random.Random(seed)  # for the commands that a `Link` makes by itself
+    seeded = SimpleNamespace(token_hex=lambda size: ids.randbytes(size).hex())
     try:
-        return loop.run_until_complete(World(seed).run())
+        with patch.object(requests, "secrets", seeded):
+            return loop.run_until_complete(World(seed).run())
     except Exception as error:
         raise Violation(seed, error) from error
     finally:

@@ -46,7 +46,7 @@ def the_claim_check(patch):
 
 
 def spending_the_claim_id(patch):
-    patch.setattr(LeaseIds, "spend", lambda self, claim: self._tickets.get(claim.partition(".")[0]))
+    patch.setattr(LeaseIds, "spend", lambda self, claim: self._unspent.get(claim.partition(".")[0]))
 
 
 def the_settle_wait(patch):
@@ -197,8 +197,8 @@ def a_bounce_after_success(patch):
 # Each, with a seed that has caught it and the words of the invariant that must then fail.
 # If the search for one grows slow, find new seeds with: python -m tests.simulation --sabotage
 SAFEGUARDS = {
-    the_claim_check: (0, "duplicate effect"),
-    spending_the_claim_id: (0, "duplicate effect"),
+    the_claim_check: (2, "duplicate effect"),
+    spending_the_claim_id: (1, "duplicate effect"),
     the_settle_wait: (99, "duplicate effect"),
     the_attempt_number: (5, "duplicate effect"),
     the_key_window: (21, "duplicate effect"),
