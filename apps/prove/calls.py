@@ -60,7 +60,7 @@ class AnyCall:
         match name:
             case "args" | "facts" | "session":
                 kind, reading = self._types[name], self.readings[name]
-                return self._fields.record(kind, reading, begins_empty=name == "session")
+                return self._fields.whole(kind, reading, begins_empty=name == "session")
             case "approvals":
                 return self.approvals
             case "safety" | "surface" | "tool_version":

@@ -29,14 +29,30 @@ def example_of(reading: Reading, depth: int = _MAX_DEPTH) -> Json:
     if "decimal" in reading.kinds:
         return str(_number(branch))
     if "object" in branch["type"] and ("properties" in branch or "string" not in branch["type"]):
-        needed = (name for name in branch.get("required", ()) if name in reading.members)
-        return {name: example_of(reading.members[name], depth - 1) for name in needed}
+        return filled({}, reading, depth)
     if "string" in branch["type"]:
         return _text(branch)
     if "array" in branch["type"]:
         places = reading.places or [reading.items] * branch.get("minItems", 0)
         return [example_of(place, depth - 1) for place in places]
     return _number(branch) if "integer" in branch["type"] else False
+
+
+def filled(given: dict[str, Json], reading: Reading, depth: int = _MAX_DEPTH) -> dict[str, Json]:
+    """With what is still required, by the branch of a union that the given fields suit best."""
+
+    def misfits(branch: Branch) -> int:
+        declared = branch.get("properties", {})
+        stated = ((declared.get(name, {"enum": []}), it) for name, it in given.items())
+        listing = ((own, it) for own, it in stated if isinstance(own, dict))
+        return sum(it not in own.get("enum", [own.get("const", it)]) for own, it in listing)
+
+    objects = (branch for branch in reading.branches if "object" in branch["type"])
+    branch = min(objects, key=misfits, default={})
+    declared = branch.get("properties", {})
+    needed = (name for name in branch.get("required", ()) if name in declared and name not in given)
+    whole = given | {it: example_of(Reading(declared[it], reading), depth - 1) for it in needed}
+    return {name: whole[name] for name in (*branch.get("required", ()), *whole) if name in whole}
 
 
 def _number(branch: Branch) -> int:

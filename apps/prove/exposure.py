@@ -66,7 +66,7 @@ def exposure_of(
     by_rule: str | None = None,
 ) -> Exposure:
     """With `by_rule`, only of the calls that this permit matches."""
-    name = tool.spec.name
+    name, amounts = tool.spec.name, tuple[Amount, ...]()
     try:
         case = prover.case(tool)
         pairs = zip(case.judging.rules, case.judging.outcomes, strict=True)
@@ -82,7 +82,7 @@ def exposure_of(
         amounts = tuple(_amount(prover, case, goes, path, agent) for path in paths)
         example = (amounts and amounts[0].call.example) or case.find(goes)
     except NotProved as why:
-        return Exposure(name, agent, "not proved", why=str(why))
+        return Exposure(name, agent, "not proved", amounts=amounts, why=str(why))
     return Exposure(name, agent, "yes", rules, example, amounts)
 
 

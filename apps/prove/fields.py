@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
 
-from remit.apps.prove.examples import example_of
+from remit.apps.prove.examples import example_of, filled
 from remit.apps.prove.extensions import DAY_MS, EPOCH, constructed
 from remit.apps.prove.solver import Problem
 from remit.apps.prove.terms import FALSE, TRUE, Term, all_of, any_of, literal, negated, same, within
@@ -25,6 +25,14 @@ _DIGITS = Context(prec=40)
 class Fields:
     def __init__(self, problem: Problem, sets: Sets) -> None:
         self._problem, self._sets = problem, sets
+
+    def whole(self, kind: Json, reading: Reading, *, begins_empty: bool) -> Record:
+        """An older draft of JSON Schema may ignore a bound, so under one no bound is relied on."""
+        draft = str(reading.schema.get("$schema"))
+        is_lax = "draft-04" in draft or (
+            "draft-0" in draft and '"$ref"' in json.dumps(reading.schema)
+        )
+        return self.record(kind, _ANYTHING if is_lax else reading, begins_empty=begins_empty)
 
     def record(self, kind: Json, reading: Reading, *, begins_empty: bool = False) -> Record:
         """`kind` is its Cedar type. In one that `begins_empty`, only defaults are sure to be."""
@@ -104,20 +112,17 @@ class Fields:
         return example_of(reading)
 
     def _object(self, record: Record, reading: Reading) -> Json:
-        whole = example_of(reading)
         if "json" in record.names and "json" not in reading.members:  # Cedar has no type for it
             with suppress(KeyError, ValueError):
                 return json.loads(self.as_json(record.read["json"].value, _ANYTHING))
-            return whole
-        whole = dict(whole) if isinstance(whole, dict) else {}
+            return example_of(reading)
+        given = {}
         for name, member in record.read.items():
             if self._problem.value(member.present):
-                whole[name] = self.as_json(member.value, reading.members[name])
+                given[name] = self.as_json(member.value, reading.members[name])
             elif reading.requires(name) or reading.defaults.get(name) is not None:
-                whole[name] = None
-            else:
-                whole.pop(name, None)
-        return whole
+                given[name] = None
+        return filled(given, reading)
 
 
 def _name(kind: Json) -> str:

@@ -12,7 +12,7 @@ from remit.apps.prove.terms import NotProved, Term, all_of, any_of, literal, neg
 from remit.apps.prove.values import Member, as_scalar, text
 from remit.policy.cedar.expressions import is_about, paths_in
 from remit.policy.cedar.policy import SUPERVISOR, Policy
-from remit.policy.cedar.roles import roles_in
+from remit.policy.cedar.roles import counted, roles_in
 from remit.policy.contracts.cedar_types import type_at
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.currencies import is_code
@@ -27,6 +27,10 @@ class Rule(NamedTuple):
     @property
     def permits(self) -> bool:
         return bool(self.body["effect"] == "permit")
+
+    @property
+    def waits(self) -> bool:
+        return "wait" in self.body.get("annotations", {})
 
 
 def rules_of(policy: Policy) -> list[Rule]:
@@ -52,6 +56,7 @@ class Judging:
         self._tool = tool = control.manifest.tools[call.tool.spec.name]
         self.rules = [rule for rule in rules if is_about(rule.body, tool)]
         self._require_todays_types()
+        self._require_counted(rules)
         self.outcomes = [outcome_of(rule, call, tool) for rule in self.rules]
         self.fails = any_of(*(outcome.fails for outcome in self.outcomes))
         self.is_admitted = all_of(negated(self.fails), *self._demands())
@@ -94,6 +99,13 @@ class Judging:
             call.problem.wish(any_of(*(same(as_scalar(beside.value).term, it) for it in codes)))
             return all_of(is_whole, f"(>= {count} 0)")
         return all_of(is_whole, within(0, count, min(most, MAX_INTEGER)))
+
+    def _require_counted(self, rules: list[Rule]) -> None:
+        """Cedar is shown "2 of manager" only if a rule that does not wait names it."""
+        for rule in (it for it in self.rules if it.waits):
+            for role in (it for it in roles_in(rule.body) if counted(it)[0] != it):
+                if not any(role in roles_in(it.body) for it in rules if not it.waits):
+                    raise NotProved(f'only a rule marked @wait names "{role}", so it is never seen')
 
     def _require_todays_types(self) -> None:
         policy, types = self._control.policy, self._control.manifest.types_of(self._tool)

@@ -54,7 +54,8 @@ def _idle(prover: Prover, rule: Rule) -> Iterator[Mistake]:
         judging, is_possible = case.judging, case.call.problem.is_possible
         if is_possible(negated(same(judging.goes, judging.goes_without(rule)))):
             return
-        matches = all_of(judging.is_admitted, judging.outcomes[judging.rules.index(rule)].matches)
+        outcome = judging.outcomes[judging.rules.index(rule)]
+        matches = all_of(outcome.matches, negated(outcome.fails))
         matching.append((case, matches))
     for case, matches in matching:
         goes = all_of(matches, case.judging.goes)
@@ -108,5 +109,5 @@ def _negatives(case: Case) -> Iterator[Mistake]:
         amount = as_scalar(call.field(path).value).term
         far, near = (all_of(goes, f"(< {amount} {it})") for it in ("(- 999999)", "0"))
         if example := case.find(far) or case.find(near):
-            says = f"A negative {path} passes the cap of rule {example.rule}."
+            says = f"A negative value of {path} passes the cap of rule {example.rule}."
             yield Mistake("negative amount", example.rule, says, example)

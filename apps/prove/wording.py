@@ -47,9 +47,10 @@ def _pairs(values: dict[str, Json]) -> str:
 
 
 def told_in_full(found: list[Exposure]) -> list[Exposure]:
-    """All but the reads that any agent can make, which have no amounts."""
+    """All but the reads that any agent can make, which have no amounts. The safest come last."""
     named = {it.tool for it in found if it.agent}
-    return [it for it in found if it.amounts or it.alone != "yes" or it.tool in named]
+    told = (it for it in found if it.amounts or it.alone != "yes" or it.tool in named)
+    return sorted(told, key=lambda it: it.alone == "never")
 
 
 def reads_in(found: list[Exposure]) -> str:
@@ -75,9 +76,8 @@ def fate_of(it: Exposure) -> str:
 def bounds_of(it: Amount) -> list[tuple[str, str, Bound]]:
     """Each span, and the most in it."""
     spans = {"a call": it.call, "a task": it.task, "a day": it.day}
-    of = f"{it.field or 'calls'} in"
     shown = ((span, bound) for span, bound in spans.items() if it.field or bound is not it.call)
-    return [(f"{of} {span}", _most(it, bound), bound) for span, bound in shown]
+    return [(f"in {span}", _most(it, bound), bound) for span, bound in shown]
 
 
 def _most(amount: Amount, it: Bound) -> str:

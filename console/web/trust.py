@@ -57,7 +57,7 @@ History = Annotated[Trust, Depends(_history)]
 
 
 def _page(request: Request, template: str, problem: str = "", **context: Any) -> Response:
-    context |= {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE}
+    context = {"lag": request.app.state.indexer.lag, "caveat": EVIDENCE_NOT_CAUSE} | context
     context["unit"] = request.state.control.manifest.cost_unit
     context |= {"wording": wording, "has_promises": _has_promises(request)}
     status = 422 if problem or context.get("mistake") else 200
@@ -135,7 +135,7 @@ async def rules(request: Request, prove: bool = False) -> Response:
 async def exposure(request: Request) -> Response:
     control = request.state.control
     proved = await _proved("report", report_in_force, control) if control.applied else {}
-    return _page(request, "exposure.html", **proved)
+    return _page(request, "exposure.html", lag="", **proved)
 
 
 def _has_promises(request: Request) -> bool:

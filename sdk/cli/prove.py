@@ -43,8 +43,11 @@ def command(app: str, as_json: bool) -> None:
 def print_exposure(it: Exposure) -> None:
     say(wording.fate_of(it), lead="  ")
     for amount in it.amounts:
-        bounds = wording.bounds_of(amount)
-        table(((span, most + f" ({b.why})" * bool(b.why)) for span, most, b in bounds), indent=2)
+        rows = (
+            (f"{amount.field or 'calls'} {span}", most + f" ({bound.why})" * bool(bound.why))
+            for span, most, bound in wording.bounds_of(amount)
+        )
+        table(rows, indent=2)
         _print_example(amount.day.example or amount.call.example, indent=2)
 
 

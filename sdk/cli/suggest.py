@@ -94,7 +94,8 @@ def command(context: click.Context, /, proves: bool, as_json: bool, **given: Any
             msgspec.to_builtins(it) | {"unattended_share": it.unattended_share}
             for it in agent_periods
         ]
-        print_json(msgspec.to_builtins(advice) | {"standings": shares, "exposure": exposure})
+        proved = {"exposure": exposure} if exposure else {}
+        print_json(msgspec.to_builtins(advice) | {"standings": shares} | proved)
         return
     _print_advice(advice, terms, exposure)
     _print_agent_periods([it for it in agent_periods if it.writes])

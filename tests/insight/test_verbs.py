@@ -134,6 +134,7 @@ async def test_approvals_earn_a_rule_that_a_human_adopts_and_takes_back(office):
     few = ("--min-approvals", 3)
     [rule] = (await office.remit("suggest", *few, "--json"))["suggestions"]
     assert "context.args.cents <= 6200" in await office.remit("suggest", *few)
+    assert "at most 6,200 cents" in await office.remit("suggest", *few, "--prove")
     await office.remit("suggest", "adopt", rule["id"], office.policy, *few)
     assert isinstance(await office.refund("not-applied", 6_001), remit.Pending)
     await office.remit("apply", APP)

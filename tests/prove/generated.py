@@ -11,7 +11,7 @@ from remit.schemas.past import Figures, PastSpec
 
 MOST = 2**53 - 1
 LONGS = [0, 1, -1, 2, 5, 100, 1024, MOST, -MOST]
-WORDS = ["", "a", "ab", "b", 'a"\\u{61}', "é*"]
+WORDS = ["", "sun", "a", "ab", "b", 'a"\\u{61}', "é*"]
 DECIMALS = ["0.0", "1.5", "-1.5", "100.25", "100.2501"]
 MOMENTS = ["1969-12-30T23:00:01Z", "2027-03-14T06:59:59Z", "2027-03-14T00:00:00Z"]
 SPANS = ["0ms", "1h", "-90m", "2d3s", "106751991167d"]
@@ -104,6 +104,8 @@ GRAMMAR = {
         "{texts} {equals} {texts}",
         "{texts}.isEmpty()",
         "context.args.ids.contains({long})",
+        '["sat", "sun"].contains(context.local.weekday)',
+        "context.local.weekday == context.args.to",
         "(context.args has maybe && context.args.maybe {order} {long})",
         "(context.args has inner.note && context.args.inner.note == {text})",
         "(context.session has who && context.session.who != {text})",
@@ -149,8 +151,6 @@ GRAMMAR = {
     "number": [f"({it})" for it in (*LONGS, 2**63 - 1, -(2**63))],
     "word": [
         *(_quoted(it).replace("{", "{{").replace("}", "}}") for it in WORDS),
-        "context.local.weekday",
-        '"sun"',
     ],
     "role": list(map(_quoted, ROLES)),
     "pattern": ['"a*"', '"*b"', '"*"', '"a"', '"é\\*"', '"*a*b*"'],
@@ -176,7 +176,9 @@ def expression(random, kind="bool", depth=4):
 def policy(random):
     def rule(head):
         clause = random.choice(["when", "unless"])
-        return f"{head} ({random.choice(SCOPES)}) {clause} {{ {expression(random)} }};"
+        condition = expression(random)
+        condition = condition.replace("2 of ", "") if "@wait" in head else condition
+        return f"{head} ({random.choice(SCOPES)}) {clause} {{ {condition} }};"
 
     heads = ["permit", "@unattended permit", "forbid", "@wait forbid"]
     rules = [rule(head) for head in random.choices(heads, [2, 3, 1, 1], k=random.randint(0, 2))]

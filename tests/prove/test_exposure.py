@@ -6,13 +6,15 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
+from msgspec.structs import replace
 from pydantic import BaseModel, Field, SecretStr
 
 import remit
 import remit.testing
 from remit.apps.prove import solver
+from remit.apps.prove.exposure import exposures
 from tests.cluster import ROOT
-from tests.prove.support import SMALL, SUPERVISED, alone_when, desk, forbid_when
+from tests.prove.support import SMALL, SUPERVISED, alone_when, desk, forbid_when, prover_of
 
 Dollars = Annotated[Decimal, remit.Currency("USD")]
 DAY = 86_400
@@ -130,6 +132,31 @@ def test_an_example_fits_the_fields_that_no_rule_reads(tmp_path):
     assert [Line(**it).count for it in row.example.args["cents"]] == [11, 11]
 
 
+def test_an_example_takes_the_branch_of_a_union_that_policy_lets_go(tmp_path):
+    class Card(BaseModel):
+        kind: Literal["card"]
+        number: str
+
+    class Bank(BaseModel):
+        kind: Literal["bank"]
+        iban: str
+
+    app = desk(tmp_path, alone_when('context.args.cents.kind == "bank"'), Card | Bank)
+    assert remit.prove(app).exposure[0].example.args["cents"] == {"kind": "bank", "iban": "example"}
+
+
 def test_a_question_that_the_solver_gives_up_on_is_not_proved(tmp_path, monkeypatch):
     monkeypatch.setattr(solver, "MAX_WORK", 1)
     assert figures(desk(tmp_path, SUPERVISED)) == "not proved"
+
+
+def test_a_bound_that_the_schemas_draft_ignores_bounds_nothing(tmp_path):
+    applied = desk(tmp_path, alone_when("true")).manifest()
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "definitions": {"whole": {"type": "integer"}},
+        "properties": {"cents": {"$ref": "#/definitions/whole", "maximum": 5}},
+    }
+    tool = replace(applied.tools[0], args_schema=json.dumps(schema))
+    [row] = exposures(prover_of(replace(applied, tools=(tool,))))
+    assert row.amounts[0].call.finding == UNBOUNDED

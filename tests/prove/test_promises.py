@@ -75,6 +75,7 @@ assert "z3" not in sys.modules
 
 
 DAILY = {"limits": [remit.Limit("daily", 9000, sum="cents", per="day")]}
+TWO = 'context.approvals.contains("2 of supervisor")'
 TRUSTED = SMALL + forbid_when("context.untrusted")
 
 
@@ -88,6 +89,7 @@ TRUSTED = SMALL + forbid_when("context.untrusted")
         (SUPERVISED.replace('"sup', '"3 of sup'), {}, {"without": "2 of supervisor"}, "proved"),
         (SMALL, {}, {"never": "context.args.cents * 5000 == 1"}, "broken"),  # it overflows
         (alone_when('ip("::1").isLoopback()'), {}, {"without": "lead"}, "not proved"),
+        (SMALL + "@wait" + forbid_when(TWO), {}, {"never": TWO}, "not proved"),
         (SMALL, DAILY, {"daily": 9000, "sum": "cents"}, "proved"),
         (SMALL, DAILY, {"daily": 8999, "sum": "cents"}, "not proved"),
         (SMALL, DAILY, {"daily": 9000}, "broken"),  # calls of 0 cents
