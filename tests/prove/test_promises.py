@@ -1,15 +1,21 @@
+import re
 import subprocess
 import sys
+from datetime import date
 from typing import Literal
 
 import pytest
 
 import remit
 import remit.testing
+from remit.apps.prove.exposure import exposures
+from remit.apps.prove.prover import Prover
 from remit.apps.prove.report import compared
 from remit.apps.prove.wording import loosening_of
 from remit.insight.suggest.exposure import exposure_of_suggestions
 from remit.insight.suggest.suggestions import Suggestion
+from remit.policy.cedar.policy import Policy
+from remit.policy.contracts.manifest import Manifest
 from tests.cluster import ROOT
 from tests.prove.support import SMALL, SUPERVISED, alone_when, desk, forbid_when, prover_of
 
@@ -159,3 +165,22 @@ def test_a_suggested_rules_exposure_is_its_own_within_the_forbids_in_force(tmp_p
     )
     exposure = exposure_of_suggestions(control, [rule])["earned"]
     assert (exposure.rules, exposure.amounts[0].call.most) == (("earned",), 70)
+
+
+def test_a_rule_that_is_read_with_the_first_releases_types_is_not_proved(tmp_path):
+    policy = alone_when('action == Action::"refund" && context.args.cents == "2027-01-01"')
+    applied = desk(tmp_path, policy, date).manifest()
+    manifest = Manifest.of(applied)
+    [row] = exposures(
+        Prover(applied, manifest, Policy(applied.policy, manifest, is_inherited=True))
+    )
+    assert row.alone == "not proved" and "0.1.0" in row.why
+
+
+def test_the_manuals_promises_and_its_test_hold_of_a_capped_app(tmp_path):
+    limit = remit.Limit("daily", 100_000, sum="cents", per="day")
+    names = {"remit": remit, "app": desk(tmp_path, TRUSTED, limits=[limit])}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/proofs.md").read_text(), re.S):
+        exec(block, names)
+    assert len(names["app"].promises) == 3
+    names["test_the_agent_cannot_pay_much_alone"]()
