@@ -10,7 +10,7 @@ from remit.infra.logs import log_to_stderr
 from remit.infra.roles import ROLES, run_roles
 from remit.infra.spans import export_spans
 from remit.schemas.errors import RemitError
-from remit.streams.instrumentation.tuning import collect_rarely, switch_threads_promptly
+from remit.streams.instrumentation.tuning import collect_rarely
 from remit.streams.settings import Settings
 
 
@@ -37,7 +37,6 @@ async def command(app: str, roles: tuple[str, ...]) -> None:
 
     def ready() -> None:
         collect_rarely()
-        switch_threads_promptly()
         click.echo(f"ready: {', '.join(roles)}")
 
     try:

@@ -19,7 +19,7 @@ from remit.streams.decider.ports import PartitionLog, Rules
 from remit.streams.decider.transaction import Transaction
 from remit.streams.instrumentation import meter
 
-COMMANDS_PER_TURN = 32  # few, so that workers and agents have work while the next are decided
+COMMANDS_PER_TURN = 64  # few, so that workers and agents have work while the next are decided
 IDLE_S = 0.5  # how soon an idle partition obeys a change of rules that nobody waits for
 _TIMERS_WAIT_AT_MOST_S = 5.0
 _TIMERS_ASK_AGAIN_S = 0.02  # after they had to wait, for a lookup or behind commands
