@@ -22,7 +22,7 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
 from remit.storage.secret_fields import HIDDEN, has_secrets, secrets_in, tokens_for, with_secrets
-from remit.streams.client.applied import tools_with
+from remit.streams.client.applied import tools_now, tools_with
 from remit.streams.client.channel import Channel
 from remit.streams.direct.errands import Hide
 from remit.streams.link.remote_vault import RemoteVault
@@ -39,10 +39,10 @@ class _SecretSchemas:
         self._schemas: dict[str, Json] = {}
         self._next, self._lock = 0, asyncio.Lock()
 
-    async def of(self, tool: str, bus: Bus) -> Json:
-        if tool not in self._schemas:
+    async def of(self, tool: str, bus: Bus, *, afresh: bool) -> Json:
+        if afresh or tool not in self._schemas:
             async with self._lock:
-                if tool not in self._schemas:
+                if afresh or tool not in self._schemas:
                     await self._read(bus)
         return self._schemas.get(tool)
 
@@ -64,6 +64,8 @@ class _SecretSchemas:
 
 
 _by_bus: WeakKeyDictionary[Bus, _SecretSchemas] = WeakKeyDictionary()
+_names_used: WeakKeyDictionary[Bus, set[tuple[str, str]]] = WeakKeyDictionary()
+_MOST_NAMES = 100_000
 
 
 async def wrapped_arguments(
@@ -86,7 +88,7 @@ async def _prepared(
     channel: Channel, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Json, Json]:
     """The arguments as JSON, and the tool's schema if it marks any secret."""
-    schema = await _secret_schema(channel, tool)
+    schema = await _secret_schema(channel, tool, kwargs)
     if schema:
         given, round_trip = (args, kwargs), False
         with suppress(RecursionError):  # it is refused next, as too deep
@@ -97,14 +99,24 @@ async def _prepared(
     return await _hiding(channel, partial(with_secrets, schema, plain)) if schema else plain, schema
 
 
-async def _secret_schema(channel: Channel, tool: Tool[..., Any] | str) -> Json:
+async def _secret_schema(
+    channel: Channel, tool: Tool[..., Any] | str, given: Iterable[str]
+) -> Json:
+    """An argument that this client has not sent before may be a later release's, and a secret."""
     if isinstance(tool, Tool):
         return tool.arguments.schema if tool.arguments.has_secrets else None
     bus, name = channel.link.bus, checked_name(tool, "tool")
+    used, names = _names_used.setdefault(bus, set()), {(name, each) for each in given}
+    afresh = not names <= used
     if errands_of(bus):
-        return json.loads((await tools_with(channel, name)).secret_schemas.get(name, "null"))
-    schemas = _by_bus.get(bus) or _by_bus.setdefault(bus, _SecretSchemas())
-    return await schemas.of(name, bus)
+        tools = await (tools_now(channel) if afresh else tools_with(channel, name))
+        schema = json.loads(tools.secret_schemas.get(name, "null"))
+    else:
+        schemas = _by_bus.get(bus) or _by_bus.setdefault(bus, _SecretSchemas())
+        schema = await schemas.of(name, bus, afresh=afresh)
+    if len(used) < _MOST_NAMES:
+        used |= names
+    return schema
 
 
 def _dumped(value: object, round_trip: bool) -> Any:

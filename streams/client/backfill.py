@@ -13,7 +13,7 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.operations import Executed, Proposed, Status
 from remit.schemas.past import Backfill, Backfilled
-from remit.streams.client.governor import Governor
+from remit.streams.client.control_client import ControlClient
 from remit.streams.link.requests import Link
 
 _AT_ONCE = 64
@@ -22,7 +22,7 @@ _PAUSES_S = (0.01, 0.1, 0.5, 1, 2, 4, 8, 16, 32)
 Call = tuple[str, str]  # its session and its key
 
 
-async def backfill(governor: Governor, link: Link, by: Key) -> dict[str, int]:
+async def backfill(governor: ControlClient, link: Link, by: Key) -> dict[str, int]:
     """Return how many calls each past that was unknown has been given. It is safe to repeat."""
     control, now_ms = await governor.control(), link.clock()
     control.changed(Backfilled("", 0), control.grant(by.id, now_ms))  # refuse here, if it must

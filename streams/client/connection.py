@@ -12,7 +12,7 @@ from remit.schemas.keys import Key, checked_actor
 from remit.schemas.model import checked_name
 from remit.schemas.tasks import StartRun
 from remit.storage.vault import Vault
-from remit.streams.client.governor import Governor
+from remit.streams.client.control_client import ControlClient
 from remit.streams.client.identity import Identity
 from remit.streams.client.run import Run, started
 from remit.streams.client.subjects import subject_key_id
@@ -35,7 +35,9 @@ class Client:
     ) -> None:
         self.settings, self.vault = settings, vault
         self.link = Link(bus, clock, blobs_wait_s=vault.wait_s)
-        self.governor = Governor(self.link, settings.keyring() if settings.root_secret else None)
+        self.governor = ControlClient(
+            self.link, settings.keyring() if settings.root_secret else None
+        )
         self.identity = Identity(self.governor, settings.own_key(), dev=settings.dev)
 
     def using(self, key: Key | str) -> "Client":

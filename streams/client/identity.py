@@ -6,7 +6,7 @@ import re
 
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, checked_actor
-from remit.streams.client.governor import Governor
+from remit.streams.client.control_client import ControlClient
 
 
 def local_human() -> str:
@@ -17,7 +17,7 @@ def local_human() -> str:
 class Identity:
     """A client has one key. In development it has the root secret instead, and can be anyone."""
 
-    def __init__(self, governor: Governor, key: Key | None, *, dev: bool) -> None:
+    def __init__(self, governor: ControlClient, key: Key | None, *, dev: bool) -> None:
         self._governor, self._key, self._dev = governor, key, dev
         self._borrowed: dict[str, Key] = {}
         self._lock = asyncio.Lock()

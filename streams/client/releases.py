@@ -15,7 +15,7 @@ from remit.schemas.control import Applied
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RemitError
 from remit.storage.vault import Vault
-from remit.streams.client.governor import Governor
+from remit.streams.client.control_client import ControlClient
 from remit.streams.link.requests import Link
 
 
@@ -40,7 +40,7 @@ def flags_for(losses: Sequence[Loss]) -> str:
 
 
 async def require_no_loss(
-    manifest: Applied, accepted: Sequence[str], governor: Governor, link: Link, vault: Vault
+    manifest: Applied, accepted: Sequence[str], governor: ControlClient, link: Link, vault: Vault
 ) -> None:
     """Counting takes a while. If another release or a halt comes meanwhile, it is done again."""
     accepted, checked = [accepted] if isinstance(accepted, str) else accepted, None

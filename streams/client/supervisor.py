@@ -25,7 +25,7 @@ from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
 from remit.storage.vault import Vault
 from remit.streams.client.blocking_proxy import twinned
-from remit.streams.client.governor import Governor
+from remit.streams.client.control_client import ControlClient
 from remit.streams.client.identity import Identity
 from remit.streams.client.subjects import subject_key_id
 from remit.streams.link.remote_vault import within
@@ -40,7 +40,12 @@ class Supervisor:
     """Each method is one signed command under the human's name, and raises if it is refused."""
 
     def __init__(
-        self, link: Link, vault: Vault, governor: Governor, identity: Identity, name: str | None
+        self,
+        link: Link,
+        vault: Vault,
+        governor: ControlClient,
+        identity: Identity,
+        name: str | None,
     ) -> None:
         self._link, self._vault, self._governor = link, vault, governor
         self._identity, self._name = identity, name

@@ -159,3 +159,23 @@ async def test_what_verifiers_and_handlers_say_is_redacted_and_the_trajectory_sa
         "VerdictGiven": ("GitHub Token", "Stripe Access Key"),
         "HandlerFailed": ("Stripe Access Key",),
     }
+
+
+async def test_a_secret_that_a_release_adds_is_hidden_by_a_client_that_began_before_it(tmp_path):
+    (policy := tmp_path / "door.cedar").write_text(ALLOW_ALL)
+    before, after = (remit.App("door", policy=policy) for _ in range(2))
+
+    @before.internal(name="enter")
+    async def enter(user: str) -> bool:
+        return True
+
+    @after.internal(name="enter")
+    async def enter_with_a_password(user: str, password: SecretStr) -> bool:
+        return True
+
+    async with remit.testing.runtime(before) as runtime:
+        async with runtime.client.task("ticket", agent="support") as run:
+            await run.step("first").call("enter", user="u")
+            await runtime.client.human("admin").apply(after)
+            await run.dry_run(remit.Call("enter", {"user": "u", "password": PASSWORD}))
+        assert PASSWORD.encode() not in logged(runtime)

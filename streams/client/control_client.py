@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TRIES = 20
 
 
-class Governor:
+class ControlClient:
     """With no keyring it cannot check signatures, so only the deciders' word on a change counts."""
 
     def __init__(self, link: Link, keyring: Keyring | None) -> None:
