@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: bench bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
+.PHONY: rolling-upgrade bench bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -37,6 +37,10 @@ chaos: | $(UV)
 # Fetches llama.cpp and two small models. GGUF=FILE serves a chat model of your own.
 local-model: | $(UV)
 	$(RUN) --with gguf --with safetensors python -m tests.local_model $(GGUF)
+
+# From the previous release to this one, under load. It needs Java and Maven.
+rolling-upgrade: | $(UV)
+	$(RUN) pytest tests/upgrade/rolling.py
 
 # SEEDS=10000 runs that many, and SEED=42 only that one.
 simulate: | $(UV)

@@ -1,4 +1,7 @@
-"""A rolling upgrade under load, and what the previous release can and cannot do after it."""
+"""A rolling upgrade under load, and what the previous release can and cannot do after it.
+
+It is slow, so only `make rolling-upgrade` runs it.
+"""
 
 import asyncio
 import io
