@@ -61,7 +61,7 @@ def test_a_function_that_cannot_be_a_tool_is_refused_where_it_is_declared(app, f
         ({"cost": "amount"}, "has no amount. It has: order_id, cents"),
         ({"cost": "order_id"}, "must be an int"),
         ({"once_per": "facts.owner"}, "has no facts.owner"),
-        ({"limits": [remit.Limit("daily", -1)]}, "maximum"),
+        ({"limits": [remit.Limit("daily", -1)]}, "the limit daily cannot be -1"),
         ({"limits": [remit.Limit("daily", 1, per="daily")]}, "Invalid enum value 'daily'"),
         ({"limits": [remit.Limit("daily", 1)] * 2}, "two limits with one name"),
     ],

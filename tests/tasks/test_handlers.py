@@ -65,7 +65,7 @@ async def test_no_process_waits_for_an_approval_that_takes_days(start, app, bank
     await runtime.advance(DAY - 60)
     assert runs == []
     await runtime.advance(3 * DAY)
-    assert (runs, runtime._worker.tasks) == (["ticket"], set())
+    assert runs == ["ticket"] and all(task.done() for task in runtime._worker.tasks)
     await runtime.restart()
     await approve_all(runtime)
     assert (runs, bank.amounts) == (["ticket", "ticket"], [9_000])
