@@ -28,6 +28,7 @@ from remit.policy.contracts.manifest import Manifest
 from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
 from remit.schemas.rollout import IMPORT
+from remit.storage.vault import Vault
 from remit.streams.settings import Settings
 
 __all__ = ["Cohort", "Trust"]
@@ -60,7 +61,8 @@ class Trust:
     ) -> None:
         keyring = settings.keyring() if settings.root_secret else None
         folder, feed = folder or settings.home / FOLDER, feed or KafkaFeed(settings)
-        self.history = History(folder, feed, settings.vault(), keyring)
+        vault = Vault(settings.vault().blobs)  # it keeps no key, so an erasure shows at once
+        self.history = History(folder, feed, vault, keyring)
         self._fresh_s, self._read_s = fresh_s, float("-inf")
 
     def catch_up(self, within_s: float | None = None) -> bool:

@@ -14,9 +14,9 @@ from remit.schemas.errors import RemitError
 def test_a_card_says_and_for_roles_needed_together_and_has_no_hint_that_is_a_pipe(capsys):
     held = {"key": "abcdef12", "status": "pending", "proposed_ms": 0, "expires_ms": 0}
     roles = {"roles": ["finance", "supervisor"], "role_sets": [["finance", "supervisor"]]}
-    print_card(defaultdict(str, held | roles | {"currencies": {}}))
+    print_card(defaultdict(str, held | roles | {"currencies": {}, "routing": None}))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert any(line.startswith("needs finance and supervisor, by") for line in lines)
+    assert "needs finance and supervisor" in lines
     assert lines[-2:] == ["next remit approve abcdef12", "or remit reject abcdef12 --reason TEXT"]
 
 

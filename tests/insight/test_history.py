@@ -1,4 +1,3 @@
-import asyncio
 from dataclasses import dataclass
 
 import pytest
@@ -97,7 +96,6 @@ async def test_the_index_never_holds_a_subjects_data_and_an_erasure_needs_no_pur
 
     subject = Subject(it.client.vault.blobs, it.client.settings.namespace, "ada")
     subject.destroy(subject.key_id())
-    await asyncio.sleep(it.client.vault.keeps_keys_s)  # as `erase` does
     assert [(s.tool, s.arguments) for s in it.trust.run("t1").steps] == [("refund", {})]
     assert it.trust.whatif(BANK_POLICY).unreadable_sessions == 1
 

@@ -1,6 +1,5 @@
 """Whatever a suggestion cannot bound, it does not free. Real Cedar is the judge."""
 
-import asyncio
 import random
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -278,7 +277,6 @@ async def test_an_erased_rejection_does_not_widen_a_rule(tmp_path, is_indexed_fi
             assert "cents <= 5999" in it.trust.suggest(min_approvals=3).suggestions[0].cedar
         subject = Subject(it.client.vault.blobs, it.client.settings.namespace, "ada")
         subject.destroy(subject.key_id())
-        await asyncio.sleep(it.client.vault.keeps_keys_s)  # as `erase` does
         advice = it.trust.suggest(min_approvals=3)
         assert (advice.suggestions, "erased" in advice.obstacles[0].reason) == ((), True)
         assert it.trust.suggest(min_approvals=3, since_ms=since_ms).suggestions

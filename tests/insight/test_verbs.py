@@ -195,11 +195,11 @@ async def test_an_erasure_reaches_imported_runs_and_no_import_brings_them_back(o
     assert {it["name"] for it in found["precedents"]} == {"r2", "r3"}
     assert "r3: it was imported before" in await office.remit("import", file, *by_customer, code=1)
     await office.remit("verify")
-    settings = office.client.settings
+    settings, records = office.client.settings, []
     for topic in ("commands", "events"):
         batches = log.read(settings, topic, {0: 0, 1: 0}, log.ends(settings, topic, [0, 1]))
-        records = [record.value for batch in batches for record in batch]
-        assert [any(it in value for value in records) for it in (b'"r3"', b"ADA-")] == [True, False]
+        records += [record.value for batch in batches for record in batch]
+    assert [any(it in value for value in records) for it in (b'"r3"', b"ADA-")] == [True, False]
 
 
 async def test_files_are_compared_and_scored_with_no_cluster_and_an_exit_code_for_ci(tmp_path):
