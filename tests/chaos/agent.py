@@ -2,21 +2,24 @@
 
 import asyncio
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import remit
 from tests.chaos.app import app
-from tests.chaos.terms import ROWS, WRITES_PER_TASK, row_of
+from tests.chaos.terms import ROWS, WAIT_S, WAITS_EVERY, WRITES_PER_TASK, row_of
 
 
 class Board:
-    """Which tasks may start and which are done, in files that outlive any process."""
+    """Which tasks may start or are done, and when writes are due, in files that outlive a crash."""
 
     def __init__(self, folder):
         self._released, self._done = Path(folder, "released"), Path(folder, "done")
         self._released.touch()
         self._done.mkdir(exist_ok=True)
+        self._begun = Path(folder, "begun")
+        self._begun.mkdir(exist_ok=True)
 
     def release(self, count):
         with self._released.open("ab") as file:
@@ -25,6 +28,14 @@ class Board:
     def released(self):
         return self._released.stat().st_size
 
+    def due_s(self, write):
+        """Some are due a moment after this is first asked, so a rerun proposes the same call."""
+        if write % WAITS_EVERY:
+            return 0
+        with suppress(FileExistsError):
+            (self._begun / str(write)).touch(exist_ok=False)
+        return round((self._begun / str(write)).stat().st_mtime) + WAIT_S
+
     def finish(self, task):
         (self._done / str(task)).touch()
 
@@ -32,11 +43,12 @@ class Board:
         return {int(file.name) for file in self._done.iterdir()}
 
 
-async def write_once(run, write):
+async def write_once(run, board, write):
     tool, bounces = app.tools[row_of(write)], 0
+    due = datetime.fromtimestamp(board.due_s(write), UTC)
     while True:
         try:
-            result = await run.step(f"write-{write}-{bounces}").call(tool, write=write)
+            result = await run.step(f"write-{write}-{bounces}").call(tool, write=write, due=due)
         except remit.Bounced:
             bounces += 1
         except remit.Ambiguous:
@@ -50,7 +62,7 @@ async def work(client, board, task):
     first = task * WRITES_PER_TASK
     async with client.task(f"task-{task}", agent="chaos") as run:
         for start in range(first, first + WRITES_PER_TASK, len(ROWS)):
-            await asyncio.gather(*(write_once(run, start + n) for n in range(len(ROWS))))
+            await asyncio.gather(*(write_once(run, board, start + n) for n in range(len(ROWS))))
         await run.complete()
     board.finish(task)
 

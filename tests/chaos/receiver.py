@@ -6,6 +6,7 @@ Only the `key` row deduplicates. The `fence` row applies any attempt that has no
 import asyncio
 import random
 import sys
+import time
 from collections import Counter
 
 from aiohttp import web
@@ -21,11 +22,13 @@ class Receiver:
         self._random, self._every = random.Random(seed), mischief_every
         self._landed, self._requests, self._mischief = Counter(), Counter(), Counter()
         self._written, self._barred, self._late = {}, Counter(), set()
+        self._first_s = {}  # when each write was first requested
         self._in_flight, self._bank = 0, Bank(self._random, workers, self._spawn)
 
     async def write(self, request):
         write = int(request.match_info["write"])
         sent = write, request.headers["Idempotency-Key"], int(request.headers["Remit-Attempt"])
+        self._first_s.setdefault(write, time.time())
         mischief = self._next_mischief(row_of(write))
         if mischief == "lands it late":
             self._spawn(self._land_late(*sent))
@@ -87,7 +90,7 @@ class Receiver:
         bank = self._bank
         counts = {"landed": self._landed + bank.confirmed, "requests": self._requests}
         counts |= {"mischief": self._mischief + bank.mischief, "callbacks": bank.recorded}
-        return web.json_response(counts)
+        return web.json_response(counts | {"first_s": self._first_s})
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision
 from remit.schemas.keys import DECIDER
 from remit.schemas.settlements import Bounced
+from remit.schemas.waits import Deferred
 from remit.streams import log
 from tests.chaos.terms import ROWS, WRITES_PER_TASK, row_of
 
@@ -57,8 +58,12 @@ def tally(stage, tasks, counts):
     for write in range(tasks * WRITES_PER_TASK):
         landed = counts["landed"].get(str(write), 0)
         rows[row_of(write)].update(writes=1, duplicated=int(landed > 1), lost=int(landed == 0))
+    for write, first_s in counts["first_s"].items():
+        if (early_s := stage.board.due_s(int(write)) - first_s) > 0:
+            stage.mishaps.append(f"Write {write} was sent {early_s:.3f} s before it was due.")
 
     tool_of, keys = {}, {name: set() for name in ("in doubt", "by a human", "stuck")}
+    waited = set()
     for event in checked_events(stage.settings):
         match event:
             case e.Proposed():
@@ -68,6 +73,8 @@ def tally(stage, tasks, counts):
                 keys["stuck"].discard(event.key)
             case e.BecameAmbiguous():
                 keys["in doubt"].add(event.key)
+            case Deferred():
+                waited.add(event.key)
             case e.Resolved():
                 keys["by a human"].add(event.key)
     for name, found in keys.items():
@@ -75,6 +82,7 @@ def tally(stage, tasks, counts):
             rows[tool_of[key]][name] += 1
     decisions, paths = _paths(stage.settings)
     paths["callback recorded"] = counts["callbacks"]
+    paths["write that waited"] = len(waited)
     return Result(rows, tasks - len(stage.board.done()), stage.mishaps, decisions, paths)
 
 

@@ -19,6 +19,9 @@ LATEST_LANDING_S = 6
 # rows wait out the worst that can meet one write, and the fence waits for nothing.
 SETTLE_S = LONGEST_FREEZE_S + LATEST_LANDING_S
 
+WAIT_S = 2
+WAITS_EVERY = 7  # so the writes that wait fall in every row
+
 
 def row_of(write):
     return ROWS[write % len(ROWS)]

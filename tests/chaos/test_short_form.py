@@ -14,3 +14,4 @@ async def test_through_one_fault_of_every_kind_each_write_lands_once(tmp_path):
     assert all(row["writes"] == 80 and row["in doubt"] for row in result.rows.values())
     for path in ("direct command", "command by the topic", "callback recorded"):
         assert result.paths[path]
+    assert result.paths["write that waited"]

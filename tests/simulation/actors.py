@@ -142,6 +142,29 @@ class Agent(Actor):
             self._send(AGENT, self._session, withdrawal)
 
 
+class Caller(Actor):
+    """An agent of one session, which calls the tools that come with the switch."""
+
+    def __init__(self, topics, routes, dice, session):
+        super().__init__(topics, routes, dice)
+        self._session = session
+        self._store = topics.replicas[partition_of(session, PARTITIONS)].store
+
+    async def _call(self, step, tool, args):
+        """Propose it until it is in the log, unless the task has been stopped."""
+        session, store = self._session, self._store
+        key = operation_key(KEYRING.namespace, session, "support", TASK, step)
+        while self._topics.control.has_switched and (session, key) not in store.ops:
+            if not (task := store.get(session, Task.kind, row_key("support", TASK))):
+                self._send(AGENT, session, StartRun(TASK, None))
+            elif task.stopped:
+                return
+            else:
+                proposal = intents.Propose(TASK, task.run, step, tool, VAULT.wrap(args, None))
+                self._send(AGENT, session, proposal)
+            await asyncio.sleep(3)
+
+
 class Human(Actor):
     def __init__(self, topics, routes, dice, admin):
         super().__init__(topics, routes, dice)

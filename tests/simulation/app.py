@@ -1,6 +1,5 @@
 """The simulated app: a payment and its undo for each kind of receiver, in several releases."""
 
-from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,13 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 import remit
 from remit.schemas.control import NOTIFY
-from tests.simulation.receiver import SETTLE_S, TIMEOUT_S, WINDOW_S
+from tests.simulation import vendors
+from tests.simulation.receiver import RECEIVER, SETTLE_S, TIMEOUT_S, WINDOW_S
 
 KINDS = ("fence", "idempotent", "lookup", "none")
 TOTAL = remit.Limit("total", 400, sum="cents")
 LIMITED = ("idempotent", "lookup")
 WIRE = "wire"  # it finishes later, so it comes with the switch
-RECEIVER = ContextVar("receiver")
 
 Shouted = Annotated[str, StringConstraints(to_upper=True)]  # which no schema tells of
 
@@ -93,11 +92,20 @@ class EveryRelease(remit.App):
         return tools
 
 
+class WithoutVendors(remit.App):
+    """For runs with no clerks, since a worker's every tool takes ids from the dice."""
+
+    @cached_property
+    def tools(self):
+        return {at: it for at, it in EVERY_RELEASE.tools.items() if it.name not in vendors.TOOLS}
+
+
 EVERY_RELEASE = EveryRelease("simulation", policy="policy.cedar")
+WITHOUT_VENDORS = WithoutVendors("simulation", policy="policy.cedar")
 
 
 @cache
-def _app(tool, field, declares_renames, has_wires):
+def _app(tool, field, declares_renames, has_newer_tools):
     app = remit.App("simulation", policy="policy.cedar", remind=120)
     app.read(timeout=TIMEOUT_S)(price)
     app.external(name=NOTIFY, timeout=TIMEOUT_S, settle=SETTLE_S)(notify)
@@ -111,12 +119,13 @@ def _app(tool, field, declares_renames, has_wires):
         app.renamed("tool", "lookup", to=tool)
     if declares_renames and field != "order":
         app.renamed("field", "order", to=field)
-    if has_wires:
+    if has_newer_tools:
         terms = {"timeout": TIMEOUT_S, "settle": SETTLE_S, "confirm_within": 15, "poll_every": 10}
         tool = app.external(once_per="order", **terms)(wire)
         tool.probe(find_wire)
         tool.poll(ask_bank)
         tool.callback(_is_from_the_bank)(from_bank)
+        vendors.add_tools(app)
     return app
 
 

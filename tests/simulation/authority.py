@@ -18,19 +18,20 @@ from tests.simulation.topics import AGENT
 
 FACTS_MAX_AGE_S = 10  # the default that the manual promises
 # From a grant until its request leaves, by clocks that may each be off.
-_GRANT_LIFE_S = TIMEOUT_S + (DELIVERY_MS + 2 * CLOCK_SKEW_MS) / 1000
+GRANT_LIFE_S = TIMEOUT_S + (DELIVERY_MS + 2 * CLOCK_SKEW_MS) / 1000
 
 
 class Grant(NamedTuple):
     session: str
     tool: str
+    at_ms: int
     control_offset: int
     proposers_key: str
     approvals: tuple  # the decisions that accepted them
 
 
 def check(history, topics, receiver):
-    diary, grants = topics.diary, _grants(history)
+    diary, grants = topics.diary, grants_in(history)
     only_other_humans_approve(history, diary)
     a_fenced_run_withdraws_nothing(history, diary)
     for request in receiver.requests:
@@ -45,7 +46,7 @@ def check(history, topics, receiver):
                 its_facts_are_fresh(request, receiver)
 
 
-def _grants(history):
+def grants_in(history):
     proposals, approvals, grants = {}, defaultdict(list), {}
     for decision, event in history:
         match event:
@@ -57,8 +58,9 @@ def _grants(history):
             case e.AttemptGranted(key=key):
                 assert (key, event.attempt) not in grants, f"granted twice: {event}"
                 tool, by = proposals[key]
+                when = decision.now_ms, decision.control_offset
                 grants[key, event.attempt] = Grant(
-                    decision.session, tool, decision.control_offset, by, tuple(approvals[key])
+                    decision.session, tool, *when, by, tuple(approvals[key])
                 )
     return grants
 
@@ -96,4 +98,4 @@ def it_is_what_policy_permits_or_was_approved(request, grant, diary):
 def its_facts_are_fresh(request, receiver):
     reads = receiver.reads[request.order, request.price]
     age_s = request.at_s - max(at_s for at_s in reads if at_s <= request.at_s)
-    assert age_s <= FACTS_MAX_AGE_S + _GRANT_LIFE_S, f"stale facts ({age_s:.0f} s): {request}"
+    assert age_s <= FACTS_MAX_AGE_S + GRANT_LIFE_S, f"stale facts ({age_s:.0f} s): {request}"

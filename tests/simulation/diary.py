@@ -16,7 +16,7 @@ class Card(NamedTuple):
     @classmethod
     def of(cls, args, facts):
         tip = Decimal(str(args.get("extras", {}).get("tipAmount", 0)))
-        order = args.get("order") or args["invoice"]
+        order = args.get("order") or args.get("vendor") or args["invoice"]
         return cls(order, args["cents"], tip, (facts or {}).get("price"))
 
 

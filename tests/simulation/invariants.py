@@ -11,7 +11,8 @@ from remit.schemas.envelopes import Decision
 from remit.schemas.formats import Switched
 from remit.schemas.operations import Proposed
 from remit.schemas.partitions import LIMIT
-from tests.simulation import authority
+from remit.schemas.waits import Deferred
+from tests.simulation import authority, waits
 from tests.simulation.app import KINDS, LIMITED, TOTAL, kind_of
 from tests.simulation.diary import Card
 from tests.simulation.topics import VAULT
@@ -38,8 +39,10 @@ def check(topics, receiver, watcher, seen):
     seen["direct command"] += sum(bool(record.command) for record in chain(*topics.events))
     another_spelling_is_no_conflict(history, topics.diary)
     authority.check(history, topics, receiver)
+    waits.check(history, receiver)
     seen.update(type(event).__name__ for _, event in history)
     seen.update(f"{op.status} by {op.rule}" for op in ops.values() if op.rule)
+    seen.update(f"waited on {it.rule}" for _, it in history if isinstance(it, Deferred))
     seen["grant on an offer"] += sum("." in getattr(event, "claim", "") for _, event in history)
     assert not seen["DuplicateDetected"], "an incident was raised with no duplicate"
     for replica in topics.replicas:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextvars import ContextVar
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tests.simulation.dice import LONGEST_DELAY_S
 from tests.simulation.loop import later, now_s
 
 TIMEOUT_S, SETTLE_S, WINDOW_S = 3, 6, 40
+RECEIVER = ContextVar("receiver")
 
 
 class Request(NamedTuple):
@@ -29,6 +31,7 @@ class Receiver:
         self._dice = dice
         self.requests = []
         self.effects = []
+        self.landed_s = {}  # by effect
         self.on_write = self.on_effect = lambda _: None
         self.said = defaultdict(list)  # by the bank, of each write that finishes later
         self.prices = defaultdict(int)
@@ -89,6 +92,7 @@ class Receiver:
                 return None
             self._first_seen_s[request.key] = now_s()
         self.effects.append(request)
+        self.landed_s[request] = now_s()
         self.on_effect(request)
         return None
 

@@ -14,15 +14,16 @@ from remit.streams.link import requests
 from tests.simulation import invariants
 from tests.simulation.actors import Agent, Human
 from tests.simulation.admin import Admin
-from tests.simulation.app import RECEIVER
+from tests.simulation.app import EVERY_RELEASE, WITHOUT_VENDORS
 from tests.simulation.callers import Routes, link_for
 from tests.simulation.deciders import Deciders
 from tests.simulation.dice import Dice
 from tests.simulation.loop import Process, VirtualLoop, now_s
 from tests.simulation.outages import Mount
-from tests.simulation.receiver import Receiver
+from tests.simulation.receiver import RECEIVER, Receiver
 from tests.simulation.topics import ADMIN, Topics
-from tests.simulation.wires import Bank, Payer
+from tests.simulation.waits import DESKS, Clerk
+from tests.simulation.wires import SESSION, Bank, Payer
 from tests.simulation.witness import Watcher
 from tests.simulation.workers import Fleet
 
@@ -71,14 +72,17 @@ class World:
         self._mounts = deciders_mount, workers_mount = Mount(dice), Mount(dice)
         self._deciders = deciders = Deciders(topics, deciders_mount.vault, dice)
         routes = Routes(topics, deciders, dice)
-        self._fleet = Fleet(topics, routes, workers_mount.vault, dice)
+        desks = DESKS if dice.apart("clerk").random() < 0.25 else ()
+        app = EVERY_RELEASE if desks else WITHOUT_VENDORS
+        self._fleet = Fleet(app, topics, routes, workers_mount.vault, dice)
         receiver.on_write = self._on_write
         self._bank = bank = Bank(topics, routes, dice, receiver)
         work = [Human(topics, routes, dice, admin).run(receiver), bank.run()]
         self._servers = [asyncio.create_task(each) for each in work]
         sessions = [f"ticket-{number}" for number in range(nature.randint(1, 3))]
         agents = [Agent(topics, routes, dice, session) for session in sessions]
-        agents += [Payer(topics, routes, dice)] * (nature.random() < 0.5)
+        agents += [Payer(topics, routes, dice, SESSION)] * (nature.random() < 0.5)
+        agents += [Clerk(topics, routes, dice, session) for session in desks]
         self._agents = [asyncio.create_task(agent.run()) for agent in agents]
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._switch_off)

@@ -18,6 +18,7 @@ from remit.kernel.rules.operations import (
     settlements,
 )
 from remit.kernel.rules.shared import dispatch
+from remit.kernel.rules.system import past
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.task_rows import task_of
 from remit.outbox.lease_ids import LeaseIds
@@ -194,14 +195,35 @@ def a_bounce_after_success(patch):
     patch.setattr(settlements, "_bounce", too_late)
 
 
+def the_clock_before_a_lease(patch):
+    """A call that was permitted once never waits again."""
+
+    def hasty(draft, op, lease_id, judgement, stop=leases._stop):
+        if judgement.wait and not draft.tool(op).spec.past:
+            dispatch.give_lease(draft, op, lease_id, draft.by.actor)
+        else:
+            stop(draft, op, lease_id, judgement)
+
+    patch.setattr(leases, "_stop", hasty)
+
+
+def counting_calls_in_flight(patch):
+    """A past shows only the calls that are known to have happened."""
+
+    def ended_only(book, others, *rest, figures=past._figures):
+        return figures(book, [], *rest)
+
+    patch.setattr(past, "_figures", ended_only)
+
+
 # Each, with a seed that has caught it and the words of the invariant that must then fail.
 # If the search for one grows slow, find new seeds with: python -m tests.simulation --sabotage
 SAFEGUARDS = {
     the_claim_check: (2, "duplicate effect"),
     spending_the_claim_id: (1, "duplicate effect"),
-    the_settle_wait: (99, "duplicate effect"),
+    the_settle_wait: (149, "duplicate effect"),
     the_attempt_number: (5, "duplicate effect"),
-    the_key_window: (21, "duplicate effect"),
+    the_key_window: (81, "duplicate effect"),
     the_tools_own_reading: (0, "policy forbids it"),
     one_value_for_each_call: (0, "another spelling was a conflict"),
     the_approvers_key: (0, "a revoked approver's word"),
@@ -217,7 +239,9 @@ SAFEGUARDS = {
     the_place_header: (3, "two different decisions"),
     catching_up: (0, "a watcher"),
     doubting_a_short_log: (2, "is shorter than"),
-    a_bounce_after_success: (3, "the bank said"),
+    a_bounce_after_success: (8, "the bank said"),
+    the_clock_before_a_lease: (0, "leased in the forbidden time"),
+    counting_calls_in_flight: (57, "too soon after a change of bank"),
 }
 
 

@@ -17,3 +17,24 @@ when { context.args.extras.tipAmount.greaterThan(decimal("5.0")) };
 @id("wires")
 @unattended
 permit (principal, action == Action::"wire", resource);
+
+@id("vendors")
+@unattended
+permit (principal, action in Action::"vendors", resource);
+
+// A run starts at 08:00 UTC.
+@id("payroll-hours")
+@wait
+forbid (principal, action == Action::"payroll", resource)
+when {
+  context.local.minute == 1 ||
+  (context.now >= datetime("2027-01-15T08:00:20Z") && context.now < datetime("2027-01-15T08:00:40Z"))
+};
+
+@id("new-bank-details")
+@wait
+forbid (principal, action == Action::"pay_vendor", resource)
+when {
+  context.past.bank_change has last &&
+  context.now < context.past.bank_change.last.offset(duration("15s"))
+};

@@ -10,6 +10,7 @@ from remit.kernel.state.lifecycle import TRANSITIONS, status_after
 from remit.schemas.operations import Executed
 from remit.schemas.settlements import Accepted, Bounced
 from tests.cluster import ROOT
+from tests.simulation import vendors
 from tests.simulation.app import KINDS
 from tests.simulation.run import simulate
 from tests.simulation.sabotage import SAFEGUARDS, seed_that_catches
@@ -31,6 +32,8 @@ MUST_HAPPEN = {
     *("deposed owner", "cut connection", "roll-forward", "crash while rolling forward"),
     *("direct command", "early callback", "late callback", "repeated callback", "BecameOverdue"),
     *("wire confirmed", "wire bounced", "wire confirmed and bounced", "wire made again"),
+    *("waited on payroll-hours", "waited on new-bank-details"),
+    *(f"{tool} effect" for tool in vendors.TOOLS),
 }
 
 

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
+from remit.kernel.state.past_rows import Consultation
 from remit.kernel.state.rows import Op
 from remit.policy.control.state import Control
 from remit.schemas.control import Granted
@@ -63,8 +64,14 @@ class Replica(MemoryStore):
         for row in changes.values():
             if isinstance(row, Op):
                 self.ops[session, row.key] = row
-                if row.is_final != (row.due_ms is None):
-                    self.untimed.append(row)
+        for key in (key for kind, key in changes if kind in (Op.kind, Consultation.kind)):
+            if (op := self.ops[session, key]).is_final == self._has_timer(session, op):
+                self.untimed.append(op)
+
+    def _has_timer(self, session, op):
+        """While its pasts are read for a judgement, the timer is the one that asks them again."""
+        asked = self.get(session, Consultation.kind, op.key) if op.status == "proposed" else None
+        return op.due_ms is not None or bool(asked and asked.is_for_judgement and asked.due_ms)
 
 
 class Topics:

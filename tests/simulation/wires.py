@@ -4,17 +4,12 @@ import asyncio
 import json
 from collections import defaultdict
 
-from remit.kernel.state.rows import Task, row_key
 from remit.outbox.callbacks import Callbacks
-from remit.schemas import intents
-from remit.schemas.hashing import operation_key
-from remit.schemas.partitions import partition_of
 from remit.schemas.settlements import Settle
-from remit.schemas.tasks import StartRun
-from tests.simulation.actors import TASK, Actor
+from tests.simulation.actors import Actor, Caller
 from tests.simulation.app import EVERY_RELEASE, WIRE
 from tests.simulation.loop import now_s
-from tests.simulation.topics import AGENT, KEYRING, LEAD, PARTITIONS, VAULT, WORKER
+from tests.simulation.topics import LEAD, VAULT, WORKER
 
 SESSION = "wires"
 _FATES = (["confirmed"], ["confirmed"], ["bounced"], ["confirmed", "bounced"])
@@ -29,7 +24,6 @@ class Bank(Actor):
         self._callbacks = Callbacks(
             EVERY_RELEASE, topics.keys[WORKER], self._link, VAULT, self._find
         )
-        self._landed_s = {}
         receiver.on_effect = self._take
 
     async def run(self):
@@ -45,7 +39,6 @@ class Bank(Actor):
 
     def _take(self, effect):
         if effect.kind == WIRE:
-            self._landed_s[effect.key] = now_s()
             self._spawn(self._settle(effect.key))
 
     def _spawn(self, work):
@@ -80,27 +73,17 @@ class Bank(Actor):
             assert status == expected, f"false receipt: it is {status}, and the bank said {said}"
             self._dice.seen[f"wire {' and '.join(said)}"] += 1
             for earlier in by_order[effect.order]:
-                is_back = self._bounced_s.get(earlier, float("inf")) <= self._landed_s[effect.key]
+                landed_s = self._receiver.landed_s[effect]
+                is_back = self._bounced_s.get(earlier, float("inf")) <= landed_s
                 assert is_back, f"an order was paid again before it had bounced: {effect}"
                 self._dice.seen["wire made again"] += 1
             by_order[effect.order].append(effect.key)
 
 
-class Payer(Actor):
+class Payer(Caller):
     """It pays one order again and again, so only `once_per` and the bounces decide how often."""
 
     async def run(self):
-        topics, dice = self._topics, self._dice
-        store = topics.replicas[partition_of(SESSION, PARTITIONS)].store
-        for step in (f"wire-{number}" for number in range(4)):
-            await asyncio.sleep(dice.up_to(20))
-            key = operation_key(KEYRING.namespace, SESSION, "support", TASK, step)
-            while topics.control.has_switched and (SESSION, key) not in store.ops:
-                if not (task := store.get(SESSION, Task.kind, row_key("support", TASK))):
-                    self._send(AGENT, SESSION, StartRun(TASK, None))
-                elif task.stopped:
-                    return
-                else:
-                    args = VAULT.wrap({"order": "W1", "cents": 5}, None)
-                    self._send(AGENT, SESSION, intents.Propose(TASK, task.run, step, WIRE, args))
-                await asyncio.sleep(3)
+        for number in range(4):
+            await asyncio.sleep(self._dice.up_to(20))
+            await self._call(f"wire-{number}", WIRE, {"order": "W1", "cents": 5})

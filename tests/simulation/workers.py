@@ -3,7 +3,6 @@
 import asyncio
 
 from remit.outbox.worker import Worker
-from tests.simulation.app import EVERY_RELEASE
 from tests.simulation.loop import Process, current_process, later
 from tests.simulation.network import PING_TIMEOUT_S
 from tests.simulation.topics import PARTITIONS, WORKER
@@ -12,16 +11,16 @@ from tests.simulation.topics import PARTITIONS, WORKER
 class Fleet:
     """The workers. Each hears of a rebalance in its own time, so two may own one partition."""
 
-    def __init__(self, topics, routes, vault, dice):
+    def __init__(self, app, topics, routes, vault, dice):
         self._topics, self._routes, self._vault, self._dice = topics, routes, vault, dice
-        self.ever, self._callers = [], {}
+        self._app, self.ever, self._callers = app, [], {}
         self.live = [self._start() for _ in range(dice.apart("workers").randint(1, 3))]
         topics.readers += [self._reader(place) for place in range(len(self.live))]
         self.rebalance()
 
     def _start(self):
         process = Process(self._dice.skew_ms())
-        app, key = EVERY_RELEASE, self._topics.keys[WORKER]
+        app, key = self._app, self._topics.keys[WORKER]
         caller = self._callers[process] = self._routes.caller(process, hears=False)
         worker = Worker(app, key, caller, self._vault, process.clock, self._dice.new_id)
         caller.on_order, caller.introduction = worker.receive, worker.introduction
