@@ -17,6 +17,7 @@ from remit.storage.seals import SealKey
 from remit.storage.vault import KEY_KEPT_S, Vault
 
 Topic = Literal["commands", "events", "outbox", "control"]
+Days = Annotated[float, Field(ge=0, le=365_000)]
 
 SAVED = "settings.json"
 
@@ -54,6 +55,8 @@ class Settings(pydantic.BaseModel):
     seal_public_key: str | None = None  # if set, a decider seals with no other
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
     snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
+    archive_every_s: Annotated[float, Field(gt=0, le=86_400)] = 60
+    trim_after_days: Days | None = None  # unless it is set, Kafka keeps what is archived
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
