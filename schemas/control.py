@@ -110,6 +110,7 @@ class Applied(Change, frozen=True, kw_only=True):
     time_zone: Annotated[str, Since(2)] = "UTC"
     retired: Annotated[tuple[str, ...], Since(2)] = ()  # earlier versions that its workers run
     promises: Annotated[tuple[Promise, ...], Since(2)] = ()
+    close_after_ms: Annotated[Count | None, Since(2)] = None  # for which a session may be idle
 
 
 @schema(11)

@@ -112,6 +112,10 @@ class Refusal(StrEnum):
     SESSION_ERASED = auto()
     KEY_NOT_DESTROYED = auto()
 
+    # Closing a session.
+    SESSION_CLOSED = auto()
+    SESSION_BUSY = auto()
+
     # The control topic.
     STALE_CONTROL = auto()
     NO_ROLLOUT = "no_rollout"
