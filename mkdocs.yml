@@ -46,6 +46,7 @@ nav:
           - payables.md
       - Run agents:
           - tasks.md
+          - sagas.md
           - workspaces.md
           - pydantic-ai.md
           - langgraph.md

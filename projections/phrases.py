@@ -68,6 +68,9 @@ _PHRASES = {
     "Restated": ("stands", "as {status}"),
     "RunImported": ("imported", "by {by}"),
     "RunStarted": ("run", "{run} of task {task} by agent:{agent}{committed}"),
+    "SagaBegan": ("undoing", "the writes of task {task}, latest first"),
+    "SagaDeclared": ("saga", "the writes of task {task} are undone if it fails"),
+    "SagaEnded": ("undone", "each write of task {task} that has an undo"),
     "ShadowJudged": ("shadow", "candidate {policy_version} says {effect}, by rule {rule}"),
     "Skipped": ("skipped", "step {step} is already {status}"),
     "StateCommitted": ("committed", "version {version} of the state of agent:{agent}: {state}"),
@@ -78,6 +81,7 @@ _PHRASES = {
     "TaskSuspended": ("suspended", "task {task} is left to its handler"),
     "Undelegated": ("taken back", "the delegation to task {task}, by {by}"),
     "UndoRequested": ("undo", "requested"),
+    "UndoSkipped": ("stands", "its tool has no undo"),
     "UntrustedErrorSeen": ("untrusted", "its error may hold an outsider's words"),
     "Upcast": ("upcast", "to version {tool_version}: {args}"),
     "UserChecked": ("user", "{verified_by}"),
@@ -103,6 +107,7 @@ _BOOKKEEPING = {
     "RoomAsked",
     "RoomFound",
     "Routed",
+    "SagaAdvanced",
     "SessionOpened",
     "VerdictAwaited",
     "VerdictRecalled",
@@ -185,6 +190,10 @@ class Narrator:
 def _phrase(name: str, data: Json) -> tuple[str, str]:
     if name == "Edited" and data["by"].startswith("system:"):
         return "respelt", f"as the tool reads them: {_words('args', data['args'])}"
+    if name == "TaskEnded" and data["by"].startswith("agent:"):
+        return "failed", f"task {data['task']}, by {data['by']}: {_words('note', data['note'])}"
+    if name == "SagaEnded" and (key := data["stuck_at"]):
+        return "stuck", f"task {data['task']} is undone no further: {key[:SHORT_KEY]} still stands"
     if name == "Approved":
         data = data | {"role": capacity_of(data)}
     if name == "Held":

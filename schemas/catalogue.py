@@ -47,6 +47,7 @@ for _file in sorted((resources.files("remit.schemas") / "avro").iterdir(), key=s
 
 VERSIONS = {model: list(_versions(model)) for model in FRAMED}
 BY_ID = {schema.id: schema for versions in VERSIONS.values() for schema in versions}
+assert len(BY_ID) == sum(map(len, VERSIONS.values())), "a schema id is that of a later version"
 BY_TYPE = {(schema.type, schema.version): schema for schema in BY_ID.values()}
 LATEST = {model: versions[-1] for model, versions in VERSIONS.items()}
 

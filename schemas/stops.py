@@ -11,6 +11,7 @@ Cause = Literal[
     "steps", "money", "tokens", "time", "loop", "confidence", "request", "verifier", "handler"
 ]
 Ending = Literal["taken_over", "cancelled"]
+Fate = Literal[Ending, "failed"]
 Work = Literal["ending", "extending", "undoing"]
 
 
@@ -114,7 +115,10 @@ class TaskExtended(Event, frozen=True, kw_only=True):
 
 @schema(416)
 class TaskEnded(Event, frozen=True, kw_only=True):
-    """A human ended the task. Nothing is committed, and what was done stays done."""
+    """A human ended the task, or its agent failed it. Nothing is committed.
+
+    What was done stays done, unless the task is a saga.
+    """
 
     agent: str
     task: str
@@ -122,6 +126,11 @@ class TaskEnded(Event, frozen=True, kw_only=True):
     how: Ending
     by: str
     note: Payload | None
+
+    @property
+    def fate(self) -> Fate:
+        """A failure is stored as a cancellation by an agent, which an older reader can follow."""
+        return "failed" if self.by.startswith("agent:") else self.how
 
 
 @schema(417)
@@ -159,5 +168,6 @@ def refusal_for(stopped: TaskStopped) -> RefusalError:
     )
 
 
-def refusal_for_ended(task: str, how: Ending) -> RefusalError:
-    return RefusalError(Refusal.TASK_STOPPED, f"{how}: {task} was {how.replace('_', ' ')}.")
+def refusal_for_ended(task: str, fate: Fate) -> RefusalError:
+    said = "has failed" if fate == "failed" else f"was {fate.replace('_', ' ')}"
+    return RefusalError(Refusal.TASK_STOPPED, f"{fate}: {task} {said}.")

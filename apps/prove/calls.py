@@ -26,8 +26,10 @@ _PLAIN |= dict.fromkeys(("untrusted", "edited", "user_verified"), False)
 
 
 class AnyCall:
-    def __init__(self, solver: Solver, tool: Contract, manifest: Manifest, notes: Reading) -> None:
-        self.tool, self.problem = tool, Problem(solver)
+    def __init__(
+        self, solver: Solver, tool: Contract, manifest: Manifest, notes: Reading, by_agent: bool
+    ) -> None:
+        self.tool, self.problem, self.by_agent = tool, Problem(solver), by_agent
         self.sets = Sets(self.problem)
         self._manifest, self._fields = manifest, Fields(self.problem, self.sets)
         self._types = manifest.types_of(tool)["attributes"]
@@ -42,7 +44,7 @@ class AnyCall:
         self.is_approved = self.sets.some(self.approvals)
         self.problem.wish(negated(self.is_approved), rank=0)
         self.context = Record(self._types.keys(), lambda name: Member(self._part(name)))
-        self.principal = self._name("Human::" if tool.is_undo else "Agent::")
+        self.principal = self._name("Agent::" if by_agent else "Human::")
         self._session = self._name("Session::")
         self.variables: dict[str, Value] = {
             "principal": self.principal,

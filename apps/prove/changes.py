@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remit.apps.prove.judging import Judging
-from remit.apps.prove.prover import Prover
+from remit.apps.prove.prover import Case, Prover
 from remit.apps.prove.replay import Example, judged
 from remit.apps.prove.terms import FALSE, NotProved, all_of, negated
 from remit.policy.cedar.policy import Judgement
@@ -29,14 +29,15 @@ def loosenings(old: Prover, new: Prover) -> list[Loosening]:
     found = []
     for tool in new.manifest.governed:
         try:
-            found.append(_loosening(old, new, tool))
+            each = (_loosening(old, new, case) for case in new.cases(tool))
+            found.append(next(filter(None, each), None))
         except NotProved as why:
             found.append(Loosening(tool.spec.name, "not proved", why=str(why)))
     return list(filter(None, found))
 
 
-def _loosening(old: Prover, new: Prover, tool: Contract) -> Loosening | None:
-    name, case = tool.spec.name, new.case(tool)
+def _loosening(old: Prover, new: Prover, case: Case) -> Loosening | None:
+    tool, name = case.call.tool, case.call.tool.spec.name
     if not (former := old.manifest.tools.get(name)):
         went = FALSE
     elif _seen(old, former) != _seen(new, tool):

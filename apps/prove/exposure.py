@@ -121,7 +121,8 @@ def _amount(prover: Prover, case: Case, goes: Term, path: str, agent: str | None
 
 
 def _lets_go(rule: Rule, tool: Contract, name: str | None) -> bool:
-    is_waived = "unattended" in rule.body.get("annotations", {}) or not tool.needs_a_human
+    is_unattended = "unattended" in rule.body.get("annotations", {})
+    is_waived = is_unattended or not tool.needs_a_human(by_agent=True)
     return rule.permits and is_waived and name in (None, rule.name)
 
 

@@ -68,7 +68,7 @@ class Judging:
         permits = [(rule.body.get("annotations", {}), it) for rule, it in kept if rule.permits]
         forbidden = any_of(*(it for rule, it in kept if not rule.permits))
         goes = all_of(self.is_admitted, negated(forbidden), any_of(*(it for _, it in permits)))
-        if not self._tool.needs_a_human:
+        if not self._tool.needs_a_human(by_agent=self._call.by_agent):
             return goes
         waived = (it for notes, it in permits if "unattended" in notes)
         return all_of(goes, any_of(self._call.is_approved, *waived))

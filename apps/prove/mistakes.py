@@ -44,7 +44,8 @@ def mistakes(prover: Prover) -> list[Mistake]:
 
 
 def _cases(prover: Prover, rule: Rule) -> Iterator[Case]:
-    return (prover.case(it) for it in prover.manifest.governed if is_about(rule.body, it))
+    tools = (it for it in prover.manifest.governed if is_about(rule.body, it))
+    return (case for tool in tools for case in prover.cases(tool))
 
 
 def _idle(prover: Prover, rule: Rule) -> Iterator[Mistake]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remit.apps.prove.judging import Rule, outcome_of, rules_of
-from remit.apps.prove.prover import Prover
+from remit.apps.prove.prover import Case, Prover
 from remit.apps.prove.replay import Example, Replay
 from remit.apps.prove.terms import NotProved, all_of, any_of, negated
 from remit.apps.prove.totals import Totals
@@ -72,19 +72,19 @@ def _proof(prover: Prover, promise: Promise, rule: Rule) -> Proof:
     for tool in tools_of(prover, promise):
         try:
             check = _over_a_day if promise.daily is not None else _breach
-            if example := check(prover, promise, rule._replace(name="of the promise"), tool):
-                return Proof(promise.says, "broken", example)
+            for case in prover.cases(tool):
+                if example := check(prover, promise, rule._replace(name="of the promise"), case):
+                    return Proof(promise.says, "broken", example)
         except NotProved as why:
             doubts.append(f"For {tool.spec.name}, {why}.")
     return Proof(promise.says, "not proved" if doubts else "proved", why=" ".join(doubts[:3]))
 
 
-def _breach(prover: Prover, promise: Promise, rule: Rule, tool: Contract) -> Example | None:
+def _breach(prover: Prover, promise: Promise, rule: Rule, case: Case) -> Example | None:
     """A call on which the promise's own condition fails counts as breaking it."""
-    case = prover.case(tool)
     case.call.name_roles(set(promise.without))
     approvals = (case.call.approvals.has(text(role)) for role in promise.without)
-    is_ruled_out = any_of(*outcome_of(rule, case.call, tool))
+    is_ruled_out = any_of(*outcome_of(rule, case.call, case.call.tool))
 
     def is_a_breach(example: Example, judgement: Judgement) -> bool:
         if judgement.effect != "go":
@@ -96,8 +96,7 @@ def _breach(prover: Prover, promise: Promise, rule: Rule, tool: Contract) -> Exa
     return case.find(all_of(case.judging.goes, lacks_approval, is_ruled_out), is_a_breach)
 
 
-def _over_a_day(prover: Prover, promise: Promise, _: Rule, tool: Contract) -> Example | None:
-    case = prover.case(tool)
+def _over_a_day(prover: Prover, promise: Promise, _: Rule, case: Case) -> Example | None:
     if not case.call.problem.is_possible(case.goes_alone):
         return None
     bound = Totals(case, case.goes_alone, promise.sum or "").in_a_day()

@@ -1,7 +1,7 @@
 """One app under one policy, to be asked about."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -70,7 +70,7 @@ class Prover:
             pasts=Pasts().after(applied, Lineage(), Lineage()),
         )
         self._notes = Reading(json.loads(applied.notes_schema))
-        self._solver, self._cases = Solver(), dict[str, Case]()
+        self._solver, self._cases = Solver(), dict[tuple[str, bool], Case]()
 
     @classmethod
     def of(cls, control: Control, policy: Policy | None = None) -> "Prover":
@@ -79,7 +79,17 @@ class Prover:
         return cls(control.applied, control.manifest, policy or control.policy)
 
     def case(self, tool: Contract) -> Case:
-        if (name := tool.spec.name) not in self._cases:
-            call = AnyCall(self._solver, tool, self.manifest, self._notes)
-            self._cases[name] = Case(call, Judging(call, self.control, self.rules), self.control)
-        return self._cases[name]
+        """Its calls by their usual proposer: an agent, or for an undo, a human."""
+        return self._case(tool, by_agent=not tool.is_undo)
+
+    def cases(self, tool: Contract) -> Iterator[Case]:
+        """Its calls by anyone. A saga proposes an undo in its agent's name."""
+        yield self.case(tool)
+        if tool.is_undo:
+            yield self._case(tool, by_agent=True)
+
+    def _case(self, tool: Contract, *, by_agent: bool) -> Case:
+        if (key := (tool.spec.name, by_agent)) not in self._cases:
+            call = AnyCall(self._solver, tool, self.manifest, self._notes, by_agent)
+            self._cases[key] = Case(call, Judging(call, self.control, self.rules), self.control)
+        return self._cases[key]

@@ -101,6 +101,10 @@ class Judgement(BaseModel):
     verifier: str
 
 
+class Failure(Body):
+    reason: Text
+
+
 class Question(Body):
     question: Text
 

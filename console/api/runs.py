@@ -108,6 +108,18 @@ async def escalate(run: Running, asking: b.Question) -> b.Answer:
     return b.Answer(note=await run.escalate(asking.question))
 
 
+@router.post("/runs/{run}/undo-on-failure", status_code=204)
+async def undo_on_failure(run: Running) -> None:
+    """Make the task a saga: if it fails or is cancelled, its writes are undone, latest first."""
+    await run.undo_on_failure()
+
+
+@router.post("/runs/{run}/fail", status_code=204)
+async def fail(run: Running, failure: b.Failure) -> None:
+    """Give up the task and its children, for good."""
+    await run.fail(failure.reason)
+
+
 @router.post("/runs/{run}/complete")
 async def complete(run: Running, claim: b.Completion) -> b.Judgement:
     """Claim that the task is done, and get the verdict. Refused while an operation is open."""

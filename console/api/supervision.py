@@ -141,7 +141,7 @@ async def take_over(caller: Calling, task: OfTask) -> None:
 
 @router.post("/tasks/cancel", status_code=204)
 async def cancel(caller: Calling, task: OfTask) -> None:
-    """End a task and its children. Calls not yet sent never will be; nothing is undone."""
+    """End a task and its children. Unsent calls are never sent. Only a saga is undone."""
     await caller.client.human().cancel(**dict(task))
 
 

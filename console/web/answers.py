@@ -38,7 +38,7 @@ _DONE = {
     "dismiss": "Dismissed.",
     "extend": "The task may go on.",
     "take_over": "Taken over. The task is yours to finish.",
-    "cancel": "Cancelled. Nothing is undone.",
+    "cancel": "Cancelled. Only a saga is undone.",
 }
 
 

@@ -28,7 +28,7 @@ JUDGED = (
 
 
 class Life(msgspec.Struct, array_like=True):
-    agent: str | None  # an undo is a human's
+    agent: str | None  # unless it is an undo that a human asked for
     tool: str
     is_read: bool
     proposers: tuple[str | None, ...]
@@ -43,7 +43,7 @@ class Life(msgspec.Struct, array_like=True):
 
 
 def born(event: e.Proposed) -> Life:
-    agent = None if event.undoes else event.agent
+    agent = None if event.proposer.startswith("human:") else event.agent
     return Life(agent, event.tool, event.safety == "read", (event.proposer, event.on_behalf_of))
 
 

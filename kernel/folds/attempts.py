@@ -5,6 +5,7 @@ from remit.kernel.folds.status import move, tries_after
 from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Session
+from remit.kernel.state.task_rows import lineage
 from remit.schemas import operations as e
 from remit.schemas.restoring import Suspected
 
@@ -76,8 +77,9 @@ def _executed(session: Session, event: e.Executed) -> None:
         session.update(session.head, untrusted=True)
     if op.safety != "read" and op.is_the_agents:
         task = session.get(Task, row_key(op.agent, op.task))
-        session.update(op, previous_write=task.last_write)
-        session.update(task, last_write=op.key)
+        *_, root = lineage(session, session.update(task, last_write=op.key))
+        session.update(op, previous_write=task.last_write, previous_effect=root.last_effect)
+        session.update(root, last_effect=op.key)
 
 
 @folds(e.UntrustedErrorSeen)

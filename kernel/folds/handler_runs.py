@@ -4,12 +4,12 @@ from remit.kernel.state.rows import Task
 from remit.kernel.state.session import Session
 from remit.kernel.state.task_rows import HandlerRun, lineage
 
-_AT_ONCE_MS = 1  # a fold has no clock, but any time long past will do
+AT_ONCE_MS = 1  # a fold has no clock, but any time long past will do
 
 
 def schedule_handler(session: Session, task: Task) -> HandlerRun:
     task = session.update(task, handling="scheduled", rounds=task.rounds + 1)
-    session.put(handler_run := HandlerRun(key=task.key, round=task.rounds, due_ms=_AT_ONCE_MS))
+    session.put(handler_run := HandlerRun(key=task.key, round=task.rounds, due_ms=AT_ONCE_MS))
     return handler_run
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 from remit.kernel.folds import task_totals
+from remit.kernel.folds.sagas import wake_sagas
 from remit.kernel.state.lifecycle import status_after
 from remit.kernel.state.rows import FINAL, Op, Task, row_key
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import HandlerRun, Verifying
+from remit.kernel.state.task_rows import HandlerRun, Verifying, lineage, task_of
 
 
 def move(session: Session, event: Any, **fields: Any) -> Op:
@@ -23,6 +24,8 @@ def move(session: Session, event: Any, **fields: Any) -> Op:
     if status != op.status:
         fields = {"tries": 0, "escalated": False} | fields
     task_totals.moved(session, op, moved := session.update(op, status=status, **fields))
+    if status in FINAL and status != op.status and (op.undoes or op.is_the_agents):
+        wake_sagas(session, task_of(session, op.agent, op.task))
     return moved
 
 
@@ -36,4 +39,6 @@ def count_open(session: Session, op: Op, change: int) -> None:
         head, task = session.head, session.get(Task, row_key(op.agent, op.task))
         total = head.operations + (change > 0)
         session.update(head, in_flight=head.in_flight + change, operations=total)
-        session.update(task, open=task.open + change)
+        task = session.update(task, open=task.open + change)
+        for each in lineage(session, task) if op.safety != "read" else ():
+            session.update(each, open_writes=each.open_writes + change)

@@ -61,4 +61,4 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
 
 @folds(e.TaskEnded)
 def _task_ended(session: Session, event: e.TaskEnded) -> None:
-    finish(session, session.update(task_of(session, event.agent, event.task), ended=event.how))
+    finish(session, session.update(task_of(session, event.agent, event.task), ended=event.fate))

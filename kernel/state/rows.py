@@ -13,7 +13,7 @@ from remit.schemas.limits import LimitShare
 from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
 from remit.schemas.routing import Routing
-from remit.schemas.stops import Ending, TaskStopped
+from remit.schemas.stops import Fate, TaskStopped
 
 FINAL = frozenset[Status](
     {"executed", "bounced", "failed", "denied", "rejected", "expired", "withdrawn"}
@@ -122,6 +122,7 @@ class Op(Row, frozen=True, kw_only=True):
     # The keys of related operations.
     previous: str | None = None  # in the task, by order of proposal
     previous_write: str | None = None  # in the task, by order of effect
+    previous_effect: str | None = None  # likewise, in the whole tree of tasks
     undoes: str | None = None
     undo: str | None = None
     undo_tries: int = 0
@@ -149,6 +150,11 @@ class Op(Row, frozen=True, kw_only=True):
         return self.undoes is None and not self.is_notice
 
     @property
+    def is_in_an_agents_name(self) -> bool:
+        """Its own calls are, and so are the undos of a saga that it failed."""
+        return self.proposer.startswith("agent:")
+
+    @property
     def is_leased(self) -> bool:
         return self.status == "executing" and self.attempt != self.suspect[0]  # that one is unsent
 
@@ -171,9 +177,12 @@ class Task(Row, frozen=True, kw_only=True):
     on_behalf_of: str | None = None
     open: int = 0  # operations that have not ended
     held: tuple[str, ...] = ()  # those of them that have waited for approval
+    open_writes: int = 0  # its descendants' too
     committed: int = 0
     last_op: str | None = None
     last_write: str | None = None
+    last_effect: str | None = None  # of a task with no parent: the last write in its tree
+    is_saga: bool = False
     snapshot: str | None = None
 
     budget: Budget = DEFAULT
@@ -199,7 +208,7 @@ class Task(Row, frozen=True, kw_only=True):
     summary: Payload | None = None  # set once it is complete
     verifier: str = ""
     evidence: Payload | None = None
-    ended: Ending | None = None
+    ended: Fate | None = None
 
     @property
     def is_finished(self) -> bool:

@@ -101,7 +101,7 @@ def lineage(session: Session, task: Task) -> Iterator[Task]:
 
 
 def is_ended(session: Session, task: Task) -> bool:
-    """Whether a human has ended it or an ancestor. In a large tree its own end comes later."""
+    """Whether it or an ancestor has been ended. In a large tree its own end comes later."""
     return any(each.ended for each in lineage(session, task))
 
 

@@ -176,12 +176,14 @@ class Policy:
             ask = partial(self._ask, question)
             return self._roles.hold_or_deny(ask, question.approvals, answer)
         rules, work = answer.rules, self._roles.work(answer)
-        if question.approvals or not question.tool.needs_a_human:
+        by_agent = question.actor.startswith("agent:")
+        if question.approvals or not question.tool.needs_a_human(by_agent=by_agent):
             return Judgement("go", rules[0].name, work=work)
         for rule in rules:
             if rule.unattended:
                 return Judgement("go", rule.name, work=work)
-        reason = "It cannot be undone, and the rule that permits it is not marked @unattended."
+        why = "No human asked for this undo" if question.tool.is_undo else "It cannot be undone"
+        reason = f"{why}, and the rule that permits it is not marked @unattended."
         return Judgement("hold", rules[0].name, reason, (SUPERVISOR,), work)
 
     def _as_read(self, record: dict[str, Json], at: tuple[str, ...] = ()) -> dict[str, Json]:

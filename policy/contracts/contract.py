@@ -40,10 +40,11 @@ class Contract:
     def results(self) -> Results:
         return Results(self.spec.name, json.loads(self.schema.get(RETURNS, "{}")))
 
-    @property
-    def needs_a_human(self) -> bool:
-        """Unless the permit is marked `@unattended`. An undo already has one: its requester."""
-        return self.spec.safety == "external" and not (self.spec.undoable or self.is_undo)
+    def needs_a_human(self, *, by_agent: bool) -> bool:
+        """Unless the permit is marked `@unattended`. An undo that a human asked for has one."""
+        if self.is_undo:
+            return by_agent
+        return self.spec.safety == "external" and not self.spec.undoable
 
     def check(self, args: Json) -> None:
         name = self.spec.name

@@ -82,7 +82,7 @@ class Manifest:
         return _context(args, facts, notes, {})
 
     def cedar_schema(self) -> Json:
-        return self._schema(self.types_of, self.notes.type, _SINCE_THE_SWITCH)
+        return self._schema(self.types_of, self.notes.type, _SINCE_THE_SWITCH, ["Agent", "Human"])
 
     def cedar_schema_of_tools(self) -> Json:
         """Without the stand-ins, which take no arguments, for groups that have no member."""
@@ -91,18 +91,22 @@ class Manifest:
         return schema
 
     def first_cedar_schema(self) -> Json:
-        return self._schema(self.first_types_of, first_type_of(self._notes_schema), {})
+        return self._schema(self.first_types_of, first_type_of(self._notes_schema), {}, ["Human"])
 
-    def _schema(self, types_of: Callable[[Contract], Json], notes: Json, more: Json) -> Json:
+    def _schema(
+        self, types_of: Callable[[Contract], Json], notes: Json, more: Json, undoers: list[str]
+    ) -> Json:
         used = {group for tool in self.governed for group in tool.groups}
         actions: dict[str, Json] = {group: {} for group in sorted(used)}
         for group in sorted(BUILT_IN_GROUPS - used):  # or a rule about it would not validate
             context = _context(_NOTHING, _NOTHING, notes, more)
-            actions[group] = {"appliesTo": _applies_to(group == UNDOS, context)}
+            actions[group] = {
+                "appliesTo": _applies_to(undoers if group == UNDOS else ["Agent"], context)
+            }
         for tool in self.governed:
             actions[tool.spec.name] = {
                 "memberOf": [{"id": group} for group in tool.groups],
-                "appliesTo": _applies_to(tool.is_undo, types_of(tool)),
+                "appliesTo": _applies_to(undoers if tool.is_undo else ["Agent"], types_of(tool)),
             }
         return {"": {"entityTypes": {"Agent": {}, "Human": {}, "Session": {}}, "actions": actions}}
 
@@ -122,6 +126,5 @@ def _context(args: Json, facts: Json, notes: Json, more: Json) -> Json:
     return {"type": "Record", "attributes": _COMMON | more | own}
 
 
-def _applies_to(is_undo: bool, context: Json) -> Json:
-    principal = "Human" if is_undo else "Agent"
-    return {"principalTypes": [principal], "resourceTypes": ["Session"], "context": context}
+def _applies_to(principals: list[str], context: Json) -> Json:
+    return {"principalTypes": principals, "resourceTypes": ["Session"], "context": context}

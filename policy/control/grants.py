@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 
-from remit.schemas.control import Granted
+from remit.schemas.control import UNDO_SUFFIX, Granted
 from remit.schemas.errors import Refusal, require
 from remit.schemas.keys import DECIDER, KEY_ID, ROOT, actor_of, is_same_actor, name_of
 from remit.schemas.partitions import RESERVED
@@ -37,6 +37,8 @@ class Grant:
         return self.is_human and (role in self.terms.roles or EVERY_ROLE in self.terms.roles)
 
     def may_call(self, tool: str) -> bool:
+        """An agent's grant of a tool covers its undo, which only a saga proposes."""
+        tool = tool.removesuffix(UNDO_SUFFIX) if self.is_agent else tool
         return any(fnmatchcase(tool, pattern) for pattern in self.terms.tools)
 
     def may_act_for(self, human: str | None) -> bool:

@@ -47,7 +47,7 @@ _MORE = click.IntRange(min=1)
 @click.option("--tokens", type=_MORE, help="With --extend: this many more tokens.")
 @click.option("--seconds", type=_MORE, help="With --extend: this much more time.")
 @click.option("--take-over", is_flag=True, help="End a stopped task, to finish it by hand.")
-@click.option("--cancel", is_flag=True, help="End a stopped task. Nothing is undone.")
+@click.option("--cancel", is_flag=True, help="End a stopped task. Only a saga is undone.")
 @click.option("--note", help="Why, or the answer to a stopped task's question.")
 @human_verb
 async def command(key: str, human: str | None, as_json: bool, **options: Any) -> None:

@@ -33,4 +33,4 @@ async def verdict_on(channel: Channel, claim: Complete) -> Verdict:
                     case TaskStopped(cause="verifier"):
                         raise Stopped(refusal_for(event).detail)
                     case TaskEnded():
-                        raise Stopped(refusal_for_ended(event.task, event.how).detail)
+                        raise Stopped(refusal_for_ended(event.task, event.fate).detail)

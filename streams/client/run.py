@@ -12,6 +12,7 @@ from remit.schemas.assignments import Suspend
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.keys import Key
 from remit.schemas.model import checked_name
+from remit.schemas.sagas import DeclareSaga, FailTask
 from remit.schemas.stops import AskHuman, HumanAnswered
 from remit.schemas.tasks import Complete, RunStarted, StartRun
 from remit.storage.vault import Vault
@@ -78,6 +79,17 @@ class Run:
         new_state = None if state is None else await wrap(jsonable(state))
         claim = Complete(self.task, self.number, await wrap(jsonable(summary)), new_state)
         return await verdict_on(self.channel, claim)
+
+    async def undo_on_failure(self) -> None:
+        """Make the task a saga: if it fails or is cancelled, its writes are undone, latest first.
+
+        That covers its children's writes. Policy judges each undo.
+        """
+        await self.channel.ask(DeclareSaga(self.task, self.number))
+
+    async def fail(self, reason: str) -> None:
+        """Give up the task and its children, for good. A saga's undos go on with no process."""
+        await self.channel.ask(FailTask(self.task, self.number, await self.channel.wrap(reason)))
 
     async def escalate(self, question: str) -> str:
         """Stop the task for a human. Once they extend it, the same question returns their note."""

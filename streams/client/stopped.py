@@ -10,7 +10,7 @@ class Stopped(RefusalError):
     """The task takes no new step. After a human extends it, run the same code again.
 
     `cause` is steps, money, tokens, time, loop, confidence, request, verifier or handler. If it
-    is taken_over or cancelled, the task has ended for good.
+    is taken_over, cancelled or failed, the task has ended for good.
     """
 
     def __init__(self, detail: str) -> None:

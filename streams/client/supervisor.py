@@ -200,7 +200,7 @@ class Supervisor:
     async def cancel(
         self, session: str, task: str, *, agent: str, note: str = "", stop: str | None = None
     ) -> None:
-        """End a task and its children. Calls not yet sent never will be; nothing is undone."""
+        """End a task and its children. Unsent calls are never sent. Only a saga is undone."""
         said = await self._note(session, note)
         await self._ask(session, checked(EndTask(agent, task, "cancelled", said, stop)))
 

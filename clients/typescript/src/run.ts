@@ -84,6 +84,16 @@ export class Run {
     return (await this.#ask((api) => api.POST("/v1/runs/{run}/escalate", request))).note;
   }
 
+  /** Make the task a saga: if it fails or is cancelled, its writes are undone, latest first. */
+  async undoOnFailure(): Promise<void> {
+    await this.#ask((api) => api.POST("/v1/runs/{run}/undo-on-failure", this.#with(undefined)));
+  }
+
+  /** Give up the task and its children, for good. */
+  async fail(reason: string): Promise<void> {
+    await this.#ask((api) => api.POST("/v1/runs/{run}/fail", this.#with({ reason })));
+  }
+
   /** Claim that the task is done, and wait for the verdict. Only a pass commits `state`. */
   complete(summary?: unknown, { state }: { state?: unknown } = {}) {
     return this.#ask((api) => api.POST("/v1/runs/{run}/complete", this.#with({ summary, state })));

@@ -23,7 +23,7 @@ from remit.schemas.waits import Deferred
 
 def judgement_on(draft: Draft, op: Op) -> Judgement:
     if op.is_the_agents and is_ended(draft.session, task_of(draft.session, op.agent, op.task)):
-        return Judgement("deny", "task-ended", "A human has ended its task.")  # or an ancestor
+        return Judgement("deny", "task-ended", "Its task has ended.")  # or an ancestor
     op = authority.drop_lapsed_approvals(draft, delegation.check_user(draft, op))
     judgement = policy_requests.judgement_on(draft.session, op, draft.control, draft.opened)
     draft.work += judgement.work

@@ -68,8 +68,8 @@ def barred(op: Op, control: Control) -> Judgement | None:
 def judgement_on(session: Session, op: Op, control: Control, opened: Opened) -> Judgement:
     """Every way to a write asks this last, so it is also what keeps an agent in shadow."""
     judgement = judgement_of(control.policy_for(session.name), session, op, control, opened)
-    is_shadowed = op.agent in control.shadowed and op.safety == "external" and op.is_the_agents
-    if is_shadowed and judgement.effect != "deny":
+    is_shadowed = op.agent in control.shadowed and op.safety == "external"
+    if is_shadowed and op.is_in_an_agents_name and judgement.effect != "deny":
         fate = "gone ahead" if judgement.effect == "go" else "waited for a human"
         fate = "waited" if judgement.wait else fate
         reason = (
@@ -85,7 +85,7 @@ def judgement_of(
     if judgement := barred(op, control):
         return judgement
     if op.is_the_agents and (task := session.find(Task, row_key(op.agent, op.task))) and task.ended:
-        return Judgement("deny", "task-ended", "A human has ended its task.")
+        return Judgement("deny", "task-ended", "Its task has ended.")
     if notes.are_full(session.head):
         return Judgement("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:

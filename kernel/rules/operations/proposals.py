@@ -111,7 +111,8 @@ def _require_room(draft: Draft) -> None:
 @answers(Withdraw)
 def withdraw(draft: Draft, command: Withdraw) -> None:
     op = draft.op(command.key)
-    if draft.by.actor not in (op.proposer, op.on_behalf_of):
+    is_sagas = op.undoes and op.is_in_an_agents_name  # it is not the agent's to take back
+    if is_sagas or draft.by.actor not in (op.proposer, op.on_behalf_of):
         access.require_operator(draft)
     elif draft.by.is_human:
         access.require_human(draft)

@@ -34,8 +34,8 @@ def undo(draft: Draft, command: Undo) -> None:
         require(is_begun, Refusal.NOT_UNDOABLE, "no write of the task is left that has an undo")
         return
     require(op.status == "executed", Refusal.NOT_UNDOABLE, f"it is {op.status}")
-    require(_has_undo(draft, op), Refusal.NOT_UNDOABLE, f"{op.tool} has no undo")
-    _begin(draft, op, draft.by.actor, draft.by.key_id, False)
+    require(has_undo(draft, op), Refusal.NOT_UNDOABLE, f"{op.tool} has no undo")
+    begin(draft, op, draft.by.actor, draft.by.key_id)
 
 
 def _undo_next(draft: Draft, finished: Op) -> None:
@@ -59,20 +59,23 @@ def _undo_latest(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
         if not draft.has_room:
             return replace(work, keys=(key,))
         op = draft.op(key)
-        is_undone = op.undo and draft.op(op.undo).status == "executed"
-        if op.status == "executed" and _has_undo(draft, op) and not is_undone:
-            _begin(draft, op, work.by, work.grant, True)
+        if op.status == "executed" and has_undo(draft, op) and not is_undone(draft, op):
+            begin(draft, op, work.by, work.grant, whole_task=True)
             break
         draft.work += bounds.ROW_WORK
         key = op.previous_write
     return None
 
 
-def _has_undo(draft: Draft, op: Op) -> bool:
+def has_undo(draft: Draft, op: Op) -> bool:
     return draft.control.undo_of(op.tool) is not None
 
 
-def _begin(draft: Draft, op: Op, human: str, key_id: str, whole_task: bool) -> None:
+def is_undone(draft: Draft, op: Op) -> bool:
+    return op.undo is not None and draft.op(op.undo).status == "executed"
+
+
+def begin(draft: Draft, op: Op, by: str, key_id: str, *, whole_task: bool = False) -> None:
     """Asking twice undoes once. Only an undo that certainly did not happen gets a successor."""
     if op.undo and ((last := draft.op(op.undo)).status == "executed" or not last.is_final):
         draft.emit(UndoRequested(op.key, op.undo, whole_task or op.undo_goes_on))
@@ -99,7 +102,8 @@ def _begin(draft: Draft, op: Op, human: str, key_id: str, whole_task: bool) -> N
             safety=spec.safety,
             args=args,
             fingerprint=fingerprint,
-            proposer=human,
+            proposer=by,
+            on_behalf_of=op.on_behalf_of if by == op.proposer else None,
             grant=key_id,
             undoes=op.key,
         )

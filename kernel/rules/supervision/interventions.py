@@ -1,4 +1,4 @@
-"""A human extends a stopped task, takes a task over, or cancels it."""
+"""A human extends a stopped task, takes a task over, or cancels it. An agent fails its own."""
 
 from msgspec.structs import replace
 
@@ -6,13 +6,15 @@ from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.operations import endings, pipeline
 from remit.kernel.rules.shared import backlogs
-from remit.kernel.rules.shared.access import require_operator
+from remit.kernel.rules.shared.access import require_operator, running_task
+from remit.kernel.rules.tasks import stops
 from remit.kernel.state.rows import UNSENT, Task, row_key
 from remit.kernel.state.task_rows import task_of
 from remit.policy import budgets
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.operations import Withdrawn
+from remit.schemas.sagas import FailTask, SagaBegan
 from remit.schemas.stops import Ending, EndTask, ExtendTask, TaskEnded, TaskExtended, WorkDeferred
 
 _REPEATED_NOTE_BYTES = 1024  # a longer note is recorded once, and not for each descendant
@@ -62,12 +64,27 @@ def _judge_parked(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
 
 @answers(EndTask)
 def end_task(draft: Draft, command: EndTask) -> None:
+    _end_tree(draft, _unfinished(draft, command), command.how, command.note)
+
+
+@answers(FailTask)
+def fail_task(draft: Draft, command: FailTask) -> None:
+    """Not while it is stopped or being verified: then its fate is in other hands."""
+    draft.control.require_readable(command)
+    task = running_task(draft, command.task, command.run)
+    if task.ended != "failed":
+        stops.require_going(draft, task)
+        require(not task.is_claimed, Refusal.AWAITING_VERDICT, f"{task.name} is being verified")
+        _end_tree(draft, task, "cancelled", command.reason)
+
+
+def _end_tree(draft: Draft, task: Task, how: Ending, note: Payload | None) -> None:
     """The task ends now, which bars every unsent call beneath it. Tidying up may take longer."""
-    task, note = _unfinished(draft, command), command.note
     repeated = note if bounds.size_of(note) <= _REPEATED_NOTE_BYTES else None
-    work = WorkDeferred(task.agent, task.name, "ending", task.parked, draft.by.actor, note=repeated)
-    is_clear = _clear(draft, task, task.parked, command.how, work)
-    _end(draft, task, command.how, work.by, note)
+    by = draft.by
+    work = WorkDeferred(task.agent, task.name, "ending", task.parked, by.actor, by.key_id, repeated)
+    is_clear = _clear(draft, task, task.parked, how, work)
+    _end(draft, task, how, work, note)
     if not is_clear:
         backlogs.defer(draft, work)
 
@@ -75,8 +92,8 @@ def end_task(draft: Draft, command: EndTask) -> None:
 @backlogs.steps("ending")
 def _clear_ended(draft: Draft, work: WorkDeferred) -> WorkDeferred | None:
     task = task_of(draft.session, work.agent, work.task)
-    assert task.ended
-    return None if _clear(draft, task, work.keys, task.ended, work) else work
+    how: Ending = "taken_over" if task.ended == "taken_over" else "cancelled"
+    return None if _clear(draft, task, work.keys, how, work) else work
 
 
 def _clear(
@@ -90,7 +107,7 @@ def _clear(
         child = task_of(draft.session, task.agent, name)
         if not (_clear(draft, child, child.parked, how, work) and draft.has_room):
             return False
-        _end(draft, child, how, work.by, work.note)
+        _end(draft, child, how, work, work.note)
     for key in (*task.held, *parked):
         if (op := draft.op(key)).status in UNSENT:
             if not draft.has_room:
@@ -100,10 +117,12 @@ def _clear(
     return True
 
 
-def _end(draft: Draft, task: Task, how: Ending, by: str, note: Payload | None) -> None:
+def _end(draft: Draft, task: Task, how: Ending, work: WorkDeferred, note: Payload | None) -> None:
     draft.work += bounds.ITEM_WORK + bounds.ROW_WORK * len(task.parked)
-    stop = task.stopped.stop if task.stopped else None
+    stop, by = task.stopped.stop if task.stopped else None, work.by
     draft.emit(TaskEnded(agent=task.agent, task=task.name, stop=stop, how=how, by=by, note=note))
+    if task.is_saga and how == "cancelled":
+        draft.emit(SagaBegan(task.agent, task.name, by, work.grant))
 
 
 def _unfinished(draft: Draft, command: ExtendTask | EndTask) -> Task:
