@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.corpus import recorded_runs
 from remit.insight.precedents import Index, predict
+from remit.insight.precedents.fitting import Score, auc_and_brier
 from remit.insight.runs import Run, digest
 
 # Traces do not say which calls write. This guess cuts runs short; the predictor never sees it.
 READS = re.compile(r"get|list|read|search|find|check|calculate|think")
-NEIGHBOURS = 10
-METHODS = ("predict", "neighbours by tools", "neighbours with arguments", "base rate")
+METHODS = ("predict", "1 by tools", "1 with args", "10 by tools", "10 with args", "base rate")
 STAGES = ("finished", "before the first write")
 
 
@@ -56,44 +56,41 @@ def edit_distance(a: tuple[str, ...], b: tuple[str, ...]) -> float:
     return row[-1] / max(len(a), len(b))
 
 
-def vote(distances: np.ndarray, successes: np.ndarray) -> float:
+def vote(distances: np.ndarray, successes: np.ndarray, neighbours: int) -> float:
     """The nearest runs, ties included, with one vote for the base rate."""
-    near = distances <= np.sort(distances)[:NEIGHBOURS][-1]
+    near = distances <= np.sort(distances)[:neighbours][-1]
     weights = 1 / (0.1 + distances[near])
     return float((weights @ successes[near] + successes.mean()) / (weights.sum() + 1))
 
 
-def forecasts(runs: list[Run], fold_of: Callable[[Run], Hashable], stage: str) -> np.ndarray:
-    """A row for each run, and a column for each method."""
-    table = np.zeros((len(runs), len(METHODS)))
+def forecasts(
+    runs: list[Run], fold_of: Callable[[Run], Hashable], stage: str
+) -> tuple[np.ndarray, list[Score]]:
+    """A row for each run and a column for each method; and what `predict` said of itself.
+
+    Each fold has an index of its own, so no weight is fitted on a run that it then scores.
+    """
+    table, claimed = np.zeros((len(runs), len(METHODS))), []
     staged = [at_stage(run, stage) for run in runs]
     every_path = [paths(run) for run in staged]
-    with Index() as index:
-        for fold in dict.fromkeys(map(fold_of, runs)):
-            held_out = [at for at, run in enumerate(runs) if fold_of(run) == fold]
-            history = [at for at, run in enumerate(runs) if fold_of(run) != fold]
-            for at in held_out:
-                index.remove(runs[at].id)
+    for fold in dict.fromkeys(map(fold_of, runs)):
+        history = [at for at, run in enumerate(runs) if fold_of(run) != fold]
+        successes = np.array([runs[at].outcome == "success" for at in history])
+        with Index() as index:
             index.add(runs[at] for at in history)
-            successes = np.array([runs[at].outcome == "success" for at in history])
-            for at in held_out:
+            for at in (at for at, run in enumerate(runs) if fold_of(run) == fold):
                 ours = predict(index, staged[at])
                 tools, calls = np.array(
                     [list(map(edit_distance, every_path[at], every_path[h])) for h in history]
                 ).T
-                table[at] = (
-                    ours.success or ours.base_rate,
-                    vote(tools, successes),
-                    vote((tools + calls) / 2, successes),
-                    successes.mean(),
+                rivals = (
+                    vote(distances, successes, neighbours)
+                    for neighbours in (1, 10)
+                    for distances in (tools, (tools + calls) / 2)
                 )
-    return table
-
-
-def scores(chances: np.ndarray, successes: np.ndarray) -> tuple[float, float]:
-    """AUC and Brier score."""
-    order = np.sign(chances[successes][:, None] - chances[~successes])
-    return float(order.mean() + 1) / 2, float(np.mean((chances - successes) ** 2))
+                table[at] = (ours.success or ours.base_rate, *rivals, successes.mean())
+                claimed += [ours.score] if ours.score else []
+    return table, claimed
 
 
 def plot(tables: dict[tuple[str, str], np.ndarray], successes: np.ndarray, path: str) -> None:
@@ -103,12 +100,12 @@ def plot(tables: dict[tuple[str, str], np.ndarray], successes: np.ndarray, path:
     panels = figure.subplots(2, 2, sharex=True, sharey=True).flat
     for axes, ((split, stage), table) in zip(panels, tables.items(), strict=True):
         axes.plot([0, 1], [0, 1], color="0.7", linestyle=":", label="perfect calibration")
-        for column, marker in ((0, "o"), (2, "s")):
+        for column, marker, label in ((0, "o", "predict"), (4, "s", "nearest ten")):
             bins = np.array_split(np.argsort(table[:, column], kind="stable"), 8)
             said, seen = (
                 [values[b].mean() for b in bins] for values in (table[:, column], successes)
             )
-            axes.plot(said, seen, marker=marker, label=METHODS[column])
+            axes.plot(said, seen, marker=marker, label=label)
         axes.set_title(f"{split.capitalize()}, {stage}", fontsize=10)
     figure.axes[0].legend(frameon=False, fontsize=9)
     figure.supxlabel("Predicted chance of success (each point is an eighth of the runs)", size=10)
@@ -125,13 +122,16 @@ def main() -> None:
     runs = recorded_runs(options.traces)
     runs = [run for run in runs if not options.domains or run.labels["domain"] in options.domains]
     successes = np.array([run.outcome == "success" for run in runs])
-    print(f"{f'{len(runs)} runs; AUC / Brier score':44}", *(f"{name:>25}" for name in METHODS))
+    columns = (*METHODS, "its own score")
+    print(f"{f'{len(runs)} runs; AUC / Brier score':44}", *(f"{name:>14}" for name in columns))
     tables = {}
     for split, fold_of in SPLITS.items():
         for stage in STAGES:
-            table = tables[split, stage] = forecasts(runs, fold_of, stage)
-            cells = ("{:.3f} / {:.3f}".format(*scores(column, successes)) for column in table.T)
-            print(f"{f'{split}, {stage}':44}", *(f"{cell:>25}" for cell in cells))
+            tables[split, stage], claimed = forecasts(runs, fold_of, stage)
+            found = [auc_and_brier(column, successes) for column in tables[split, stage].T]
+            found += [np.mean([(it.auc, it.brier) for it in claimed], axis=0)] if claimed else []
+            cells = ("{:.3f} / {:.3f}".format(*pair) for pair in found)
+            print(f"{f'{split}, {stage}':44}", *(f"{cell:>14}" for cell in cells), flush=True)
     if options.plot:
         plot(tables, successes, options.plot)
 

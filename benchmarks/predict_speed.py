@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.corpus import recorded_runs
 from remit.insight.precedents import Index, predict
+from remit.insight.precedents.success_estimate import fit_of
 from remit.insight.runs import Run, Step
 
 
@@ -36,6 +37,11 @@ def main() -> None:
             index.add(variant(chance.choice(recorded), number) for number in range(count))
         spent_s, size_mb = time.process_time() - started, path.stat().st_size / 1e6
         print(f"{count:,} runs indexed in {spent_s:.0f} s of CPU; {size_mb:.0f} MB")
+        started = time.process_time()
+        with Index(path) as index:
+            for finished in (True, False):
+                fit_of(index, finished=finished)
+        print(f"both sets of weights fitted in {time.process_time() - started:.0f} s of CPU")
         times_ms = []
         for run in chance.sample([run for run in recorded if run.steps], 100):
             half = run.so_far(len(run.steps) // 2)

@@ -5,6 +5,7 @@ import math
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,7 @@ _FORMAT = 1
 _RUNS_PER_KEY = 200
 _CALLS_PER_RUN = 12
 _CANDIDATES = 80
+_MOST_RUNS_SCANNED = 20_000
 # Sixteen hash orders, paired into bands: goals that share half their words nearly always meet.
 _ORDERS = np.array([hashed(f"order {n}") | 1 for n in range(16)], dtype=np.uint32)[:, None]
 _SCHEMA = f"""
@@ -52,6 +54,7 @@ class Index:
             self.close()
             raise ValueError(f"unknown format {version}: {advice}")
         self._db.executescript("PRAGMA cache_size = -65536; PRAGMA secure_delete = ON")
+        self._db.execute("CREATE TABLE IF NOT EXISTS fits (name TEXT PRIMARY KEY, fit BLOB)")
 
     def __enter__(self) -> Self:
         return self
@@ -88,6 +91,20 @@ class Index:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._drop(*self._find(run_id))
+            self._db.execute("DELETE FROM fits WHERE instr(fit, ?)", (run_id.encode(),))
+
+    def latest_with_outcomes(self, most: int) -> list[Sketch]:
+        query = "SELECT sketch FROM runs ORDER BY run DESC LIMIT ?"
+        runs = (_decode(blob) for (blob,) in self._db.execute(query, (_MOST_RUNS_SCANNED,)))
+        return list(islice((run for run in runs if run.outcome != "unknown"), most))
+
+    def saved_fit(self, name: str) -> bytes | None:
+        row = self._db.execute("SELECT fit FROM fits WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
+    def save_fit(self, name: str, fit: bytes) -> None:
+        with self._db:
+            self._db.execute("REPLACE INTO fits VALUES (?, ?)", (name, fit))
 
     def namesakes(self, run: Sketch) -> list[Sketch]:
         """Runs with this one's name, author and goal."""

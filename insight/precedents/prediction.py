@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
+from remit.insight.precedents.fitting import Score
 from remit.insight.precedents.index import EVERY_RUN, Index
-from remit.insight.precedents.matching import Match, nearest, similarity
-from remit.insight.precedents.minhash import Call, Sketch, conduct, sketch
-from remit.insight.precedents.success_estimate import base_rate, chance_of_success
+from remit.insight.precedents.matching import Match, similarity
+from remit.insight.precedents.minhash import Call, Sketch, sketch
+from remit.insight.precedents.signals import base_rate
+from remit.insight.precedents.success_estimate import ALGORITHM, Evidence, chance_of_success
 from remit.insight.runs import EVIDENCE_NOT_CAUSE, Outcome, Run, Step
 
-ALGORITHM = "precedents/1"
 END = "(end)"
 _SHOWN = 10
 
@@ -62,6 +63,8 @@ class Prediction:
     blast_radius: BlastRadius = BlastRadius()
     algorithm: str = ALGORITHM
     caveat: str = EVIDENCE_NOT_CAUSE
+    score: Score | None = None
+    """How well `success` has foretold this history. None while that is too short to fit."""
 
 
 Weighted = list[tuple[Match, float]]
@@ -83,19 +86,15 @@ def predict(
     itself = {run.id, *(_copies(index, sketch(run)) if run.imported else ())}
     if proposed:
         run = replace(run.so_far(len(run.steps)), steps=(*run.steps, proposed))
-    ours, cut = sketch(run), None if run.finished else len(run.steps)
-    judged = Match(ours, cut, conduct(ours, cut), set(ours.goal))
-    candidates = index.near(ours, proposed.tool if proposed else None, without=itself)
-    matches = nearest(judged, candidates, run.time_ms if now_ms is None else now_ms)
-    traits = {EVERY_RUN, *(trait for match in (judged, *matches) for trait in match.run.traits)}
-    tallies = index.tallies(traits, without=itself)
+    tool, now_ms = proposed.tool if proposed else None, run.time_ms if now_ms is None else now_ms
+    judged, matches, tallies = evidence = Evidence.on(index, sketch(run), tool, now_ms, itself)
     base = round(base_rate(tallies), 4) if tallies[EVERY_RUN][1] else None
     if not matches:
         return Prediction("No precedents: no recorded run is like this one.", base)
 
     weighted = [(match, similarity(judged, match) * match.recency) for match in matches]
     known = [(match, weight) for match, weight in weighted if match.run.outcome != "unknown"]
-    success = chance_of_success(judged, [match for match, _ in known], tallies) if known else None
+    success, score = chance_of_success(index, evidence, itself)
     confidence = _confidence(known)
     return Prediction(
         _summary(len(matches), success, confidence),
@@ -111,6 +110,7 @@ def predict(
         _shares(weighted, lambda match: [match.run.outcome]),
         () if run.finished else _shares(weighted, _next_step),
         _blast_radius(weighted, reads, with_latest=proposed is not None),
+        score=score,
     )
 
 

@@ -1,92 +1,125 @@
-"""The chance of success: a track record, corrected by how the nearest precedents fared."""
+"""The chance of success, by weights that the index's own runs fit.
 
-import math
-from collections import defaultdict
+Each recent run of known outcome is an example: its signals, worked out as if it were new, and
+whether it succeeded. Finished runs and runs in progress each have their own weights.
+"""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from remit.insight.precedents.index import EVERY_RUN
-from remit.insight.precedents.matching import Match, similarity
+from remit.insight.precedents import fitting
+from remit.insight.precedents.fitting import Score
+from remit.insight.precedents.index import EVERY_RUN, Index
+from remit.insight.precedents.matching import Match, nearest
+from remit.insight.precedents.minhash import Sketch, conduct, hashed
+from remit.insight.precedents.signals import Tallies, Vector, base_rate, signals
 
-Tallies = dict[str, tuple[int, int]]
-
-# docs/precedents.md says which runs these weights were chosen on.
-_PRIOR_RUNS = 10
-_NOISE = 0.2
-_SLOPE_SO_FAR = 4.5
-_SLOPE_FINISHED = 5.0
-_CONSENSUS = 8.0
-_USUAL_SHORTFALL = 0.12
-_NEVER_CERTAIN = 0.02
-
-
-def base_rate(tallies: Tallies) -> float:
-    successes, runs = tallies[EVERY_RUN]
-    return (successes + 1) / (runs + 2)
+ALGORITHM = "precedents/2"
+MOST_EXAMPLES = 400
+FEWEST_OF_EACH_OUTCOME = 10
+_MOST_RUNS_BETWEEN_FITS = 2_000
 
 
-def chance_of_success(judged: Match, precedents: list[Match], tallies: Tallies) -> float:
-    finished = judged.cut is None
-    log_odds = _track_record(judged, tallies)
-    log_odds += (_SLOPE_FINISHED if finished else _SLOPE_SO_FAR) * _surprise(
-        judged, precedents, tallies
-    )
-    if finished:
-        log_odds += _CONSENSUS * _consensus(judged, precedents)
-    return min(max(_probability(log_odds), _NEVER_CERTAIN), 1 - _NEVER_CERTAIN)
+class Evidence(NamedTuple):
+    judged: Match
+    matches: list[Match]
+    tallies: Tallies
+
+    @classmethod
+    def on(
+        cls,
+        index: Index,
+        run: Sketch,
+        proposed_tool: str | None,
+        now_ms: int | None,
+        without: Collection[str],
+    ) -> "Evidence":
+        cut = None if run.finished else len(run.calls)
+        judged = Match(run, cut, conduct(run, cut), set(run.goal))
+        matches = nearest(judged, index.near(run, proposed_tool, without=without), now_ms)
+        traits = {EVERY_RUN, *(it for match in (judged, *matches) for it in match.run.traits)}
+        return cls(judged, matches, index.tallies(traits, without=without))
+
+    def signals(self) -> Vector | None:
+        known = [match for match in self.matches if match.run.outcome != "unknown"]
+        return signals(self.judged, known, self.tallies) if known else None
 
 
-def _track_record(match: Match, tallies: Tallies) -> float:
-    """Log odds from traits alone. A trait seen in few runs moves them little."""
-    base = base_rate(tallies)
-    traits = match.run.traits if match.cut is None else match.run.traits[:1]
-    rates = [(tallies[t][0] + _PRIOR_RUNS * base) / (tallies[t][1] + _PRIOR_RUNS) for t in traits]
-    return _log_odds(base) + sum(_log_odds(rate) - _log_odds(base) for rate in rates)
+class Fit(msgspec.Struct, frozen=True):
+    """With too few examples it has no weights, and no score."""
+
+    tally: tuple[int, int]  # the index's successes and runs at the time
+    examples: dict[str, tuple[bool, list[float]]]  # by run
+    weights: list[float] | None = None
+    score: Score | None = None
 
 
-def _surprise(judged: Match, precedents: list[Match], tallies: Tallies) -> float:
-    """How far runs like this beat their track record, by kernel ridge regression.
-
-    Unlike a vote, it counts ten copies of one distant run as little more than one.
-    """
-    kernel = np.diag([1 + _NOISE / match.recency for match in precedents])
-    for i, a in enumerate(precedents):
-        kernel[i, :i] = kernel[:i, i] = [similarity(a, b) for b in precedents[:i]]
-    surprises = [
-        (match.run.outcome == "success") - _probability(_track_record(match, tallies))
-        for match in precedents
-    ]
-    weights = np.linalg.solve(kernel, surprises)
-    return float(weights @ [similarity(judged, match) for match in precedents])
-
-
-def _consensus(judged: Match, precedents: list[Match]) -> float:
-    """Negative if the run left out what successes on the same goal all did or said.
-
-    A goal that differs by one word may rightly need other arguments and another answer.
-    """
-    successes = [
-        (match, match.recency)
-        for match in precedents
-        if match.run.outcome == "success" and match.goal and match.goal == judged.goal
-    ]
-    total = sum(weight for _, weight in successes)
-    if not successes:
-        return 0.0
-    shortfalls = []
-    for aspect, ours in enumerate(judged.conduct):
-        shares: defaultdict[int, float] = defaultdict(float)
-        for match, weight in successes:
-            for item in match.conduct[aspect]:
-                shares[item] += weight / total
-        missed = sum(share**4 for item, share in shares.items() if item not in ours)
-        shortfalls.append(missed / sum(share**4 for share in shares.values()))
-    return total / (total + 1) * (_USUAL_SHORTFALL - sum(shortfalls) / len(shortfalls))
+def chance_of_success(
+    index: Index, evidence: Evidence, without: Collection[str]
+) -> tuple[float | None, Score | None]:
+    if (ours := evidence.signals()) is None:
+        return None, None
+    fit = fit_of(index, finished=evidence.judged.run.finished)
+    if fit.weights is None:
+        weights = fitting.starting_weights(base_rate(evidence.tallies))
+    elif any(run_id in fit.examples for run_id in without):
+        weights = fitting.fit(*_table([it for at, it in fit.examples.items() if at not in without]))
+    else:
+        weights = np.array(fit.weights)
+    doubt = 1 / (min(evidence.tallies[EVERY_RUN][1], MOST_EXAMPLES) + 2)  # so many can show no more
+    return float(np.clip(fitting.chances(weights, ours), doubt, 1 - doubt)), fit.score
 
 
-def _log_odds(probability: float) -> float:
-    return math.log(probability / (1 - probability))
+def fit_of(index: Index, *, finished: bool) -> Fit:
+    """The saved one, until a tenth of the outcomes are new. Fitting takes a few seconds."""
+    name = f"{ALGORITHM} {'finished' if finished else 'so far'}"
+    tally = index.tallies([EVERY_RUN], without=())[EVERY_RUN]
+    if saved := index.saved_fit(name):
+        fit = msgspec.msgpack.decode(saved, type=Fit)
+        news = max(abs(now - then) for now, then in zip(tally, fit.tally, strict=True))
+        if news <= min(fit.tally[1] // 10, _MOST_RUNS_BETWEEN_FITS):
+            return fit
+    fit = _fitted(index, tally, finished)
+    index.save_fit(name, msgspec.msgpack.encode(fit))
+    return fit
 
 
-def _probability(log_odds: float) -> float:
-    return (1 + math.tanh(log_odds / 2)) / 2
+def _fitted(index: Index, tally: tuple[int, int], finished: bool) -> Fit:
+    runs, examples = index.latest_with_outcomes(MOST_EXAMPLES), {}
+    if not _is_enough([run.outcome == "success" for run in runs]):
+        return Fit(tally, {})
+    for run in runs:
+        asked, tool = (run, None) if finished else _in_progress(run)
+        if asked.finished == finished:
+            itself = {run.id, *(it.id for it in index.namesakes(run) if it.calls == run.calls)}
+            evidence = Evidence.on(index, asked, tool, run.time_ms, itself)
+            if (found := evidence.signals()) is not None:
+                examples[run.id] = (run.outcome == "success", found.tolist())
+    if not _is_enough([succeeded for succeeded, _ in examples.values()]):
+        return Fit(tally, {})
+    table = _table([*examples.values()])
+    return Fit(tally, examples, fitting.fit(*table).tolist(), fitting.cross_validate(*table))
+
+
+def _is_enough(succeeded: list[bool]) -> bool:
+    return min(succeeded.count(True), succeeded.count(False)) >= FEWEST_OF_EACH_OUTCOME
+
+
+def _in_progress(run: Sketch) -> tuple[Sketch, str | None]:
+    """The run as it proposed one of its writes, or failing that any call, and that call's tool."""
+    so_far = replace(run, outcome="unknown", finished=False, claims=[])
+    places = [at for at, call in enumerate(run.calls) if call.writes] or range(len(run.calls))
+    if not places:
+        return so_far, None
+    at = places[hashed(run.id) % len(places)]
+    proposed = replace(run.calls[at], status="ok", returned=None)
+    return replace(so_far, calls=[*run.calls[:at], proposed]), proposed.tool
+
+
+def _table(examples: list[tuple[bool, list[float]]]) -> tuple[Vector, Vector]:
+    succeeded, rows = zip(*examples, strict=True)
+    return np.array(rows), np.array(succeeded, dtype=float)

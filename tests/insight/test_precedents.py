@@ -30,7 +30,7 @@ def test_with_no_precedents_it_says_so(index):
 
 def test_a_run_fares_like_the_precedents_that_acted_like_it(index):
     careful, hasty = predict(index, NEW), predict(index, replace(NEW, steps=(REFUND,)))
-    assert hasty.success < 0.2 < 0.8 < careful.success
+    assert hasty.success < 0.3 < 0.7 < careful.success
     assert (careful.precedents[0].run, careful.precedents[0].similarity) == ("careful0", 1)
     assert hasty.outcomes[0].value == "rollback"
     assert msgspec.json.decode(msgspec.json.encode(careful), type=Prediction) == careful
