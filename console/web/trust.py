@@ -154,7 +154,7 @@ async def _proved(name: str, prove: Callable[..., object], *given: object) -> di
 async def editor(request: Request, trust: History, add: str = "") -> Response:
     """`add` is the id of a suggested rule, to put at the end of the draft."""
     source = request.state.control.policy.source
-    suggested = {it.id: it.cedar for it in request.app.state.indexer.advice.suggestions}
+    suggested = {name: it.cedar for name, it in request.app.state.indexer.advice.to_adopt.items()}
     if added := suggested.get(add, ""):
         source = f"{source.rstrip()}\n\n{added}"
         return _editor(request, source, added=added, **await _tried(request, trust, source))

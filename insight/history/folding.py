@@ -61,6 +61,7 @@ class _Folding:
         self.imported: list[Folded] = []
         self._steps: dict[str, dict[str, Any]] = {}  # what an operation's row does not keep
         self._rulings: dict[str, Ruling] = {}
+        self._before_edit: dict[str, Ruling] = {}
         self._setbacks: dict[str, Outcome] = {}
 
     def see_task(self, moment: Moment) -> None:
@@ -143,18 +144,23 @@ class _Folding:
             case e.Denied() if ruling and ruling.verdict == "unattended" and not op.attempt:
                 del self._rulings[key]  # a limit stopped it, or policy did on looking again
             case e.Edited() if ruling and event.is_by_a_human:
-                self._rulings[key] = replace(ruling, verdict="edited")
-            case EditRefused(is_edited=False) if ruling:
-                self._rulings[key] = replace(ruling, verdict="pending")
+                self._before_edit[key] = ruling
+                args = self._context(msgspec.structs.replace(op, args=event.args), moment).get(
+                    "args"
+                )
+                self._rulings[key] = replace(ruling, verdict="edited", edited_to=args)
+            case EditRefused() if key in self._before_edit:
+                self._rulings[key] = self._before_edit[key]
             case e.Rejected() if ruling:
                 self._rulings[key] = replace(ruling, verdict="rejected")
 
-    def _rule(self, op: Op, moment: Moment, **how: Any) -> None:
-        context: dict[str, Any] = {}
+    def _context(self, op: Op, moment: Moment) -> dict[str, Any]:
         with suppress(Misfit, RefusalError):
-            context = policy_requests.question(
-                self.session, op, moment.control, self._opened
-            ).context
+            return policy_requests.question(self.session, op, moment.control, self._opened).context
+        return {}
+
+    def _rule(self, op: Op, moment: Moment, **how: Any) -> None:
+        context = self._context(op, moment)
         self._rulings[op.key] = Ruling(
             run=self.tasks[op.agent, op.task].run.id,
             key=op.key,

@@ -26,7 +26,7 @@ from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.history")
 
-_FORMAT = 3
+_FORMAT = 4
 _SESSIONS_AT_ONCE = 200
 _WHOLE, _STALE, _LACKING = 0, 1, 2  # of a session. One that lacks a blob is read again each time.
 

@@ -80,7 +80,7 @@ class Store:
         self._put("runs", [(*listed, *figures, it.verified, len(it.rulings), alone, *bodies)])
         self._put("steps", [(key, run.id, at) for at, key in enumerate(it.keys)])
         for ruling in it.rulings:
-            bodies = self._bodies(ruling, replace(ruling, context={}), key_id)
+            bodies = self._bodies(ruling, replace(ruling, context={}, edited_to=None), key_id)
             self._put(
                 "rulings", [(ruling.key, ruling.tool, ruling.verdict, ruling.time_ms, *bodies)]
             )

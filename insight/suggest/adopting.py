@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from remit.insight.suggest.advice import rules_of
+from remit.insight.suggest.restrictions import Restriction
 from remit.insight.suggest.suggestions import Suggestion
 from remit.schemas.errors import RemitError
 
@@ -12,9 +13,15 @@ _STRING_COMMENT_OR_END = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*|;', re.DOTAL
 _PREAMBLE = re.compile(r"(?:\s|//[^\n]*)*+")
 
 
-def with_rule(source: str, rule: Suggestion) -> str:
+def with_rule(source: str, rule: Suggestion | Restriction) -> str:
     if rule.id in rules_of(source):
         raise RemitError(f"The policy already has {rule.id}. Put it in force with: remit apply")
+    return f"{source.rstrip()}\n\n{_grounds(rule)}\n{rule.cedar}\n"
+
+
+def _grounds(rule: Suggestion | Restriction) -> str:
+    if isinstance(rule, Restriction):
+        return f"// From {rule.rejected} rejections and {rule.edited} edits ({rule.algorithm})."
     test = rule.backtest
     earned = (
         f"// Earned by {test.let_through} approvals, with an error of at most "
@@ -22,7 +29,7 @@ def with_rule(source: str, rule: Suggestion) -> str:
     )
     if rule.unbounded:
         earned += f"\n// It does not bound: {json.dumps(', '.join(rule.unbounded))[1:-1]}."
-    return f"{source.rstrip()}\n\n{earned}\n{rule.cedar}\n"
+    return earned
 
 
 def without_rule(source: str, name: str) -> str:

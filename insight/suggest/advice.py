@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -11,6 +12,7 @@ import cedarpy
 from remit.insight.suggest.bounds import Declared, named
 from remit.insight.suggest.declared import UNDECLARED, declared_by, is_comparable, takes_undeclared
 from remit.insight.suggest.oversight import Withdrawal, withdrawals
+from remit.insight.suggest.restrictions import Restriction, restrictions
 from remit.insight.suggest.rulings import Ruling
 from remit.insight.suggest.suggestions import UNTRUSTED, Obstacle, Search, Suggestion
 from remit.policy.cedar.policy import Policy, Question
@@ -43,6 +45,12 @@ class Advice:
     obstacles: tuple[Obstacle, ...]
     answered: int
     """The calls that humans approved, edited or rejected."""
+    restrictions: tuple[Restriction, ...] = ()
+
+    @property
+    def to_adopt(self) -> dict[str, Suggestion | Restriction]:
+        rules: list[Suggestion | Restriction] = [*self.suggestions, *self.restrictions]
+        return {it.id: it for it in rules}
 
 
 def advise(
@@ -82,7 +90,22 @@ def advise(
         tuple(it for it in withdrawals(rulings) if it.rule in permits),
         tuple(dict.fromkeys(it for it in found if isinstance(it, Obstacle))),
         sum(it.verdict not in ("unattended", "pending") for it in rulings),
+        tuple(_restrictions(live, control, min_approvals)),
     )
+
+
+def _restrictions(live: list[Ruling], control: Control, least: int) -> Iterator[Restriction]:
+    """An objection counts only while a human would still be asked, so an adopted rule is spent."""
+    counted = (
+        it
+        for it in live
+        if it.verdict not in ("rejected", "edited")
+        or (_is_current(it, control) and _is_held(it, control))
+    )
+    for it in restrictions(counted, least=least):
+        with suppress(RefusalError):  # before the switch, Cedar may know its field by another type
+            Policy(it.cedar, control.manifest, is_inherited=not control.has_switched)
+            yield it
 
 
 def _require_known(names: Collection[str], tools: Collection[Declared]) -> None:

@@ -1,6 +1,7 @@
 """Conditions on a call's context, as Python tests and as Cedar text."""
 
 import json
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -36,6 +37,12 @@ _ALWAYS_PRESENT: tuple[Path, ...] = tuple(
     for name in ("args", "facts", "session", "spent", "repeats", "tool_version", "user_verified")
 )
 _LARGEST_DECIMAL, _LAST_PLACE = Decimal("922337203685477.5807"), Decimal("0.0001")
+_COMPARISONS = {  # in Python, and between Cedar's decimals
+    "<": (operator.lt, "lessThan"),
+    "<=": (operator.le, "lessThanOrEqual"),
+    ">": (operator.gt, "greaterThan"),
+    ">=": (operator.ge, "greaterThanOrEqual"),
+}
 _RESERVED = {"true", "false", "if", "then", "else", "in", "is", "like", "has"}
 _STRING_OR_APPROVALS = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(\bcontext\s*\.\s*approvals\b)')
 
@@ -43,7 +50,7 @@ _STRING_OR_APPROVALS = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(\bcontext\s*\.\s*app
 @dataclass(frozen=True, slots=True)
 class Condition:
     path: Path
-    test: Literal["<=", ">=", "in"]
+    test: Literal["<", "<=", ">", ">=", "in"]
     values: tuple[Value, ...]
     """With none, the field must be absent."""
     optional: frozenset[Path] = frozenset()
@@ -56,7 +63,7 @@ class Condition:
             return any(type(value) is type(it) and value == it for it in self.values)
         edge = self.values[0]
         if isinstance(value, Quantity) and isinstance(edge, type(value)):
-            return value <= edge if self.test == "<=" else value >= edge
+            return bool(_COMPARISONS[self.test][0](value, edge))
         return False
 
     def _first_missing(self, fields: Fields) -> Path:
@@ -73,8 +80,7 @@ class Condition:
             ]
             return f"({' || '.join(tests)})" if len(tests) > 1 else "".join(tests) or "false"
         if isinstance(values[0], Decimal):
-            method = "lessThanOrEqual" if self.test == "<=" else "greaterThanOrEqual"
-            return f"{field}.{method}({_literal(values[0])})"
+            return f"{field}.{_COMPARISONS[self.test][1]}({_literal(values[0])})"
         return f"{field} {self.test} {_literal(values[0])}"
 
 
@@ -159,6 +165,18 @@ def permit(
     if len(policies) != 1:
         raise ValueError(advice)
     return text
+
+
+def forbid(rule_id: str, reason: str, agent: str, tool: str, conditions: list[Condition]) -> str:
+    """It binds the agent, and not a human who edits the call."""
+    guarded = {*_ALWAYS_PRESENT, ("org",)}
+    clause = " &&\n  ".join(_guarded(condition, guarded) for condition in conditions)
+    return (
+        f"@id({_literal(rule_id)})\n@reason({_literal(reason)})\n"
+        f"forbid (principal == Agent::{_literal(agent)}, "
+        f"action == Action::{_literal(tool)}, resource)\n"
+        f"when {{\n  {clause}\n}}\nunless {{ context.edited }};"
+    )
 
 
 def _guarded(condition: Condition, guarded: set[Path]) -> str:

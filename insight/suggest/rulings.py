@@ -22,6 +22,8 @@ class Ruling:
     roles: tuple[str, ...] = ()
     aftermath: Literal["incident", "rollback", "failure"] | None = None
     """`failure` is that of the call's run: it failed verification, or a human said so."""
+    edited_to: dict[str, Any] | None = None
+    """If it was `edited`, Cedar's `context.args` as the human left them."""
 
     @property
     def objectionable(self) -> bool:

@@ -20,6 +20,7 @@ from remit.insight.runs import EVIDENCE_NOT_CAUSE
 from remit.insight.suggest.adopting import with_rule, without_rule
 from remit.insight.suggest.advice import Advice
 from remit.insight.suggest.exposure import exposure_of_suggestions
+from remit.insight.suggest.restrictions import Restriction
 from remit.insight.suggest.suggestions import ALGORITHM, Suggestion
 from remit.insight.trust import Trust
 from remit.policy.cedar.policy import Policy
@@ -57,7 +58,7 @@ def _terms_options(verb: _Verb) -> _Verb:
         type=click.IntRange(1),
         default=10,
         show_default=True,
-        help="The fewest approvals that earn a rule.",
+        help="The fewest approvals, or objections, that earn a rule.",
     )
     any_value = click.option(
         "--any",
@@ -78,7 +79,7 @@ def _terms_options(verb: _Verb) -> _Verb:
 @json_option
 @click.pass_context
 def command(context: click.Context, /, proves: bool, as_json: bool, **given: Any) -> None:
-    """Propose rules that approvals have earned, and rules to take back.
+    """Propose rules from approvals, rejections and edits, and rules to take back.
 
     It also shows each agent's share of unattended work, by week. It changes nothing.
     """
@@ -110,7 +111,7 @@ def command(context: click.Context, /, proves: bool, as_json: bool, **given: Any
 def adopt(rule: str, policy: Path, as_json: bool, **given: Any) -> None:
     """Add the suggested RULE to the file POLICY."""
     trust = current_trust()
-    offered = {it.id: it for it in _Terms(**given).advice(trust).suggestions}
+    offered = _Terms(**given).advice(trust).to_adopt
     if rule not in offered:
         raise RemitError(
             f"{rule} is not suggested, or no longer is: new answers change a rule and its id. "
@@ -154,14 +155,17 @@ def _print_advice(advice: Advice, terms: _Terms, exposure: dict[str, Exposure]) 
     for it in advice.withdrawals:
         say(f"Take back {it.rule}: {it.reason}. See runs {_some(it.runs)}.")
         click.echo(printable(f"  remit suggest withdraw {quote(it.rule)} POLICY") + "\n")
-    earned = count(len(advice.suggestions), "rule") if advice.suggestions else "no rule"
+    earned = count(len(advice.to_adopt), "rule") if advice.to_adopt else "no rule"
     say(f"Humans have answered {count(advice.answered, 'call')}, which earns {earned}.")
-    if not (advice.suggestions or advice.obstacles):
+    if not (advice.to_adopt or advice.obstacles):
         least = terms.min_approvals
         say(f"A rule takes {least} like approvals, with no rejection, edit or incident among them.")
     for rule in advice.suggestions:
         click.echo()
         _print_suggestion(rule, str(terms), exposure.get(rule.id))
+    for restriction in advice.restrictions:
+        click.echo()
+        _print_restriction(restriction, str(terms))
     for obstacle in advice.obstacles:
         click.echo()
         say(f"{obstacle.rule} earns nothing from {obstacle.approvals:,}. {obstacle.reason}")
@@ -187,6 +191,18 @@ def _print_suggestion(it: Suggestion, options: str, exposure: Exposure | None) -
     if exposure:
         print_exposure(exposure)
     click.echo(printable(f"  remit suggest adopt {it.id} POLICY{options}"))
+
+
+def _print_restriction(it: Restriction, options: str) -> None:
+    say(f"For agent {it.agent}, denying calls that humans never let through as proposed:")
+    for line in it.cedar.split("\n"):
+        click.echo(f"    {printable(line)}")
+    say(
+        f"Humans rejected {it.rejected:,} such calls and edited {it.edited:,}. It denies none of "
+        f"the {it.accepted:,} that went ahead. See runs {_some(it.runs)}.",
+        lead="  ",
+    )
+    click.echo(printable(f"  remit suggest adopt {quote(it.id)} POLICY{options}"))
 
 
 def _some(runs: tuple[str, ...]) -> str:
