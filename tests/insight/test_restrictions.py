@@ -51,7 +51,7 @@ async def test_what_is_always_cut_is_then_denied_and_the_agent_is_told_the_figur
 
         admin = it.client.human("admin")
         await admin.stage(with_rule(BANK_POLICY, rule), percent=100)
-        await admin.promote()
+        await admin.promote(it.trust.control().rollout.candidate.version)
         denied = await it.refund("over", 6_001)
         assert (denied.rule, denied.reason) == (
             rule.id,
