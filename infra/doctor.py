@@ -18,8 +18,8 @@ from remit.projections.queries.views import InboxItem, ViewBehind, Views
 from remit.schemas.errors import RemitError
 from remit.streams.checks import log_health, topic_settings
 from remit.streams.checks.brokers import check_brokers
+from remit.streams.checks.deciders import check_deciders
 from remit.streams.checks.findings import Finding, or_else
-from remit.streams.kafka.decider_group import has_deciders
 from remit.streams.kafka.partition_count import Misshapen
 from remit.streams.settings import Settings
 
@@ -71,9 +71,7 @@ def _kafka(settings: Settings) -> list[Finding]:
     shape = f"{survey.partitions} each for commands, events and outbox, as it began."
     findings.append(Finding("partitions", "ok", shape))
     findings += log_health.clocks(list(log_health.newest(settings, spans)), wall_clock())
-    if not has_deciders(settings):
-        mend = "Start one: remit serve APP --role decider"
-        findings.append(Finding("deciders", "warn", "No decider is running.", mend))
+    findings += check_deciders(settings, survey.partitions, wall_clock())
     return [*findings, *prove(settings), *check_control(settings)]
 
 

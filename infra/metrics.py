@@ -83,6 +83,12 @@ def partition_gauges(decider: Decider) -> list[Metric]:
     ]
 
 
+def disk_gauges(decider: Decider) -> list[Metric]:
+    if (free_bytes := decider.free_bytes) is None:
+        return []
+    return [GaugeMetricFamily("remit_disk_free_bytes", "Room in REMIT_HOME.", free_bytes)]
+
+
 async def lag_gauges(decider: Decider, settings: Settings) -> list[Metric]:
     owners = decider.owners.copy()
     ends = await asyncio.to_thread(log.ends, settings, "commands", list(owners))

@@ -52,7 +52,7 @@ class Monitor:
         gauges.append(metrics.blob_store_gauge(is_up=bool(is_up)))
         decider, has_kafka = self._role_status.decider, await self._has_kafka()
         if decider:
-            gauges += metrics.partition_gauges(decider)
+            gauges += metrics.partition_gauges(decider) + metrics.disk_gauges(decider)
         if decider and has_kafka:
             gauges += await _if_prompt(metrics.lag_gauges(decider, self._settings)) or []
         if self._views and has_kafka:
@@ -85,13 +85,13 @@ class Monitor:
         if not await self._has_kafka():
             return "Kafka does not answer"
         if role == "decider" and role_status.decider:
-            return role_status.decider.trouble
+            return role_status.decider.trouble or role_status.vitals[role].stalled
         if role == "projector" and self._views:
             if (statuses := await _if_prompt(self._views.status())) is None:
                 return "the views cannot be read"
-            stopped = [view.name for view in statuses if view.state == "stopped"]
-            return f"the view {stopped[0]} has stopped" if stopped else None
-        return None
+            if stopped := [view.name for view in statuses if view.state == "stopped"]:
+                return f"the view {stopped[0]} has stopped"
+        return role_status.vitals[role].stalled
 
 
 async def _if_prompt(reading: Awaitable[T]) -> T | None:

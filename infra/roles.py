@@ -11,6 +11,7 @@ from remit.apps.app import App
 from remit.infra.role_status import RoleStatus
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import WORKER, Key, name_of
+from remit.streams.instrumentation import vitals
 from remit.streams.settings import Settings
 
 Ready = Callable[[], None]
@@ -121,10 +122,13 @@ async def _run_together(app: App, settings: Settings, role_status: RoleStatus) -
     """The decider stops last, to hear all reports."""
     roles, stop, others_stopped = role_status.roles, role_status.stop, asyncio.Event()
     stops = {role: others_stopped if role == "decider" else stop for role in roles}
-    tasks = {
-        role: asyncio.create_task(ROLES[role](app, settings, stops[role], role_status))
-        for role in roles
-    }
+
+    async def run(role: str) -> None:
+        if role == "decider" or settings.monitor_port is not None:  # the doctor reads a decider's
+            vitals.current.set(role_status.vitals[role])
+        await ROLES[role](app, settings, stops[role], role_status)
+
+    tasks = {role: asyncio.create_task(run(role)) for role in roles}
     for task in tasks.values():
         task.add_done_callback(lambda _: stop.set())
     try:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
@@ -14,8 +15,9 @@ from remit.outbox.worker import Worker
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
 from remit.streams.client.connection import connect
+from remit.streams.instrumentation import vitals
 from remit.streams.kafka import clients
-from remit.streams.link.kafka_bus import deliver, follow
+from remit.streams.link.kafka_bus import deliver, follow, is_in_touch
 from remit.streams.link.routed_bus import open_bus
 from remit.streams.link.router import Router
 from remit.streams.settings import Settings
@@ -40,9 +42,10 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
     ) -> None:
         self._worker, self._bus, self._reader, self._ready = worker, bus, reader, ready
         self.member: AIOKafkaConsumer | None = None
-        self.has_joined = self.is_leaving = False
+        self.has_joined = self.is_member = self.is_leaving = False
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        self.is_member = False
         self.own(frozenset())
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
@@ -56,9 +59,13 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
             self._reader.resume(*resumed)
         if not self.is_leaving:
             self.own(frozenset(each.partition for each in assigned))
+        self.is_member = True
         if not self.has_joined:
             self.has_joined = True
             self._ready()
+
+    async def is_held(self, topic: str) -> bool:
+        return await is_in_touch(self.member, topic) and self.is_member
 
     def own(self, partitions: frozenset[int]) -> None:
         self._worker.own(partitions)
@@ -98,10 +105,11 @@ async def run_outbox(
         await share.member.start()
 
         stack.callback(asyncio.create_task(deliver(reader, worker.receive)).cancel)
-        while not stop.is_set():
-            await _poll(share.member)
-            if share.has_joined:
-                share.pause_the_rest()
+        with vitals.asking("it has had no share of the orders", partial(share.is_held, topic)):
+            while not stop.is_set():
+                await _poll(share.member)
+                if share.has_joined:
+                    share.pause_the_rest()
         share.is_leaving = True
         if worker.task_orders.handlers:
             worker.task_orders.handlers.abandon()

@@ -18,7 +18,7 @@ from faust.transport.drivers import aiokafka as driver
 
 from remit.projections.engine.feeder import Chunk
 from remit.streams.kafka import clients
-from remit.streams.link.kafka_bus import fetched
+from remit.streams.link.kafka_bus import fetched, is_in_touch
 from remit.streams.settings import Settings
 
 Starts = Callable[[list[int]], Awaitable[dict[int, int]]]
@@ -36,7 +36,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         settings: Settings = self.app.remit
-        return clients.async_member(settings, self.app.conf.id)
+        self.app.member = clients.async_member(settings, self.app.conf.id)
+        return self.app.member
 
     async def seek_to_committed(self) -> Any:
         assigned = self.assignment()
@@ -125,6 +126,7 @@ class FaustApp(faust.App):
         self.remit, self.starts = settings, starts
         self.ends: dict[int, int] = {}
         self.pause_s = 0.0
+        self.member: Any = None
         # The consumer's thread would close a loop of its own while answers are on their way to it.
         self.thread_loop = asyncio.new_event_loop()
         events = self.topic(settings.topic("events"), acks=False, value_serializer="raw")
@@ -133,6 +135,11 @@ class FaustApp(faust.App):
         async def fold(stream: Any) -> None:
             async for chunk in stream:
                 await take(chunk)
+
+    async def is_fed(self) -> bool:
+        asked = is_in_touch(self.member, self.remit.topic("events"))
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asked, self.thread_loop))
+        return not self.rebalancing
 
     async def on_shutdown(self) -> None:
         if not self.thread_loop.is_running():

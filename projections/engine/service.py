@@ -17,6 +17,7 @@ from remit.projections.engine.feeder import Chunk
 from remit.projections.engine.projector import Projector
 from remit.projections.known import known
 from remit.schemas.errors import RemitError
+from remit.streams.instrumentation import vitals
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.projector")
@@ -42,14 +43,16 @@ async def run_projector(
 
         # Faust hides an agent's exceptions, so its agent only hands chunks over.
         faust = FaustApp(settings, starts, chunks.put)
-        folding = asyncio.create_task(_fold(projector, faust, chunks, stop))
+        beat = stack.enter_context(vitals.expected("it has not tended the views"))
+        folding = asyncio.create_task(_fold(projector, faust, chunks, stop, beat))
         starting = asyncio.create_task(faust.start())
         try:
             await asyncio.wait([folding, starting], return_when=asyncio.FIRST_COMPLETED)
             if starting.done():
                 starting.result()
                 ready()
-            await folding
+            with vitals.asking("it has not been fed decisions", faust.is_fed):
+                await folding
         finally:
             folding.cancel()
             await asyncio.wait([starting], timeout=_START_WAIT_S)  # half started, it cannot stop
@@ -58,8 +61,16 @@ async def run_projector(
 
 
 async def _fold(
-    projector: Projector, faust: FaustApp, chunks: asyncio.Queue[Chunk], stop: asyncio.Event
+    projector: Projector,
+    faust: FaustApp,
+    chunks: asyncio.Queue[Chunk],
+    stop: asyncio.Event,
+    beat: Callable[[], None],
 ) -> None:
+    def tend(ends: dict[int, int]) -> None:
+        projector.tend(ends)
+        beat()
+
     clock, tend_at = asyncio.get_running_loop().time, 0.0
     while not stop.is_set():
         if faust.crashed:
@@ -72,7 +83,7 @@ async def _fold(
             for batch in _rounds(waiting):
                 await _patiently(projector.take, batch)
         if clock() >= tend_at:
-            await _patiently(projector.tend, faust.ends)
+            await _patiently(tend, faust.ends)
             tend_at = clock() + TEND_EVERY_S
 
 

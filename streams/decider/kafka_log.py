@@ -2,14 +2,16 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Container, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from confluent_kafka import (
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -27,6 +29,7 @@ from remit.streams.decider.sealing import sealing
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import Snapshots
 from remit.streams.decider.sqlite_store import SqliteStore, state_version
+from remit.streams.instrumentation import vitals
 from remit.streams.kafka import clients
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
@@ -35,6 +38,7 @@ T = TypeVar("T")
 
 _TIMEOUT_S = 15
 _POLL_S = 0.25
+_ANSWER_S = 2
 _COMMANDS_PER_POLL = 500
 
 
@@ -134,8 +138,11 @@ class _KafkaLog:
         starts, stops = {self._number: start}, {self._number: stop}
         return _aside(log.read(self._settings, "events", starts, stops, committed=committed))
 
-    def commands(self, start: int) -> Batches:
-        return _aside(self._commands(start))
+    async def commands(self, start: int) -> Batches:
+        with vitals.expected(f"partition {self._number} has not read its commands") as beat:
+            async with aclosing(_aside(self._commands(start, beat))) as batches:
+                async for records in batches:
+                    yield records
 
     async def append(self, records: list[Record]) -> int:
         return await self._writer.run(self._append, records)
@@ -149,12 +156,23 @@ class _KafkaLog:
         self._file.flush_if_due()
         self.snapshotter.consider()
 
-    def _commands(self, start: int) -> Generator[list[Record], None, None]:
+    def _commands(
+        self, start: int, beat: Callable[[], None]
+    ) -> Generator[list[Record], None, None]:
+        """If this connection was cut, so may the producer's have been, which cannot be asked."""
         where = TopicPartition(self._settings.topic("commands"), self._number, start)
         with closing(clients.consumer(self._settings)) as consumer:
             consumer.assign([where])
+            heard_s, misses = time.monotonic(), 0
             while True:
-                yield log.take(consumer, _POLL_S, _COMMANDS_PER_POLL)
+                records = log.take(consumer, _POLL_S, _COMMANDS_PER_POLL)
+                quiet_s = time.monotonic() - heard_s
+                if records or (quiet_s > vitals.ASK_EVERY_S and _answers(consumer, where)):
+                    heard_s, misses = time.monotonic(), 0
+                    beat()
+                elif quiet_s > vitals.STALLED_S and (misses := misses + 1) > 1:
+                    raise ConnectionError("its connection to Kafka has gone silent")
+                yield records
 
     def _append(self, records: list[Record]) -> int:
         fates: list[KafkaError | int | None] = []
@@ -190,6 +208,12 @@ class KafkaRelay:
     def order(self, record: Record) -> None:
         with suppress(BufferError):
             produce(self.producer, self._outbox, record)
+
+
+def _answers(consumer: Consumer, where: TopicPartition) -> bool:
+    with suppress(KafkaException):
+        return consumer.get_watermark_offsets(where, timeout=_ANSWER_S) is not None
+    return False
 
 
 def produce(producer: Producer, topic: str, record: Record, **more: Any) -> None:

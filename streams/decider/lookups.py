@@ -51,10 +51,13 @@ class BackgroundLookups:
         self.failure: RemitError | None = None  # such as a wrong root secret, which cannot pass
         self._reads: dict[Hashable, _Read] = {}
 
+    @property
+    def is_fresh(self) -> bool:
+        return 0 <= self._clock() - self._confirmed_ms < FRESH_FOR_MS
+
     async def fresh(self) -> Control:
-        is_fresh = 0 <= self._clock() - self._confirmed_ms < FRESH_FOR_MS
         has_a_secret = self.last.changed_at >= 0  # if not, the next record may refute this one
-        return self.last if is_fresh and has_a_secret else await self.newest()
+        return self.last if self.is_fresh and has_a_secret else await self.newest()
 
     async def newest(self) -> Control:
         if self._refreshing:  # it began too early

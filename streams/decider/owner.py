@@ -5,6 +5,7 @@ It knows nothing of Kafka or of sockets, so the simulator runs this very code.
 
 import asyncio
 import logging
+import sqlite3
 from contextlib import suppress
 
 from remit.kernel.drafting.opened import Unreadable
@@ -30,12 +31,27 @@ class Owner:
         self.number, self._shared = number, shared
         self.term: Term | None = None
         self.failure: RemitError | None = None
+        self._setback: str | None = None  # why it last started over, until it serves again
         self._stopping = asyncio.Event()
         self._short_logs = 0  # in a row
 
     @property
     def is_serving(self) -> bool:
         return self.term is not None
+
+    @property
+    def trouble(self) -> str | None:
+        if self.failure:
+            return f"partition {self.number} has stopped"
+        if self.term:
+            return None
+        if setback := self._setback:
+            return f"partition {self.number} starts over: {setback}"
+        return f"partition {self.number} is being taken over"
+
+    @property
+    def is_on_course(self) -> bool:
+        return not (self.failure or self._setback)
 
     def lag(self, commands_end: int) -> int | None:
         """How many commands wait for an answer, by either route."""
@@ -68,6 +84,7 @@ class Owner:
     async def _start_over(self, error: Exception) -> None:
         is_odd = not isinstance(error, _USUAL)
         _log.warning("Partition %d starts over: %s", self.number, error, exc_info=is_odd)
+        self._setback = _without_data(error)
         if meter.installed:
             meter.installed.started_over()
         # If it was fenced, this gives the group time to say that it lost the partition.
@@ -86,7 +103,7 @@ class Owner:
         if is_stopping():
             return
         _log.info("Serving partition %d from decision %d", number, ledger.position.index)
-        self.term = Term(shared, log, ledger, transaction)
+        self.term, self._setback = Term(shared, log, ledger, transaction), None
         watching = asyncio.create_task(_end_when_overtaken(self.term, log, transaction))
         try:
             await self.term.serve()
@@ -95,6 +112,13 @@ class Owner:
             self.term = None
         if not is_stopping():
             raise Overtaken("its log holds records that it has not read")
+
+
+def _without_data(error: Exception) -> str:
+    """It is told to callers with no key, and an unforeseen error could quote a payload."""
+    is_plain = isinstance(error, ConnectionError | Overtaken | sqlite3.OperationalError)
+    words = str(error) if is_plain else error.strerror if isinstance(error, OSError) else None
+    return (words or type(error).__name__)[:200]
 
 
 async def _end_when_overtaken(term: Term, log: PartitionLog, transaction: Transaction) -> None:

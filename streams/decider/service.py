@@ -6,15 +6,19 @@ share one event loop, on which nothing waits for the network.
 
 import asyncio
 import logging
+import shutil
+import socket
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import uvloop
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from remit.apps.domains import DomainTool
 from remit.kernel.partition.ports import wall_clock
@@ -29,7 +33,8 @@ from remit.streams.decider.owner import Owner
 from remit.streams.decider.term import Shared
 from remit.streams.decider.watchdog import Watchdog
 from remit.streams.direct.sockets import listening
-from remit.streams.kafka import clients, decider_group, topics
+from remit.streams.instrumentation import vitals
+from remit.streams.kafka import clients, decider_group, decider_reports, topics
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
@@ -47,6 +52,8 @@ class Decider:
         self.owners: dict[int, Owner] = {}
         self._running: dict[int, asyncio.Task[None]] = {}
         self._has_joined = False
+        self._next_commands: dict[int, int] = {}  # as last reported
+        self.free_bytes: int | None = None
 
     @property
     def is_ready(self) -> bool:
@@ -56,13 +63,15 @@ class Decider:
 
     @property
     def trouble(self) -> str | None:
-        """Why some partition of this decider is not being served, if one is not."""
+        """Why this decider is not serving all that it should, if it is not."""
         if tool := self.watchdog.stuck:
             return f"the domain tool {tool} does not return"
-        idle = [owner for owner in list(self.owners.values()) if not owner.is_serving]
-        if stopped := [owner.number for owner in idle if owner.failure]:
-            return f"partition {min(stopped)} has stopped"
-        return f"partition {idle[0].number} is being taken over" if idle else None
+        if not self._has_joined:
+            return "it is not in the deciders' group"
+        owners = sorted(self.owners.copy().values(), key=lambda it: (not it.failure, it.number))
+        if trouble := next(filter(None, (owner.trouble for owner in owners)), None):
+            return trouble
+        return None if self._rules.is_fresh else "it cannot confirm the control topic"
 
     def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
         """Serve until `stop` is set. A partition whose ledger is broken stops alone, if it can."""
@@ -104,14 +113,16 @@ class Decider:
         )
         with closing(member):
             topic = self._settings.topic("commands")
-            member.subscribe([topic], on_assign=self._take, on_revoke=self._give_up)
+            member.subscribe(
+                [topic], on_assign=self._take, on_revoke=self._give_up, on_lost=self._lose
+            )
             try:
                 self._watch(member, stop, ready)
             finally:  # no owner may outlive the clients that it shares
                 self._on_loop(self._stop(list(self.owners), at_once=False))
 
     def _watch(self, member: Consumer, stop: threading.Event, ready: Callable[[], None]) -> None:
-        was_ready = False
+        was_ready, report_at_s = False, 0.0
         while not stop.is_set():
             heard = member.poll(_TICK_S if was_ready else 0.05)
             if heard is not None and (error := heard.error()):
@@ -123,9 +134,29 @@ class Decider:
             failures = [owner.failure for owner in self.owners.values() if owner.failure]
             if failures and len(failures) == len(self.owners):
                 raise failures[0]
-            if not was_ready and self.is_ready:
+            is_newly_ready = not was_ready and self.is_ready
+            if is_newly_ready or time.monotonic() >= report_at_s:
+                self._report(member)
+                report_at_s = time.monotonic() + decider_reports.EVERY_S
+            if is_newly_ready:
                 was_ready = True
                 ready()
+
+    def _report(self, member: Consumer) -> None:
+        self.free_bytes = _free_bytes(self._settings.home)
+        own = vitals.current.get()
+        who = member.memberid() or "", socket.gethostname(), wall_clock(), self.free_bytes
+        stalled, offsets = own.stalled if own else None, []
+        for number, owner in self.owners.copy().items():
+            if term := owner.term:
+                self._next_commands[number] = term.next_command
+            is_passing = owner.is_on_course and not owner.is_serving
+            report = decider_reports.Report(*who, owner.trouble or stalled, is_passing)
+            at = self._next_commands.get(number, 0)
+            offsets.append(decider_reports.as_offset(self._settings, number, at, report))
+        if offsets:
+            with suppress(KafkaException):  # the doctor notices a report that is old
+                member.commit(offsets=offsets, asynchronous=True)
 
     def _take(self, member: Consumer, partitions: list[TopicPartition]) -> None:
         for each in partitions:
@@ -137,6 +168,10 @@ class Decider:
 
     def _give_up(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._on_loop(self._stop([each.partition for each in partitions], at_once=True))
+
+    def _lose(self, member: Consumer, partitions: list[TopicPartition]) -> None:
+        self._has_joined = False
+        self._give_up(member, partitions)
 
     def _on_loop(self, work: Any) -> None:
         asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -154,6 +189,13 @@ class Decider:
         for owner in leaving:
             owner.stop(at_once=at_once)
         await asyncio.gather(*(self._running.pop(owner.number) for owner in leaving))
+
+
+def _free_bytes(home: Path) -> int | None:
+    for folder in (home / "decider", home):
+        with suppress(OSError):
+            return shutil.disk_usage(folder).free
+    return None
 
 
 async def _tend(hub: Hub, rules: BackgroundLookups, relay: KafkaRelay) -> None:

@@ -17,7 +17,7 @@ from remit.streams.decider.command_queue import CommandQueue
 from remit.streams.decider.hub import Hub
 from remit.streams.decider.ports import PartitionLog, Rules
 from remit.streams.decider.transaction import Transaction
-from remit.streams.instrumentation import meter
+from remit.streams.instrumentation import meter, vitals
 
 COMMANDS_PER_TURN = 64  # few, so that workers and agents have work while the next are decided
 IDLE_S = 0.5  # how soon an idle partition obeys a change of rules that nobody waits for
@@ -62,13 +62,19 @@ class Term:
         self._end_by_s, self._worked_s = self._now_s() + seconds, self._now_s()
         self._queue.wake()
 
+    @property
+    def next_command(self) -> int:
+        return self._ledger.position.next_command
+
     def lag(self, commands_end: int) -> int:
         direct = self._audience.unanswered if self._audience else 0
-        return max(commands_end - self._ledger.position.next_command, 0) + direct
+        return max(commands_end - self.next_command, 0) + direct
 
     async def serve(self) -> None:
         with ExitStack() as stack:
             stack.callback(self._queue.close)
+            still = f"partition {self._ledger.number} has not moved"
+            beat = stack.enter_context(vitals.expected(still))
             reading = asyncio.create_task(self._read_topic())
             reading.add_done_callback(lambda _: self._queue.wake())
             stack.callback(reading.cancel)
@@ -84,6 +90,7 @@ class Term:
                         self._shared.hub.open(self._new_audience())
                     )
                 await self._turn()
+                beat()
                 if self._now_s() >= self._commit_at_s:
                     await self._transaction.commit()
                 if not self._transaction.records:

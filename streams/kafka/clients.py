@@ -18,6 +18,7 @@ from remit.streams.settings import Settings
 
 SESSION_TIMEOUT_MS = 6_000  # the least that a broker accepts by default
 HEARTBEAT_MS = 500
+_SILENCE_MS = 10_000  # by default librdkafka waits a minute on a connection that was cut
 
 _log = logging.getLogger("remit.kafka")
 # Both log what they go on to retry. Only a program that set up logging wants to hear it.
@@ -116,6 +117,8 @@ def producer(settings: Settings, transactional_id: str | None = None) -> Produce
         # Nothing is sent before the owner flushes it, so each batch is one request.
         config |= {"transactional.id": transactional_id, "linger.ms": 100}
         config |= {"transaction.timeout.ms": 15_000, "retry.backoff.ms": 10}
+    else:
+        config["socket.timeout.ms"] = _SILENCE_MS
     return Producer(native(settings) | config)
 
 
@@ -130,6 +133,7 @@ def consumer(settings: Settings, **config: Any) -> Consumer:
         "auto.offset.reset": "error",
         "fetch.queue.backoff.ms": 5,
         "fetch.error.backoff.ms": 100,
+        "socket.timeout.ms": _SILENCE_MS,
         "queued.max.messages.kbytes": 4096,
     }
     named = {name.replace("_", "."): value for name, value in config.items()}

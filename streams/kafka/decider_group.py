@@ -40,8 +40,8 @@ async def addresses(settings: Settings) -> list[str]:
         return []
     finally:
         await admin.close()
-    members = answer.to_object()["groups"][0]["members"]
-    return sorted(filter(None, (_dialable(member["client_id"]) for member in members)))
+    listed = answer.to_object()["groups"][0]["members"]
+    return sorted(filter(None, (_dialable(member["client_id"]) for member in listed)))
 
 
 def _dialable(client_id: str) -> str | None:
@@ -51,14 +51,14 @@ def _dialable(client_id: str) -> str | None:
 
 def routes(settings: Settings) -> list[tuple[str, str | None]]:
     """Each decider's host, and its address if this machine can dial one."""
-    return [(it.host.lstrip("/"), _dialable(it.client_id)) for it in _members(settings)]
+    return [(it.host.lstrip("/"), _dialable(it.client_id)) for it in members(settings)]
 
 
 def decider_group(settings: Settings) -> str:
     return f"{settings.namespace}.deciders"
 
 
-def _members(settings: Settings) -> list[Any]:
+def members(settings: Settings) -> list[Any]:
     admin, group = clients.admin(settings), decider_group(settings)
     try:
         asked = admin.describe_consumer_groups([group], request_timeout=TIMEOUT_S)
@@ -72,12 +72,12 @@ def _members(settings: Settings) -> list[Any]:
 def has_deciders(settings: Settings) -> bool:
     """False only if Kafka says that there is none."""
     try:
-        return bool(_members(settings))
+        return bool(members(settings))
     except RemitError:
         return True
 
 
 def older_deciders(settings: Settings) -> list[str]:
     """The hosts of the deciders that do not say that they read this release's format."""
-    members = _members(settings)
-    return sorted({it.host.lstrip("/") for it in members if it.client_id.split(" ")[0] != _FORMAT})
+    running = members(settings)
+    return sorted({it.host.lstrip("/") for it in running if it.client_id.split(" ")[0] != _FORMAT})

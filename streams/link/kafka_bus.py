@@ -5,10 +5,12 @@ import logging
 import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Self
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from remit.kernel.partition.ports import HearsAll
 from remit.policy.control.state import Control
@@ -17,6 +19,7 @@ from remit.schemas.errors import RemitError
 from remit.streams import whole_log
 from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
 from remit.streams.control_snapshots import WORTHWHILE_BYTES, fetch
+from remit.streams.instrumentation import vitals
 from remit.streams.kafka import clients, partition_count
 from remit.streams.kafka.admin import why_unreachable
 from remit.streams.kafka.topics import NotApplied
@@ -37,7 +40,16 @@ async def follow(settings: Settings, topic: str, count: int) -> AsyncIterator[AI
         reader.assign(partitions)
         for partition in partitions:
             await reader.position(partition)
-        yield reader
+        with vitals.asking(f"{topic} has not been read", partial(reader.end_offsets, partitions)):
+            yield reader
+
+
+async def is_in_touch(member: AIOKafkaConsumer, topic: str) -> bool:
+    """Returns once its group's coordinator and its partitions' leaders have all answered it."""
+    await member.committed(TopicPartition(topic, 0))
+    if partitions := list(member.assignment()):
+        await member.end_offsets(partitions)
+    return True
 
 
 async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) -> None:
@@ -94,11 +106,17 @@ class KafkaBus(HearsAll):
             raise NotApplied(self._settings)
         self.partitions = len(await self._producer.partitions_for(self._commands))
         await asyncio.to_thread(partition_count.require_pinned, self._settings, self.partitions)
+        stack.enter_context(vitals.asking("its producer has not heard from Kafka", self._sound))
         if self._hears:
             events = follow(self._settings, self._settings.topic("events"), self.partitions)
             reader = self._reader = await stack.enter_async_context(events)
             self.starts = {it.partition: await reader.position(it) for it in reader.assignment()}
             stack.push_async_callback(_cancel, asyncio.create_task(deliver(reader, self._hear)))
+
+    async def _sound(self) -> object:
+        """Unlike aiokafka's own refresh of metadata, `send` drops a connection that is silent."""
+        client = self._producer.client
+        return await client.send(client.get_random_node(), MetadataRequest([self._commands]))
 
     def follow(self, partition: int, since: int | None) -> None:
         where = TopicPartition(self._settings.topic("events"), partition)

@@ -102,6 +102,7 @@ async def test_a_sound_deployment_passes_every_check(settings):
         "blob store",
         "transactions",
         "direct route",
+        *("deciders", "disk"),
         *("retention", "compaction", "partitions", "clocks", "eviction", "views", "operations"),
     }
 
