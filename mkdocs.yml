@@ -69,6 +69,7 @@ nav:
           - evals.md
       - Audit:
           - evidence.md
+          - closing.md
           - erasure.md
       - Operate:
           - runbook.md

@@ -68,7 +68,8 @@ class App(Agents):
 
     `notes` is the model of what tools note about a session, which policy reads as
     `context.session`. Humans who are needed are reminded every `remind` seconds. `time_zone` is
-    that of `context.local`, and of limits and schedules that name no other.
+    that of `context.local`, and of limits and schedules that name no other. A session closes
+    for good once it has been idle for `close_after` seconds.
     """
 
     def __init__(
@@ -79,11 +80,14 @@ class App(Agents):
         notes: type | None = None,
         remind: float = 4 * 3600,
         time_zone: str = "UTC",
+        close_after: float | None = None,
     ) -> None:
         if not _NAME.fullmatch(name) or name.partition(".")[0] == "remit":
             raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
         if remind < 1:
             raise RemitError("remind is in seconds, and must be at least 1.")
+        if close_after is not None and not 1 <= close_after < 1e10:
+            raise RemitError("close_after is in seconds, and must be at least 1.")
         zone_named(time_zone)
         super().__init__()
         self.time_zone = time_zone
@@ -91,7 +95,7 @@ class App(Agents):
         self.policy_path = beside_caller(policy)
         self.fragments: list[Path] = []  # the policies of its packs
         self.domains: dict[str, Domain[Any]] = {}
-        self._notes, self._remind = notes, remind
+        self._notes, self._remind, self._close_after = notes, remind, close_after
         self.declared_tools: dict[str, Tool[..., Any]] = {}
         self.retired_tools: list[Tool[..., Any]] = []
         self.renames: dict[tuple[Renamable, str], Rename] = {}
@@ -244,6 +248,7 @@ class App(Agents):
             time_zone=self.time_zone,
             retired=self._retired_versions(specs),
             promises=promises_of(self.promises, specs),
+            close_after_ms=round(self._close_after * 1000) if self._close_after else None,
         )
 
 

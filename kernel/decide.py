@@ -6,7 +6,7 @@ from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import ANSWERS, Draft, Request, Rules
 from remit.kernel.drafting.opened import UNREADABLE, Unreadable
 from remit.kernel.rules.operations import consulting, notes, staffing, timers
-from remit.kernel.rules.supervision import erasure
+from remit.kernel.rules.supervision import closing, erasure
 from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.session import Session
 from remit.kernel.timing import MAX_BACK_OFF_MS, MAX_COMMAND_LIFE_MS
@@ -24,11 +24,13 @@ def decide(session: Session, request: Request, now_ms: int, rules: Rules) -> Dra
     draft = Draft(session.fork(), request, now_ms, rules)
     try:
         _admit(request, now_ms)
+        closing.guard(draft, request.intent)
         erasure.guard(draft, request.intent)
         notes.catch_up(draft)
         ANSWERS[type(request.intent)](draft, request.intent)
         consulting.keep_told(draft)
         staffing.escalate_unstaffed(draft)
+        closing.keep_time(draft)
         _require_writable(draft)
     except RefusalError as refusal:
         # A timer is put off instead: deferring all its work would bring it straight back.

@@ -31,7 +31,7 @@ def evolve(session: Session, event: Event) -> None:
 
 def link(session: Session, decision: Decision, stored: bytes) -> None:
     """Make a decision the end of its session's chain, and remember the command it answered."""
-    session.put(Chain(sequence=decision.sequence, hash=sha256(stored)))
+    session.put(Chain(sequence=decision.sequence, hash=sha256(stored), at_ms=decision.now_ms))
     if decision.duplicate_of is None and decision.command_expires_ms > decision.now_ms:
         session.put(
             Seen(

@@ -41,6 +41,9 @@ class MemoryStore:
         due = ((at, address) for address, at in self._timers.items() if at <= now_ms)
         return [address for _, address in heapq.nsmallest(limit, due)]
 
+    def timers_in(self, session: str) -> list[tuple[str, str]]:
+        return sorted(address[1:] for address in self._timers if address.session == session)[:2]
+
     def awaiting_worker(self) -> list[Address]:
         return sorted(address for address in self._timers if self.rows[address].awaits_worker)
 

@@ -44,6 +44,8 @@ _PHRASES = {
     "DuplicateDismissed": ("dismissed", "by {by} {note}"),
     "EditRefused": ("refused", "the edit, which is taken back: {reason}"),
     "Edited": ("edited", "by {by}: {args}"),
+    "ClosingScheduled": ("idle", "its idle timer is set"),
+    "SessionClosed": ("closed", "by {by}: the session takes no new work"),
     "Erased": ("erased", "by {by}: its subject's key is destroyed"),
     "ErasureBegan": ("erasing", "by {by}: the session takes no new work"),
     "Escalated": ("escalated", "{reason}"),

@@ -7,6 +7,7 @@ import msgspec
 
 from remit.projections.projection import Projection, Step, entry, newest_first, types
 from remit.schemas import operations as e
+from remit.schemas.closing import SessionClosed
 from remit.schemas.control import NOTIFY
 from remit.schemas.partitions import RESERVED
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced
@@ -14,7 +15,7 @@ from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompleted
 from remit.schemas.waits import Deferred
 
-Status = Literal["active", "waiting", "completed", "system"]
+Status = Literal["active", "waiting", "completed", "closed", "system"]
 
 OFFSETS_PER_ROW = 64
 _WAITS = frozenset({e.Held, e.BecameAmbiguous, BecameOverdue})
@@ -45,6 +46,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     notices: tuple[str, ...] = ()  # keys of notices that are still being sent
     offsets: tuple[int, ...] = ()  # of the latest decisions; older ones are in `Offsets` rows
     untrusted: bool = False  # it has read untrusted content
+    is_closed: bool = False
 
     @property
     def status(self) -> Status:
@@ -52,6 +54,8 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
             return "system"
         if self.waiting:
             return "waiting"
+        if self.is_closed:
+            return "closed"
         return "completed" if 0 < self.tasks <= self.completed else "active"
 
 
@@ -68,7 +72,9 @@ def offsets_key(session: str, number: int) -> str:
 
 class Sessions(Projection[Row]):
     name, version = "sessions", 2
-    wants = types([SessionOpened, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON, *_READS])
+    wants = types(
+        [SessionOpened, SessionClosed, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON, *_READS]
+    )
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
 
     def keys(self, steps: Sequence[Step]) -> set[str]:
@@ -119,6 +125,8 @@ class Sessions(Projection[Row]):
                 session.completed += kind is not TaskExtended
             elif kind is SessionOpened:
                 session.agent, session.key_id = event.owner.removeprefix("agent:"), event.key_id
+            elif kind is SessionClosed:
+                session.is_closed = True
 
     def digested(self, stored: bytes) -> bytes:
         return msgspec.msgpack.encode(msgspec.structs.replace(self.load(stored), offsets=()))

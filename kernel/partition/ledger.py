@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import partial
 
 from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
@@ -9,7 +10,8 @@ from remit.kernel.evolve import link, replay
 from remit.kernel.partition.merkle import grown, leaf_hash
 from remit.kernel.partition.pardons import require_a_deciders
 from remit.kernel.partition.ports import Store
-from remit.kernel.state.session import Session
+from remit.kernel.state.remains import is_closed, remains
+from remit.kernel.state.session import Head, Lookup, Session
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode, encode, pack, unpack
 from remit.schemas.envelopes import Command, Decision, Outgoing, Record
@@ -63,7 +65,10 @@ class Ledger:
         self.number, self.keyring, self.store, self.position = number, keyring, store, position
 
     def session(self, name: str) -> Session:
-        return Session(name, self.store.get)
+        stored: Lookup = self.store.get
+        if is_closed(stored(name, Head.kind, "")):
+            stored = partial(remains, stored)
+        return Session(name, stored, self.store.timers_in)
 
     def append(
         self, answer: Answer, asked: Record | None, control: Control, now_ms: int

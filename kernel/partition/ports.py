@@ -30,10 +30,14 @@ class Store(Protocol):
 
     def get(self, session: str, kind: str, key: str) -> Row | None: ...
 
-    def write(self, session: str, changes: Changes) -> None: ...
+    def write(self, session: str, changes: Changes) -> None:
+        """Once a session is closed, its rows may be cut down to their `remains` at any time."""
 
     def due(self, now_ms: int, limit: int) -> list[Address]:
         """Rows whose timers are due, the earliest first."""
+
+    def timers_in(self, session: str) -> list[tuple[str, str]]:
+        """The kind and key of its first two rows that have a timer."""
 
     def awaiting_worker(self) -> list[Address]: ...
 

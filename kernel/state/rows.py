@@ -117,6 +117,7 @@ class Op(Row, frozen=True, kw_only=True):
     landed: tuple[int, ...] = ()  # attempts known to have had the effect
     is_reported: bool = False  # its receipt came from the tool itself, with its notes
     has_incident: bool = False  # a duplicate that no human has dismissed
+    has_outlived_task: bool = False  # its session is closed
     refused_in_run: int = 0  # the last run to be told again that it was refused
 
     # The keys of related operations.
@@ -147,7 +148,7 @@ class Op(Row, frozen=True, kw_only=True):
 
     @property
     def is_the_agents(self) -> bool:
-        return self.undoes is None and not self.is_notice
+        return self.undoes is None and not (self.is_notice or self.has_outlived_task)
 
     @property
     def is_in_an_agents_name(self) -> bool:

@@ -3,7 +3,7 @@
 No command reads more than a few rows, so it costs the same however long the session is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
@@ -39,6 +39,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False, omit_defaults=Tru
 
 R = TypeVar("R", bound=Row)
 Lookup = Callable[[str, str, str], Row | None]  # session, kind, key
+Timers = Callable[[str], Iterable[tuple[str, str]]]  # a session's rows that have one: kind, key
 Changes = dict[tuple[str, str], Row | None]  # None removes the row
 
 
@@ -47,6 +48,7 @@ class Chain(Row, frozen=True, kw_only=True):
 
     sequence: int = 0
     hash: bytes = bytes(32)
+    at_ms: int = 0
 
 
 class Seen(Row, frozen=True, kw_only=True):
@@ -67,6 +69,7 @@ class Head(Row, frozen=True, kw_only=True):
     in_flight: int = 0
     spent: int = 0
     untrusted: bool = False
+    is_closed: bool = False
     unread_notes: tuple[Payload, ...] = ()  # changes that wait for the blob store, oldest first
 
 
@@ -91,17 +94,19 @@ _NEW_CHAIN, _NEW_HEAD, _NO_STAMP = Chain(), Head(), Stamp()
 class Session:
     """Stored rows, under the changes made since. Dropping it drops the changes."""
 
-    __slots__ = ("_stored", "changes", "name", "stamp")
+    __slots__ = ("_stored", "_timers", "changes", "name", "stamp")
 
-    def __init__(self, name: str, stored: Lookup = lambda *_: None) -> None:
+    def __init__(
+        self, name: str, stored: Lookup = lambda *_: None, timers: Timers = lambda _: ()
+    ) -> None:
         self.name = name
         self.changes: Changes = {}
         self.stamp = _NO_STAMP
-        self._stored = stored
+        self._stored, self._timers = stored, timers
 
     def fork(self) -> "Session":
         stored = (lambda _, kind, key: self.row(kind, key)) if self.changes else self._stored
-        fork = Session(self.name, stored)
+        fork = Session(self.name, stored, self._timers)
         fork.stamp = self.stamp
         return fork
 
@@ -128,6 +133,10 @@ class Session:
 
     def drop(self, row: Row) -> None:
         self.changes[row.kind, row.key] = None
+
+    def timers(self) -> Iterable[tuple[str, str]]:
+        """The kind and key of a few stored rows that have a timer, if any has."""
+        return self._timers(self.name)
 
     @property
     def head(self) -> Head:

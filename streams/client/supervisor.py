@@ -9,6 +9,7 @@ from remit.apps.signatures import jsonable
 from remit.schemas import intents
 from remit.schemas.assignments import Assign, Assigned, Unassign
 from remit.schemas.budgets import Budget, Spend, checked
+from remit.schemas.closing import CloseSession
 from remit.schemas.control import Halted, Resumed, Revoked, Scope
 from remit.schemas.delegation import Delegate, Undelegate
 from remit.schemas.edits import EditRehearsed, RehearseEdit
@@ -154,6 +155,11 @@ class Supervisor:
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
         """Take a duplicate or a late bounce out of the inbox, once it has been dealt with."""
         await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
+
+    @twinned
+    async def close_session(self, session: str) -> None:
+        """For good: no task runs in it again, and none of its writes can be undone."""
+        await self._ask(session, CloseSession())
 
     @twinned
     async def attach_outcome(

@@ -13,7 +13,8 @@ import msgspec
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.ports import Address
-from remit.kernel.state.session import KINDS, Changes, Row, Seen
+from remit.kernel.state.remains import is_closed, remains
+from remit.kernel.state.session import KINDS, Changes, Head, Row, Seen
 from remit.schemas.hashing import digest
 
 MAX_NUDGED = 10_000  # a worker would drop any more; their own timers order them again
@@ -23,8 +24,9 @@ _MOST_RECENT = 2 * _FLUSH_ROWS
 _FLUSH_BYTES = 8 << 20
 _FLUSH_S = 2.0
 _NEVER = 2**62
+_SHRUNK_ROWS = 2 * _FLUSH_ROWS  # in one flush, so closed sessions shrink faster than rows come
 
-_FORMAT = 3
+_FORMAT = 4
 _AWAITS_WORKER, _IS_LEASED = 1, 2
 
 _TABLES = """
@@ -37,8 +39,10 @@ CREATE TABLE IF NOT EXISTS rows (
     UNIQUE (session, kind, key)
 );
 CREATE INDEX IF NOT EXISTS timers ON rows (due_ms) WHERE due_ms IS NOT NULL;
+CREATE INDEX IF NOT EXISTS timers_by_session ON rows (session, kind, key) WHERE due_ms IS NOT NULL;
 CREATE INDEX IF NOT EXISTS with_workers ON rows (worker) WHERE worker > 0;
 CREATE INDEX IF NOT EXISTS forgetting ON rows (forget_ms) WHERE forget_ms IS NOT NULL;
+CREATE TABLE IF NOT EXISTS shrinking (session TEXT PRIMARY KEY, kind TEXT, key TEXT);
 CREATE TABLE IF NOT EXISTS position (only INT PRIMARY KEY, body BLOB);
 """
 
@@ -113,6 +117,12 @@ class SqliteStore:
         self.next_due_ms = first[0][3] if first else _NEVER
         return [Address(*row[:3]) for row in first if row[3] <= now_ms]
 
+    def timers_in(self, session: str) -> list[tuple[str, str]]:
+        self._write()
+        query = "SELECT kind, key FROM rows INDEXED BY timers_by_session WHERE session = ?"
+        query += " AND due_ms IS NOT NULL ORDER BY kind, key LIMIT 2"
+        return self._db.execute(query, (session,)).fetchall()
+
     def awaiting_worker(self) -> list[Address]:
         return self._with_workers(_AWAITS_WORKER)
 
@@ -138,10 +148,31 @@ class SqliteStore:
             "DELETE FROM rows WHERE session = ? AND kind = ? AND key = ?",
             (at for at, row in changed if row is None),
         )
+        self._db.executemany(
+            "INSERT OR IGNORE INTO shrinking VALUES (?, '', '')",
+            (at[:1] for at, row in changed if at[1] == Head.kind and is_closed(row)),
+        )
         self._recent, self._changed = self._changed, {}
+
+    def _shrink(self) -> None:
+        """Cut the rows of closed sessions down. `shrinking` has how far each session has got."""
+        room = _SHRUNK_ROWS
+        query = "SELECT kind, key FROM rows WHERE session = ? AND (kind, key) > (?, ?)"
+        query += " ORDER BY kind, key LIMIT ?"
+        for session, *at in self._db.execute("SELECT * FROM shrinking LIMIT ?", (room,)).fetchall():
+            rows = self._db.execute(query, (session, *at, room)).fetchall()
+            for kind, key in rows:
+                if (left := remains(self.get, session, kind, key)) != self.get(session, kind, key):
+                    self._changed[session, kind, key] = left
+            if not (room := room - len(rows)):
+                self._db.execute("REPLACE INTO shrinking VALUES (?, ?, ?)", (session, *rows[-1]))
+                break
+            self._db.execute("DELETE FROM shrinking WHERE session = ?", (session,))
+        self._write()
 
     def flush(self) -> None:
         self._write()
+        self._shrink()
         if self._db.in_transaction:
             with self._db as db:
                 db.execute("DELETE FROM rows WHERE forget_ms <= ?", (self._position.now_ms,))

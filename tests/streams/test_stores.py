@@ -1,5 +1,6 @@
 """One contract for a partition's rows, in memory and in SQLite."""
 
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -7,9 +8,10 @@ import pytest
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.ports import Address
-from remit.kernel.state.rows import Approval, Op
-from remit.kernel.state.session import Chain, Seen
+from remit.kernel.state.rows import Approval, Entry, Op
+from remit.kernel.state.session import Chain, Head, Seen
 from remit.schemas.payloads import wrap
+from remit.streams.decider import sqlite_store
 from remit.streams.decider.sqlite_store import SqliteStore
 
 
@@ -99,3 +101,31 @@ def test_an_owner_that_was_replaced_cannot_write_into_the_new_owners_file(tmp_pa
         put(new, "s", Chain(sequence=2))
         put(old, "s", Chain(sequence=1))
         assert new.get("s", "Chain", "").sequence == 2
+
+
+def test_a_sessions_timers_are_its_own(store):
+    put(store, "s", Chain(), op("b", due_ms=1), op("a", due_ms=2), op("c", due_ms=3))
+    put(store, "t", Chain())
+    assert (store.timers_in("s"), store.timers_in("t")) == ([("Op", "a"), ("Op", "b")], [])
+
+
+def test_a_closed_sessions_rows_leave_the_file_a_few_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite_store, "_SHRUNK_ROWS", 3)
+    entries = [Entry(key=str(number), value=wrap(b"1")) for number in range(5)]
+    plain = op("plain", status="executed", attempt=1, is_reported=True)
+    retried = op("retried", status="executed", attempt=2, result=wrap(b"1"))
+    with closing(SqliteStore(tmp_path / "0.db")) as store:
+        put(store, "closed", Chain(), Head(is_closed=True), plain, retried, *entries)
+        put(store, "open", Chain(), Head(), plain, *entries)
+        store.flush()
+        assert store.get("closed", "Op", "plain")
+    with closing(SqliteStore(tmp_path / "0.db")) as store:
+        for _ in range(3):
+            store.flush()
+        assert store.get("closed", "Op", "retried").result is None
+    with closing(sqlite3.connect(tmp_path / "0.db")) as db:
+        counts = db.execute("SELECT session, count(*) FROM rows GROUP BY 1").fetchall()
+        assert (counts, db.execute("SELECT * FROM shrinking").fetchall()) == (
+            [("closed", 3), ("open", 8)],
+            [],
+        )
