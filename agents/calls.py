@@ -25,6 +25,7 @@ from remit.streams.client.outcomes import (
     Pending,
 )
 from remit.streams.client.run import Run
+from remit.streams.client.step import Step
 
 State = Literal["done", "open", "refused"]
 
@@ -63,7 +64,12 @@ class Calls:
         self.writes = list(earlier)
 
     async def make(
-        self, step: str, tool: str, args: dict[str, Json], rests_on: Iterable[str] = ()
+        self,
+        step: str,
+        tool: str,
+        args: dict[str, Json],
+        rests_on: Iterable[str] = (),
+        confidence: float | None = None,
     ) -> Told:
         # A refused proposal leaves no operation, and after a deployment it might be accepted.
         if refusal := await recalled(self._run.channel, f"{step}/refused"):
@@ -72,7 +78,8 @@ class Calls:
         if name != step:  # as it was first spelt
             args = next((each.args for each in self.writes if each.step == name), args)
         try:
-            outcome = await self._outcome(name, tool, args, rests_on)
+            named = self._run.step(name, rests_on=rests_on, confidence=confidence)
+            outcome = await self._outcome(named, tool, args)
         except RefusalError as why:
             if why.code not in _MODELS_FAULT:
                 raise
@@ -98,10 +105,7 @@ class Calls:
         # Journalled, because by a later run the first call may have ended.
         return str(await self._run.record(f"{step}/is", lambda: name))
 
-    async def _outcome(
-        self, name: str, tool: str, args: dict[str, Json], rests_on: Iterable[str]
-    ) -> Outcome[Any]:
-        step = self._run.step(name, rests_on=rests_on)
+    async def _outcome(self, step: Step, tool: str, args: dict[str, Json]) -> Outcome[Any]:
         try:
             return await (
                 step.until_done(tool, (), args) if self._wait else step.submit(tool, **args)

@@ -9,6 +9,8 @@ from remit.schemas.model import Change, Event, Intent, Name, schema
 
 IMPORT = "_import/"  # and a run's id: the session that holds it
 SHADOW = "shadow"  # the rule that ends a write of an agent in shadow
+DEFAULT_VARIANT = "default"  # an agent as it is before any rollout
+VARIANT_LABEL, ROLLOUT_LABEL = "remit.variant", "remit.rollout"  # the decider puts these on runs
 
 Effect = Literal["go", "hold", "deny"]
 

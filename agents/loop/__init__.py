@@ -5,5 +5,6 @@ from remit.agents.loop.documents import Documents
 from remit.agents.loop.embedding import Embedder, OnnxEmbedder
 from remit.agents.loop.memory import Memory
 from remit.agents.loop.routing import Loop
+from remit.agents.loop.session_views import SessionView
 
-__all__ = ["Documents", "Embedder", "Loop", "Memory", "OnnxEmbedder", "Result"]
+__all__ = ["Documents", "Embedder", "Loop", "Memory", "OnnxEmbedder", "Result", "SessionView"]

@@ -8,10 +8,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from remit.agents.loop.embedding import Embedder
 from remit.agents.loop.vectors import Found, Passage, Vectors, vectors_in
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import canonical, sha256
+from remit.streams.client.run import Run
 from remit.streams.settings import Settings
 from remit.text.files import not_utf8, read_text
 
@@ -20,6 +23,7 @@ MAX_BYTES = 20 << 20
 _BATCH = 64
 _HEADING = "#{1,6} .*"
 _KEPT_S = 30 * 86_400  # since its last use, so that old versions go away
+_CACHED_S = 86_400
 
 
 class Documents:
@@ -42,17 +46,29 @@ class Documents:
         self._embedder, self._settings = embedder, settings
         self._building = threading.Lock()
 
-    async def search(self, query: str, agent: str = "") -> Found:
-        return await asyncio.to_thread(self._search, query)
+    async def read(self, run: Run, query: str) -> Found:
+        """A subject's query is not cached, since a guess at it could be tested after an erasure."""
+        return await asyncio.to_thread(self._search, query, not run.channel.began.key_id)
 
-    def _search(self, query: str) -> Found:
+    async def search(self, query: str, agent: str = "") -> Found:
+        return await asyncio.to_thread(self._search, query, True)
+
+    def _search(self, query: str, may_cache: bool) -> Found:
         with vectors_in(self._settings, self._embedder) as vectors:
             with self._building:
                 key = vectors.key(self.source, self._version)
                 while vectors.redis.vset().vcard(key) < len(self._passages):
                     self._index(vectors, key)
             vectors.redis.expire(key, _KEPT_S)
-            return vectors.nearest(key, query, self._version)
+            query = " ".join(query.split())
+            cache = vectors.key("found", self._version, query)
+            if cached := vectors.redis.get(cache):
+                return msgspec.json.decode(cached, type=Found)
+            found = vectors.nearest(key, query, self._version)
+            # If Redis was wiped since the index was checked, too little was found.
+            if may_cache and vectors.redis.vset().vcard(key) == len(self._passages):
+                vectors.redis.set(cache, msgspec.json.encode(found), ex=_CACHED_S)
+            return found
 
     def _index(self, vectors: Vectors, key: str) -> None:
         """Write in small batches, since Redis serves no other client during a batch."""

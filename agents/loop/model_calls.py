@@ -1,6 +1,7 @@
 """The loop's model calls: which model, with which prompt, and what to do when it fails."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolDefinition
 from pydantic_ai.direct import model_request
@@ -16,7 +17,7 @@ from remit.schemas.hashing import digest
 from remit.streams.client.journal import look_up
 from remit.streams.client.run import Run
 
-_ERROR = "remit_error"
+_ERROR, _VERSIONS = "remit_error", "remit_versions"  # in a reply's metadata
 
 
 class ModelCaller:
@@ -41,6 +42,8 @@ class ModelCaller:
         ready = await self._ready(model, name) if isinstance(model, str) else model
         own = options.instructions if kind in ("plan", "act") else ""
         instructions = f"{own}\n\n{PROMPTS[kind]}".strip()
+        model_id = model if isinstance(model, str) else model.model_id
+        versions = {"model": model_id, "prompt": digest("remit.prompt", instructions)[:4].hex()}
 
         async def request() -> ModelResponse:
             offer = ModelRequestParameters(
@@ -48,7 +51,7 @@ class ModelCaller:
                 instruction_parts=[InstructionPart(instructions)],
             )
             try:
-                return await model_request(
+                reply = await model_request(
                     ready,
                     messages,
                     model_settings={"max_tokens": options.max_tokens},
@@ -56,12 +59,13 @@ class ModelCaller:
                 )
             except (ModelAPIError, UnexpectedModelBehavior) as error:
                 return ModelResponse([], metadata={_ERROR: f"{error!s:.300}"})
+            return replace(reply, metadata=(reply.metadata or {}) | {_VERSIONS: versions})
 
         question = ModelCall(
-            model=model if isinstance(model, str) else model.model_id,
+            model=model_id,
             size=size_of(messages, tools) + tokens_in(instructions),
             max_tokens=options.max_tokens,
-            labels={"kind": kind, "prompt": digest("remit.prompt", instructions)[:4].hex()},
+            labels={"kind": kind, "prompt": versions["prompt"]},
             prices=options.prices,
         )
         return await ask(self._run, name, question, request)
@@ -74,6 +78,11 @@ class ModelCaller:
         if model not in self._named and not await look_up(self._run.channel, name):
             self._named[model] = infer_model(model)
         return self._named.get(model, model)
+
+
+def versions_of(reply: ModelResponse) -> dict[str, str]:
+    """The `model` and `prompt` that made it, which a later run may no longer have."""
+    return dict((reply.metadata or {}).get(_VERSIONS, {}))
 
 
 def fault_of(reply: ModelResponse) -> str | None:

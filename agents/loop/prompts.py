@@ -23,6 +23,12 @@ PROMPTS: dict[Kind, str] = {
     ),
 }
 
+CONFIDENCE = "remit_confidence"  # an argument that the loop adds to each write
+CONFIDENCE_SCHEMA = {
+    "type": "number",
+    "description": "From 0 to 1: how sure you are that this is the right call to make.",
+}
+
 
 def _tool(name: str, description: str, argument: str) -> ToolDefinition:
     takes = {"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]}
@@ -31,4 +37,5 @@ def _tool(name: str, description: str, argument: str) -> ToolDefinition:
 
 SEARCH = _tool("remit_search", "Search the documents, and the record of earlier tasks.", "query")
 ASK = _tool("remit_ask", "Get a short answer to a question that stands on its own.", "question")
+GIVE_UP = _tool("remit_give_up", "End the task as failed. Its writes are undone.", "reason")
 ESCALATE = _tool("remit_escalate", "Stop, and ask a human. Returns their answer.", "question")

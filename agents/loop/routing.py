@@ -40,26 +40,30 @@ class Loop(LoopOptions):
 
     async def work(self, run: Run, goal: str, *, untrusted: bool = False) -> Result:
         """Do the task, or resume it. `untrusted` says that the goal holds a stranger's words."""
-        began = await recalled(run.channel, "route") or await self._route(run, goal, untrusted)
+        options = self.as_variant(run.variant)
+        if options.undo_on_failure:
+            await run.undo_on_failure()
+        began = await recalled(run.channel, "route")
+        began = began or await self._route(run, options, goal, untrusted)
         route, goal = began["route"], began["goal"]
         if route == LOOP:
-            return await Work(run, self, goal, began["tools"]).finish(began["state"])
+            return await Work(run, options, goal, began["tools"]).finish(began["state"])
         if route not in self._workflows:
             raise RemitError(f"{run.task} began in the workflow {route}. Put it back to finish.")
         answer = await self._workflows[route][1](run, goal)
         for attempt in itertools.count(1):
-            ruling = await claim(run, self, f"verdict-{attempt}", goal, answer)
+            ruling = await claim(run, options, f"verdict-{attempt}", goal, answer)
             if isinstance(ruling, Verdict):
                 return Result(answer, ruling, route)
             await run.escalate(f"Claim {attempt} of the workflow {route} failed: {ruling}")
         raise AssertionError("unreachable")
 
-    async def _route(self, run: Run, goal: str, untrusted: bool) -> Any:
+    async def _route(self, run: Run, options: LoopOptions, goal: str, untrusted: bool) -> Any:
         if not (isinstance(goal, str) and goal.strip()):
             raise RemitError("A goal is some text that says what to do.")
         route = next((name for name, (fits, _) in self._workflows.items() if fits(goal)), LOOP)
         if route == LOOP:
-            check_goal(goal, self.window_tokens)  # before it is in the journal for good
+            check_goal(goal, options.window_tokens)  # before it is in the journal for good
         tools = {tool.name: tool.safety for tool in await granted_tools(run)}
         began = {"route": route, "goal": goal, "state": run.state, "tools": tools}
         return await run.record(

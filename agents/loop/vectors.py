@@ -52,7 +52,7 @@ class Vectors:
             about = ("SETATTR", json.dumps(passage))
             to.execute_command("VADD", key, "FP32", _packed(vector), passage["id"], *about)
 
-    def nearest(self, key: str, query: str, version: str, position: Json = None) -> Found:
+    def nearest(self, key: str, query: str, version: str) -> Found:
         [vector] = self.embedder([query])
         near = self.redis.vset().vsim(
             key, _packed(vector), with_scores=True, with_attribs=True, count=2 * READ
@@ -62,10 +62,23 @@ class Vectors:
             it["attributes"] | {"score": round(2 * it["score"] - 1, 3)}
             for it in (near or {}).values()
         ]
-        hits.sort(key=lambda hit: (-hit["score"], hit["id"]))
-        read = [hit for hit in hits[:READ] if hit["score"] >= WEAKEST]
+        return self._best(hits, WEAKEST, version)
+
+    def nearest_among(self, passages: Sequence[Passage], query: str, version: str) -> Found:
+        """Of a few that are in no set. All bear on the task, so none is too far to be read."""
+        if not passages:
+            return self._best([], -1, version)
+        vectors = np.asarray(self.embedder([query, *(it["text"] for it in passages)]))
+        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        scores = (units[1:] @ units[0]).round(3).tolist()
+        hits = [{**it, "score": score} for it, score in zip(passages, scores, strict=True)]
+        return self._best(hits, -1, version)
+
+    def _best(self, hits: list[dict[str, Json]], weakest: float, version: str) -> Found:
+        hits = sorted(hits, key=lambda hit: (-hit["score"], hit["id"]))[: 2 * READ]
+        read = [hit for hit in hits[:READ] if hit["score"] >= weakest]
         rest = [{"id": hit["id"], "score": hit["score"]} for hit in hits[len(read) :]]
-        return Found(read, rest, f"{version} by {self.embedder.name}", position)
+        return Found(read, rest, f"{version} by {self.embedder.name}")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _STATES = {"done": "done", "open": "not ended", "refused": "did not happen"}
 
 
 class Window:
-    """The task takes up to a quarter, and five notes a twelfth each. The rest is recent turns."""
+    """The task takes up to a quarter, and six notes a twelfth each. The rest is recent turns."""
 
     def __init__(self, run: Run, model_caller: ModelCaller, goal: str, most: int) -> None:
         check_goal(goal, most)

@@ -21,8 +21,8 @@ from remit.schemas import operations as e
 from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.errors import RefusalError
-from remit.schemas.provenance import Cited, OutcomeAttached
-from remit.schemas.rollout import IMPORT, SHADOW, RunImported
+from remit.schemas.provenance import ArtifactRecorded, Cited, OutcomeAttached
+from remit.schemas.rollout import IMPORT, ROLLOUT_LABEL, SHADOW, VARIANT_LABEL, RunImported
 from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
@@ -30,6 +30,7 @@ from remit.schemas.waits import Deferred
 
 _LONGEST_RESULT_BYTES = 8 * 1024
 _SETBACKS = ("incident", "rollback")
+_OF_A_ROLLOUT = (VARIANT_LABEL, ROLLOUT_LABEL)
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class _Folding:
         self._rulings: dict[str, Ruling] = {}
         self._before_edit: dict[str, Ruling] = {}
         self._setbacks: dict[str, Outcome] = {}
+        self._derived: dict[str, tuple[str, ...]] = {}
 
     def see_task(self, moment: Moment) -> None:
         event = moment.event
@@ -89,8 +91,12 @@ class _Folding:
             personal=event.key_id is not None,
         )
         task = self.tasks.setdefault((event.agent, event.task), Folded(run, event.key_id))
+        # A task counts for the variant that it began as, so a rollback hides none of its failures.
+        first = (task.run.labels if event.run > 1 else event.labels).items()
+        kept = {name: value for name, value in first if name in _OF_A_ROLLOUT}
+        news = {name: value for name, value in event.labels.items() if name not in _OF_A_ROLLOUT}
         policy = {"policy": task.run.labels.get("policy", decision.policy_version)}
-        task.run = replace(task.run, labels=task.run.labels | event.labels | policy)
+        task.run = replace(task.run, labels=task.run.labels | news | kept | policy)
 
     def _news(self, task: Folded, moment: Moment) -> dict[str, Any]:
         run = task.run
@@ -102,6 +108,10 @@ class _Folding:
             case Journalled(used=used) if used:
                 cost, tokens = (run.cost or 0) + used.money, (run.tokens or 0) + used.tokens
                 return {"labels": event.labels | run.labels, "cost": cost, "tokens": tokens}
+            case Journalled(name="route") if "route" in event.labels:  # the built-in loop's first
+                return {"labels": event.labels | run.labels, "goal": self._goal(event) or run.goal}
+            case ArtifactRecorded(kind="derived"):
+                self._derived[event.id] = tuple(self._evidence(event.inputs))
             case Journalled():
                 return {"labels": event.labels | run.labels}
             # Remit's own check is only that nothing is left open, which is no word on success.
@@ -127,7 +137,7 @@ class _Folding:
             case _ if key not in self._steps:
                 pass
             case Cited():
-                self._steps[key]["evidence"] = tuple(map(self._cited, event.rests_on))
+                self._steps[key]["evidence"] = tuple(self._evidence(event.rests_on))
             case e.DuplicateDetected():
                 self._set_back(key, "incident")
             case e.Held() if not ruling or ruling.verdict == "unattended":
@@ -177,6 +187,16 @@ class _Folding:
     def _set_back(self, key: str, how: Outcome) -> None:
         if self._setbacks.get(key) != "incident":
             self._setbacks[key] = how
+
+    def _evidence(self, references: Iterable[str]) -> list[str]:
+        """What was decided is no evidence, so a derived artifact stands for its inputs."""
+        found = (self._derived.get(it, (self._cited(it),)) for it in references)
+        return sorted({it for inputs in found for it in inputs})
+
+    def _goal(self, route: Journalled) -> str | None:
+        with suppress(RefusalError, LookupError, TypeError):
+            return str(self._opened.value(route.value)["goal"])
+        return None
 
     def _cited(self, reference: str) -> str:
         """An operation's key differs in every session, so it is named by what it returned."""

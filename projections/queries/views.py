@@ -238,12 +238,16 @@ class Views:
             statuses.append(view_status(name, builds))
         return statuses
 
-    async def catch_up(self, *views: View[Any] | str, timeout_s: float = 30) -> None:
-        """Read your writes: wait until these views, or the built-in ones, hold all decisions."""
+    async def catch_up(self, *views: View[Any] | str, timeout_s: float = 30) -> dict[int, int]:
+        """Read your writes: wait until these views, or the built-in ones, hold all decisions.
+
+        Returns the offset that they have reached in each partition, at least.
+        """
         ends = await asyncio.to_thread(self._ends.now)
         decisions = await asyncio.to_thread(self._ends.decisions_before, ends)
         for view in views or BUILT_IN:
             await self._reader.wait(_name(view), ends, decisions, timeout_s)
+        return dict(ends)
 
     async def _get(self, view: Projection[Any], keys: Sequence[str]) -> list[Any]:
         async def query(build: Build) -> list[Any]:

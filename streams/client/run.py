@@ -12,6 +12,7 @@ from remit.schemas.assignments import Suspend
 from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.keys import Key
 from remit.schemas.model import checked_name
+from remit.schemas.rollout import DEFAULT_VARIANT, VARIANT_LABEL
 from remit.schemas.sagas import DeclareSaga, FailTask
 from remit.schemas.stops import AskHuman, HumanAnswered
 from remit.schemas.tasks import Complete, RunStarted, StartRun
@@ -30,7 +31,10 @@ T = TypeVar("T")
 
 
 class Run:
-    """`state`, `state_version`, `budget` and `spent` are as they stood when the run began."""
+    """`state`, `state_version`, `budget` and `spent` are as they stood when the run began.
+
+    `variant` names the prompt or model that a rollout has chosen for this session.
+    """
 
     def __init__(self, channel: Channel) -> None:
         self.channel, began = channel, channel.began
@@ -39,6 +43,7 @@ class Run:
         self.state: Any = None
         self.input: Any = None  # an assignment's
         self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
+        self.variant = began.labels.get(VARIANT_LABEL, DEFAULT_VARIANT)
         self.trail = Trail(channel)
 
     def step(

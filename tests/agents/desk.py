@@ -65,6 +65,7 @@ class Script(FunctionModel):
     async def _reply(self, messages, info):
         self.asked.append(messages)
         self.offered.append([tool.name for tool in info.function_tools])
+        self.schemas = {it.name: it.parameters_json_schema for it in info.function_tools}
         if not info.function_tools:
             return ModelResponse([TextPart(f"Notes by {self.model_name}.")])
         turn = sum(isinstance(message, ModelResponse) for message in messages)

@@ -3,13 +3,19 @@
 import re
 import zlib
 
+import msgspec
 import pytest
 from redis import Redis
 
 import remit
 from remit.agents import replay
-from remit.agents.loop import Documents, Loop, Memory, OnnxEmbedder, documents
+from remit.agents.loop import Documents, Loop, Memory, OnnxEmbedder, SessionView, documents
+from remit.agents.loop.customers import Kept
+from remit.insight.audit.erasing import erase, news_of
 from remit.insight.provenance import why
+from remit.schemas.codec import events_of
+from remit.schemas.provenance import ArtifactRecorded
+from remit.streams import log
 from tests.agents.desk import GOAL, Script, call, history, journal, never, refund
 from tests.cluster import running
 from tests.tasks.support import ticket
@@ -65,7 +71,7 @@ async def test_a_retrieval_is_an_artifact_that_the_refund_rests_on_and_a_repeat_
     passage = "[terms.md#1] # Returns\nA broken lamp is refunded in full."
     assert model.heard[1:3] == [passage] * 2 and words.seen[2:] == ["broken lamp"]
     assert journal(runtime)["act-2.1/hit"].labels == {"cache": "search"}
-    [artifact] = runtime.events("ticket", "ArtifactRecorded")
+    artifact, *_ = runtime.events("ticket", "ArtifactRecorded")
     body = runtime.open(artifact.body)
     assert (artifact.kind, body["source"], body["query"]) == ("query", "documents", "broken lamp")
     assert [it["id"] for it in body["read"] + body["filtered_out"]] == ["terms.md#1", "terms.md#2"]
@@ -95,13 +101,25 @@ async def test_documents_are_embedded_once_and_again_after_a_change_or_a_wipe(
 ):
     first = await library().search("parcels take")
     words = Words()
-    assert await library(embedder=words).search("parcels take") == first
-    assert words.seen == ["parcels take"]
+    assert await library(embedder=words).search(" parcels  take") == first and words.seen == []
+    await library(embedder=words).search("lamp")
+    assert words.seen == ["lamp"]
     wipe(settings)
     assert await library().search("parcels take") == first
     (folder / "terms.md").write_text(RETURNS.replace("3", "5"))
     changed = await library().search("parcels take")
     assert changed.version != first.version and "5 days" in changed.read[0]["text"]
+
+
+@pytest.mark.parametrize(("terms", "searches"), [({}, 1), ({"subject": "pat"}, 2)])
+async def test_tasks_share_a_search_unless_it_is_a_subjects(start, app, library, terms, searches):
+    runtime, words = await start(app), Words()
+    for name in ("one", "two"):
+        model = Script(search("broken lamp"), "Done.")
+        async with runtime.client.task(name, agent="support", **terms) as run:
+            await Loop(model, documents=library(embedder=words)).work(run, GOAL)
+        assert "refunded in full" in model.heard[1]
+    assert words.seen.count("broken lamp") == searches
 
 
 async def test_an_index_that_was_left_half_built_is_finished(library, monkeypatch):
@@ -208,3 +226,58 @@ async def test_memory_holds_only_what_a_verifier_passed_and_keeps_its_taint(app,
         async with client.task("ticket", agent="support") as run:
             await Loop(model, memory=memory).work(run, "A broken lamp.")
         assert "[task true in true] broken lamp true" in model.heard[0] and bank.paid == []
+
+
+def everything_in(settings):
+    with Redis.from_url(settings.redis_url) as redis:
+        keys = [*redis.scan_iter(f"remit:{{{settings.namespace}}}:customers:*", count=10_000)]
+        assert {redis.type(key) for key in keys} <= {b"string", b"hash", b"set", b"zset"}
+        return [it for key in keys if redis.type(key) == b"zset" for it in redis.zrange(key, 0, -1)]
+
+
+async def test_a_customers_memory_is_theirs_alone_and_an_erasure_reaches_it(app, settings):
+    @app.verifier
+    async def is_true(claim: remit.Claim) -> remit.Verdict:
+        return remit.Verdict("false" not in str(claim.summary))
+
+    memory = Memory(by_customer=True, embedder=Words(), settings=settings)
+    pat, kim, lee = {"subject": "pat"}, {"subject": "kim"}, {"labels": {"customer": "pat"}}
+
+    async def remembered(run):
+        return [it["text"] for it in (await memory.read(run, "a lamp")).read]
+
+    async with running(app, settings) as client:
+        tasks = [(pat, "kettle"), (pat, "lamp"), (pat, "false lamp"), (kim, "vase"), (lee, "mug")]
+        for terms, summary in tasks:
+            async with client.task(summary, agent="support", **terms) as run:
+                await run.complete(summary)
+        for terms, found in ((lee, ["mug"]), (kim, ["vase"]), (pat, ["lamp", "kettle"])):
+            async with client.task(f"after {found[0]}", agent="support", **terms) as run:
+                assert await remembered(run) == found
+        stored = [msgspec.json.decode(it, type=Kept).summary for it in everything_in(settings)]
+        assert len(stored) == 4 and [it.inline for it in stored if not it.key_id] == [b'"mug"']
+
+        await erase(client, await client.identity.key("human", "ops"), "pat", news_of(settings))
+        assert await remembered(run) == []
+        async with client.task("nobody's", agent="support") as run:
+            with pytest.raises(remit.RemitError, match="by customer, and nobody's names none"):
+                await remembered(run)
+
+
+async def test_a_read_of_a_view_is_an_artifact_with_its_version_and_position(app, settings):
+    @app.view(version=3, types=["remit.Executed"])
+    def receipts(state: int | None, event: remit.ViewEvent) -> int:
+        return (state or 0) + 1
+
+    model = Script("Done.")
+    async with running(app, settings, ("decider", "outbox", "projector")) as client:
+        async with client.task("first", agent="support", session="pat") as run:
+            await run.step("pay").call("refund", order_id="A1", cents=5)
+        async with client.task("second", agent="support", session="pat") as run:
+            await Loop(model, views=[SessionView(receipts, settings=settings)]).work(run, GOAL)
+    events = (it for each in log.history(settings, "pat") for it in events_of(each))
+    query, answer = (it for it in events if isinstance(it, ArtifactRecorded))
+    body = client.vault.open(query.body)
+    assert "[receipts] 1" in model.heard[0] and answer.inputs == (query.id,)
+    assert (body["source"], body["version"]) == ("view:receipts", "3")
+    assert max(body["position"].values()) > 0
