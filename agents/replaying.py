@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from remit.kernel.partition.ports import Bus, HearsAll, wall_clock
 from remit.schemas import tasks
@@ -51,6 +51,9 @@ async def replay(
 
 
 class _Reader(Vault):
+    def remembering(self) -> Self:
+        return self  # so it hides nothing, and gives no subject a key
+
     def wrap_bytes(self, data: bytes, key_id: str | None, media_type: str = JSON) -> Payload:
         return wrap(data)
 

@@ -18,6 +18,7 @@ from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.normal_form import completed, normal
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.hashing import TOO_DEEP, Json, canonical, parse
+from remit.storage.personal_fields import has_personal
 from remit.storage.secret_fields import has_secrets
 
 Function = Callable[..., Awaitable[Any]]
@@ -141,7 +142,7 @@ class Arguments:
             if may_respell(adapter):
                 self.hinted_schema[RESPELT] = True
             self._speller = Speller(adapter)
-        self.has_secrets = has_secrets(self.schema)
+        self.has_secrets, self.has_personal = has_secrets(self.schema), has_personal(self.schema)
         self._reading = Reading(self.hinted_schema)
 
     def dump(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:

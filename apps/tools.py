@@ -15,6 +15,7 @@ from remit.apps.approvers import checked_approvers
 from remit.apps.facts import FactsType
 from remit.apps.limits import Fields
 from remit.apps.past import specs_of
+from remit.apps.personal import checked_marks
 from remit.apps.settlements import Endpoint, Signature, checked_signature
 from remit.apps.signatures import Arguments, Callback, Function, describing, steady
 from remit.apps.spelling import Hinted, reader_of_output
@@ -135,6 +136,13 @@ class Tool(Generic[P, R]):
         return self._facts_type.as_json(found) if self.fact_finder else steady(found)
 
     @cached_property
+    def result_schema(self) -> Json:
+        try:
+            return self.result_type.json_schema(mode="serialization")
+        except pydantic.PydanticUserError:  # a type may read JSON and have no schema for it
+            return {}
+
+    @cached_property
     def _result_reader(self) -> SchemaValidator:
         return reader_of_output(self.result_type)
 
@@ -175,6 +183,9 @@ class Tool(Generic[P, R]):
             past=specs_of(self.name, options.get("past", ())),
             confirm_ms=_ms(options["confirm_within"]) if "confirm_within" in options else None,
             poll_ms=_ms(options.get("poll_every", 3600)) if self.poller else None,
+            has_personal=checked_marks(
+                self.name, self.arguments.schema, facts or {}, self.result_schema
+            ),
         )
 
     def _labels(self) -> dict[str, Json]:

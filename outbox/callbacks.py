@@ -15,8 +15,8 @@ from remit.apps.settlements import Bounce, Confirm, Endpoint, Settlement
 from remit.outbox.settlements import report_of
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
-from remit.schemas.partitions import Describe, Described
 from remit.storage.vault import Vault
+from remit.streams.link.personal import answering
 from remit.streams.link.requests import Link
 
 log = logging.getLogger("remit.callbacks")
@@ -102,8 +102,9 @@ class Callbacks:
             return "It does not name an operation by its whole key."
         if (session := await self._locate(key)) is None:
             return f"No operation has the key {key}."
-        key_id = (await self._link.ask(self._key, session, Describe())).get(Described).key_id
-        report = await report_of(settlement, "callback", tools, self._vault, key_id)
+        said = settlement.result if isinstance(settlement, Confirm) else settlement.reason
+        about = await answering(self._link, self._vault, self._key, session, key if said else None)
+        report = await report_of(settlement, "callback", tools, about)
         try:
             await self._link.ask(self._key, session, report)
         except RefusalError as why:

@@ -10,7 +10,7 @@ from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import exact
 from remit.schemas.settlements import ReportSettlement
-from remit.storage.vault import Vault
+from remit.streams.link.personal import Answering
 from remit.text.redaction import redact
 
 
@@ -18,8 +18,7 @@ async def report_of(
     settlement: Settlement,
     source: Literal["callback", "poll"],
     tools: tuple[str, ...],
-    vault: Vault,
-    key_id: str | None,
+    about: Answering,
     secrets: Iterable[str] = (),
 ) -> ReportSettlement:
     """A write of someone who has been erased can still bounce. Only the words are left out."""
@@ -27,9 +26,10 @@ async def report_of(
     if isinstance(settlement, Confirm):
         outcome = "confirmed"
         said, _ = redact(jsonable(settlement.result), by_form=False, by_name=False, known=secrets)
+        await about.note_result(said)
     else:
         outcome, said = "bounced", loggable(str(settlement.reason or ""), secrets)[0] or None
     value: Payload | None = None
     with suppress_refusal(Refusal.PAYLOAD_ERASED):
-        value = None if said is None else await vault.awrap_bytes(exact(said), key_id)
+        value = None if said is None else await about.vault.awrap_bytes(exact(said), about.key_id)
     return ReportSettlement(settlement.key, outcome, source, tools, value)

@@ -61,6 +61,7 @@ class Attempted(NamedTuple):
 
     order: ToolOrder
     ended: Ended
+    secrecy: ToolSecrets
 
     @property
     def outcome(self) -> str:
@@ -74,8 +75,8 @@ class Unprepared(Exception):
 class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
-        self._vault, self._wait_s = Vault(vault.blobs), vault.wait_s  # it waits only to wrap
-        self._clock, self._secrets = clock, ToolSecrets(tool, self._vault)
+        self._clock, self._wait_s = clock, vault.wait_s  # it waits only to wrap
+        self._secrets = ToolSecrets(tool, self.spec, Vault(vault.blobs))
         self._fact_finder = tool.fact_finder or Callback(_no_facts)
         self._handed_back: dict[str, ToolOrder] = {}  # leases that it could not read, by key
 
@@ -90,7 +91,7 @@ class Runner:
         """What was handed back gets no new lease until it can be read."""
         if lease := self._handed_back.get(hint.key):
             try:
-                await self._prepare(lease)
+                await self._prepare(lease, self._secrets.for_one(lease))
             except Exception as error:
                 if is_unreadable(error):
                     raise Unprepared(error) from error
@@ -98,8 +99,9 @@ class Runner:
 
     async def attempt(self, order: ToolOrder) -> Attempted:
         began_ms = self._clock() if meter.installed else 0
+        secrecy = self._secrets.for_one(order)
         try:
-            ended = await self._traced("attempt", self.tool.run, order)
+            ended = await self._traced("attempt", self.tool.run, order, secrecy)
         except Unprepared as why:
             if not isinstance(order, Lease):  # only a lease must be answered; reads have a timer
                 raise
@@ -110,39 +112,41 @@ class Runner:
         if began_ms and meter.installed:
             took_s = (self._clock() - began_ms) / 1000
             meter.installed.attempted(self.spec.name, ended.outcome, took_s)
-        return Attempted(order, ended)
+        return Attempted(order, ended, secrecy)
 
     async def report(self, attempted: Attempted) -> Report:
-        order, ended = attempted
+        order, ended, secrecy = attempted
         after_ms = int(max(0, min(ended.after_s * 1000, MAX_RETRY_AFTER_MS)))
-        value, notes = await self._wrapped(ended, order)
+        value, notes = await self._wrapped(ended, order, secrecy)
         return Report(
             order.key, order.attempt, ended.outcome, value, notes, after_ms, ended.respelt
         )
 
     def hand_back(self, order: ToolOrder) -> Attempted:
-        return Attempted(order, _TOO_LATE)
+        return Attempted(order, _TOO_LATE, self._secrets)
 
     async def probe(self, order: ToolOrder) -> ReportProbe:
         assert self.tool.prober
-        ended = await self._traced("probe", self.tool.prober, order)
+        secrecy = self._secrets.for_one(order)
+        ended = await self._traced("probe", self.tool.prober, order, secrecy)
         outcome: Literal["found", "absent", "unknown"] = "found"
         if ended.outcome != "done":
             outcome = "unknown"
         elif ended.value is None or (ended.value is False and self.tool.run.returns is not bool):
             outcome, ended = "absent", Ended("done", "A probe found that it did not happen.")
-        value, notes = await self._wrapped(ended, order)
+        value, notes = await self._wrapped(ended, order, secrecy)
         return ReportProbe(order.key, order.attempt, order.issued_ms, outcome, value, notes)
 
     async def poll(self, order: Poll) -> ReportSettlement | None:
         """No news is not reported, and nor is a failure: the timer asks again."""
         if self.tool.poller is None:  # a release that is rolling out has added it
             return None
-        ended = await self._traced("poll", self.tool.poller, order)
+        secrecy = self._secrets.for_one(order)
+        ended = await self._traced("poll", self.tool.poller, order, secrecy)
         said = ended.value
         if ended.outcome == "done" and isinstance(said, Confirm | Bounce) and said.key == order.key:
-            known = await self._secrets.known(order)
-            return await report_of(said, "poll", (order.tool,), self._vault, order.key_id, known)
+            known = await secrecy.known(order)
+            return await report_of(said, "poll", (order.tool,), secrecy.answering(order), known)
         if ended.outcome != "done" or said is not None:
             why = (
                 "it failed"
@@ -153,10 +157,11 @@ class Runner:
         return None
 
     async def facts(self, order: ToolOrder) -> ReportFacts:
-        ended = await self._traced("facts", self._fact_finder, order)
+        secrecy = self._secrets.for_one(order)
+        ended = await self._traced("facts", self._fact_finder, order, secrecy)
         if ended.outcome == "done":
             try:
-                value = await self._vault.awrap(self.tool.facts_as_json(ended.value), order.key_id)
+                value = await secrecy.facts(self.tool.facts_as_json(ended.value), order)
                 return ReportFacts(order.key, order.attempt, "done", value)
             except Refused as why:
                 ended = Ended("refused", str(why))
@@ -164,29 +169,31 @@ class Runner:
                 if is_unreadable(error):
                     raise Unprepared(error) from error
                 ended = Ended("unknown", _unstorable(ended.value, error))
-        value, _ = await self._wrapped(ended, order)
+        value, _ = await self._wrapped(ended, order, secrecy)
         if ended.outcome == "refused" or ended.respelt:
             return ReportFacts(order.key, order.attempt, "refused", value, ended.respelt)
         return ReportFacts(order.key, order.attempt, "unknown", value)
 
-    async def _traced(self, verb: str, callback: Callback, order: ToolOrder) -> Ended:
+    async def _traced(
+        self, verb: str, callback: Callback, order: ToolOrder, secrecy: ToolSecrets
+    ) -> Ended:
         if not (order.correlation or tracing.is_on()):
-            return await self._call(callback, order)
+            return await self._call(callback, order, secrecy)
         about: dict[str, Any] = {"operation": order.key, "attempt": order.attempt}
         with (
             tracing.continuing(order.correlation),
             tracing.span(verb, self.spec.name, "CONSUMER", **about) as conclude,
         ):
-            ended = await self._call(callback, order)
+            ended = await self._call(callback, order, secrecy)
             conclude(ended.outcome, ended.outcome != "done")
             return ended
 
-    async def _call(self, callback: Callback, order: ToolOrder) -> Ended:
+    async def _call(self, callback: Callback, order: ToolOrder, secrecy: ToolSecrets) -> Ended:
         try:
             try:
-                op, args = await self._prepare(order)
+                op, args = await self._prepare(order, secrecy)
             except Respelt as read:
-                respelt = await self._secrets.respelt(read.args_as_read, order)
+                respelt = await secrecy.respelt(read.args_as_read, order)
                 return Ended("unsent", _RESPELT, respelt=respelt)
         except Refused as why:
             return Ended("refused", str(why))
@@ -194,7 +201,7 @@ class Runner:
             if is_unreadable(error):
                 raise Unprepared(error) from error
             if isinstance(error, RefusalError) and error.code == Refusal.PAYLOAD_ERASED:
-                return Ended("refused", "Its session has been erased.")
+                return Ended("refused", "Its subject has been erased.")
             return Ended("retry", f"Its arguments could not be opened: {error}")
 
         if self.is_too_late(order):
@@ -217,7 +224,9 @@ class Runner:
             log.warning("%s (%s) raised %s", callback.name, order.key[:8], type(error).__name__)
             return Ended("unknown", f"{type(error).__name__}: {error}")
 
-    async def _prepare(self, order: ToolOrder) -> tuple[Operation, dict[str, Any]]:
+    async def _prepare(
+        self, order: ToolOrder, secrecy: ToolSecrets
+    ) -> tuple[Operation, dict[str, Any]]:
         accepted = unpack(order.brief, PollBrief).result if isinstance(order, Poll) else None
         op = Operation(
             key=order.key,
@@ -226,13 +235,13 @@ class Runner:
             agent=order.agent,
             task=order.task,
             name=order.name,
-            facts=await self._vault.aopen(order.facts) if self.tool.fact_finder else None,
+            facts=await secrecy.vault.aopen(order.facts) if self.tool.fact_finder else None,
             is_resend=self._is_resend(order),
-            accepted_result=await self._vault.aopen(accepted),
+            accepted_result=await secrecy.vault.aopen(accepted),
             undoes=order.undoes,
-            undone_result=await self._vault.aopen(order.undone_result),
+            undone_result=await secrecy.vault.aopen(order.undone_result),
         )
-        data = await self._secrets.arguments(order)
+        data = await secrecy.arguments(order)
         # A probe looks for what an attempt has sent, however that was judged.
         return op, self.tool.arguments.load(data, as_judged=not isinstance(order, Probe | Poll))
 
@@ -242,13 +251,15 @@ class Runner:
             return False
         return order.attempt > 1 and not order.starts_afresh
 
-    async def _wrapped(self, ended: Ended, order: ToolOrder) -> tuple[Payload, Payload | None]:
+    async def _wrapped(
+        self, ended: Ended, order: ToolOrder, secrecy: ToolSecrets
+    ) -> tuple[Payload, Payload | None]:
         """Never raises: an effect gets its receipt even if its result cannot be kept.
 
         A result waits for the blob store for a while. Notes wait for as long as it takes, since
         one might forbid the next call.
         """
-        value, notes, secrecy = ended.value, None, self._secrets
+        value, notes = ended.value, None
         if ended is _UNREADABLE:
             return wrap(canonical(value)), None
         wait_s = 0 if ended is _TOO_LATE else self._wait_s
@@ -256,7 +267,7 @@ class Runner:
             if ended.outcome != "done":
                 return await outlasting(wait_s, partial(secrecy.reason, value, order)), None
             if ended.notes:
-                wrap_notes = partial(self._vault.awrap, ended.notes, order.key_id)
+                wrap_notes = partial(secrecy.vault.awrap, ended.notes, order.key_id)
                 notes = await outlasting(math.inf, wrap_notes)
             return await outlasting(wait_s, partial(secrecy.result, jsonable(value), order)), notes
         except Exception as error:

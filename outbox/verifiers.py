@@ -50,10 +50,10 @@ class Verifiers:
         dossier: Dossier,
         receipts: list[ReceiptCopy],
     ) -> ReportVerdict | None:
-        vault, key_id = self._vault, order.key_id
+        vault, key_id = self._vault.remembering(), order.key_id
         outcome: Literal["passed", "failed", "unknown"]
         try:
-            claim = await vault.waiting(self._opened, order, dossier, receipts)
+            claim = await vault.waiting(self._opened, vault, order, dossier, receipts)
             async with asyncio.timeout(declared.timeout_ms / 1000):
                 with own_threads(declared.function):
                     verdict = await declared.function(claim)
@@ -71,8 +71,10 @@ class Verifiers:
             reasons = await wrapped_error(error, vault, key_id)
         return ReportVerdict(order.agent, order.task, dossier.claim, outcome, reasons, evidence)
 
-    def _opened(self, order: TaskOrder, dossier: Dossier, copies: list[ReceiptCopy]) -> Claim:
-        read = self._vault.open
+    def _opened(
+        self, vault: Vault, order: TaskOrder, dossier: Dossier, copies: list[ReceiptCopy]
+    ) -> Claim:
+        read = vault.open
         receipts = (
             Receipt(
                 key=copy.key,

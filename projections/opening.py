@@ -10,13 +10,13 @@ from remit.projections.sessions import SessionRecord
 from remit.schemas.envelopes import JSON, Payload
 from remit.schemas.errors import Refusal, suppress_refusal
 from remit.schemas.hashing import Json
+from remit.storage.personal import ERASED as ERASED
+from remit.storage.personal import PERSONAL_JSON
 from remit.storage.vault import Vault
-
-ERASED = "[erased]"
 
 
 def value_of(payload: Payload, vault: Vault) -> Json:
-    if payload.media_type != JSON:
+    if payload.media_type not in (JSON, PERSONAL_JSON):
         return f"[{payload.size} bytes of {payload.media_type}]"
     return vault.open(payload)
 

@@ -71,6 +71,7 @@ class ToolSpec(Model, frozen=True, kw_only=True):
     confirm_ms: Annotated[Count | None, Since(2)] = None  # set for a write that finishes later
     poll_ms: Annotated[Count | None, Since(2)] = None  # the longest wait, if it has a poll
     past: Annotated[tuple[PastSpec, ...], Since(2)] = ()
+    has_personal: Annotated[bool, Since(2)] = False  # in its arguments, facts or result
 
 
 class Rename(Model, frozen=True):

@@ -1,9 +1,9 @@
 """Sessions that belong to Remit, where every session lives, and the decider's own messages."""
 
 from functools import lru_cache
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from remit.schemas.model import Count, Event, Intent, Name, schema
+from remit.schemas.model import Count, Event, Intent, Name, Since, schema
 from remit.schemas.murmur import murmur2
 
 RESERVED = "_"
@@ -87,6 +87,7 @@ class Described(Event, frozen=True):
     """The answer to `Describe`."""
 
     key_id: str | None
+    has_personal: Annotated[bool, Since(2)] = False  # some tool marks a field personal
 
 
 @schema(57)

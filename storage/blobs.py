@@ -58,11 +58,11 @@ class Blobs:
         self, url: str | os.PathLike[str], *, namespace: str | None = None, **options: Any
     ) -> None:
         self._storage = open_storage(os.fspath(url), options, makes_root=namespace is None)
-        self._namespace, self.location = namespace, self._storage.location
+        self.namespace, self.location = namespace, self._storage.location
 
     def require_available(self) -> None:
         """A store that no decider has marked yet is known by the seals of the release before."""
-        if (namespace := self._namespace) is None:
+        if (namespace := self.namespace) is None:
             return
         with self._reaching():
             if self._storage.exists(_name_key(mark_of(namespace))):
@@ -134,7 +134,7 @@ class Blobs:
     def _found(self, look: Callable[[str], T], key: str) -> T:
         """After a miss it sees the mark and looks again: the store may just have come back."""
         with self._reaching():
-            if (found := look(key)) or self._namespace is None:
+            if (found := look(key)) or self.namespace is None:
                 return found
             self.require_available()
             return look(key)

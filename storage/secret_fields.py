@@ -5,11 +5,12 @@ The mark is what pydantic writes for `SecretStr`: `"format": "password"` with `"
 
 import base64
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from remit.schemas.hashing import Json
 from remit.schemas.payloads import ErasureKey, unwrap, wrap
 from remit.schemas.vault import key_name
+from remit.storage.schema_nodes import branches_of, item_of, member_of, target_of
 from remit.storage.vault import KEY_BYTES, Vault
 
 HIDDEN = "remit-secret:"
@@ -59,7 +60,7 @@ def has_secrets_in(part: Json, schema: Json) -> bool:
             waiting += node.values()
             if isinstance(ref := node.get("$ref"), str) and ref not in followed:
                 followed.add(ref)
-                waiting.append(_target(ref, schema))
+                waiting.append(target_of(ref, schema))
     return False
 
 
@@ -88,41 +89,16 @@ def secrets_in(schema: Json, args: Json) -> list[str]:
 def with_secrets(schema: Json, args: Json, change: Callable[[str], str]) -> Json:
     """The arguments, with each string that any branch of the schema marks secret changed."""
 
-    def branches(node: Json, followed: frozenset[str]) -> Iterator[dict[str, Json]]:
-        if not isinstance(node, dict):
-            return
-        yield node
-        if (ref := node.get("$ref")) and ref not in followed:
-            yield from branches(_target(ref, schema), followed | {ref})
-        for word in ("anyOf", "oneOf", "allOf"):
-            for branch in node.get(word, ()):
-                yield from branches(branch, followed)
-
     def visit(value: Json, nodes: list[Json]) -> Json:
-        nodes = list({id(b): b for node in nodes for b in branches(node, frozenset())}.values())
+        nodes = branches_of(nodes, schema)
         if nodes and isinstance(value, dict):
-            return {k: visit(v, [_member(node, k) for node in nodes]) for k, v in value.items()}
+            return {k: visit(v, [member_of(node, k) for node in nodes]) for k, v in value.items()}
         if nodes and isinstance(value, list):
-            return [visit(v, [_item(node, i) for node in nodes]) for i, v in enumerate(value)]
+            return [visit(v, [item_of(node, i) for node in nodes]) for i, v in enumerate(value)]
         return change(value) if isinstance(value, str) and any(map(_is_secret, nodes)) else value
 
     return visit(args, [schema])
 
 
-def _target(ref: str, schema: Json) -> Json:
-    for part in ref.split("/")[1:]:
-        schema = schema.get(part) if isinstance(schema, dict) else None
-    return schema
-
-
 def _is_secret(node: dict[str, Json]) -> bool:
     return node.get("format") == "password" and node.get("writeOnly") is True
-
-
-def _member(node: dict[str, Json], name: str) -> Json:
-    return node.get("properties", {}).get(name, node.get("additionalProperties"))
-
-
-def _item(node: dict[str, Json], number: int) -> Json:
-    first = node.get("prefixItems", ())
-    return first[number] if number < len(first) else node.get("items")

@@ -1,22 +1,24 @@
 """Wrapping values as payloads and opening them, with the blobs and keys that this takes."""
 
 import asyncio
+import copy
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from remit.schemas import payloads
 from remit.schemas.envelopes import JSON, Payload
-from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.errors import Refusal, RefusalError, require, suppress_refusal
 from remit.schemas.hashing import Json, canonical, parse
 from remit.schemas.payloads import ErasureKey
 from remit.schemas.vault import key_name, tombstone, write_off
 from remit.storage.blobs import BlobCorrupt, BlobMissing, Blobs, BlobStoreUnavailable
+from remit.storage.personal import PERSONAL_JSON, Known, key_id_of, revealed, text_of, tokens_in
 from remit.text.redaction import redact
 
 T = TypeVar("T")
@@ -39,6 +41,13 @@ class Vault:
         self.blobs, self.wait_s, self.keeps_keys_s = blobs, wait_s, keeps_keys_s
         self._kept: dict[str, tuple[ErasureKey, float]] = {}  # with when it lapses, oldest first
         self._keeping = threading.Lock()
+        self.known: Known | None = None
+
+    def remembering(self) -> Self:
+        """For one piece of work. A personal value that it has opened stays out of `awrap`."""
+        scoped = copy.copy(self)
+        scoped.known = Known()
+        return scoped
 
     def key(self, key_id: str) -> ErasureKey:
         if key := self._kept_key(key_id):
@@ -89,6 +98,21 @@ class Vault:
         return msgspec.structs.replace(payload, inline=None)
 
     def open_bytes(self, payload: Payload) -> bytes:
+        data = self.with_tokens(payload)
+        if payload.media_type != PERSONAL_JSON:
+            return data
+        return revealed(data, self.texts_of(tokens_in(data)), self.known)
+
+    def texts_of(self, tokens: Iterable[str]) -> dict[str, str | None]:
+        """None for a token whose subject is erased."""
+        texts: dict[str, str | None] = dict.fromkeys(tokens)
+        for token in texts:
+            with suppress_refusal(Refusal.PAYLOAD_ERASED):
+                texts[token] = text_of(token, self.key(key_id_of(token)))
+        return texts
+
+    def with_tokens(self, payload: Payload) -> bytes:
+        """Opened, but with its personal values still hidden. It is what a cache may keep."""
         key = self.key(payload.key_id) if payload.key_id else None
         return payloads.unwrap(self.stored(payload), key)
 
@@ -112,17 +136,31 @@ class Vault:
         return await self.awrap_bytes(canonical(value), key_id)
 
     async def awrap_bytes(self, data: bytes, key_id: str | None = None) -> Payload:
+        hidden = self.known.hidden(data) if self.known else None
+        data, media_type = (hidden, PERSONAL_JSON) if hidden else (data, JSON)
         if key_id is None and len(data) <= payloads.INLINE_BYTES:
-            return payloads.wrap(data)
+            return payloads.wrap(data, None, media_type)
+        return await self._awrapped(data, key_id, media_type)
+
+    async def _awrapped(self, data: bytes, key_id: str | None, media_type: str) -> Payload:
         if (
             key_id
             and len(data) + _TAG_BYTES <= payloads.INLINE_BYTES
             and (key := self._kept_key(key_id))
         ):
-            return payloads.wrap(data, key)
-        return await self.waiting(self.wrap_bytes, data, key_id)
+            return payloads.wrap(data, key, media_type)
+        return await self.waiting(self.wrap_bytes, data, key_id, media_type)
 
     async def aopen_bytes(self, payload: Payload) -> bytes:
+        data = await self._awith_tokens(payload)
+        if payload.media_type != PERSONAL_JSON:
+            return data
+        return revealed(data, await self._atexts_of(tokens_in(data)), self.known)
+
+    async def _atexts_of(self, tokens: Iterable[str]) -> dict[str, str | None]:
+        return await self.waiting(self.texts_of, tokens)
+
+    async def _awith_tokens(self, payload: Payload) -> bytes:
         if payload.key_id is None and payload.inline is not None:
             return payload.inline
         if (
@@ -131,7 +169,7 @@ class Vault:
             and (key := self._kept_key(payload.key_id))
         ):
             return payloads.unwrap(payload.inline, key)
-        return await self.waiting(self.open_bytes, payload)
+        return await self.waiting(self.with_tokens, payload)
 
     async def aopen(self, payload: Payload | None) -> Json:
         return None if payload is None else parse(await self.aopen_bytes(payload))

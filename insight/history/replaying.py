@@ -36,16 +36,22 @@ def moments(
 
 
 class Reopened(Opened):
-    """Payloads for the kernel's questions, fetched as they are asked for."""
+    """Payloads for the kernel's questions, fetched as they are asked for.
 
-    def __init__(self, vault: Vault) -> None:
+    Personal values stay as tokens unless it `reveals` them, so an index may keep what it reads.
+    """
+
+    def __init__(self, vault: Vault, *, reveals: bool = False) -> None:
         super().__init__(b"")
-        self._vault = vault
+        self._open = vault.open_bytes if reveals else vault.with_tokens
         self.has_missed = False  # the store lacked something that nobody erased
+
+    def has_erased(self, payload: Payload | None) -> bool:
+        return False  # a call is judged again as it was made, before any erasure
 
     def plain(self, payload: Payload) -> bytes:
         try:
-            return self._vault.open_bytes(payload)
+            return self._open(payload)
         except RefusalError as why:
             self.has_missed |= is_unreadable(why)
             raise

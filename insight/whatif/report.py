@@ -94,7 +94,7 @@ def what_if(
     earlier: list[ChangedCall] = []
     replayed = unreadable = 0
     for name, stored in sessions:
-        opened, decisions = Reopened(vault), list(stored)
+        opened, decisions = Reopened(vault, reveals=True), list(stored)
         today: dict[str, Replayed] = {}
         try:
             calls = replay(name, decisions, policy, manifest, controls, opened)

@@ -8,7 +8,8 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from remit.kernel.decide import decide, refused
 from remit.kernel.drafting import bounds
@@ -40,6 +41,8 @@ from remit.storage.blobs import BlobStoreUnavailable
 log = logging.getLogger("remit.decider")
 
 TIMERS_PER_TURN = 256
+T = TypeVar("T")
+
 _STORE_IS_AWAY = RefusalError(
     Refusal.BLOB_STORE_UNAVAILABLE, "the decider cannot reach the blob store; send it again later"
 )
@@ -289,18 +292,17 @@ class Partition:
 
     def _open(self, need: Unopened, opened: Opened, request: Request, asked: Record | None) -> None:
         asked_ms = asked.appended_ms if asked else 0
-        try:
-            if need.blob:
-                opened.blobs[need.blob.digest] = self._lookups.blob(need.blob, asked_ms)
-            elif need.key_id:
-                afresh = isinstance(request.intent, Erase)  # it asks whether the key is gone
-                opened.keys[need.key_id] = self._lookups.key(need.key_id, asked_ms, afresh=afresh)
-        except (RefusalError, BlobStoreUnavailable) as error:
-            why = error if isinstance(error, RefusalError) else _STORE_IS_AWAY
-            if need.blob:
-                opened.blobs[need.blob.digest] = why
-            elif need.key_id:
-                opened.keys[need.key_id] = why
+        if need.blob:
+            opened.blobs[need.blob.digest] = _or_why_not(self._lookups.blob, need.blob, asked_ms)
+        afresh = isinstance(request.intent, Erase)  # it asks whether the key is gone
+        look_up, waits = partial(self._lookups.key, afresh=afresh), None
+        for key_id in need.key_ids:
+            try:
+                opened.keys[key_id] = _or_why_not(look_up, key_id, asked_ms)
+            except NotYet as wait:  # the others are fetched meanwhile
+                waits = wait
+        if waits:
+            raise waits
 
     def _append(self, answer: Answer, asked: Record | None) -> None:
         decision, record = self._ledger.append(answer, asked, self._control, self._now_ms)
@@ -320,3 +322,10 @@ class Partition:
         )
         keyring = self._keyring
         commands.append(signed(command, keyring.decider, keyring.namespace, self._partitions))
+
+
+def _or_why_not(look_up: Callable[..., T], what: object, asked_ms: int) -> T | RefusalError:
+    try:
+        return look_up(what, asked_ms)
+    except (RefusalError, BlobStoreUnavailable) as error:
+        return error if isinstance(error, RefusalError) else _STORE_IS_AWAY

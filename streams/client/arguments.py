@@ -1,4 +1,4 @@
-"""Turning a call into plain arguments, with its secrets hidden before they leave the process."""
+"""Turning a call into plain arguments, with secret and personal ones hidden before they leave."""
 
 import asyncio
 import json
@@ -21,10 +21,12 @@ from remit.schemas.envelopes import ControlRecord, Payload
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import MAX_DEPTH, TOO_DEEP, Json
 from remit.schemas.model import checked_name
+from remit.storage.personal_fields import has_personal
 from remit.storage.secret_fields import HIDDEN, has_secrets, secrets_in, tokens_for, with_secrets
 from remit.streams.client.applied import tools_now, tools_with
 from remit.streams.client.channel import Channel
 from remit.streams.direct.errands import Hide
+from remit.streams.link.personal import note_personal
 from remit.streams.link.remote_vault import RemoteVault
 from remit.streams.link.routed_bus import errands_of
 from remit.text.redaction import SECRET_FIELD
@@ -33,7 +35,7 @@ _ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 
 
 class _SecretSchemas:
-    """The schema of each applied tool that has a secret. An unknown tool prompts a new read."""
+    """The schema of each applied tool with a field to hide. An unknown one prompts a read."""
 
     def __init__(self) -> None:
         self._schemas: dict[str, Json] = {}
@@ -60,7 +62,7 @@ class _SecretSchemas:
     def _learn(self, specs: Iterable[ToolSpec]) -> None:
         for name, text in {spec.name: spec.args_schema for spec in specs}.items():
             schema = json.loads(text)
-            self._schemas[name] = schema if has_secrets(schema) else None
+            self._schemas[name] = schema if has_secrets(schema) or has_personal(schema) else None
 
 
 _by_bus: WeakKeyDictionary[Bus, _SecretSchemas] = WeakKeyDictionary()
@@ -87,16 +89,20 @@ async def plain_arguments(
 async def _prepared(
     channel: Channel, tool: Tool[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Json, Json]:
-    """The arguments as JSON, and the tool's schema if it marks any secret."""
+    """The arguments as JSON, and the tool's schema if it marks any secret or personal field."""
     schema = await _secret_schema(channel, tool, kwargs)
-    if schema:
+    if hides_secrets := schema and has_secrets(schema):
         given, round_trip = (args, kwargs), False
         with suppress(RecursionError):  # it is refused next, as too deep
             round_trip = refuses_its_own_dump(given)
         dumped = _dumped(given, round_trip)
         args, kwargs = await _hiding(channel, partial(_hidden, dumped))
     plain = tool.arguments.dump(args, kwargs) if isinstance(tool, Tool) else as_arguments(kwargs)
-    return await _hiding(channel, partial(with_secrets, schema, plain)) if schema else plain, schema
+    if hides_secrets:
+        plain = await _hiding(channel, partial(with_secrets, schema, plain))
+    if schema:
+        await note_personal(channel.vault, schema, plain)
+    return plain, schema
 
 
 async def _secret_schema(
@@ -104,7 +110,8 @@ async def _secret_schema(
 ) -> Json:
     """An argument that this client has not sent before may be a later release's, and a secret."""
     if isinstance(tool, Tool):
-        return tool.arguments.schema if tool.arguments.has_secrets else None
+        own = tool.arguments
+        return own.schema if own.has_secrets or own.has_personal else None
     bus, name = channel.link.bus, checked_name(tool, "tool")
     used, names = _names_used.setdefault(bus, set()), {(name, each) for each in given}
     afresh = not names <= used

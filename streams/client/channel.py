@@ -32,6 +32,8 @@ class Channel:
 
     def __post_init__(self) -> None:
         self.agent, self.task, self.run = name_of(self.key.actor), self.began.task, self.began.run
+        if self.vault.known is None:  # a child task shares its parent's
+            self.vault = self.vault.remembering()
 
     @property
     def top(self) -> "Channel":

@@ -29,6 +29,7 @@ from remit.streams.client.blocking_proxy import twinned
 from remit.streams.client.control_client import ControlClient
 from remit.streams.client.identity import Identity
 from remit.streams.client.subjects import subject_key_id
+from remit.streams.link.personal import Answering, answering
 from remit.streams.link.remote_vault import within
 from remit.streams.link.requests import Decided, Link
 from remit.streams.link.routed_bus import require_kafka
@@ -62,7 +63,7 @@ class Supervisor:
         args: Mapping[str, object] | None = None,
     ) -> None:
         """`binding` comes with the pending operation. `args` replaces all its arguments."""
-        edited = None if args is None else await self._wrap(session, dict(args))
+        edited = None if args is None else await self._edit(session, key, args)
         await self._ask(session, intents.Approve(key, binding, role, edited))
 
     @twinned
@@ -76,12 +77,12 @@ class Supervisor:
         role: str | None = None,
     ) -> EditRehearsed:
         """What `approve` with these `args` would do. It raises if that would, and does nothing."""
-        rehearsal = RehearseEdit(key, binding, role, await self._seal(session, dict(args)))
+        rehearsal = RehearseEdit(key, binding, role, await self._edit(session, key, args))
         return (await self._ask(session, rehearsal)).get(EditRehearsed)
 
     @twinned
     async def reject(self, session: str, key: str, reason: str) -> None:
-        await self._ask(session, intents.Reject(key, await self._wrap(session, reason)))
+        await self._ask(session, intents.Reject(key, await self._wrap(session, reason, key)))
 
     @twinned
     async def away(
@@ -124,13 +125,13 @@ class Supervisor:
         retry: bool = True,
     ) -> None:
         """Settle an ambiguous attempt. If it did not happen it is tried again, unless told not."""
-        wrapped = None if result is None else await self._wrap(session, result)
+        wrapped = None if result is None else await self._result(session, key, result)
         await self._ask(session, intents.Resolve(key, attempt, happened, retry, wrapped))
 
     @twinned
     async def confirm(self, session: str, key: str, *, result: object = None) -> None:
         """Say that the receiver has finished an accepted write. A `result` replaces the tool's."""
-        wrapped = None if result is None else await self._wrap(session, result)
+        wrapped = None if result is None else await self._result(session, key, result)
         await self._ask(session, Settle(key, "confirmed", wrapped))
 
     @twinned
@@ -138,7 +139,7 @@ class Supervisor:
         self, session: str, key: str, *, reason: str = "", after_success: bool = False
     ) -> None:
         """Say that an accepted write has come back. That frees its limits, and is final."""
-        wrapped = await self._note(session, reason)
+        wrapped = await self._note(session, reason, key)
         await self._ask(session, Settle(key, "bounced", wrapped, after_success))
 
     @twinned
@@ -154,7 +155,7 @@ class Supervisor:
     @twinned
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
         """Take a duplicate or a late bounce out of the inbox, once it has been dealt with."""
-        await self._ask(session, intents.Dismiss(key, await self._note(session, note)))
+        await self._ask(session, intents.Dismiss(key, await self._note(session, note, key)))
 
     @twinned
     async def close_session(self, session: str) -> None:
@@ -173,7 +174,7 @@ class Supervisor:
         note: str = "",
     ) -> None:
         """Say how a task, or its operation `key`, turned out. A worker's key may do this too."""
-        wrapped = await self._wrap(session, note)
+        wrapped = await self._wrap(session, note, key)
         await self._ask(session, AttachOutcome(agent, task or session, outcome, wrapped, key))
 
     @twinned
@@ -343,12 +344,25 @@ class Supervisor:
     async def _change(self, change: Change, *, wait: bool = True) -> None:
         await self._governor.change(change, await self._key(), wait=wait)
 
-    async def _note(self, session: str, note: str) -> Payload | None:
-        return await self._wrap(session, note) if note else None
+    async def _note(self, session: str, note: str, key: str | None = None) -> Payload | None:
+        return await self._wrap(session, note, key) if note else None
 
-    async def _wrap(self, session: str, value: object) -> Payload:
-        vault = within(self._vault, await self._key(), session)
-        return await vault.awrap(jsonable(value), await self._key_id(session))
+    async def _wrap(self, session: str, value: object, key: str | None = None) -> Payload:
+        about = await self._answering(session, key)
+        return await about.vault.awrap(jsonable(value), about.key_id)
+
+    async def _edit(self, session: str, key: str, args: Mapping[str, object]) -> Payload:
+        about = await self._answering(session, key)
+        await about.note_args(plain := jsonable(dict(args)))
+        return await about.vault.awrap(plain, about.key_id)
+
+    async def _result(self, session: str, key: str, result: object) -> Payload:
+        about = await self._answering(session, key)
+        await about.note_result(plain := jsonable(result))
+        return await about.vault.awrap(plain, about.key_id)
+
+    async def _answering(self, session: str, key: str | None) -> Answering:
+        return await answering(self._link, self._vault, await self._key(), session, key)
 
     _seal = _wrap  # the name by which tests/compatibility calls it
 

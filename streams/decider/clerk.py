@@ -16,6 +16,7 @@ from remit.kernel.partition.ports import Clock
 from remit.kernel.state.session import Session
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.model import checked_name
+from remit.storage import personal_fields
 from remit.storage.blobs import BlobStoreUnavailable, aside
 from remit.storage.secret_fields import tokens_for
 from remit.storage.subjects import Subject
@@ -121,9 +122,13 @@ class Clerk:
                 return await self._aside(partial(vault.wrap_bytes, job.data, job.key_id))
             case e.Open():
                 _require_own_key(job.payload.key_id in (None, held))
-                return await self._aside(partial(vault.open_bytes, job.payload))
+                return await self._aside(partial(vault.with_tokens, job.payload))
             case e.Hide():
                 return await self._aside(partial(tokens_for, vault, session.name, job.secrets))
+            case e.Conceal():
+                return await self._aside(partial(personal_fields.tokens_for, vault, job.values))
+            case e.Reveal():
+                return await self._aside(partial(vault.texts_of, job.tokens))
             case e.Enrol():
                 person = Subject(vault.blobs, self._namespace, job.subject)
                 return await self._aside(partial(person.enrol_where, held))

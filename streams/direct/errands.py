@@ -27,7 +27,7 @@ class Wrap(_Job):
 
 
 class Open(_Job):
-    """Answered with the payload's bytes."""
+    """Answered with the payload's bytes, in which personal values are still tokens."""
 
     payload: Payload
 
@@ -36,6 +36,18 @@ class Hide(_Job):
     """Answered with a token for each secret."""
 
     secrets: list[str]
+
+
+class Conceal(_Job):
+    """Answered with a token for each subject and personal value."""
+
+    values: list[tuple[str, str]]
+
+
+class Reveal(_Job):
+    """Answered with each token's personal value, or with None if that is erased."""
+
+    tokens: list[str]
 
 
 class Enrol(_Job):
@@ -55,10 +67,10 @@ class Tools(msgspec.Struct):
 
     offset: int = -1
     granted: dict[str, ToolSpec] = {}
-    secret_schemas: dict[str, str] = {}  # by tool, granted or not: no secret may go out unhidden
+    secret_schemas: dict[str, str] = {}  # by tool, granted or not, if it has a field to hide
 
 
-Job = Wrap | Open | Hide | Enrol | ListTools
+Job = Wrap | Open | Hide | Conceal | Reveal | Enrol | ListTools
 
 
 class Errand(msgspec.Struct, array_like=True):

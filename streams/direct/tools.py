@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from remit.schemas.control import NOTIFY
+from remit.storage.personal_fields import has_personal
 from remit.storage.secret_fields import has_secrets
 from remit.streams.direct.errands import Tools
 
@@ -18,5 +19,5 @@ def tools_for(control: "Control", key_id: str) -> Tools:
         if grant and grant.may_call(name) and name != NOTIFY and not tool.is_undo
     }
     newest = {tool.spec.name: tool for tool in [*control.versions.values(), *in_force.values()]}
-    secret = {name: it.spec.args_schema for name, it in newest.items() if has_secrets(it.schema)}
-    return Tools(control.offset, granted, secret)
+    hiding = (it for it in newest.values() if has_secrets(it.schema) or has_personal(it.schema))
+    return Tools(control.offset, granted, {it.spec.name: it.spec.args_schema for it in hiding})

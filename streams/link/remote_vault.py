@@ -1,7 +1,10 @@
 """The vault of a client that has no blob store. A session's owner wraps and opens for it."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NoReturn, cast
+
+from msgspec.structs import replace
 
 from remit.schemas import payloads
 from remit.schemas.envelopes import Payload
@@ -9,7 +12,7 @@ from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.keys import Key
 from remit.storage.blobs import Blobs
 from remit.storage.vault import Vault, outlasting
-from remit.streams.direct.errands import Job, Open, Wrap
+from remit.streams.direct.errands import Job, Open, Reveal, Wrap
 from remit.streams.link.errands import Errands
 
 _NO_STORE = "This takes the blob store itself, and this client has none. Set REMIT_BLOBS."
@@ -27,13 +30,15 @@ class RemoteVault(Vault):
         super().__init__(cast(Blobs, _NoStore()), wait_s)
         self.errands, self._place = errands, place
 
-    async def awrap_bytes(self, data: bytes, key_id: str | None = None) -> Payload:
-        if key_id is None and len(data) <= payloads.INLINE_BYTES:
-            return payloads.wrap(data)
+    async def _awrapped(self, data: bytes, key_id: str | None, media_type: str) -> Payload:
         require(len(data) <= payloads.MAX_BYTES, Refusal.PAYLOAD_TOO_LARGE, payloads.TOO_LARGE)
-        return cast(Payload, await self.ask(Wrap(data, key_id), Payload))
+        wrapped: Payload = await self.ask(Wrap(data, key_id), Payload)
+        return replace(wrapped, media_type=media_type)
 
-    async def aopen_bytes(self, payload: Payload) -> bytes:
+    async def _atexts_of(self, tokens: Iterable[str]) -> dict[str, str | None]:
+        return dict(await self.ask(Reveal(sorted(tokens)), dict[str, str | None]))
+
+    async def _awith_tokens(self, payload: Payload) -> bytes:
         if payload.key_id is None and payload.inline is not None:
             return payload.inline
         return cast(bytes, await self.ask(Open(payload), bytes))
@@ -47,5 +52,7 @@ class RemoteVault(Vault):
 def within(vault: Vault, key: Key, session: str) -> Vault:
     """The vault with which this key works in this session."""
     if isinstance(vault, RemoteVault):
-        return RemoteVault(vault.errands, vault.wait_s, (key, session))
+        placed = RemoteVault(vault.errands, vault.wait_s, (key, session))
+        placed.known = vault.known
+        return placed
     return vault

@@ -13,8 +13,11 @@ from remit.kernel.state.session import Repeats
 from remit.policy.contracts.contract import Contract
 from remit.policy.control.upcasts import as_asked_of
 from remit.schemas.envelopes import Payload
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.hashing import parse
 from remit.schemas.payloads import INLINE_BYTES
+from remit.storage.personal import PERSONAL_JSON, TOKEN
+from remit.storage.personal_fields import marked_in
 
 # A release may change how a tool reads a call that waits. But two workers that read it differently
 # must not pass it back and forth for ever.
@@ -62,6 +65,20 @@ def _is_as_known(draft: Draft, op: Op, args: Payload) -> bool:
         or fingerprint_of(draft, tool, args) in known
         or tool.normal(opened.value(args)) == tool.normal(opened.value(op.args))
     )
+
+
+def admitted(draft: Draft, tool: Contract, args: Payload) -> Payload:
+    """Arguments as they are recorded, if the tool can take them."""
+    tool.check(draft.opened.value(args))
+    if tool.spec.has_personal:
+        marked = marked_in(tool.schema, parse(draft.opened.with_tokens(args)))
+        require(
+            all(args.media_type == PERSONAL_JSON and TOKEN.fullmatch(it.text) for it in marked),
+            Refusal.NOT_ENCRYPTED,
+            f"{tool.spec.name} was sent a personal field unhidden, and Kafka now holds it; "
+            "call through a client that connected after the field was marked",
+        )
+    return with_defaults(draft, tool, args)
 
 
 def with_defaults(draft: Draft, tool: Contract, args: Payload) -> Payload:

@@ -32,8 +32,7 @@ def propose(draft: Draft, command: Propose) -> None:
     tool = draft.control.manifest.tools.get(command.tool)
     if tool is None or tool.is_undo or command.tool == NOTIFY:
         raise RefusalError(Refusal.UNKNOWN_TOOL, f"{command.tool} is not applied; see: remit plan")
-    tool.check(draft.opened.value(command.args))
-    args = arguments.with_defaults(draft, tool, command.args)
+    args = arguments.admitted(draft, tool, command.args)
     fingerprint = arguments.fingerprint_of(draft, tool, command.args)
     if not guardrails.admit_call(draft, task, command, fingerprint):
         return

@@ -23,7 +23,7 @@ _MAX_NAMES = 8
 
 
 def of_question(draft: Draft, op: Op) -> dict[str, Json]:
-    turns = vacancy_of(draft, op).deputies
+    turns, opened = vacancy_of(draft, op).deputies, draft.opened
     brief = who_else_is_asked(draft, op) | {
         "rule": op.rule,
         "reason": "",
@@ -33,10 +33,12 @@ def of_question(draft: Draft, op: Op) -> dict[str, Json]:
         "expires_ms": op.expires_ms,
     }
     with suppress(Unreadable, RefusalError):  # a notice with less in it is better than none
-        brief["reason"] = cut(draft.opened.value(op.reason), MAX_CHARS) if op.reason else ""
+        reason = opened.value(op.reason) if op.reason else ""
+        brief["reason"] = cut(opened.masked("reason", reason), MAX_CHARS)
         if not draft.session.head.key_id:
             brief["values"] = {it: _told(draft, op, it) for it in declared_for(draft, op).told}
-            excluded = list(draft.opened.value(op.routing.excluded if op.routing else None))
+            excluded = list(opened.value(op.routing.excluded if op.routing else None))
+            excluded = opened.masked("excluded", excluded)
             needs = who_is_needed(op.roles, op.role_sets, turns, excluded[:_MAX_NAMES])
             brief["needs"] = cut(needs, 4 * MAX_CHARS)
     return brief
@@ -56,6 +58,7 @@ def who_else_is_asked(draft: Draft, op: Op) -> dict[str, Json]:
 def _told(draft: Draft, op: Op, field: str) -> str:
     tool, opened = draft.tool(op), draft.opened
     value = tool.field(field, opened.value(op.args), opened.value(op.facts))
+    value = opened.masked(field.removeprefix("facts."), value)
     if field in tool.currencies and (money := money_text(value, tool.currencies[field])):
         return money
     if len(text := literal(value)) > _SEARCHED_CHARS:

@@ -62,7 +62,8 @@ def describe(draft: Draft, _: m.Describe) -> None:
         require_agent(draft)
     elif draft.by.is_human:
         require_human(draft)
-    draft.emit(m.Described(draft.session.head.key_id))
+    has_personal = any(spec.has_personal for spec in draft.control.versions.specs)
+    draft.emit(m.Described(draft.session.head.key_id, has_personal))
 
 
 @answers(FollowSwitch)
