@@ -26,6 +26,7 @@ from remit.streams.client.outcomes import (
 )
 from remit.streams.client.run import Run
 from remit.streams.client.step import Step
+from remit.text.display import roles_needed
 
 State = Literal["done", "open", "refused"]
 
@@ -139,8 +140,8 @@ def worded(outcome: Outcome[Any]) -> str:
             return f"A human changed the arguments to {as_text(edited)} first. Result: {text}"
         case Accepted(reason=reason):
             return f"Pending: {reason} Do not call it again. You will be told how it ends."
-        case Pending(roles=roles, reason=reason):
-            whom = f"approval by {' or '.join(roles)}" if roles else "its turn"
+        case Pending(roles=roles, reason=reason, role_sets=sets):
+            whom = f"approval by {roles_needed(roles, sets)}" if roles else "its turn"
             wait = f"Pending: it has not happened yet, and waits for {whom}. {reason}".rstrip()
             return f"{wait} Do not call it again. You will be told how it ends."
         case Ambiguous():

@@ -12,6 +12,7 @@ SHADOW = "shadow"  # the rule that ends a write of an agent in shadow
 DEFAULT_VARIANT = "default"  # an agent as it is before any rollout
 VARIANT_LABEL, ROLLOUT_LABEL = "remit.variant", "remit.rollout"  # the decider puts these on runs
 
+VariantName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
 Effect = Literal["go", "hold", "deny"]
 
 
@@ -41,6 +42,30 @@ class AgentShadowed(Change, frozen=True):
 
     agent: Name
     shadowed: bool = True
+
+
+@schema(730, since=2)
+class VariantStaged(Change, frozen=True):
+    """In this share of sessions the agent runs as this variant, such as with a new prompt."""
+
+    agent: Name
+    variant: VariantName
+    percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+
+
+@schema(731, since=2)
+class VariantPromoted(Change, frozen=True):
+    """The agent's staged variant, which has this name, is in force in every session."""
+
+    agent: Name
+    variant: VariantName
+
+
+@schema(732, since=2)
+class VariantRolledBack(Change, frozen=True):
+    """The agent's staged variant is dropped. With none, the last promotion is undone."""
+
+    agent: Name
 
 
 @schema(704)

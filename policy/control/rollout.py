@@ -12,6 +12,9 @@ class Rollout:
     percent: int
 
     def governs(self, session: str) -> bool:
-        """A larger share keeps every session of a smaller one. Each candidate draws anew."""
-        drawn = digest("remit.rollout", self.candidate.version, session)
-        return int.from_bytes(drawn[:8]) % 100 < self.percent
+        return is_drawn(self.candidate.version, session, self.percent)
+
+
+def is_drawn(candidate: str, session: str, percent: int) -> bool:
+    """A larger share keeps every session of a smaller one. Each candidate draws anew."""
+    return int.from_bytes(digest("remit.rollout", candidate, session)[:8]) % 100 < percent

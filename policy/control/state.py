@@ -16,6 +16,7 @@ from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
 from remit.policy.control.pasts import Pasts
 from remit.policy.control.rollout import Rollout
+from remit.policy.control.variants import Variants
 from remit.policy.control.versions import Versions
 from remit.schemas.catalogue import VERSIONS, schema_for
 from remit.schemas.codec import decode, unpack
@@ -26,7 +27,15 @@ from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
 from remit.schemas.past import Backfilled
-from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.rollout import (
+    AgentShadowed,
+    PolicyPromoted,
+    PolicyRolledBack,
+    PolicyStaged,
+    VariantPromoted,
+    VariantRolledBack,
+    VariantStaged,
+)
 from remit.schemas.routing import Away
 from remit.schemas.visits import SignedOut
 
@@ -53,6 +62,7 @@ class Control:
     rollout: Rollout | None = None
     replaced: str | None = None  # the policy before a promotion, for a rollback
     shadowed: frozenset[str] = frozenset()  # agents
+    variants: Mapping[str, Variants] = field(default_factory=dict)  # by agent
     versions: Versions = field(default_factory=Versions)
     lineage: Lineage = field(default_factory=Lineage)
     pasts: Pasts = field(default_factory=Pasts)
@@ -171,6 +181,10 @@ class Control:
             case PolicyStaged() | PolicyPromoted() | PolicyRolledBack():
                 _require_role(by, grants.ADMIN)
                 return self._rolled(change)
+            case VariantStaged() | VariantPromoted() | VariantRolledBack():
+                _require_role(by, grants.ADMIN)
+                variants = self.variants.get(change.agent, Variants()).after(change)
+                return replace(self, variants={**self.variants, change.agent: variants})
             case Backfilled():
                 _require_role(by, grants.ADMIN)
                 return replace(self, pasts=self.pasts.backfilled(change.prefix, change.since_ms))

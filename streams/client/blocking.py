@@ -63,6 +63,7 @@ class BlockingRun(Twin, of=Run):
     input: Any
     state: Any
     state_version: int
+    variant: str
     trail: BlockingTrail
 
     step = gives(Run.step, BlockingStep)

@@ -31,7 +31,7 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
             task.run + 1,
             delegation.user_of_run(draft, task),
             session.head.key_id,
-            labels=command.labels,
+            labels=command.labels | _variant_labels(draft),
             parent=task.parent,
             budget=None if task.budget == budgets.DEFAULT else task.budget,
             deadline_ms=task.deadline_ms,
@@ -44,6 +44,11 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
         )
     )
     handlers.take_up(draft, task, command.round)
+
+
+def _variant_labels(draft: Draft) -> dict[str, str]:
+    variants = draft.control.variants.get(draft.by.name)
+    return variants.labels_for(draft.by.name, draft.session.name) if variants else {}
 
 
 def _opened(draft: Draft, command: m.StartRun, parent: Task | None, assigned: Task | None) -> Task:
