@@ -89,6 +89,8 @@ def judgement_of(
     if notes.are_full(session.head):
         return Judgement("deny", EVALUATION_ERROR, "The session's notes are full.")
     try:
+        if opened.has_erased(op.args) or opened.has_erased(op.facts):
+            return Judgement("deny", "subject-erased", "A personal value in it has been erased.")
         judgement = policy.judge(question(session, op, control, opened))
         if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
             as_sent = question(session, replace(op, args=op.sent_args), control, opened)

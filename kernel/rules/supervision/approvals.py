@@ -103,7 +103,6 @@ def _edit(draft: Draft, op: Op, args: Payload) -> Op:
     fingerprint = arguments.fingerprint_of(draft, tool, args)
     if tool.completed(opened.value(args)) != tool.completed(opened.value(op.args)):
         require(not op.undoes, Refusal.INVALID_ARGUMENTS, "an undo keeps its original's arguments")
-        tool.check(opened.value(args))
-        args = arguments.with_defaults(draft, tool, args)
+        args = arguments.admitted(draft, tool, args)
         draft.emit(Edited(op.key, args, fingerprint, draft.by.actor))
     return draft.op(op.key)
