@@ -1,19 +1,24 @@
 """The story that `remit demo` tells. Each figure in it is read from the shop or from the log."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar, cast
 
 from redis.asyncio import Redis
 
 import remit
+from remit.infra.process import Child
 from remit.projections.engine.rebuild import rebuild
 from remit.projections.queries.views import Views
-from remit.schemas.operations import BecameAmbiguous, Executed
+from remit.schemas.codec import events_of
+from remit.schemas.operations import BecameAmbiguous, Executed, Proposed, Skipped
+from remit.schemas.tasks import Recalled, TaskCompleted
 from remit.streams.link.requests import Decided
 
 from . import app as shop
+from . import clerk
 from .connector import Shop
 from .narrator import Narrator
 from .stage import Stage
@@ -35,6 +40,7 @@ async def tell(stage: Stage, narrator: Narrator) -> str:
                 await demo.another_customers_order()
                 key = await demo.large_refund()
                 await demo.killed_worker()
+                await demo.killed_agent()
                 await demo.flushed_redis()
         except TimeoutError:
             raise remit.RemitError(f"The demo did not finish in {_PATIENCE_S} s.") from None
@@ -109,6 +115,38 @@ class _Demo:
             await self._count(step.key, expected=1)
             _require(await run.complete("cancelled"), "the verifier failed the task")
 
+    async def killed_agent(self) -> None:
+        self._scene("An agent is killed, and its workspace is deleted")
+        (folder := self._stage.dev.home / "workspaces").mkdir()
+        first = self._stage.program("clerk", folder, "--stall")
+        with _started(first):
+            await asyncio.to_thread(first.wait_until, lambda: clerk.STALLED in first.output())
+            (file,) = folder.glob("*/*")
+            self._say("agent", f"Wrote {file.name}, and cancelled order {clerk.ORDER}.")
+            pid = first.pid
+        shutil.rmtree(file.parent)
+        self._say("agent", f"{pid}, and its folder is deleted. It starts again.", stamp="kill -9")
+        with _started(self._stage.program("clerk", folder)) as second:
+            await asyncio.to_thread(second.finish)
+
+        await self._views.catch_up()
+        decided = await self._views.decisions(clerk.TASK)
+        events = [event for each in decided for event in events_of(each.decision)]
+        steps = {it.key: it.name for it in events if isinstance(it, Proposed)}
+        skipped = [
+            steps[it.key] if isinstance(it, Skipped) else it.name
+            for it in events
+            if isinstance(it, Skipped | Recalled)
+        ]
+        _require(skipped == ["identify", "look", "open-case", "cancel"], f"it skipped {skipped}")
+        self._say("remit", f"the steps that were done: {', '.join(skipped)}.", stamp="skipped")
+        ends = [
+            await self._views.open(it.summary) for it in events if isinstance(it, TaskCompleted)
+        ]
+        _require(ends, "the verifier failed the task")
+        self._say("agent", f'Got {file.name} back, and finished it: "{ends[0]}"')
+        await self._count(next(key for key in steps if steps[key] == "cancel"), expected=1)
+
     async def flushed_redis(self) -> None:
         self._scene("Redis is wiped, and rebuilt from the log")
         settings = self._stage.dev.settings
@@ -156,6 +194,16 @@ class _Demo:
         await self._views.catch_up()
         builds = {view.name: view.active for view in await self._views.status() if view.active}
         return [it.decisions for it in builds.values()], {n: it.digest for n, it in builds.items()}
+
+
+@contextmanager
+def _started(program: Child) -> Iterator[Child]:
+    """It is killed on leaving, if it still runs."""
+    program.start()
+    try:
+        yield program
+    finally:
+        program.kill()
 
 
 def _require(condition: object, otherwise: str) -> None:

@@ -8,6 +8,7 @@ _COLOURS = {
     "allowed": "green",
     "approved": "green",
     "executed": "green",
+    "skipped": "green",
     "same": "green",
     "held": "yellow",
     "ambiguous": "yellow",

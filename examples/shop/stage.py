@@ -1,5 +1,6 @@
 """A shop with a whole Remit in front of it, in a folder that is deleted afterwards."""
 
+import os
 import re
 import signal
 import sys
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from remit.infra.dev import Dev
+from remit.infra.dev import IGNORED, Dev
 from remit.infra.process import Child
 
 from .app import app
@@ -22,6 +23,13 @@ _ROOT = Path(__file__).parents[2]
 class Stage:
     dev: Dev
     shop_url: str
+
+    def program(self, module: str, *arguments: str | Path) -> Child:
+        """One of this package's, as a process that finds this Remit and no other."""
+        env = {name: it for name, it in os.environ.items() if name.upper() not in IGNORED}
+        env |= {"REMIT_HOME": str(self.dev.home), "REMIT_DEV": "true"}
+        command = [sys.executable, "-m", f"{__package__}.{module}", *arguments]
+        return Child(module, command, self.dev.home / module, cwd=_ROOT, env=env)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from remit.streams.settings import Settings
 @click.command("demo")
 @click.option("--console", is_flag=True, help="Leave a busy shop running, to explore in a browser.")
 def command(console: bool) -> None:
-    """See Remit govern a shop: allow, deny, hold, survive a crash, and rebuild.
+    """See Remit govern a shop: allow, deny, hold, survive crashes, and rebuild.
 
     It starts real Kafka and Redis, a shop and Remit's roles, and removes them all afterwards. It
     needs no Docker and no model. The first run downloads the servers into your cache folder.

@@ -13,6 +13,8 @@ STORY = [
     r"DENIED by rule own-records-only: .*? books: 0",
     r"HELD \$1,163\.00 by rule large-refund: .*? books: 0 supervisor APPROVED .*? books: 1",
     r"KILL -9 \d+\..*? AMBIGUOUS .*? A probe found .*? books: 1",
+    r"KILL -9 \d+, and its folder is deleted.*? SKIPPED .*? identify, look, open-case, cancel\.",
+    r'"#W0601 is not wanted\. Refunded\." shop Refunds in its own books: 1',
     r"FLUSHALL.*? operations SAME digest: (?!0{12})(\w{12}) then, \1 now",
     r"approved by human:lead, as supervisor",
 ]
