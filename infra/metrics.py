@@ -78,6 +78,7 @@ def partition_gauges(decider: Decider) -> list[Metric]:
     serving = {number: owner.is_serving for number, owner in owners.items()}
     stopped = {number: owner.failure is not None for number, owner in owners.items()}
     return [
+        GaugeMetricFamily("remit_partitions", "How many the namespace has.", decider.partitions),
         gauge("remit_partition_serving", "1 while it is decided here.", "partition", serving),
         gauge("remit_partition_stopped", "1 if its ledger is broken.", "partition", stopped),
     ]

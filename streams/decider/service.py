@@ -48,6 +48,7 @@ class Decider:
         self, settings: Settings, domain_tools: Mapping[str, DomainTool[..., Any]] | None = None
     ) -> None:
         self._settings, self._layout = settings, topics.describe(settings)
+        self.partitions = self._layout.partitions
         self.watchdog = Watchdog(domain_tools or {})
         self.owners: dict[int, Owner] = {}
         self._running: dict[int, asyncio.Task[None]] = {}
