@@ -126,14 +126,15 @@ class SecuredRedis(LocalRedis):
 
 
 def make_certificates(folder):
-    """Write a new CA's certificate, and a key and certificate for loopback. Return both files."""
+    """Write a new CA's certificate, and a key and certificate for loopback. Return both files.
+
+    Like many a private CA's, they have no key usage and no key identifiers.
+    """
     ca_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     ca_name = x509.Name.from_rfc4514_string("CN=Remit test CA")
     now = datetime.now(UTC)
 
     def draft(name, key):
-        # The key identifiers are for Python 3.13 and later, which verify strictly.
-        issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
         return (
             x509.CertificateBuilder()
             .issuer_name(ca_name)
@@ -142,15 +143,11 @@ def make_certificates(folder):
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - timedelta(hours=1))
             .not_valid_after(now + timedelta(days=1))
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-            .add_extension(issuer_id, False)
         )
 
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
     ca = (
         draft(ca_name, ca_key)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
-        .add_extension(signs_certificates, True)
         .sign(ca_key, hashes.SHA256())
     )
     loopback = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]

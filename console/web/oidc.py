@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, cast
 
+import httpx
 from fastapi import Request, Response
 
 from remit.console.api.errors import HttpError
@@ -17,6 +18,7 @@ from remit.schemas.hashing import digest
 from remit.schemas.keys import Key, checked_actor
 from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
+from remit.streams.tls import lenient
 
 _log = logging.getLogger("remit.http")
 
@@ -34,7 +36,11 @@ class Provider:
             client_id=settings.oidc_client_id,
             client_secret=secret and secret.get_secret_value(),
             server_metadata_url=f"{self._issuer}/.well-known/openid-configuration",
-            client_kwargs={"scope": settings.oidc_scopes, "code_challenge_method": "S256"},
+            client_kwargs={
+                "scope": settings.oidc_scopes,
+                "code_challenge_method": "S256",
+                "verify": lenient(httpx.create_ssl_context()),
+            },
         )
 
     async def redirect(self, request: Request) -> Response:

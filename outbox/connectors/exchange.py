@@ -8,9 +8,10 @@ import httpx
 from remit.apps.operation import Operation, Retry
 from remit.outbox.connectors.answers import Answer
 from remit.outbox.connectors.secrets import Revealed
+from remit.streams.tls import lenient
 
 CONNECT_TIMEOUT_S = 3
-_tls = cache(httpx.create_ssl_context)
+_tls = cache(lambda: lenient(httpx.create_ssl_context()))
 
 
 async def exchange(request: httpx.Request, revealed: Revealed) -> Answer:

@@ -16,6 +16,7 @@ from remit.apps.operation import Operation, Retry
 from remit.kernel.tools import Refused
 from remit.outbox.connectors.secrets import MENDING_S, Revealed, Secret, require_secret, revealing
 from remit.schemas.errors import RemitError
+from remit.streams.tls import trusting
 
 _REPLY_TIMEOUT_S = 300  # as RFC 5321 asks; the tool's own time-out usually comes first
 _SIGN_IN_FIRST, _TOO_MANY_RECIPIENTS = 530, 552
@@ -59,6 +60,7 @@ class Smtp:
             use_tls=self._security == "tls",
             start_tls=self._security == "starttls",
             timeout=_REPLY_TIMEOUT_S,
+            tls_context=await asyncio.to_thread(trusting),
         )
         with revealing() as revealed, closing(server):
             try:

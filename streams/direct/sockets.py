@@ -18,6 +18,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from remit.schemas.errors import RemitError, explain_os_error
 from remit.streams.direct.frames import VERSION, Frame, FromCaller, FromDecider
 from remit.streams.settings import Settings
+from remit.streams.tls import trusting
 
 F = TypeVar("F")
 
@@ -128,7 +129,7 @@ async def dial(address: str, settings: Settings) -> AsyncIterator[Channel[FromDe
     tls = None
     if checked_address(address, "A decider's address").startswith("wss:"):
         try:
-            tls = ssl.create_default_context(cafile=settings.direct_ca_file)
+            tls = trusting(settings.direct_ca_file)
         except OSError as error:
             raise RemitError(f"Cannot read REMIT_DIRECT_CA_FILE as PEM: {error}") from None
     try:
