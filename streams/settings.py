@@ -17,6 +17,7 @@ from remit.storage.seals import SealKey
 from remit.storage.vault import KEY_KEPT_S, Vault
 
 Topic = Literal["commands", "events", "outbox", "control"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 Days = Annotated[float, Field(ge=0, le=365_000)]
 
 SAVED = "settings.json"
@@ -30,8 +31,12 @@ class Settings(pydantic.BaseModel):
     kafka: str | None = None
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
-    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    kafka_tls: bool | None = None  # by default, on if there is a user or a certificate
+    kafka_mechanism: Mechanism = "PLAIN"
+    kafka_token_url: str | None = None  # grants tokens to the user and password, as an OAuth client
+    kafka_token_file: Path | None = None
+    kafka_scope: str | None = None
+    kafka_extensions: str | None = None  # NAME=VALUE, separated by commas
+    kafka_tls: bool | None = None  # by default, on if there is a login or a certificate
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
     kafka_key_file: Path | None = None
@@ -45,6 +50,7 @@ class Settings(pydantic.BaseModel):
     direct_ca_file: Path | None = None
     unsafe_no_fsync: bool = False
     redis: str | None = Field(default=None, repr=False)  # either URL may hold a password
+    redis_sentinels: SecretStr | None = None  # URLs; the host in `redis` is then a primary's name
     blobs: str | None = Field(default=None, repr=False)
     blobs_wait_s: Annotated[float, Field(ge=0, le=3600)] = 60  # for a store that is away
     partitions: Annotated[int, Field(ge=1, le=4096)] = 12  # used only to create the topics
@@ -60,6 +66,7 @@ class Settings(pydantic.BaseModel):
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
+    registry_url: Annotated[str, Field(pattern=r"^https?://[^\s@?#/][^\s@?#]*$")] | None = None
     callback_host: str = "127.0.0.1"
     callback_port: Annotated[int, Field(ge=0, le=65_535)] | None = None  # a worker's
     monitor_host: str = "127.0.0.1"
@@ -113,9 +120,14 @@ class Settings(pydantic.BaseModel):
     @property
     def kafka_protocol(self) -> str:
         """A password is sent in the clear only if TLS is turned off in so many words."""
-        implied = self.kafka_username or self.kafka_ca_file or self.kafka_cert_file
+        has_login = bool(self.kafka_username) or self.kafka_takes_tokens
+        implied = has_login or self.kafka_ca_file or self.kafka_cert_file
         has_tls = implied if self.kafka_tls is None else self.kafka_tls
-        return "SASL_" * bool(self.kafka_username) + ("SSL" if has_tls else "PLAINTEXT")
+        return "SASL_" * has_login + ("SSL" if has_tls else "PLAINTEXT")
+
+    @property
+    def kafka_takes_tokens(self) -> bool:
+        return self.kafka_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
 
     @property
     def may_skip_fsync(self) -> bool:
@@ -129,6 +141,16 @@ class Settings(pydantic.BaseModel):
                 "for TLS. Percent-encode any / ? # [ or ] in the password."
             )
         return url
+
+    @property
+    def redis_sentinel_urls(self) -> list[str]:
+        listed = self.redis_sentinels.get_secret_value() if self.redis_sentinels else ""
+        if not all(map(_is_redis_url, urls := listed.replace(",", " ").split())):
+            raise RemitError(
+                "REMIT_REDIS_SENTINELS must look like redis://one:26379,redis://two:26379. "
+                "Percent-encode any , / ? # [ or ] in a password."
+            )
+        return urls
 
     def secrets(self) -> list[str]:
         """What must never be printed. A very short one would only garble other words."""

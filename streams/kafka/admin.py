@@ -1,16 +1,20 @@
 """Asking Kafka about itself, and saying why when it cannot be asked."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import Any
+from typing import Any, NamedTuple
 
+from aiokafka.conn import collect_hosts
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 
 from remit.schemas.errors import RemitError
+from remit.streams import tls
 from remit.streams.kafka import clients
+from remit.streams.kafka.tokens import tokens_for
 from remit.streams.settings import Settings
 
 Request = Callable[[AdminClient, float], Any]  # a future, which fails after that many seconds
@@ -32,17 +36,29 @@ class TurnedAway(RemitError):
     """Kafka answers, but not to these credentials. Trying again will not help."""
 
 
+class Cluster(NamedTuple):
+    id: str
+    brokers: list[int]  # those that are up
+
+    @property
+    def product(self) -> str:
+        return "Redpanda" if self.id.startswith("redpanda.") else "Kafka"
+
+
 class Admin:
     """librdkafka retries a refused login until the request times out. This gives up at once."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._errors = settings, list[KafkaError]()
+        self._tokens = tokens_for(settings)
         self.client = clients.admin(settings, error_cb=self._errors.append)
 
     def ask(self, request: Request, within_s: float = TIMEOUT_S) -> Any:
         """librdkafka puts a request to one broker only, which may be one that has just died."""
         give_up_s = time.monotonic() + within_s
         while (left_s := give_up_s - time.monotonic()) > 0:
+            if self._tokens:
+                self._tokens.current()  # which says why, if there is none
             try:
                 return self._answer(request(self.client, min(left_s, _TRY_S)))
             except KafkaException as error:
@@ -51,22 +67,24 @@ class Admin:
             self.client = clients.admin(self._settings, error_cb=self._errors.append)
         raise Unreachable(self._settings)
 
+    def cluster(self, within_s: float = TIMEOUT_S) -> Cluster:
+        found = self.ask(lambda it, wait_s: it.describe_cluster(request_timeout=wait_s), within_s)
+        return Cluster(found.cluster_id or "", [node.id for node in found.nodes])
+
     def brokers(self, within_s: float = TIMEOUT_S) -> int:
-        cluster = self.ask(lambda it, wait_s: it.describe_cluster(request_timeout=wait_s), within_s)
-        return len(cluster.nodes)
+        return len(self.cluster(within_s).brokers)
 
     def shape(self, topic: str) -> Any:
         named = TopicCollection([topic])
         return self.ask(lambda it, wait_s: it.describe_topics(named, request_timeout=wait_s)[topic])
 
     def broker_configs(self) -> dict[int, dict[str, str]]:
-        cluster = self.ask(lambda it, wait_s: it.describe_cluster(request_timeout=wait_s))
-        return {node.id: self.config(str(node.id), "broker") for node in cluster.nodes}
+        return {id: self.config(str(id), "broker") for id in self.cluster().brokers}
 
     def config(self, name: str, of: str = "topic") -> dict[str, str]:
         own = ConfigResource(of, name)
         found = self.ask(lambda it, wait_s: it.describe_configs([own], request_timeout=wait_s)[own])
-        return {name: entry.value for name, entry in found.items()}
+        return {name: entry.value for name, entry in found.items() if entry.value is not None}
 
     def _answer(self, asked: "Future[Any]") -> Any:
         self._errors.clear()
@@ -81,6 +99,11 @@ class Admin:
 def _turned_away(settings: Settings, error: KafkaError) -> TurnedAway | None:
     where, why = f"Kafka at {settings.bootstrap}", error.str().partition(": ")[2]
     if error.code() == KafkaError._AUTHENTICATION and "Disconnected" not in why:
+        if settings.kafka_takes_tokens:
+            return TurnedAway(
+                f"{where} refused the {settings.kafka_mechanism} token: {why}. "
+                "Check REMIT_KAFKA_MECHANISM, and whose tokens the brokers accept."
+            )
         return TurnedAway(
             f"{where} refused the user {settings.kafka_username}: {why}. "
             "Check REMIT_KAFKA_USERNAME, REMIT_KAFKA_PASSWORD and REMIT_KAFKA_MECHANISM."
@@ -100,7 +123,25 @@ def why_unreachable(settings: Settings) -> RemitError:
             Admin(settings).brokers(within_s=5)
         except RemitError as why:
             return why
+        if reason := _python_distrusts(settings):
+            return TurnedAway(
+                f"Python does not trust the certificate of Kafka at {settings.bootstrap}: "
+                f"{reason}. Check REMIT_KAFKA_CA_FILE, and the host's name in REMIT_KAFKA."
+            )
     return Unreachable(settings)
+
+
+def _python_distrusts(settings: Settings) -> str | None:
+    """librdkafka has its own OpenSSL, and may accept a certificate that Python's does not."""
+    if context := clients.pythonic(settings)["ssl_context"]:
+        for host, port, _ in collect_hosts(settings.bootstrap):
+            try:
+                with socket.create_connection((host, port), _TRY_S) as plain:
+                    context.wrap_socket(plain, server_hostname=host).close()
+            except OSError as error:
+                if why := tls.distrust(error):
+                    return why
+    return None
 
 
 class Pulse:

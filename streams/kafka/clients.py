@@ -7,14 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from remit.schemas.errors import RemitError
+from remit.streams.kafka.bearers import AsyncBearer, native_bearer
+from remit.streams.kafka.tokens import tokens_for
 from remit.streams.settings import Settings
+from remit.streams.tls import trusting
+
+C = TypeVar("C", AdminClient, Producer, Consumer)
 
 SESSION_TIMEOUT_MS = 6_000  # the least that a broker accepts by default
 HEARTBEAT_MS = 500
@@ -35,7 +40,9 @@ def native(settings: Settings) -> dict[str, Any]:
         "reconnect.backoff.max.ms": 1000,
         "logger": _log,
     }
-    if login := _login(settings):
+    if settings.kafka_takes_tokens:
+        config["sasl.mechanism"] = "OAUTHBEARER"
+    elif login := _login(settings):
         config |= zip(("sasl.mechanism", "sasl.username", "sasl.password"), login, strict=True)
     if _tls(settings):
         files = {
@@ -54,7 +61,12 @@ def pythonic(settings: Settings) -> dict[str, Any]:
         "security_protocol": settings.kafka_protocol,
         "ssl_context": _tls(settings),
     }
-    if login := _login(settings):
+    if tokens := tokens_for(settings):
+        config |= {
+            "sasl_mechanism": "OAUTHBEARER",
+            "sasl_oauth_token_provider": AsyncBearer(tokens),
+        }
+    elif login := _login(settings):
         names = ("sasl_mechanism", "sasl_plain_username", "sasl_plain_password")
         config |= zip(names, login, strict=True)
     return config
@@ -87,7 +99,7 @@ class _HangingUp(ssl.SSLObject):
 def _context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
     reading = f"REMIT_KAFKA_CA_FILE ({ca})"
     try:
-        context = ssl.create_default_context(cafile=ca)
+        context = trusting(ca)
         reading = f"REMIT_KAFKA_CERT_FILE ({cert}) with REMIT_KAFKA_KEY_FILE ({key or cert})"
         if cert or key:
             context.load_cert_chain(cert or "", key, password="")  # or OpenSSL would ask for one
@@ -106,8 +118,13 @@ def as_connection_errors() -> Iterator[None]:
         raise ConnectionError(error.args[0].str()) from None
 
 
+def _made(kind: type[C], settings: Settings, own: dict[str, Any]) -> C:
+    config, tokens = native(settings) | own, tokens_for(settings)
+    return native_bearer(kind, config, tokens) if tokens else kind(config)
+
+
 def admin(settings: Settings, **config: Any) -> AdminClient:
-    return AdminClient(native(settings) | config)
+    return _made(AdminClient, settings, config)
 
 
 def producer(settings: Settings, transactional_id: str | None = None) -> Producer:
@@ -119,7 +136,7 @@ def producer(settings: Settings, transactional_id: str | None = None) -> Produce
         config |= {"transaction.timeout.ms": 15_000, "retry.backoff.ms": 10}
     else:
         config["socket.timeout.ms"] = _SILENCE_MS
-    return Producer(native(settings) | config)
+    return _made(Producer, settings, config)
 
 
 def consumer(settings: Settings, **config: Any) -> Consumer:
@@ -137,7 +154,7 @@ def consumer(settings: Settings, **config: Any) -> Consumer:
         "queued.max.messages.kbytes": 4096,
     }
     named = {name.replace("_", "."): value for name, value in config.items()}
-    return Consumer(native(settings) | defaults | named)
+    return _made(Consumer, settings, defaults | named)
 
 
 def async_producer(settings: Settings) -> AIOKafkaProducer:

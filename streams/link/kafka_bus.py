@@ -85,11 +85,12 @@ class KafkaBus(HearsAll):
         async with AsyncExitStack() as stack:
             try:
                 await self._open(stack)
-            except KafkaConnectionError:
-                raise await asyncio.to_thread(why_unreachable, self._settings) from None
             except UnknownTopicOrPartitionError:
                 raise NotApplied(self._settings) from None
             except KafkaError as error:
+                # aiokafka takes a refused token for a login, and then fails with no error code.
+                if isinstance(error, KafkaConnectionError) or type(error) is KafkaError:
+                    raise await asyncio.to_thread(why_unreachable, self._settings) from None
                 raise RemitError(f"Cannot use Kafka at {self._settings.kafka}: {error}") from None
             self._stack = stack.pop_all()
         return self
