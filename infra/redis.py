@@ -15,6 +15,8 @@ from remit.infra.server import LocalServer
 class LocalRedis(LocalServer):
     """Keeps a snapshot in `folder`. `arguments` go last on redis-server's command line."""
 
+    PACKAGE, PROGRAM = "redis-server>=8,<9", "redis-server"
+
     def __init__(self, folder: Path, *, arguments: Sequence[str] = ()) -> None:
         super().__init__(folder)
         self._arguments = arguments
@@ -56,7 +58,7 @@ class LocalRedis(LocalServer):
         ]
 
     def _launch(self) -> None:
-        program = conda_program("redis-server>=8,<9", "redis-server")
+        program = conda_program(self.PACKAGE, self.PROGRAM)
         self._port = remembered_ports(self.folder, ["redis"])["redis"]
         command = [str(program), *self._options(self._port)]
         self._child = Child("redis", command, self.folder, cwd=self.folder)

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from remit.apps.versions import NewerVersion
 from remit.kernel.partition.ledger import BrokenLedger
-from remit.projections.engine.redis_layout import RedisUnreachable
+from remit.projections.engine.redis_clients import RedisUnreachable
 from remit.projections.queries.views import ViewBehind
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.storage.blobs import BlobError, BlobStoreUnavailable

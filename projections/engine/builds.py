@@ -10,7 +10,7 @@ import msgspec
 from redis import Redis
 
 from remit.projections.advance import Place
-from remit.projections.engine import redis_layout
+from remit.projections.engine import redis_clients, redis_layout
 from remit.projections.engine.redis_layout import Build, BuildProgress, Handover, Keys, Part, Slot
 from remit.schemas.errors import RemitError
 from remit.streams import log
@@ -187,10 +187,6 @@ class _Packer:
 
 @contextmanager
 def open_builds(settings: Settings) -> Iterator[Builds]:
-    with Redis.from_url(
-        settings.redis_url, command_packer=_Packer(), **redis_layout.CONNECTION
-    ) as redis:
-        try:
-            yield Builds(settings, redis)
-        except redis_layout.UNREACHABLE as error:
-            raise redis_layout.RedisUnreachable(settings, error) from None
+    connecting = redis_clients.connect(settings, command_packer=_Packer())
+    with connecting as redis, redis_clients.explained(settings):
+        yield Builds(settings, redis)

@@ -70,7 +70,7 @@ def feed(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> list[Gap]:
     for chunk, stored in zip(chunks, zip(*places, strict=True), strict=True):
         for each in _plan(chunk, dict(zip(fed, stored, strict=True)), wanted):
             works.append(each) if isinstance(each, _Work) else gaps.append(each)
-    _commit(builds, list(zip(works, _fold(builds, fed, works), strict=True)))
+    _commit(builds, list(_fold(builds, fed, works)))
     return gaps
 
 
@@ -96,20 +96,23 @@ def _plan(
             yield Gap(build, chunk.partition, chunk.start - place.offset)
 
 
-def _fold(builds: Builds, fed: Fed, works: list[_Work]) -> Iterator[Changes]:
+def _fold(builds: Builds, fed: Fed, works: list[_Work]) -> Iterator[tuple[_Work, Changes]]:
+    """Rows are read at one instant with their place, which a failover can take back in time."""
     asked = []
-    with builds.redis.pipeline(transaction=False) as pipe:
+    with builds.redis.pipeline() as pipe:
         for work in works:
             keys = list(fed[work.build].keys(work.steps))
             sessions = list({step.decision.session for step in work.steps})
             pipe.hmget(builds.keys.of(work.build, "rows"), keys or [""])
             pipe.hmget(builds.keys.of(work.build, "sequences"), sessions or [""])
+            pipe.hget(builds.keys.of(work.build, "places"), work.chunk.partition)
             asked.append((keys, sessions))
         answers = iter(pipe.execute())
     for work, (keys, sessions) in zip(works, asked, strict=True):
         rows = {key: row for key, row in zip(keys, next(answers), strict=False) if row}
         seen = {name: int(n) for name, n in zip(sessions, next(answers), strict=False) if n}
-        yield advance(fed[work.build], work.place, work.steps, work.end, rows, seen)
+        if next(answers) == work.stored_place:
+            yield work, advance(fed[work.build], work.place, work.steps, work.end, rows, seen)
 
 
 def _commit(builds: Builds, done: list[tuple[_Work, Changes]]) -> None:

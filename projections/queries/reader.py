@@ -6,9 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from redis.asyncio import Redis
-
-from remit.projections.engine import redis_layout
+from remit.projections.engine import redis_clients, redis_layout
 from remit.projections.engine.redis_layout import Build, BuildProgress, Keys
 from remit.projections.projection import END, ViewBehind
 from remit.schemas.errors import RemitError
@@ -32,16 +30,14 @@ class Page(Generic[T]):
 class Reader:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._keys = settings, Keys(settings.namespace)
-        self._redis: Any = Redis.from_url(settings.redis_url, **redis_layout.CONNECTION)
+        self._redis: Any = redis_clients.connect_async(settings)
 
     async def close(self) -> None:
         await self._redis.aclose()
 
     async def _ask(self, asking: Awaitable[Any]) -> Any:
-        try:
+        with redis_clients.explained(self._settings):
             return await asking
-        except redis_layout.UNREACHABLE as error:
-            raise redis_layout.RedisUnreachable(self._settings, error) from None
 
     async def builds(self) -> dict[str, dict[str, Build]]:
         return redis_layout.slots_of(await self._ask(self._redis.hgetall(self._keys.views)))
