@@ -11,7 +11,16 @@ import uvicorn
 from fastapi import FastAPI
 
 from remit.apps.app import App
-from remit.console.api import about, queries, registry, runs, stream, supervision, waiting
+from remit.console.api import (
+    about,
+    queries,
+    registry,
+    runs,
+    shared_registry,
+    stream,
+    supervision,
+    waiting,
+)
 from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
 from remit.console.api.limits import BodyCap
@@ -37,6 +46,7 @@ ROUTERS = [
     queries.router,
     stream.router,
     registry.router,
+    shared_registry.router,
 ]
 
 
