@@ -1,4 +1,4 @@
-"""Every check of a deployment. It only reads: it needs no key, and changes nothing."""
+"""Every check of a deployment. It needs no key and, but for the probe, only reads."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from remit.streams.checks import log_health, topic_settings
 from remit.streams.checks.brokers import check_brokers
 from remit.streams.checks.deciders import check_deciders
 from remit.streams.checks.findings import Finding, or_else
+from remit.streams.checks.probe import probe
 from remit.streams.kafka.partition_count import Misshapen
 from remit.streams.settings import Settings
 
@@ -38,27 +39,29 @@ _STUCK: dict[Kind, tuple[int, str, str]] = {
 }
 
 
-async def examine(settings: Settings) -> list[Finding]:
+async def examine(settings: Settings, *, probing: bool = False) -> list[Finding]:
     """A check that cannot be made is a finding too."""
+    probed: list[Finding] = []  # first, since it needs no namespace
     try:
-        findings = await asyncio.to_thread(_kafka, settings)
+        probed = await asyncio.to_thread(probe, settings) if probing else []
+        findings = await asyncio.to_thread(_kafka, settings, probed)
         findings += await check_routes(settings)
     except Misshapen as error:
-        return [Finding("partitions", "fail", str(error))]
+        return [*probed, Finding("partitions", "fail", str(error))]
     except RemitError as error:
-        return [Finding("kafka", "fail", str(error))]
+        return [*probed, Finding("kafka", "fail", str(error))]
     except KafkaException as error:
         what = f"Cannot read the events topic: {error.args[0].str()}"
-        return [Finding("kafka", "fail", what, "Give this Kafka user an operator's ACLs.")]
+        return [*probed, Finding("kafka", "fail", what, "Give this Kafka user an operator's ACLs.")]
     try:
-        findings.append(await asyncio.to_thread(_redis, settings))
+        findings += await asyncio.to_thread(_redis, settings)
         findings += await asyncio.to_thread(_outlived, settings) or await _views(settings)
     except (RemitError, RedisError) as error:
         findings.append(Finding("redis", "fail", str(error)))
     return findings
 
 
-def _kafka(settings: Settings) -> list[Finding]:
+def _kafka(settings: Settings, probed: list[Finding]) -> list[Finding]:
     survey = topic_settings.survey(settings)
     spans = log_health.spans(settings, survey.partitions)
     findings = topic_settings.judge(survey, settings)
@@ -67,7 +70,7 @@ def _kafka(settings: Settings) -> list[Finding]:
     if survey.transactions is None:
         what = f"{topic_settings.TRANSACTION_LOG} is yet to be made, or this user may not see it."
         findings.append(Finding("replication", "skip", what))
-    findings += check_brokers(settings)
+    findings += probed + check_brokers(settings, is_probed={it.level for it in probed} == {"ok"})
     shape = f"{survey.partitions} each for commands, events and outbox, as it began."
     findings.append(Finding("partitions", "ok", shape))
     findings += log_health.clocks(list(log_health.newest(settings, spans)), wall_clock())
@@ -75,12 +78,19 @@ def _kafka(settings: Settings) -> list[Finding]:
     return [*findings, *prove(settings), *check_control(settings)]
 
 
-def _redis(settings: Settings) -> Finding:
+def _redis(settings: Settings) -> list[Finding]:
     with open_builds(settings) as builds:
         try:
-            return eviction(builds.redis.info("memory"))  # hosted servers often forbid CONFIG
+            info = builds.redis.info()  # hosted servers often forbid CONFIG
         except ResponseError:
-            return Finding("eviction", "skip", "This Redis user may not run INFO.")
+            return [Finding("eviction", "skip", "This Redis user may not run INFO.")]
+    if info.get("role") == "slave":
+        what, mend = (
+            "Redis is a replica, which no projector can write.",
+            "Give projectors the primary.",
+        )
+        return [Finding("redis", "warn", what, mend), eviction(info)]
+    return [eviction(info)]
 
 
 def _outlived(settings: Settings) -> list[Finding]:

@@ -7,8 +7,8 @@ from remit.cli.common import human_verb, load_app, print_json
 from remit.cli.layout import say
 from remit.cli.plan import plan_for, plan_json, print_plan
 from remit.schemas.errors import RemitError
+from remit.streams.checks.brokers import begin_namespace
 from remit.streams.client.connection import connect
-from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 
@@ -30,7 +30,7 @@ async def command(app: str, accepted: tuple[str, ...], human: str | None, as_jso
             "Only a human applies an app. Set REMIT_KEY to the output of:\n"
             "  remit key human:NAME --role admin"
         )
-    await asyncio.to_thread(topics.create, settings)
+    await asyncio.to_thread(begin_namespace, settings)
     async with connect(settings) as client:
         admin = client.human(human)
         heard = await acknowledged(settings, admin.apply, loaded, accept_losses=accepted)

@@ -10,14 +10,15 @@ from remit.streams.settings import Settings
 
 @click.command("doctor")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@click.option("--probe", is_flag=True, help="Prove fencing and offsets, on a scratch topic.")
 @json_option
 @asynchronous
-async def command(strict: bool, as_json: bool) -> None:
+async def command(strict: bool, probe: bool, as_json: bool) -> None:
     """Check Kafka, Redis, clocks and stuck operations, and say how to mend each.
 
-    It only reads, and needs no key. It exits with 1 if any check fails.
+    It needs no key, and only reads unless it probes. It exits with 1 if any check fails.
     """
-    findings = await examine(Settings.load())
+    findings = await examine(Settings.load(), probing=probe)
     bad = ("fail", "warn") if strict else ("fail",)
     is_well = not any(each.level in bad for each in findings)
     if as_json:

@@ -14,9 +14,9 @@ from remit.schemas.control import Revoked
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import checked_actor
 from remit.schemas.model import checked_name
+from remit.streams.checks.brokers import begin_namespace
 from remit.streams.checks.root_secret import prove_root_secret
 from remit.streams.client.connection import connect
-from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -85,7 +85,7 @@ async def make(
     roles, tools = _names(roles, "role"), _names(tools, "tool") or ("*",)
     sessions, settings = tuple(checked_name(s, "session") for s in sessions), Settings.load()
     settings.keyring()  # before any topic is made
-    await asyncio.to_thread(topics.create, settings)
+    await asyncio.to_thread(begin_namespace, settings)
     is_begun = await asyncio.to_thread(prove_root_secret, settings)
     async with connect(settings) as client:
         key = await client.governor.issue(

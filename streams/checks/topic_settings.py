@@ -7,15 +7,18 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from remit.schemas.errors import RemitError
+from remit.streams.checks.brokers import known_unfit
 from remit.streams.checks.findings import Finding, Level, or_else
 from remit.streams.kafka import topics
-from remit.streams.kafka.admin import Admin
+from remit.streams.kafka.admin import Admin, Cluster
 from remit.streams.settings import Settings, Topic
 
 _log = logging.getLogger("remit.kafka")
 
 TRANSACTION_LOG = "__transaction_state"
 _LEDGER: tuple[Topic, ...] = ("events", "control")
+_LIMITS = ("retention.ms", "retention.bytes")
+_QUORUM = ("min.insync.replicas", "unclean.leader.election.enable")
 _BATCH_BYTES = 1_000_000  # the most that Remit's producers put in a batch
 
 
@@ -33,7 +36,7 @@ class Stored(NamedTuple):
 
 
 class Survey(NamedTuple):
-    brokers: int
+    cluster: Cluster
     partitions: int
     topics: Mapping[Topic, Stored]
     transactions: Stored | None  # unless it is yet to be made, or this user may not see it
@@ -53,7 +56,7 @@ def survey(settings: Settings) -> Survey:
         transactions = _stored(admin, TRANSACTION_LOG)
     except KafkaException:
         transactions = None
-    return Survey(admin.brokers(), partitions, own, transactions)
+    return Survey(admin.cluster(), partitions, own, transactions)
 
 
 def _stored(admin: Admin, name: str) -> Stored:
@@ -67,8 +70,11 @@ def _stored(admin: Admin, name: str) -> Stored:
 
 
 def judge(found: Survey, settings: Settings) -> list[Finding]:
+    if unfit := known_unfit(found.cluster, settings):
+        return unfit  # what it says of its topics is beside the point
     events = found.topics["events"]
-    copies = f"{events.replicas} replicas, of which {_acks(events)} must have each write."
+    synced = ", synced to disk" * (_acks(events) < 2)
+    copies = f"{events.replicas} replicas, of which {_acks(events)} must have each write{synced}."
     kept = copies if events.replicas > 1 else "One copy, synced to disk at each write."
     return [
         *or_else(_retention(found, settings), "retention", "The ledger is kept for ever."),
@@ -92,19 +98,22 @@ def refuse(findings: list[Finding], settings: Settings) -> None:
 def _retention(found: Survey, settings: Settings) -> Iterator[Finding]:
     for topic in (*_LEDGER, "commands"):
         stored = found.topics[topic]
-        limits = {name: stored.config.get(name) for name in ("retention.ms", "retention.bytes")}
-        if set_to := ", ".join(f"{k}={v}" for k, v in limits.items() if v not in (None, "-1")):
-            level: Level = "fail" if topic in _LEDGER else "warn"
+        level: Level = "fail" if topic in _LEDGER else "warn"
+        yield from _unreported("retention", level, stored, *_LIMITS)
+        limits = {name: stored.config.get(name, "-1") for name in _LIMITS}
+        if set_to := ", ".join(f"{k}={v}" for k, v in limits.items() if v != "-1"):
             fix = _alter(settings, stored, "retention.ms=-1,retention.bytes=-1")
             yield Finding("retention", level, f"{stored.name} deletes records ({set_to}).", "", fix)
 
 
 def _compaction(found: Survey, settings: Settings) -> Iterator[Finding]:
     for topic, stored in found.topics.items():
+        level: Level = "warn" if topic == "outbox" else "fail"
+        yield from _unreported("compaction", level, stored, "cleanup.policy")
         if "compact" in stored.config.get("cleanup.policy", ""):
             what = f"{stored.name} is compacted, which keeps only the last record of each key."
             fix = _alter(settings, stored, "cleanup.policy=delete")
-            yield Finding("compaction", "warn" if topic == "outbox" else "fail", what, "", fix)
+            yield Finding("compaction", level, what, "", fix)
 
 
 def _replication(found: Survey, settings: Settings) -> Iterator[Finding]:
@@ -112,9 +121,12 @@ def _replication(found: Survey, settings: Settings) -> Iterator[Finding]:
         yield from _copies(stored, "warn" if topic == "outbox" else "fail", settings)
     if found.transactions:  # shared by the whole cluster, so Remit only advises
         yield from _copies(found.transactions, "warn", settings)
-    single = [stored.name for stored in found.topics.values() if stored.replicas == 1]
-    if single and found.brokers > 1:
-        what = f"There are {found.brokers} brokers, but only one copy of {', '.join(single)}."
+    brokers = len(found.cluster.brokers)
+    if few := [it for it in found.topics.values() if it.replicas < min(brokers, 3)]:
+        copies = "one copy" if all(it.replicas == 1 for it in few) else "two copies or fewer"
+        what = (
+            f"There are {brokers} brokers, but only {copies} of {', '.join(it.name for it in few)}."
+        )
         mend = "Add replicas with kafka-reassign-partitions.sh."
         yield Finding("replication", "warn", what, mend)
 
@@ -129,10 +141,16 @@ def _copies(stored: Stored, level: Level, settings: Settings) -> Iterator[Findin
                 "replication", "warn" if settings.may_skip_fsync else level, what, "", fix
             )
         return
-    if _acks(stored) < 2 and not is_synced:
+    yield from _unreported("replication", level, stored, *_QUORUM)
+    enough = (
+        "min.insync.replicas=2" if stored.replicas > 2 else "min.insync.replicas=1,flush.messages=1"
+    )
+    if stored.config.get("min.insync.replicas") == "1" and not is_synced:
         what = f"{name} counts a write as made when one replica has it."
-        fix = _alter(settings, stored, "min.insync.replicas=2")
-        yield Finding("replication", level, what, "", fix)
+        yield Finding("replication", level, what, "", _alter(settings, stored, enough))
+    if _acks(stored) >= stored.replicas:
+        what = f"{name} needs all {stored.replicas} replicas, so a broker's restart stops writes."
+        yield Finding("replication", "warn", what, "", _alter(settings, stored, enough))
     if stored.config.get("unclean.leader.election.enable") == "true":
         what = f"{name} lets a replica that lacks commits become leader."
         fix = _alter(settings, stored, "unclean.leader.election.enable=false")
@@ -142,6 +160,12 @@ def _copies(stored: Stored, level: Level, settings: Settings) -> Iterator[Findin
             f"{name} has a partition with {stored.in_sync} of {stored.replicas} replicas in sync."
         )
         yield Finding("replication", "warn", what, "Bring back the broker that is down or behind.")
+
+
+def _unreported(check: str, level: Level, stored: Stored, *needed: str) -> Iterator[Finding]:
+    if unsaid := [name for name in needed if name not in stored.config]:
+        what = f"{stored.name} may lose records: its broker does not report {' or '.join(unsaid)}."
+        yield Finding(check, level, what, "Use a broker that does, such as Apache Kafka.")
 
 
 def _control_times(control: Stored, settings: Settings) -> Iterator[Finding]:

@@ -51,11 +51,14 @@ def make(settings: Settings, configs: dict[Topic, dict[str, str]]) -> None:
     partitions = len(existing.partitions) if existing else settings.partitions
     safe = {
         "cleanup.policy": "delete",
-        "min.insync.replicas": str(min(2, replicas)),
+        # Were two of two needed, either broker's restart would stop every write.
+        "min.insync.replicas": "2" if replicas == 3 else "1",
         "unclean.leader.election.enable": "false",
     }
-    if replicas == 1 and not settings.may_skip_fsync:
-        safe["flush.messages"] = "1"  # with no replica, only the disk outlasts a power cut
+    if replicas == 2 or (replicas == 1 and not settings.may_skip_fsync):
+        safe["flush.messages"] = (
+            "1"  # where one copy may be all, only its disk outlasts a power cut
+        )
     missing = [
         NewTopic(
             settings.topic(name),
