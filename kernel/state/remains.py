@@ -52,6 +52,8 @@ def _shrunk(op: Op) -> Op:
         reason=None,
         previous=None,
         previous_write=None,
+        previous_effect=None,
+        undoes=None,
         undo=None,
         undo_goes_on=False,
     )

@@ -5,7 +5,7 @@ import pytest
 from remit.schemas import operations as e
 from remit.schemas.closing import CloseSession, ClosingScheduled, SessionClosed
 from remit.schemas.control import NOTIFY, Limit
-from remit.schemas.intents import Dismiss, Resolve, Undo
+from remit.schemas.intents import Dismiss, Report, RequestLease, Resolve, Undo
 from remit.schemas.keys import DECIDER, WORKER
 from remit.schemas.limits import ReleaseRequested
 from remit.schemas.settlements import Bounced, BounceDismissed, ReportSettlement
@@ -93,6 +93,17 @@ def test_a_write_that_lands_after_the_closing_is_an_incident_and_humans_are_told
     scene.apply(tools=(tool(receiver="none"), tool(NOTIFY, args_schema="{}")))
     late = scene.when(report("done"), by=WORKER)
     late.then(e.DuplicateDetected, e.Proposed, e.Authorised, e.Dispatched, e.Executed)
+
+
+def test_an_undo_that_lands_after_the_closing_is_an_incident_and_starts_no_other():
+    scene = started(tool(undoable=True), tool("refund.undo", receiver="none"))
+    scene.given(propose(cents=5)).given(claim(), report("done"), by=WORKER)
+    undo = scene.when(Undo(KEY, whole_task=True), by=LEAD).event(e.Proposed).key
+    scene.given(RequestLease(undo, "refund.undo-1", "claim"), by=WORKER)
+    scene.given(Report(undo, 1, "unknown", value("")), by=WORKER)
+    scene.now_ms += DAY_MS
+    closed(scene.given(Resolve(undo, 1, happened=False, retry=False), by=LEAD))
+    scene.when(Report(undo, 1, "done", value("")), by=WORKER).then(e.DuplicateDetected, e.Executed)
 
 
 def test_an_idle_session_closes_by_itself_and_activity_puts_that_off():
