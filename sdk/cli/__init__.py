@@ -31,6 +31,7 @@ VERBS = {
         "away": "Lend your roles to a stand-in for a time.",
         "resolve": "Settle an ambiguous operation or a stopped task.",
         "undo": "Reverse an operation or a task.",
+        "close": "Close a session for good.",
         "assign": "Give an agent a duty, once or on a schedule.",
         "unassign": "End an agent's duty.",
         "delegate": "Let an agent act for you in a task.",
