@@ -42,6 +42,7 @@ VERBS = {
     "Inspect": {
         "show": "Show a session or an operation.",
         "why": "Trace an effect back to its causes.",
+        "diff": "Compare two artifacts.",
         "tail": "Follow decisions as they are made.",
         "views": "List views with their version, lag and digest.",
         "rebuild": "Rebuild views from offset zero.",
@@ -58,7 +59,7 @@ VERBS = {
         "drift": "Compare two runs or two cohorts.",
         "predict": "Find precedents for a run or an action.",
         "suggest": "Propose rules that supervision has earned.",
-        "eval": "Score runs against a regression set.",
+        "eval": "Test an agent against a regression set.",
     },
     "Connect": {
         "mcp": "Govern MCP servers through a gateway.",

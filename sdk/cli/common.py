@@ -51,21 +51,28 @@ def load_app(name: str) -> "App":
         from remit.agents.mcp.app import load
 
         return load(Path(name))
+    if not isinstance(app := find(name, "app"), App):
+        module_name, _, attribute = name.partition(":")
+        raise RemitError(f"{module_name} has no remit.App called {attribute or 'app'}.")
+    return app
+
+
+def find(name: str, what: str) -> object:
+    """What `module:attribute` names, if anything. The attribute is `what` unless it is given."""
     module_name, _, attribute = name.partition(":")
     module_name = module_name.removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.replace("-", "_").isidentifier() for part in module_name.split(".")):
-        raise RemitError(f"{name} is not an app's name. Write module:attribute, as in shop:app.")
+        raise RemitError(f"{name} is not an {what}'s name. Write it as in shop:{what}.")
     sys.path.insert(0, str(Path.cwd()))
     try:
-        module = import_module(module_name)
+        found: object = import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
-            raise  # the app's own import failed, and its traceback says where
+            raise  # the module's own import failed, and its traceback says where
         raise RemitError(f"There is no module {module_name} in {Path.cwd()}.") from None
-    app = getattr(module, attribute or "app", None)
-    if not isinstance(app, App):
-        raise RemitError(f"{module_name} has no remit.App called {attribute or 'app'}.")
-    return app
+    for part in (attribute or what).split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def print_json(value: object) -> None:

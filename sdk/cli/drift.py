@@ -6,7 +6,7 @@ from remit.cli.common import json_option, print_json
 from remit.cli.layout import literal, say, table
 from remit.cli.learning import FOUND_A_CHANGE, Sources, count, sign_off
 from remit.insight.drift import CohortDrift, RunDrift, compare_cohorts, compare_runs
-from remit.insight.drift.pair import AlignedStep, Change
+from remit.insight.drift.pair import AlignedStep
 
 _MOST = 100
 _STEPS_SHOWN = 60
@@ -63,7 +63,7 @@ def _print_runs(drift: RunDrift) -> None:
         say(f"{ending}. They take the same {count(len(drift.steps), 'step')}.")
     if drift.changes:
         click.echo()
-        table(((change.field, _turn(change)) for change in drift.changes), indent=2)
+        table(((change.field, turn(change.a, change.b)) for change in drift.changes), indent=2)
 
 
 def _place(position: int | None) -> str:
@@ -77,12 +77,11 @@ def _row(step: AlignedStep) -> str:
 def _how(step: AlignedStep) -> str:
     if step.a is None or step.b is None:
         return f"only in {'B' if step.a is None else 'A'}"
-    return "; ".join(f"{change.field} {_turn(change, 40)}" for change in step.changes)
+    return "; ".join(f"{change.field} {turn(change.a, change.b, 40)}" for change in step.changes)
 
 
-def _turn(change: Change, most: int = _MOST) -> str:
+def turn(a: object, b: object, most: int = _MOST) -> str:
     """Long texts are shown from just before where they part, or both would read the same."""
-    a, b = change.a, change.b
     if isinstance(a, str) and isinstance(b, str):
         same = next((n for n, char in enumerate(a) if char != b[n : n + 1]), len(a))
         if same > most / 2:
