@@ -64,6 +64,7 @@ nav:
       - Learn from history:
           - history.md
           - precedents.md
+          - forecasts.md
           - drift.md
           - rollout.md
           - evals.md

@@ -16,9 +16,9 @@ import remit
 import remit.testing
 from benchmarks.suggest import SUPERVISORS
 from benchmarks.supervisor import HELD_WHEN, RULE, Supervisor, refund_requests
+from remit.insight.history.feeds import MemoryFeed
 from remit.insight.suggest.adopting import with_rule
 from remit.insight.trust import Trust
-from tests.insight.memory_feed import MemoryFeed
 
 POLICY = f"""@id("{RULE}")
 permit (principal, action == Action::"refund", resource)

@@ -13,8 +13,9 @@ import numpy as np
 
 from benchmarks.corpus import recorded_runs
 from remit.insight.precedents import Index, predict
-from remit.insight.precedents.fitting import Score, auc_and_brier
+from remit.insight.precedents.fitting import auc_and_brier
 from remit.insight.runs import Run, digest
+from remit.schemas.forecasts import Score
 
 # Traces do not say which calls write. This guess cuts runs short; the predictor never sees it.
 READS = re.compile(r"get|list|read|search|find|check|calculate|think")

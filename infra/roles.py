@@ -52,12 +52,14 @@ async def _outbox(
 ) -> None:
     from remit.infra.callback_server import taking_callbacks
     from remit.infra.worker_key import proven
+    from remit.insight.forecaster import Forecaster
     from remit.outbox.service import run_outbox
 
     await _others_have_imported()
     key = await _worker_key(settings)
     async with proven(key, settings, stop), taking_callbacks(app, settings, key):
-        await run_outbox(app, settings, key, stop, partial(role_status.started, "outbox"))
+        ready = partial(role_status.started, "outbox")
+        await run_outbox(app, settings, key, stop, ready, Forecaster.on_kafka(settings))
 
 
 async def _projector(

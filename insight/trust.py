@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from remit.insight.drift import CohortDrift, compare_cohorts
 from remit.insight.drift.cohorts import MAX_RUNS
@@ -19,6 +20,8 @@ from remit.insight.history.listing import DAY_MS, AgentPeriod, Cohort, Listed
 from remit.insight.history.store import Store
 from remit.insight.precedents import Prediction, predict
 from remit.insight.precedents.calls import Precedents, precedents_of
+from remit.insight.precedents.forecasts import forecast_of
+from remit.insight.precedents.success_estimate import fit_of
 from remit.insight.runs import Run, Step
 from remit.insight.shadows import Shadows, shadows_in
 from remit.insight.suggest.advice import Advice, advise
@@ -27,6 +30,7 @@ from remit.policy.cedar.policy import Policy
 from remit.policy.contracts.manifest import Manifest
 from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.rollout import IMPORT
 from remit.storage.vault import Vault
 from remit.streams.settings import Settings
@@ -96,6 +100,22 @@ class Trust:
                 case _:
                     run = listing.one_run(store, name)
         return self.predict_for(run, proposed)
+
+    def forecast(self, key: str, args: dict[str, Any] | None = None) -> CallForecast | None:
+        """For the operation with this whole key, if the history has it; perhaps with new `args`."""
+        with self.store() as store:
+            query = "SELECT run, position FROM steps WHERE key = ?"
+            if not (place := store.db.execute(query, (key,)).fetchone()):
+                return None
+            [run], at = store.runs("WHERE id = ?", [place[0]]), place[1]
+        step = run.steps[at]
+        proposed = Step(step.tool, step.arguments if args is None else args, writes=step.writes)
+        return forecast_of(self.predict_for(run.so_far(at), proposed))
+
+    def fit(self) -> None:
+        """Bring the weights of forecasts up to date, so that no question has to."""
+        with self.history.index() as index:
+            fit_of(index, finished=False)
 
     def predict_for(self, run: Run, proposed: Step | None = None) -> Prediction:
         tools = self.control().manifest.tools

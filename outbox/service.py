@@ -11,7 +11,7 @@ from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 
 from remit.apps.app import App
 from remit.outbox.handlers import Handlers
-from remit.outbox.worker import Worker
+from remit.outbox.worker import Forecaster, Worker
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key
 from remit.streams.client.connection import connect
@@ -79,13 +79,19 @@ class _Share(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 async def run_outbox(
-    app: App, settings: Settings, key: Key, stop: asyncio.Event, ready: Callable[[], None]
+    app: App,
+    settings: Settings,
+    key: Key,
+    stop: asyncio.Event,
+    ready: Callable[[], None],
+    forecaster: Forecaster,
 ) -> None:
     """Work until `stop` is set. Then finish what was leased, so that nothing is left in doubt."""
     topic = settings.topic("outbox")
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(open_bus(settings, [key], hears=False))
         worker = Worker(app, key, bus, settings.vault())
+        worker.forecaster = forecaster
         bus.on_order, bus.introduction = worker.receive, worker.introduction
         for frame in worker.introduction():
             bus.broadcast(frame)

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
+
+from msgspec.structs import replace
 
 from remit.apps.app import App
 from remit.kernel.partition.ports import Clock, Publisher, wall_clock
@@ -14,6 +16,7 @@ from remit.outbox.task_orders import TaskOrders
 from remit.outbox.throttle import Throttle
 from remit.outbox.tool_runner import Attempted, Runner, Unprepared
 from remit.schemas.envelopes import Record
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import digest
 from remit.schemas.intents import ReportFacts, ReportProbe, RequestLease
 from remit.schemas.keys import Key, Purpose
@@ -46,6 +49,8 @@ LEASE_WAIT_S = 5
 MAX_WAITING = 10_000
 _SHORT_LIFE_MS = 10_000
 
+Forecaster = Callable[[Facts], Awaitable[CallForecast | None]]
+
 
 class Worker:
     def __init__(
@@ -69,6 +74,7 @@ class Worker:
         }
         self._tripped: dict[Throttle, tuple[str, Circuit]] = {}
         self.task_orders = TaskOrders(app, vault)
+        self.forecaster: Forecaster | None = None
         self._abilities = sorted([*self._runners, *self.task_orders.names])
         self.version = digest("remit.worker", *self._abilities)[:6].hex()
         self._lease_ids = LeaseIds(clock, new_id)
@@ -219,6 +225,8 @@ class Worker:
                 return await runner.poll(order)
             case Facts():
                 report = await runner.facts(order)
+                if order.wants_forecast and report.outcome == "done" and self.forecaster:
+                    report = replace(report, forecast=await self.forecaster(order))
             case Probe():
                 report = await runner.probe(order)
             case _:

@@ -53,6 +53,8 @@ _PHRASES = {
     "FactsFetched": ("facts", "{facts}"),
     "FactsRechecked": ("rechecked", "the facts {changed}"),
     "Failed": ("failed", "{reason}"),
+    "ForecastMade": ("forecast", "{forecast}"),
+    "ForecastShown": ("shown", "to {by}: the forecast in artifact {artifact:.8}"),
     "HandlerFailed": ("retrying", "the handler of task {task} {error}"),
     "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
     "HumanAnswered": ("skipped", "its question is already answered {note}"),
@@ -222,11 +224,19 @@ def _words(field: str, value: Json) -> str:
         return f"is skipped: {value}" if value else ""
     if field == "forecasts" and isinstance(value, list):  # once erased, it is text
         return ", ".join(f"{each['tool']}: {each['verdict']}" for each in value)
+    if field == "forecast":
+        return _forecast(value) if value else "could not be made"
     if field == "figures":
         return _figures(value) if value else "has been told of this call"
     if field == "holds":
         return ", ".join(map(_share, value))
     return " or ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _forecast(it: Json) -> str:
+    if it["success"] is None:
+        return "no like run has a recorded outcome"
+    return pairs({name: it[name] for name in ("success", "confidence", "entities")})
 
 
 def _share(share: Json) -> str:

@@ -158,6 +158,7 @@ class Order(Model, frozen=True, kw_only=True):
     correlation: str | None = None
     brief: Message | None = None  # for work on a whole task: `verify` and `handle`
     starts_afresh: Annotated[bool, Since(2)] = False  # no earlier attempt can have happened
+    wants_forecast: Annotated[bool, Since(2)] = False  # with the facts
 
 
 @schema(5)

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from remit.schemas.budgets import Confidence
 from remit.schemas.envelopes import Payload
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.model import Count, Intent, Name, Since, schema
 
 
@@ -36,6 +37,7 @@ class Approve(Intent, frozen=True):
     binding: Name
     role: Name | None = None
     args: Payload | None = None
+    forecast: Annotated[CallForecast | None, Since(2)] = None
 
 
 @schema(103)
@@ -44,6 +46,7 @@ class Reject(Intent, frozen=True):
 
     key: Name
     reason: Payload
+    forecast: Annotated[CallForecast | None, Since(2)] = None
 
 
 @schema(104)
@@ -132,3 +135,4 @@ class ReportFacts(Intent, frozen=True):
     outcome: Literal["done", "refused", "unknown"]
     value: Payload
     respelt: Annotated[Payload | None, Since(2)] = None
+    forecast: Annotated[CallForecast | None, Since(2)] = None

@@ -75,6 +75,7 @@ class Facts(ToolOrder, frozen=True):
     """Fetch what policy needs to know. With a lease id, it answers that request for a lease."""
 
     lease_id: str = msgspec.field(name="claim")
+    wants_forecast: bool = False
 
 
 class Probe(ToolOrder, frozen=True):

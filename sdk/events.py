@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.delegation import *  # noqa: F403
     from remit.schemas.domains import *  # noqa: F403
     from remit.schemas.erasure import *  # noqa: F403
+    from remit.schemas.forecasts import *  # noqa: F403
     from remit.schemas.formats import *  # noqa: F403
     from remit.schemas.limits import *  # noqa: F403
     from remit.schemas.operations import *  # noqa: F403

@@ -4,9 +4,13 @@ import asyncio
 import json
 import math
 import secrets
+import shutil
+import tempfile
+import weakref
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -14,6 +18,7 @@ from pydantic import SecretStr
 from remit.apps.app import App
 from remit.apps.settlements import Endpoint
 from remit.apps.views import S, View
+from remit.insight.forecaster import Forecaster
 from remit.kernel.memory import MemoryLog
 from remit.kernel.partition.ports import wall_clock
 from remit.outbox.callbacks import Callbacks
@@ -31,6 +36,7 @@ from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 if TYPE_CHECKING:
+    from remit.insight.trust import Trust
     from remit.projections.queries.views import InboxItem
 
 __all__ = ["Runtime", "runtime"]
@@ -186,10 +192,18 @@ class Runtime:
     async def _start_worker(self) -> None:
         key = await self.client.identity.key("system", "worker")
         self._worker = Worker(self._app, key, self._log, self._vault, self._now_ms)
+        self._worker.forecaster = Forecaster(self._history)
         self._worker.task_orders.handlers = Handlers(self.client)
         self._log.workers.append(self._worker.receive)
         self._log.lacks_worker = lambda version: not self._worker.runs(version)
         self._worker.own(frozenset(range(self._log.partitions)))
+
+    def _history(self) -> "Trust":
+        from remit.insight.history.feeds import MemoryFeed
+        from remit.insight.trust import Trust
+
+        weakref.finalize(self, shutil.rmtree, folder := Path(tempfile.mkdtemp()), True)
+        return Trust(self._settings, fresh_s=None, feed=MemoryFeed(self._log), folder=folder)
 
     async def _kill_worker(self) -> None:
         self._log.workers.clear()

@@ -1,6 +1,7 @@
 """Any call of one tool: the request that Cedar would be given, made of unknowns."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from remit.apps.prove import clock
@@ -10,11 +11,13 @@ from remit.apps.prove.replay import Example
 from remit.apps.prove.solver import Problem, Solver
 from remit.apps.prove.terms import Term, all_of, implies, literal, negated, same, within
 from remit.apps.prove.values import Member, Record, Scalar, Sets, Value, as_scalar, listed, text
+from remit.policy.cedar.forecasts import WORST, supposed
 from remit.policy.cedar.roles import counted
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.currencies import is_code, places_of
 from remit.policy.contracts.json_schema import Reading
 from remit.policy.contracts.manifest import Manifest
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import Json
 from remit.schemas.past import Figures, PastSpec
 
@@ -73,6 +76,8 @@ class AnyCall:
                 return clock.now_in(problem)
             case "local":
                 return clock.local_in(problem, self.context.scalar("now"), self._manifest.zone)
+            case "forecast":
+                return self._forecast()
             case "past":
                 pasts = {past.name: past for past in spec.past}
                 return Record(pasts.keys(), lambda it: Member(self._past(pasts[it])))
@@ -84,6 +89,26 @@ class AnyCall:
         if name == "user_verified":
             problem.know(implies(term, negated(same(self.context.scalar("user").term, '""'))))
         return Scalar(kind, term)
+
+    @cached_property
+    def has_forecast(self) -> Term:
+        self.problem.wish(made := self.problem.unknown("Bool"), rank=0)
+        return made
+
+    def _forecast(self) -> Record:
+        """Any at all, since a history can be made to say anything; or none, which is the worst."""
+        it = self._fields.record(self._types["forecast"], Reading({}))
+        for name, worst in WORST.items():
+            term = it.scalar(name).term
+            self.problem.know(within(0, term, worst or 100))
+            self.problem.know(implies(negated(self.has_forecast), same(term, literal(worst))))
+        return it
+
+    def _forecast_found(self) -> CallForecast | None:
+        if "forecast" not in self.context.read or not self.problem.value(self.has_forecast):
+            return None
+        it = self.context.record("forecast")
+        return supposed(*(self.problem.number(it.scalar(name).term) for name in WORST))
 
     def _past(self, past: PastSpec) -> Record:
         problem = self.problem
@@ -175,6 +200,7 @@ class AnyCall:
             ),
             approvals=tuple(sorted(approvals.elements())),
             now_ms=self.problem.number(self.context.scalar("now").term) if "now" in read else None,
+            forecast=self._forecast_found(),
             **circumstances,
         )
 

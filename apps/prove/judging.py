@@ -84,6 +84,8 @@ class Judging:
         for kept in self._control.pasts.kept.values():
             if kept.spec.sum and call.enters(kept.spec):
                 yield within(0, as_scalar(call.field(kept.spec.sum).value).term, MAX_INTEGER)
+        if spec.name in self._control.policy.tools_forecast:
+            yield any_of(call.has_forecast, call.is_approved)
         for past in spec.past:
             known = call.context.record("past").record(past.name).scalar("known").term
             if ("past", past.name, "known") not in self._control.policy.paths:

@@ -16,6 +16,7 @@ from remit.schemas.control import Promise
 from remit.schemas.errors import RefusalError, RemitError
 
 _PERMIT_ALL = "@unattended permit (principal, action, resource);"
+_NO_FORECASTS = "it reads the forecast, and a promise must hold whatever that is"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def _rule_of(prover: Prover, promise: Promise) -> Rule:
         _, rule, *more = rules_of(_as_policy(prover, promise))
     except RefusalError as why:
         detail = why.detail.replace("for policy `policy1`, ", "").replace("line 1: ", "")
+        detail = _NO_FORECASTS if detail.startswith("a forecast may") else detail
         raise RemitError(f'The promise "{promise.says}" does not fit the tools: {detail}') from None
     if more:
         raise RemitError(f'In the promise "{promise.says}", never must be one Cedar expression.')

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from remit.kernel.drafting.opened import Opened
+from remit.kernel.folds.forecasts import LatestForecast
 from remit.kernel.rules.operations import amounts, policy_requests
 from remit.kernel.state.past_rows import Consultation
 from remit.kernel.state.rows import Approval, Op
@@ -16,6 +17,7 @@ from remit.policy.control.state import Control
 from remit.schemas.control import Granted
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import RefusalError
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import Json, canonical
 from remit.schemas.past import Figures, PastSpec, Stake
 from remit.schemas.payloads import wrap
@@ -42,6 +44,7 @@ class Example:
     org: str = ""
     user: str = ""
     user_verified: bool = False
+    forecast: CallForecast | None = None
     rule: str = ""  # the one that the kernel named in its judgement
 
 
@@ -95,6 +98,7 @@ class Replay:
         self._session = session = Session(call.session)
         session.stamp = Stamp(call.now_ms or 0)
         session.put(Head(notes=opened.keep(call.notes), spent=call.spent, untrusted=call.untrusted))
+        session.put(LatestForecast(key="example", forecast=call.forecast))
         session.put(Consultation(key="example", readings=tuple(map(self._reading, spec.past))))
 
     def _reading(self, past: PastSpec) -> tuple[Stake, Figures]:

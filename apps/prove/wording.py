@@ -7,6 +7,7 @@ from remit.apps.prove.exposure import Amount, Exposure
 from remit.apps.prove.promises import Proof
 from remit.apps.prove.replay import Example
 from remit.apps.prove.totals import Bound
+from remit.policy.cedar.forecasts import in_cedar
 from remit.schemas.hashing import Json
 from remit.text.display import literal
 
@@ -32,6 +33,7 @@ def call_of(it: Example) -> str:
         it.notes and f"with notes {_pairs(it.notes)}",
         *(f"with {past.count:,} in the past {name}" for name, past in it.past.items()),
         *(f"while the past {name} is unknown" for name in it.unknown_pasts),
+        it.forecast and f"with the forecast {_pairs(in_cedar(it.forecast))}",
         it.untrusted and "after untrusted content",
         it.spent and f"after spending {it.spent:,}",
         it.repeats and f"after {it.repeats:,} like it",

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import msgspec
 from fastapi import Request, Response
 
 from remit.console.api.errors import HttpError
@@ -17,6 +18,7 @@ from remit.policy.contracts.edits import Notation, read_as
 from remit.policy.contracts.units import PLAIN
 from remit.projections.queries.views import InboxItem, ViewBehind
 from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.forecasts import CallForecast
 from remit.streams.client.supervisor import Supervisor
 
 router = signed_in_router()
@@ -78,14 +80,14 @@ async def _answer(backend: Backend, caller: Caller, form: Form) -> str:
     require(seen.isalnum(), Refusal.CHANGED_SINCE_SHOWN)
     match form["answer"]:
         case "approve":
-            await human.approve(session, key, seen, role=role)
+            await human.approve(session, key, seen, role=role, forecast=_forecast(form))
         case "edit":
             _, args = await edit_of(backend, item, form)
-            await human.approve(session, key, seen, role=role, args=args)
+            await human.approve(session, key, seen, role=role, args=args, forecast=_forecast(form))
         case "reject" if not note:
             raise RemitError("Give a reason, which the agent will read.")
         case "reject":
-            await human.reject(session, key, note)
+            await human.reject(session, key, note, forecast=_forecast(form))
         case "happened":
             [card] = await cards(backend, [item])
             result = filled({}, card.fields, form).get("result")
@@ -106,6 +108,15 @@ async def _answer(backend: Backend, caller: Caller, form: Form) -> str:
         case _:
             raise RemitError("That answer is for a stopped task.")
     return key
+
+
+def _forecast(form: Form) -> CallForecast | None:
+    """The one that was on the card."""
+    try:
+        shown = form.get("forecast")
+        return msgspec.json.decode(shown, type=CallForecast) if shown else None
+    except msgspec.DecodeError:
+        raise RemitError("Nothing was done: the form's forecast is damaged. Reload it.") from None
 
 
 async def _answer_stop(backend: Backend, human: Supervisor, item: InboxItem, form: Form) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import Depends, Query, Request, Response
 
 from remit.console.api.keys import Caller
@@ -12,7 +13,7 @@ from remit.console.api.routing import Backend, Calling, Shared
 from remit.console.web.cards import Background, Card, background_of, card_of
 from remit.console.web.rendering import render
 from remit.console.web.visitors import go, signed_in_router
-from remit.insight.precedents.calls import Precedents
+from remit.insight.precedents.forecasts import in_words
 from remit.insight.trust import Trust
 from remit.projections.inbox import Kind
 from remit.projections.queries.reader import MAX_PAGE
@@ -75,12 +76,18 @@ async def _untrusted(backend: Backend, item: InboxItem) -> bool | None:
     return session.untrusted if session and is_known else None
 
 
-async def _precedents(request: Request, item: InboxItem | None) -> Precedents | None:
-    """They come from every session, so a key that names only some sees none."""
+async def _history(request: Request, item: InboxItem | None) -> dict[str, Any]:
+    """It comes from every session, so a key that names only some sees none."""
     if not (item and item.kind == "pending" and request.state.caller.sees_all):
-        return None
+        return {"precedents": None}
     trust: Trust = await request.app.state.indexer.trust()
-    return await asyncio.to_thread(trust.precedents, item.key)
+    forecast = await asyncio.to_thread(trust.forecast, item.key)
+    is_recorded = forecast and request.state.control.has_switched
+    return {
+        "precedents": await asyncio.to_thread(trust.precedents, item.key),
+        "forecast": in_words(forecast) if forecast else {},
+        "to_record": msgspec.json.encode(forecast).decode() if is_recorded else "",
+    }
 
 
 async def inbox_page(
@@ -104,7 +111,7 @@ async def inbox_page(
         card=card,
         background=await _background(backend, item) if item else None,
         is_untrusted=await _untrusted(backend, item) if item else None,
-        precedents=await _precedents(request, item),
+        **await _history(request, item),
         chosen=item.key if item else key,
         is_asked_for=bool(key),
         problem=problem,
@@ -127,8 +134,8 @@ async def listed(
 
 @router.get("/inbox/precedents")
 async def precedents(request: Request, backend: Shared, caller: Calling, key: str) -> Response:
-    found = await _precedents(request, await waiting(backend, caller, key))
-    return render(request, "_precedents.html", precedents=found)
+    found = await _history(request, await waiting(backend, caller, key))
+    return render(request, "_precedents.html", **found)
 
 
 @router.get("/inbox/change")

@@ -98,6 +98,7 @@ def _main() -> None:
     trust, advice, due_s = Trust(settings, fresh_s=None), b"", float("-inf")
     while True:
         trust.catch_up()
+        trust.fit()
         if time.monotonic() >= due_s:
             began_s, advice = time.process_time(), msgspec.json.encode(trust.suggest())
             due_s = time.monotonic() + _REST * (time.process_time() - began_s)

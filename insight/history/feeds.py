@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
 from remit.streams import log
 from remit.streams.kafka import topics
@@ -33,3 +34,15 @@ class KafkaFeed:
         for batch in log.read(settings, "events", {n: starts.get(n, 0) for n in stops}, stops):
             for number in {record.partition for record in batch}:
                 yield number, [record for record in batch if record.partition == number]
+
+
+class MemoryFeed:
+    """The log of `remit.testing`."""
+
+    def __init__(self, memory: MemoryLog) -> None:
+        self._memory, self.name = memory, memory.namespace
+
+    def since(self, starts: Mapping[int, int]) -> Iterator[tuple[int, list[Record]]]:
+        news = [(n, each[starts.get(n, 0) :]) for n, each in enumerate(self._memory.events)]
+        yield CONTROL, self._memory.control_records[starts.get(CONTROL, 0) :]
+        yield from news

@@ -1,34 +1,14 @@
 """Logistic regression that stays near the starting weights until the examples say otherwise."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from remit.insight.precedents.signals import STARTING_WEIGHTS, Vector, log_odds
+from remit.schemas.forecasts import Score
 
-UNSCORED = "Not scored: the history has too few successes or failures to fit or test it."
 _FOLDS = 5
 _STIFFNESSES = (256.0, 64.0, 16.0, 4.0, 1.0)
 _MAX_STEPS = 50
 _START = np.array([*STARTING_WEIGHTS.values()])
-
-
-@dataclass(frozen=True, slots=True)
-class Score:
-    """How well this history's runs were foretold, each by weights that were fitted without it."""
-
-    runs: int
-    auc: float
-    brier: float
-    base_brier: float
-    """The Brier score of always answering with the base rate."""
-
-    def __str__(self) -> str:
-        told = (
-            f"Cross-validated on {self.runs} runs: AUC {self.auc:.2f}, "
-            f"Brier score {self.brier:.3f} (the base rate scores {self.base_brier:.3f})."
-        )
-        return told if self.brier < self.base_brier else f"{told} That is no better than guessing."
 
 
 def starting_weights(base_rate: float) -> Vector:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from remit.insight.precedents.fitting import Score
 from remit.insight.precedents.index import EVERY_RUN, Index
 from remit.insight.precedents.matching import Match, similarity
 from remit.insight.precedents.minhash import Call, Sketch, sketch
 from remit.insight.precedents.signals import base_rate
 from remit.insight.precedents.success_estimate import ALGORITHM, Evidence, chance_of_success
 from remit.insight.runs import EVIDENCE_NOT_CAUSE, Outcome, Run, Step
+from remit.schemas.forecasts import Score
 
 END = "(end)"
 _SHOWN = 10

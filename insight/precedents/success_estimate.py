@@ -12,11 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from remit.insight.precedents import fitting
-from remit.insight.precedents.fitting import Score
 from remit.insight.precedents.index import EVERY_RUN, Index
 from remit.insight.precedents.matching import Match, nearest
 from remit.insight.precedents.minhash import Sketch, conduct, hashed
 from remit.insight.precedents.signals import Tallies, Vector, base_rate, signals
+from remit.schemas.forecasts import Score
 
 ALGORITHM = "precedents/2"
 MOST_EXAMPLES = 400

@@ -18,6 +18,7 @@ Kind = Literal[
     "operation",
     "query",
     "derived",
+    "forecast",
     "remark",
     "outcome",
     "verdict",

@@ -9,6 +9,7 @@ from remit.insight.provenance.story import VERDICTS, Story, story_of
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, require
+from remit.schemas.forecasts import ForecastMade, ForecastShown
 from remit.schemas.hashing import Json
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
 from remit.schemas.settlements import Accepted, Bounced, Confirmed
@@ -64,6 +65,8 @@ class _Walk:
                 continue
             elif relation := _HUMANS.get(type(moment.event)):
                 self._attach(key, relation, "human", moment.decision.actor, moment)
+            elif isinstance(moment.event, ForecastShown):
+                self._shown(moment.event)
             elif isinstance(moment.event, VERDICTS):
                 self._ruling(moment, moment.event)
             elif isinstance(moment.event, e.UndoRequested):
@@ -75,6 +78,14 @@ class _Walk:
             self._outcome(moment)
         nodes, edges = tuple(self._nodes.values()), tuple(dict.fromkeys(self._edges))
         return Graph(self._story.session.name, key, nodes, edges, self._omitted)
+
+    def _shown(self, shown: ForecastShown) -> None:
+        recorded = self._story.artifacts[shown.artifact]
+        assert isinstance(recorded.event, ArtifactRecorded)
+        body = plain(recorded.event.body, self._vault)
+        title = f"forecast {shown.artifact[:8]}"
+        self._add(shown.artifact, "forecast", title, recorded, body.get("decided", body))
+        self._edges.append(Edge(self._key, f"{shown.by} was shown", shown.artifact, "asserted"))
 
     def _undo(self, moment: Moment, key: str) -> None:
         if key in self._story.lives:
@@ -99,7 +110,9 @@ class _Walk:
         policy = {"policy_version": moment.decision.policy_version}
         relation, at = _RULINGS[type(verdict)], moment.decision.sequence
         rule = self._attach(self._key, relation, "rule", verdict.rule, moment, policy)
-        life = (m for m in self._story.lives[self._key] if m.decision.sequence <= at)
+        life = [m for m in self._story.lives[self._key] if m.decision.sequence <= at]
+        if made := [m for m in life if isinstance(m.event, ForecastMade)]:
+            self._attach(rule, "given", "forecast", "forecast", made[-1])
         if facts := [m for m in life if isinstance(m.event, e.FactsFetched)]:
             self._attach(rule, "given", "facts", "facts", facts[-1])
         if notings := [it for it in self._story.notings if it[0].decision.sequence < at]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cedarpy
 import msgspec
 
-from remit.policy.cedar import dates
+from remit.policy.cedar import dates, forecasts
 from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Judgement, Rule
 from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
 from remit.policy.cedar.decimals import fitted
@@ -21,6 +21,7 @@ from remit.policy.cedar.waits import Waits, longest_wait_ms, reads_clock, waits_
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import Json, digest
 
 __all__ = ["EVALUATION_ERROR", "SUPERVISOR", "Judgement", "Policy", "Question", "normalised"]
@@ -53,6 +54,7 @@ class Question(NamedTuple):
     approvals: tuple[str, ...] = ()
     values: Json = None
     now_ms: int = 0
+    forecast: CallForecast | None = None
 
 
 def normalised(source: str) -> str:
@@ -78,16 +80,20 @@ class Policy:
         self.has_waits, self._waits = bool(waits), Waits(waits, manifest.zone)
         self._unless_waiting = _compiled(waits | _PERMIT_ALL)
         self._roles = Roles(others)
+        holds = {n: others.pop(n) for n in [*others] if forecasts.reads_forecast(others[n])}
+        self._unless_foretold = _compiled(holds | _PERMIT_ALL) if holds else None
         self.roles = self._roles.names
         self.paths = frozenset(paths_in(statements))
         self._reads = {path[:2] for path in self.paths}
         self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
-        self._set = _compiled(others) if waits else cedarpy.PolicySet.from_str(self.source)
+        self._set = _compiled(others) if waits or holds else cedarpy.PolicySet.from_str(self.source)
         self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
         self._decimals = frozenset(decimals_in(statements))
         self.corrections: list[Correction] = []
         self._corrected: dict[str, cedarpy.PolicySet] = {}  # by tool
         self._validate(statements, manifest)
+        named = [(self._rules[number].name, body) for number, body in statements.items()]
+        self.tools_forecast = forecasts.tools_forecast(named, manifest)
         for number, body in statements.items():
             dates.require_real_weekdays(self._rules[number].name, body)
         for tool in manifest.governed:
@@ -158,9 +164,13 @@ class Policy:
         if denial := self._unseen.denial(question.tool, question.values):
             return denial
         with_dates = dates.as_strings if self.is_inherited else dates.as_datetimes
-        context = with_dates(self._as_read(question.context))
+        is_forecast = question.tool.spec.name in self.tools_forecast
+        forecast = forecasts.in_cedar(question.forecast if is_forecast else None)
+        context = with_dates(self._as_read(question.context | {"forecast": forecast}))
         question = question._replace(context=fitted(context, self._decimals))
         judgement = self._apart_from_waits(question)
+        if is_forecast and judgement.effect == "go":
+            judgement = self._under_its_forecast(question, judgement)
         if judgement.effect != "go" or not self.has_waits:
             return judgement  # so humans are asked at once, whatever the hour
 
@@ -185,6 +195,15 @@ class Policy:
         why = "No human asked for this undo" if question.tool.is_undo else "It cannot be undone"
         reason = f"{why}, and the rule that permits it is not marked @unattended."
         return Judgement("hold", rules[0].name, reason, (SUPERVISOR,), work)
+
+    def _under_its_forecast(self, question: Question, go: Judgement) -> Judgement:
+        ask = partial(self._ask, question, policies=self._unless_foretold)
+        if not (answer := ask(question.approvals)).allowed:
+            held = self._roles.hold_or_deny(ask, question.approvals, answer)
+            return held if question.forecast else forecasts.unmade(held)
+        if question.forecast or question.approvals:
+            return go
+        return forecasts.unmade(Judgement("hold", forecasts.UNKNOWN, "", (SUPERVISOR,), go.work))
 
     def _as_read(self, record: dict[str, Json], at: tuple[str, ...] = ()) -> dict[str, Json]:
         """Without the fields that no rule names. Loading them is most of what Cedar takes."""

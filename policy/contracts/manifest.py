@@ -35,6 +35,10 @@ _SINCE_THE_SWITCH = {
     "now": DATETIME,
     "local": LOCAL,
     "past": _NOTHING,
+    "forecast": {
+        "type": "Record",
+        "attributes": {"success": LONG, "confidence": LONG, "entities": LONG},
+    },
 }
 
 

@@ -3,6 +3,7 @@ import sys
 from collections.abc import Sequence
 
 import click
+import msgspec
 
 from remit.cli import finding
 from remit.cli.cards import print_card, report_answer
@@ -13,6 +14,7 @@ from remit.cli.timeline import SHORT_KEY
 from remit.policy.contracts.edits import notation_of, read_as
 from remit.policy.contracts.json_schema import Reading
 from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import Json
 from remit.streams.client.connection import connect
 from remit.streams.settings import Settings
@@ -41,7 +43,8 @@ async def command(
         op = await finding.operation(views, key)
         require(op.status == "pending", Refusal.NOT_PENDING, f"it is {op.status}")
         shown, args = await views.plain(op), None
-        tool = (await client.governor.control()).versions[op.tool_version]
+        control = await client.governor.control()
+        tool = control.versions[op.tool_version]
         shown["args"] = tool.completed(shown["args"])
         if edits:
             args = _edited(shown["args"], tool.reading, edits)
@@ -49,7 +52,11 @@ async def command(
             _confirm(shown, args, as_json, views.settings)
         else:
             require(binding.strip() == op.binding, Refusal.CHANGED_SINCE_SHOWN)
-        await client.human(human).approve(op.session, op.key, op.binding, role=role, args=args)
+        seen = shown.get("forecast") if control.has_switched else None
+        forecast = msgspec.convert(seen, CallForecast) if seen else None
+        await client.human(human).approve(
+            op.session, op.key, op.binding, role=role, args=args, forecast=forecast
+        )
         await report_answer(views, op, "Approved.", as_json)
 
 
@@ -74,7 +81,7 @@ def _confirm(shown: Json, args: Json, as_json: bool, settings: Settings) -> None
             f"saw.\nRead it with `remit show {key}`, then repeat this with --binding BINDING."
         )
     add_precedents([shown], settings)
-    print_card(shown, with_next_step=False, precedents=shown.get("precedents"))
+    print_card(shown, with_next_step=False, history=shown)
     for name, value in (args or {}).items():
         if name not in shown["args"] or literal(value) != literal(shown["args"][name]):
             say(

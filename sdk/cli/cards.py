@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from remit.cli import finding
 from remit.cli.common import print_json
 from remit.cli.layout import moment, pairs, say, table
@@ -9,13 +11,14 @@ from remit.cli.timeline import SHORT_KEY
 from remit.policy.contracts.units import money_text, unit_of
 from remit.projections.queries.views import OperationRecord, Views
 from remit.schemas.errors import Refusal, RefusalError
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.hashing import Json
 from remit.text.display import capacity_of, still_needed
 
 _ANSWER_WAIT_S = 5
 
 
-def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None) -> None:
+def print_card(op: Json, *, with_next_step: bool = True, history: Json = None) -> None:
     """From `Views.plain`. Nothing is cut short, since an approval binds all of it."""
     is_pending, key = op["status"] == "pending", op["key"]
     say(f"{op['tool']} is {status_of(op)}", lead=f"{key[:SHORT_KEY]}  ")
@@ -42,7 +45,7 @@ def print_card(op: Json, *, with_next_step: bool = True, precedents: Json = None
         "settled": op["settled_through"] and f"by a {op['settled_through']}",
         "undoes": op["undoes"] and op["undoes"][:SHORT_KEY],
         "undo": op["undo"] and op["undo"][:SHORT_KEY],
-        "history": precedents and _precedents(precedents),
+        **_history(history or {}),
     }
     _print_rows(rows, next_steps(op) if with_next_step else [])
 
@@ -68,6 +71,15 @@ def _spent(stop: Json) -> Json:
 
 def _verification(key_id: str | None) -> str:
     return f"verified by the key {key_id}" if key_id else "UNVERIFIED: only the agent's word"
+
+
+def _history(found: Json) -> dict[str, str]:
+    rows = {"history": _precedents(found["precedents"])} if found.get("precedents") else {}
+    if not found.get("forecast"):
+        return rows
+    from remit.insight.precedents.forecasts import in_words  # it loads numpy
+
+    return rows | in_words(msgspec.convert(found["forecast"], CallForecast))
 
 
 def _precedents(found: Json) -> str:

@@ -30,7 +30,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
         page = await views.inbox(after=after, limit=limit)
         items = await views.plain(page.items)
     for item in items:
-        item["precedents"] = None
+        item["precedents"] = item["forecast"] = None
     if pending := [it for it in items if (it["operation"] or {}).get("status") == "pending"]:
         await asyncio.to_thread(add_precedents, pending, views.settings)
     if as_json:
@@ -40,7 +40,7 @@ async def command(limit: int, after: str | None, as_json: bool) -> None:
         if item["stop"]:
             print_stop(item["session"], item["stop"])
         elif item["operation"]:
-            print_card(item["operation"], precedents=item["precedents"])
+            print_card(item["operation"], history=item)
         else:
             say(f"{item['kind']} in {item['session']}", lead=f"{item['key'][:8]}  ")
         if incident := _INCIDENTS.get(item["kind"]):
@@ -64,5 +64,6 @@ def add_precedents(items: list[Json], settings: Settings) -> None:
             raise RemitError("The history is still being indexed. `remit suggest` finishes that.")
         for item in items:
             item["precedents"] = msgspec.to_builtins(trust.precedents(item["key"]))
+            item["forecast"] = msgspec.to_builtins(trust.forecast(item["key"]))
     except (RemitError, sqlite3.Error) as error:
         say(f"No precedents are shown. {error}", err=True)

@@ -7,7 +7,7 @@ from remit.cli.common import json_option, print_json
 from remit.cli.layout import say, table
 from remit.cli.learning import Sources, sign_off
 from remit.insight.precedents import Prediction
-from remit.insight.precedents.fitting import UNSCORED
+from remit.insight.precedents.forecasts import score_in_words
 from remit.insight.precedents.prediction import Share
 from remit.insight.runs import Run, Step
 from remit.insight.traces.values import parse
@@ -84,7 +84,7 @@ def _print(it: Prediction) -> None:
         "confidence": sure.sample_size
         and f"{sure.score:.2f}, from sample size {sure.sample_size:.1f}, "
         f"recency {sure.recency:.2f} and variance {sure.variance:.2f}",
-        "score": it.success is not None and (it.score or UNSCORED),
+        "score": it.success is not None and score_in_words(it.score),
     }
     table(((name, str(text)) for name, text in rows.items() if text), indent=2)
     click.echo()

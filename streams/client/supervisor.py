@@ -15,6 +15,7 @@ from remit.schemas.delegation import Delegate, Undelegate
 from remit.schemas.edits import EditRehearsed, RehearseEdit
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.forecasts import CallForecast
 from remit.schemas.keys import Key
 from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
@@ -61,10 +62,14 @@ class Supervisor:
         *,
         role: str | None = None,
         args: Mapping[str, object] | None = None,
+        forecast: CallForecast | None = None,
     ) -> None:
-        """`binding` comes with the pending operation. `args` replaces all its arguments."""
+        """`binding` comes with the pending operation. `args` replaces all its arguments.
+
+        The `forecast` that the human had is recorded with their answer.
+        """
         edited = None if args is None else await self._edit(session, key, args)
-        await self._ask(session, intents.Approve(key, binding, role, edited))
+        await self._ask(session, intents.Approve(key, binding, role, edited, forecast))
 
     @twinned
     async def rehearse_edit(
@@ -81,8 +86,11 @@ class Supervisor:
         return (await self._ask(session, rehearsal)).get(EditRehearsed)
 
     @twinned
-    async def reject(self, session: str, key: str, reason: str) -> None:
-        await self._ask(session, intents.Reject(key, await self._wrap(session, reason, key)))
+    async def reject(
+        self, session: str, key: str, reason: str, *, forecast: CallForecast | None = None
+    ) -> None:
+        why = await self._wrap(session, reason, key)
+        await self._ask(session, intents.Reject(key, why, forecast))
 
     @twinned
     async def away(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import remit
 import remit.testing
+from remit.insight.history.feeds import MemoryFeed
 from remit.insight.trust import Trust
 from tests.bank import POLICY, Bank, bank_app
-from tests.insight.memory_feed import MemoryFeed
 
 BANK_POLICY = POLICY.read_text()
 

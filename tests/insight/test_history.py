@@ -5,10 +5,10 @@ import pytest
 import remit
 import remit.testing
 from remit.insight.drift import compare_runs
+from remit.insight.history.feeds import MemoryFeed
 from remit.insight.trust import Cohort, Trust
 from remit.storage.subjects import Subject
 from tests.insight.governed import BANK_POLICY, governed
-from tests.insight.memory_feed import MemoryFeed
 from tests.policy.desk import ALLOW_ALL
 
 

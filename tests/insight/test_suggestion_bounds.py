@@ -14,6 +14,7 @@ from pydantic import BaseModel, create_model
 import remit
 import remit.testing
 from remit.insight import trust as trust_module
+from remit.insight.history.feeds import MemoryFeed
 from remit.insight.suggest import Ruling
 from remit.insight.suggest.adopting import with_rule
 from remit.insight.suggest.advice import advise
@@ -25,7 +26,6 @@ from remit.schemas.hashing import canonical
 from remit.storage.subjects import Subject
 from tests.bank import Order
 from tests.insight.governed import governed
-from tests.insight.memory_feed import MemoryFeed
 
 ASK = """@id("ask") permit (principal, action == Action::"pay", resource)
 when { context.approvals.contains("supervisor") };

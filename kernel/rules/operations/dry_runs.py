@@ -9,10 +9,13 @@ from remit.kernel.drafting.draft import Draft, Request, answers
 from remit.kernel.rules.operations import notes, pipeline, proposals, room_answers, stakes
 from remit.kernel.rules.shared import dispatch
 from remit.kernel.rules.shared.access import require_limit_reader, running_task
+from remit.kernel.rules.shared.forecasts import is_wanted
 from remit.kernel.rules.tasks import provenance
 from remit.kernel.state.rows import Op, Task, Usage
 from remit.kernel.state.session import Session
+from remit.policy.cedar.forecasts import supposed
 from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.forecasts import ForecastMade
 from remit.schemas.hashing import operation_key
 from remit.schemas.intents import Propose
 from remit.schemas.operations import Approved, FactsFetched
@@ -24,6 +27,7 @@ MAX_CALLS = 50
 MAX_WORK = 500_000
 _MAX_REASON_CHARS = 300
 _UNTRIED = "The dry run has done all the work that one may. Try a shorter or smaller plan."
+_AS_SUPPLIED = "The facts are as supplied; none were fetched."
 
 
 @answers(Rehearse)
@@ -68,6 +72,9 @@ def _try(draft: Draft, before: Session, task: Task, call: Planned, name: str) ->
 def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
     """Stand in for the worker that fetches facts, and for each human who is asked."""
     forecast = Forecast(tool=call.tool, verdict="go")
+    if scratch.op(key).status == "fetching" and is_wanted(scratch, scratch.op(key)):
+        scratch.emit(ForecastMade(key, supposed(100, 100, 0)))
+        forecast = replace(forecast, assumed=("History would give it the best of forecasts.",))
     if scratch.op(key).status == "fetching" and not scratch.tool(scratch.op(key)).spec.facts_schema:
         pipeline.judge(scratch, scratch.op(key))
     if scratch.op(key).status == "fetching":
@@ -78,7 +85,7 @@ def _follow(scratch: Draft, key: str, call: Planned) -> Forecast:
         facts = scratch.wrap(call.facts)
         scratch.emit(FactsFetched(key, facts, scratch.opened.fingerprint(facts)))
         pipeline.judge(scratch, scratch.op(key))
-        forecast = replace(forecast, assumed=("The facts are as supplied; none were fetched.",))
+        forecast = replace(forecast, assumed=(*forecast.assumed, _AS_SUPPLIED))
     if (tool := scratch.tool(scratch.op(key))).is_respelt and not tool.spec.domain:
         as_spelt = "The arguments are as spelt; the tool's validators and aliases have not run."
         forecast = replace(forecast, assumed=(*forecast.assumed, as_spelt))

@@ -2,11 +2,12 @@
 
 from remit.kernel.drafting.draft import Draft, answers
 from remit.kernel.rules.operations import doubts, edits, endings, pipeline
-from remit.kernel.rules.shared import dispatch
+from remit.kernel.rules.shared import dispatch, forecasts
 from remit.kernel.rules.shared.access import require_worker
 from remit.kernel.state.rows import Op
 from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RefusalError, require
+from remit.schemas.forecasts import ForecastMade
 from remit.schemas.intents import ReportFacts
 from remit.schemas.operations import ApprovalsVoided, FactsFetched, FactsRechecked, Failed
 
@@ -43,6 +44,8 @@ def report_facts(draft: Draft, report: ReportFacts) -> None:
         if is_recheck:
             draft.emit(FactsRechecked(op.key, report.round, changed=True))
         draft.emit(FactsFetched(op.key, report.value, fingerprint))
+        if is_awaited and forecasts.is_wanted(draft, op):
+            draft.emit(ForecastMade(op.key, report.forecast))
         pipeline.judge(draft, draft.op(op.key))
 
 

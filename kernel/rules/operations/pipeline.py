@@ -19,7 +19,7 @@ from remit.kernel.rules.operations import (
     stakes,
     upcasting,
 )
-from remit.kernel.rules.shared import dispatch, notices
+from remit.kernel.rules.shared import dispatch, forecasts, notices
 from remit.kernel.rules.shared.access import require_decider
 from remit.kernel.rules.tasks import guardrails
 from remit.kernel.state.rows import Op
@@ -40,7 +40,11 @@ def consider(draft: Draft, op: Op) -> None:
         judging.deny(draft, op, judgement)
     elif tool.spec.domain and (args := domains.respelt(draft, op)):
         respell(draft, op, args, DECIDER)
-    elif tool.spec.facts_schema or (tool.is_respelt and not (tool.spec.domain or op.sent_args)):
+    elif (
+        tool.spec.facts_schema
+        or (tool.is_respelt and not (tool.spec.domain or op.sent_args))
+        or forecasts.is_wanted(draft, op)  # it comes with the facts
+    ):
         dispatch.order_facts(draft, op, op.facts_round + 1)
     else:
         judge(draft, op)

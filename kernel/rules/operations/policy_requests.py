@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from remit.kernel.drafting.opened import Opened
+from remit.kernel.folds.forecasts import LatestForecast
 from remit.kernel.rules.operations import notes, readings
 from remit.kernel.rules.operations.amounts import cost_of
 from remit.kernel.state.rows import Op, Task, row_key
@@ -91,7 +92,10 @@ def judgement_of(
     try:
         if opened.has_erased(op.args) or opened.has_erased(op.facts):
             return Judgement("deny", "subject-erased", "A personal value in it has been erased.")
-        judgement = policy.judge(question(session, op, control, opened))
+        asked = question(session, op, control, opened)
+        if op.tool in policy.tools_forecast and (latest := session.find(LatestForecast, op.key)):
+            asked = asked._replace(forecast=latest.forecast)
+        judgement = policy.judge(asked)
         if policy.is_inherited and op.sent_args:  # its rules were written for calls as they came
             as_sent = question(session, replace(op, args=op.sent_args), control, opened)
             return max(judgement, policy.judge(as_sent), key=lambda it: _EFFECTS.index(it.effect))

@@ -2,6 +2,7 @@
 
 from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft
+from remit.kernel.rules.shared import forecasts
 from remit.kernel.state.rows import Op
 from remit.schemas import orders
 from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
@@ -33,7 +34,8 @@ def needs_fresh_facts(draft: Draft, op: Op) -> bool:
 def order_facts(draft: Draft, op: Op, number: int) -> None:
     tries = op.tries if number == op.facts_round else 0
     draft.emit(FactsOrdered(op.key, number, draft.reissue_at(op, backed_off(draft, tries))))
-    draft.order(orders.Facts, op, deadline(draft, op), attempt=number)
+    wanted = forecasts.is_wanted(draft, op)
+    draft.order(orders.Facts, op, deadline(draft, op), attempt=number, wants_forecast=wanted)
 
 
 def order_read(draft: Draft, op: Op) -> None:

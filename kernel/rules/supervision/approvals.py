@@ -13,6 +13,7 @@ from remit.kernel.rules.operations import (
 from remit.kernel.rules.operations.endings import end
 from remit.kernel.rules.shared.access import require_human
 from remit.kernel.rules.shared.approvers import vacancy_of
+from remit.kernel.rules.shared.forecasts import record_shown
 from remit.kernel.rules.tasks import delegation
 from remit.kernel.state.rows import Op
 from remit.policy.cedar.policy import Judgement
@@ -29,6 +30,7 @@ from remit.text.display import who_is_needed
 @answers(Approve)
 def approve(draft: Draft, command: Approve) -> None:
     if op := _approved(draft, command):
+        record_shown(draft, op, command.forecast)
         if op.before_edit and draft.control.has_switched:
             _permitted(draft, op)
         pipeline.consider(draft, draft.op(op.key))
@@ -78,6 +80,7 @@ def _permitted(draft: Draft, op: Op) -> Judgement:
 def reject(draft: Draft, command: Reject) -> None:
     op = _pending(draft, command.key)
     _seats(draft, op, None)
+    record_shown(draft, op, command.forecast)
     end(draft, op, Rejected(op.key, command.reason, draft.by.actor))
 
 
