@@ -47,6 +47,7 @@ nav:
       - Run agents:
           - tasks.md
           - sagas.md
+          - hand-offs.md
           - workspaces.md
           - pydantic-ai.md
           - langgraph.md

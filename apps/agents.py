@@ -4,7 +4,7 @@ Terms go by agent and never by task, since an agent names its own tasks.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, overload
 
 from remit.apps.verifiers import Claim, Verdict
@@ -22,9 +22,10 @@ class TaskFunction(NamedTuple):
     name: str
     function: Callable[[Any], Awaitable[Any]]
     timeout_ms: int
+    accepts: tuple[str, ...] = ()
 
 
-_NO_FUNCTION = (None, None, 0)
+_NO_FUNCTION = (None, None, 0, ())
 
 
 class Agents:
@@ -34,6 +35,7 @@ class Agents:
         self.budgets: dict[str | None, Budget] = {}
         self.verifiers: dict[str | None, TaskFunction] = {}
         self.task_handlers: dict[str | None, TaskFunction] = {}
+        self.must_verify: set[str | None] = set()
 
     def cap(self, budget: Budget, /, *, agent: str | None = None) -> None:
         """Cap each task. An agent's own caps take the place of the general ones, cap by cap."""
@@ -50,18 +52,41 @@ class Agents:
         register = _decorator(self.verifiers, agent, timeout, "verifier")
         return register(function) if function else register
 
+    def require_verifier(self, *, agent: str | None = None) -> None:
+        """Let no claim pass unverified. With no verifier to judge it, its task is stopped."""
+        if agent is not None:
+            checked_actor(f"agent:{agent}")
+        self.must_verify.add(agent)
+
     @overload
     def handler(self, function: F, /) -> F: ...
     @overload
-    def handler(self, /, *, agent: str | None = None, timeout: float = 300) -> Callable[[F], F]: ...
     def handler(
-        self, function: Any = None, /, *, agent: str | None = None, timeout: float = 300
+        self, /, *, agent: str | None = None, timeout: float = 300, accepts: Sequence[str] = ()
+    ) -> Callable[[F], F]: ...
+    def handler(
+        self,
+        function: Any = None,
+        /,
+        *,
+        agent: str | None = None,
+        timeout: float = 300,
+        accepts: Sequence[str] = (),
     ) -> Any:
-        """The agent's code, which a worker gives a `Run` whenever a task of its can go on."""
-        register = _decorator(self.task_handlers, agent, timeout, "handler")
+        """The agent's code, which a worker gives a `Run` whenever a task of its can go on.
+
+        `accepts` names the agents that may hand it a task.
+        """
+        if accepts and agent is None:
+            raise RemitError("A handler that accepts tasks is for one agent. Name it, as agent=.")
+        givers = (accepts,) if isinstance(accepts, str) else tuple(accepts)
+        for giver in givers:
+            checked_actor(f"agent:{giver}")
+        register = _decorator(self.task_handlers, agent, timeout, "handler", givers)
         return register(function) if function else register
 
     def _include_terms(self, pack: "Agents") -> None:
+        self.must_verify |= pack.must_verify
         for agent, budget in pack.budgets.items():
             _register(self.budgets, agent, budget, "budget")
         for agent, declared in pack.verifiers.items():
@@ -70,12 +95,12 @@ class Agents:
             _register(self.task_handlers, agent, declared, "handler")
 
     def _agent_specs(self) -> tuple[AgentSpec, ...]:
-        agents = {*self.budgets, *self.verifiers, *self.task_handlers}
+        agents = {*self.budgets, *self.verifiers, *self.task_handlers, *self.must_verify}
         return tuple(map(self._agent_spec, sorted(agents, key=lambda agent: agent or "")))
 
     def _agent_spec(self, agent: str | None) -> AgentSpec:
-        verifier, _, verifier_ms = self.verifiers.get(agent, _NO_FUNCTION)
-        handler, _, handler_ms = self.task_handlers.get(agent, _NO_FUNCTION)
+        verifier, _, verifier_ms, _ = self.verifiers.get(agent, _NO_FUNCTION)
+        handler, _, handler_ms, accepts = self.task_handlers.get(agent, _NO_FUNCTION)
         return AgentSpec(
             agent=agent,
             budget=self.budgets.get(agent),
@@ -83,11 +108,17 @@ class Agents:
             verifier_ms=verifier_ms,
             handler=handler,
             handler_ms=handler_ms,
+            accepts=accepts,
+            requires_verifier=agent in self.must_verify,
         )
 
 
 def _decorator(
-    by_agent: dict[str | None, TaskFunction], agent: str | None, timeout: float, what: str
+    by_agent: dict[str | None, TaskFunction],
+    agent: str | None,
+    timeout: float,
+    what: str,
+    accepts: tuple[str, ...] = (),
 ) -> Callable[[F], F]:
     if not 0 < timeout <= 86_400:
         raise RemitError(f"A {what}'s timeout is in seconds: more than 0, and at most a day.")
@@ -96,7 +127,7 @@ def _decorator(
         is_async = inspect.iscoroutinefunction(function)
         if not is_async:
             raise RemitError(f"A {what} must be `async def`, so that its deadline can stop it.")
-        declared = TaskFunction(function.__name__, function, round(timeout * 1000))
+        declared = TaskFunction(function.__name__, function, round(timeout * 1000), accepts)
         _register(by_agent, agent, declared, what)
         return function
 

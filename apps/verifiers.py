@@ -6,6 +6,7 @@ from typing import Any
 
 from remit.schemas.control import Safety
 from remit.schemas.hashing import Json
+from remit.schemas.verdicts import BUILT_IN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +44,16 @@ class Verdict:
     reasons: Sequence[str] = ()
     evidence: Any = None
     verifier: str = ""
+    summary: Any = None  # from `Run.hand_off`: what the child claimed
 
     def __post_init__(self) -> None:
         reasons = [self.reasons] if isinstance(self.reasons, str) else self.reasons
         object.__setattr__(self, "reasons", tuple(map(str, reasons)))
+
+    @property
+    def verified(self) -> bool:
+        """With no verifier a claim passes too, but on the agent's word: it is unverified."""
+        return bool(self.passed) and self.verifier != BUILT_IN
 
     def __bool__(self) -> bool:
         return bool(self.passed)

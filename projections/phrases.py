@@ -8,11 +8,13 @@ import msgspec
 
 from remit.policy.contracts.units import unit_of
 from remit.projections.opening import opened, plain
+from remit.projections.origins import origin_of
 from remit.schemas.codec import is_known, unpack
 from remit.schemas.envelopes import Decision, Message, Payload
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import Json
 from remit.schemas.model import Event
+from remit.schemas.verdicts import BUILT_IN
 from remit.storage.vault import Vault
 from remit.text.display import capacity_of, pairs, roles_needed
 
@@ -55,6 +57,8 @@ _PHRASES = {
     "Failed": ("failed", "{reason}"),
     "ForecastMade": ("forecast", "{forecast}"),
     "ForecastShown": ("shown", "to {by}: the forecast in artifact {artifact:.8}"),
+    "HandedBack": ("returned", "task {task} of agent:{agent} {summary}"),
+    "HandedOff": ("handed", "task {task} to agent:{agent} by agent:{parent_agent} {input}"),
     "HandlerFailed": ("retrying", "the handler of task {task} {error}"),
     "Held": ("pending", "needs {roles} by rule {rule}. {reason}"),
     "HumanAnswered": ("skipped", "its question is already answered {note}"),
@@ -119,7 +123,7 @@ _BOOKKEEPING = {
     "WorkDeferred",
 }
 _OPENED = {"args", "detail", "facts", "note", "reason", "reasons", "result", "summary", "value"}
-_OPENED |= {"body", "error", "schedule", "state"}
+_OPENED |= {"body", "error", "input", "schedule", "state"}
 _CHOICES: dict[str, dict[object, str]] = {
     "evidence": {"probe": "(found by its probe)", "human": "(on a human's word)"},
     "source": {"callback": "by a callback", "poll": "by a poll", "human": "on a human's word"},
@@ -170,6 +174,7 @@ class Narrator:
     def __init__(self, *, everything: bool = False) -> None:
         self._everything = everything
         self._steps: dict[str, str] = {}  # only a proposal says which step a key stands for
+        self._correlation: str | None = None
 
     def lines(self, entry: Json) -> Iterator[Line]:
         if entry["refusal"]:
@@ -189,6 +194,19 @@ class Narrator:
             says_nothing = name == "PastAnswered" and not data["figures"]
             if self._everything or not (name in _BOOKKEEPING or says_nothing):
                 yield Line(key, *_phrase(name, data))
+            if name in ("RunStarted", "Proposed") and entry["actor"] == f"agent:{data['agent']}":
+                yield from self._origin(key, entry) if data["run"] else ()
+
+    def _origin(self, key: str, entry: Json) -> Iterator[Line]:
+        """A step repeats its run's correlation id, so that is told only when it changes."""
+        said = origin_of(
+            entry["source_ms"], entry["now_ms"], entry["causation"], entry["correlation"]
+        )
+        if key and said.get("correlation") == self._correlation:
+            said.pop("correlation", None)
+        self._correlation = said.get("correlation", self._correlation)
+        if said:
+            yield Line(key, "origin", ", ".join(f"{name} {it}" for name, it in said.items()))
 
 
 def _phrase(name: str, data: Json) -> tuple[str, str]:
@@ -198,6 +216,8 @@ def _phrase(name: str, data: Json) -> tuple[str, str]:
         return "failed", f"task {data['task']}, by {data['by']}: {_words('note', data['note'])}"
     if name == "SagaEnded" and (key := data["stuck_at"]):
         return "stuck", f"task {data['task']} is undone no further: {key[:SHORT_KEY]} still stands"
+    if name == "VerdictGiven" and data["passed"] and data["verifier"] == BUILT_IN:
+        return "verdict", "unverified: no verifier checked the claim, so it is the agent's word"
     if name == "Approved":
         data = data | {"role": capacity_of(data)}
     if name == "Held":

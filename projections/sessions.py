@@ -13,6 +13,7 @@ from remit.schemas.partitions import RESERVED
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced
 from remit.schemas.stops import TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompleted
+from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.schemas.waits import Deferred
 
 Status = Literal["active", "waiting", "completed", "closed", "system"]
@@ -46,6 +47,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     notices: tuple[str, ...] = ()  # keys of notices that are still being sent
     offsets: tuple[int, ...] = ()  # of the latest decisions; older ones are in `Offsets` rows
     untrusted: bool = False  # it has read untrusted content
+    unverified: int = 0  # tasks that were completed on their agent's word
     is_closed: bool = False
 
     @property
@@ -71,9 +73,19 @@ def offsets_key(session: str, number: int) -> str:
 
 
 class Sessions(Projection[Row]):
-    name, version = "sessions", 2
+    name, version = "sessions", 3
     wants = types(
-        [SessionOpened, SessionClosed, RunStarted, e.Proposed, *_STOPS, *_WAITS, *_GOES_ON, *_READS]
+        [
+            SessionOpened,
+            SessionClosed,
+            RunStarted,
+            e.Proposed,
+            VerdictGiven,
+            *_STOPS,
+            *_WAITS,
+            *_GOES_ON,
+            *_READS,
+        ]
     )
     load = staticmethod(msgspec.msgpack.Decoder(Row).decode)  # type: ignore[assignment]
 
@@ -123,6 +135,8 @@ class Sessions(Projection[Row]):
             elif kind in _STOPS:
                 session.waiting = _without(session.waiting, event.stop)
                 session.completed += kind is not TaskExtended
+            elif kind is VerdictGiven:
+                session.unverified += event.passed and event.verifier == BUILT_IN
             elif kind is SessionOpened:
                 session.agent, session.key_id = event.owner.removeprefix("agent:"), event.key_id
             elif kind is SessionClosed:

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from remit.schemas.errors import RemitError
-from remit.schemas.model import Count, M, Model, Name
+from remit.schemas.model import Count, M, Model, Name, Since
 
 Confidence = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Labels = Annotated[dict[Name, Name], msgspec.Meta(max_length=16)]
@@ -48,6 +48,8 @@ class AgentSpec(Model, frozen=True, kw_only=True):
     verifier_ms: Count = 0
     handler: Name | None = None
     handler_ms: Count = 0
+    accepts: Annotated[tuple[Name, ...], Since(2)] = ()  # agents that may hand its handler a task
+    requires_verifier: Annotated[bool, Since(2)] = False
 
 
 def checked(model: M) -> M:

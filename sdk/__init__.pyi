@@ -49,6 +49,7 @@ from .streams.client.step import Step as Step
 from .streams.client.stopped import Stopped as Stopped
 from .streams.client.supervisor import Supervisor as Supervisor
 from .streams.client.trail import Trail as Trail
+from .streams.link.origin import Origin as Origin
 from .streams.link.requests import Unanswered as Unanswered
 from .streams.subscriptions.subscription import Received as Received
 from .streams.subscriptions.subscription import Subscription as Subscription

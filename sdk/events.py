@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.erasure import *  # noqa: F403
     from remit.schemas.forecasts import *  # noqa: F403
     from remit.schemas.formats import *  # noqa: F403
+    from remit.schemas.hand_offs import *  # noqa: F403
     from remit.schemas.limits import *  # noqa: F403
     from remit.schemas.operations import *  # noqa: F403
     from remit.schemas.outages import *  # noqa: F403

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from remit.console.api.bodies import Body, Name, Number, Object, Text, Value
 
@@ -27,6 +27,14 @@ class Amount(Body):
     tokens: Number = 0
 
 
+class Origin(Body):
+    """What led to a task or a step. It is stored in the clear."""
+
+    at: AwareDatetime | None = Field(None, description="When that happened at its source.")
+    cause: Name | None = Field(None, description="What it was, such as a webhook's id.")
+    correlation: Name | None = Field(None, description="The work's id in your other systems.")
+
+
 class Child(Body):
     task: Name
     budget: Caps | None = Field(None, description="Can only tighten the app's caps.")
@@ -37,6 +45,7 @@ class Start(Child):
     session: Name | None = Field(None, description="The default is the task's name.")
     on_behalf_of: Name | None = Field(None, description="The human for whom the agent acts.")
     subject: Name | None = Field(None, description="Whose data the session holds, for erasure.")
+    origin: Origin | None = None
 
 
 class Started(BaseModel):
@@ -53,6 +62,7 @@ class Proposal(Body):
     tool: Name
     args: Object = Field(default_factory=dict)
     rests_on: tuple[Name, ...] = ()
+    origin: Origin | None = None
     confidence: Confidence | None = None
 
 
@@ -96,9 +106,20 @@ class Completion(Body):
 
 class Judgement(BaseModel):
     passed: bool
+    verified: bool = Field(description="It passed, and a verifier of the app's said so.")
     reasons: list[str]
     evidence: Any
     verifier: str
+
+
+class HandOff(Body):
+    agent: Name = Field(description="Its handler must accept tasks from you.")
+    input: Value = None
+    budget: Caps | None = Field(None, description="Can only tighten the app's caps.")
+
+
+class ChildJudgement(Judgement):
+    summary: Any
 
 
 class Failure(Body):

@@ -17,6 +17,7 @@ from remit.schemas.budgets import Budget, Spend, checked
 from remit.schemas.tasks import Journal, Recall, Recalled, RunStarted
 from remit.streams.client.channel import Channel
 from remit.streams.client.run import Run
+from remit.streams.link.origin import Origin
 from remit.streams.link.requests import Unanswered
 
 VERDICT_WAIT_S = 45
@@ -27,6 +28,7 @@ router = keyed_router("runs")
 def _started(caller: Caller, run: Run) -> b.Started:
     began = run.channel.began
     kept = [run.session, run.task, run.number, began.on_behalf_of, began.key_id]
+    kept += [run.channel.correlation] if run.channel.correlation else []
     return b.Started(
         run=handle_for(caller, "run", kept),
         session=run.session,
@@ -39,9 +41,13 @@ def _started(caller: Caller, run: Run) -> b.Started:
 
 
 async def _rejoined(caller: Calling, run: str) -> AsyncIterator[Run]:
-    session, task, number, human, key_id = value_of(caller, "run", run)
+    session, task, number, human, key_id, *more = value_of(caller, "run", run)
     link, began = caller.client.link, RunStarted(caller.grant.name, task, number, human, key_id)
-    with Channel(link, caller.client.vault, caller.key, session, began).listening() as channel:
+    correlation = next(iter(more), None)
+    channel = Channel(
+        link, caller.client.vault, caller.key, session, began, correlation=correlation
+    )
+    with channel.listening():
         yield Run(channel)
 
 
@@ -61,7 +67,8 @@ def _terms(task: b.Child) -> dict[str, Any]:
 @router.post("/runs", status_code=201)
 async def start_run(caller: Calling, start: b.Start) -> b.Started:
     """Begin or resume a task. Requests of its earlier runs are refused from here on."""
-    async with caller.client.task(start.task, **_terms(start)) as run:
+    terms = _terms(start) | {"origin": start.origin and Origin(**dict(start.origin))}
+    async with caller.client.task(start.task, **terms) as run:
         return _started(caller, run)
 
 
@@ -70,6 +77,18 @@ async def start_child(caller: Calling, run: Running, start: b.Child) -> b.Starte
     """Begin or resume a task under this one, out of this one's budget."""
     async with run.child(start.task, **_terms(start)) as child:
         return _started(caller, child)
+
+
+@router.put("/runs/{run}/hand-offs/{name:path}")
+async def hand_off(run: Running, name: Named, task: b.HandOff) -> b.ChildJudgement | None:
+    """Have another agent do a child task. Null if it has not ended in 45 s: then ask again."""
+    budget = task.budget and Budget(**dict(task.budget))
+    try:
+        async with asyncio.timeout(VERDICT_WAIT_S):
+            verdict = await run.hand_off(name, agent=task.agent, input=task.input, budget=budget)
+    except TimeoutError:
+        return None
+    return b.ChildJudgement.model_validate(verdict, from_attributes=True)
 
 
 @router.put("/runs/{run}/steps/{name:path}", response_model_exclude_unset=True)

@@ -22,7 +22,8 @@ _EXCERPT = 100
 _SPANS_S = (("d", 86_400), ("h", 3600), ("min", 60))
 _TONES = {
     "good": "executed approved allowed completed passed success live resolved",
-    "warn": "accepted pending held waiting stopped behind building retrying voided edited rollback",
+    "warn": "accepted pending held waiting stopped behind building retrying voided edited rollback "
+    "unverified",
     "bad": "overdue bounced ambiguous escalated duplicate "
     "denied failed failure rejected refused incident missing",
 }

@@ -10,7 +10,9 @@ from remit.kernel.state.rows import Op
 from remit.kernel.state.session import Session
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision
+from remit.schemas.hand_offs import HandedOff
 from remit.schemas.provenance import ArtifactRecorded, OutcomeAttached, Remarked
+from remit.schemas.stops import TaskEnded
 from remit.schemas.tasks import RunStarted
 from remit.schemas.verdicts import VerdictGiven
 
@@ -23,6 +25,8 @@ class Story:
     lives: dict[str, list[Moment]] = field(default_factory=dict)  # by key, the proposal first
     artifacts: dict[str, Moment] = field(default_factory=dict)
     runs: dict[tuple[str, str, int], Moment] = field(default_factory=dict)
+    hand_offs: dict[tuple[str, str], Moment] = field(default_factory=dict)  # by agent and task
+    endings: dict[tuple[str, str], Moment] = field(default_factory=dict)  # likewise
     notings: list[tuple[Moment, str]] = field(default_factory=list)  # with whose receipt it was
     remarks: list[Moment] = field(default_factory=list)
     outcomes: list[Moment] = field(default_factory=list)  # verdicts among them
@@ -49,6 +53,10 @@ def story_of(decisions: Iterable[Decision]) -> Story:
                 story.notings.append((moment, receipt))
             case RunStarted():
                 story.runs[event.agent, event.task, event.run] = moment
+            case HandedOff():
+                story.hand_offs[event.agent, event.task] = moment
+            case TaskEnded():
+                story.endings[event.agent, event.task] = moment
             case ArtifactRecorded():
                 story.artifacts[event.id] = moment
             case Remarked():

@@ -6,14 +6,20 @@ from collections.abc import Iterable
 from remit.insight.provenance.graph import Edge, Graph, Kind, Node
 from remit.insight.provenance.moments import Moment, plain
 from remit.insight.provenance.story import VERDICTS, Story, story_of
+from remit.kernel.state.task_rows import lineage, task_of
+from remit.projections.origins import origin_of
 from remit.schemas import operations as e
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import Refusal, require
 from remit.schemas.forecasts import ForecastMade, ForecastShown
+from remit.schemas.hand_offs import HandedOff
 from remit.schemas.hashing import Json
+from remit.schemas.keys import DECIDER
 from remit.schemas.provenance import ArtifactRecorded, Basis, Cited, OutcomeAttached, Remarked
 from remit.schemas.settlements import Accepted, Bounced, Confirmed
-from remit.schemas.verdicts import VerdictGiven
+from remit.schemas.stops import TaskEnded
+from remit.schemas.tasks import RunStarted
+from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.storage.vault import Vault
 
 MAX_INPUTS = 200
@@ -73,6 +79,7 @@ class _Walk:
                 self._undo(moment, moment.event.undo_key)
         if op.undoes:
             self._edges.append(Edge(key, "undoes", self._operation(op.undoes), "observed"))
+            self._saga(key, self._story.lives[key][0])
         self._proposal(self._story.lives[key][0])
         for moment in self._story.outcomes:
             self._outcome(moment)
@@ -92,7 +99,20 @@ class _Walk:
             status = self._story.op(key).status
             relation = "undone by" if status == "executed" else f"its undo is {status}:"
             self._edges.append(Edge(self._key, relation, self._operation(key), "observed"))
-            self._attach(key, "asked for by", "proposal", moment.decision.actor, moment)
+            if not self._saga(key, moment):
+                self._attach(key, "asked for by", "proposal", moment.decision.actor, moment)
+
+    def _saga(self, undo: str, moment: Moment) -> bool:
+        """If a timer began the undo for a saga, point at the end of that saga's task."""
+        session, op = self._story.session, self._story.op(undo)
+        family = lineage(session, task_of(session, op.agent, op.task))
+        for task in (it for it in family if it.is_saga and moment.decision.actor == DECIDER):
+            ended = self._story.endings.get((task.agent, task.name))
+            is_earlier = ended and ended.decision.sequence < moment.decision.sequence
+            if ended and is_earlier and isinstance(it := ended.event, TaskEnded):
+                self._attach(undo, "because", "ending", f"{it.by} {it.fate} task {it.task}", ended)
+                return True
+        return False
 
     def _outcome(self, moment: Moment) -> None:
         key, task = self._key, (self._op.agent, self._op.task)
@@ -103,7 +123,10 @@ class _Walk:
                     self._attach(key, "turned out", "outcome", it.outcome, moment)
             case VerdictGiven() as it if (it.agent, it.task) == task and is_later:
                 relation = "its task was passed by" if it.passed else "its task was failed by"
-                self._attach(key, relation, "verdict", it.verifier, moment)
+                title = it.verifier
+                if it.passed and it.verifier == BUILT_IN:
+                    relation, title = "its task is", "unverified"
+                self._attach(key, relation, "verdict", title, moment)
 
     def _ruling(self, moment: Moment, verdict: e.Authorised | e.Denied | e.Held) -> None:
         """With the facts and the notes as they stood when policy was asked."""
@@ -128,7 +151,8 @@ class _Walk:
         user = checked if op.on_behalf_of else None  # as policy was last told
         proposal = self._attach(self._key, "proposed by", "proposal", op.proposer, moment, user)
         if began := story.runs.get(run := (op.agent, op.task, proposed.run)):
-            self._attach(proposal, "in", "run", f"run {proposed.run} of {op.task}", began)
+            self._origin(proposal, moment, besides=began.decision.correlation)
+            self._runs(proposal, began)
         if cited := self._cited(self._key):
             self._inputs(proposal, cited)
         # Remit knows that these came first, and not that the agent heeded them.
@@ -151,6 +175,35 @@ class _Walk:
         for remarked, kind in self._newest(said):
             node = self._attach(proposal, "came after", "remark", kind, remarked, basis="inferred")
             self._inputs(node, getattr(remarked.event, "rests_on", ()))
+
+    def _runs(self, source: str, began: Moment) -> None:
+        """The run, then its parent's, and so on up across every hand-off."""
+        story, run = self._story, began.event
+        assert isinstance(run, RunStarted)
+        node = self._attach(source, "in", "run", f"run {run.run} of {run.task}", began)
+        own = [m for (*task, _), m in story.runs.items() if task == [run.agent, run.task]]
+        if not (run.parent or self._origin(node, began)):
+            self._origin(node, own[0])  # a later run goes on with what the first was started for
+        handed = story.hand_offs.get((run.agent, run.task))
+        if handed and isinstance(it := handed.event, HandedOff):
+            node = self._attach(node, "handed off by", "hand-off", handed.decision.actor, handed)
+            self._runs(node, story.runs[it.parent_agent, it.parent, it.parent_run])
+        elif run.parent:
+            parents = (m for (*task, _), m in story.runs.items() if task == [run.agent, run.parent])
+            *_, last = (m for m in parents if m.decision.sequence < began.decision.sequence)
+            self._runs(node, last)
+
+    def _origin(self, source: str, moment: Moment, besides: str | None = None) -> bool:
+        it = moment.decision
+        correlation = None if it.correlation == besides else it.correlation
+        if said := origin_of(it.source_ms, it.now_ms, it.causation, correlation):
+            name, title = f"origin@{it.sequence}", said.get("cause", "outside Remit")
+            rest: Json = {field: value for field, value in said.items() if field != "cause"}
+            self._nodes[name] = Node(
+                name, "origin", title, "asserted", it.now_ms, it.sequence, rest
+            )
+            self._edges.append(Edge(source, "came from", name, "asserted"))
+        return bool(said)
 
     def _inputs(self, source: str, references: tuple[str, ...]) -> None:
         """Breadth first, so it is the most distant inputs that a large graph leaves out."""

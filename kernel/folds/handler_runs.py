@@ -2,7 +2,7 @@
 
 from remit.kernel.state.rows import Task
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import HandlerRun, lineage
+from remit.kernel.state.task_rows import HandlerRun, top_of
 
 AT_ONCE_MS = 1  # a fold has no clock, but any time long past will do
 
@@ -25,6 +25,6 @@ def suspend(session: Session, task: Task) -> None:
 
 def resume_if_suspended(session: Session, task: Task) -> None:
     """Something that the task may have waited for has ended, so its handler runs again."""
-    *_, root = lineage(session, task)
-    if root.handling == "suspended" and root.is_going:
-        schedule_handler(session, root)
+    top = top_of(session, task)
+    if top.handling == "suspended" and top.is_going:
+        schedule_handler(session, top)

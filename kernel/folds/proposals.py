@@ -1,10 +1,13 @@
 """An operation from its proposal until it is authorised, or ends without being sent."""
 
+from msgspec.structs import replace
+
 from remit.kernel.evolve import folds
 from remit.kernel.folds import task_totals
 from remit.kernel.folds.status import count_open, move, tries_after
 from remit.kernel.state.rows import Approval, BeforeEdit, Op, repeats_key
 from remit.kernel.state.session import Repeats, Session
+from remit.kernel.state.task_rows import task_of
 from remit.schemas import operations as e
 from remit.schemas.edits import EditRefused
 
@@ -28,6 +31,8 @@ def _proposed(session: Session, event: e.Proposed) -> None:
         repeats=_count_call(session, event.tool, event.fingerprint),
         undoes=event.undoes,
     )
+    if op.is_in_an_agents_name and (givers := task_of(session, op.agent, op.task).givers):
+        op = replace(op, givers=givers)
     session.put(op)
     count_open(session, op, +1)
     task_totals.proposed(session, op)

@@ -61,4 +61,6 @@ def _task_extended(session: Session, event: e.TaskExtended) -> None:
 
 @folds(e.TaskEnded)
 def _task_ended(session: Session, event: e.TaskEnded) -> None:
-    finish(session, session.update(task_of(session, event.agent, event.task), ended=event.fate))
+    task = task_of(session, event.agent, event.task)
+    last_words = event.note if task.handed_off else None
+    finish(session, session.update(task, ended=event.fate, last_words=last_words))

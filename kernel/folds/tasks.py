@@ -5,7 +5,7 @@ from remit.kernel.folds.handler_runs import cancel_handler, resume_if_suspended
 from remit.kernel.folds.task_totals import charge
 from remit.kernel.state.rows import Entry, Task, row_key
 from remit.kernel.state.session import Session
-from remit.kernel.state.task_rows import Earmark, Verifying, task_of
+from remit.kernel.state.task_rows import Earmark, Verifying, extensions_above, task_of, top_of
 from remit.policy.budgets import DEFAULT
 from remit.schemas import tasks as e
 from remit.schemas.budgets import Spend
@@ -24,21 +24,27 @@ def _run_started(session: Session, event: e.RunStarted) -> None:
     if not task.run:
         task = session.update(
             task,
-            parent=event.parent,
             budget=event.budget or DEFAULT,
             deadline_ms=event.deadline_ms,
             due_ms=event.deadline_ms if task.is_going else task.due_ms,
         )
         if parent:
-            children = (*parent.open_children, task.name)
-            session.update(parent, children=parent.children + 1, open_children=children)
+            task = adopt(session, parent, task)
     session.update(
         task,
         run=event.run,
         parent_run=parent.run if parent else 0,
         on_behalf_of=event.on_behalf_of,
         state_version=event.state_version,
+        extensions_seen=extensions_above(session, task),
+        has_news=False,
     )
+
+
+def adopt(session: Session, parent: Task, child: Task) -> Task:
+    children = (*parent.open_children, child.key)
+    session.update(parent, children=parent.children + 1, open_children=children)
+    return session.update(child, parent=parent.key, givers=parent.givers)
 
 
 @folds(e.Earmarked)
@@ -78,9 +84,10 @@ def finish(session: Session, task: Task) -> None:
     session.update(cancel_handler(session, task), stopped=None, due_ms=None, parked=())
     drop_claim(session, task.key)
     if task.parent:
-        parent = task_of(session, task.agent, task.parent)
-        others = tuple(name for name in parent.open_children if name != task.name)
-        resume_if_suspended(session, session.update(parent, open_children=others))
+        parent = session.get(Task, task.parent)
+        others = tuple(key for key in parent.open_children if key != task.key)
+        top = top_of(session, session.update(parent, open_children=others))
+        resume_if_suspended(session, session.update(top, has_news=True) if task.handed_off else top)
 
 
 def drop_claim(session: Session, key: str) -> None:

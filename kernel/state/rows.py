@@ -8,7 +8,9 @@ from remit.schemas.assignments import Assigned
 from remit.schemas.budgets import Budget, Spend
 from remit.schemas.control import NOTIFY, Safety
 from remit.schemas.envelopes import Payload
+from remit.schemas.hand_offs import HandedOff
 from remit.schemas.hashing import digest
+from remit.schemas.keys import actor_of, name_of
 from remit.schemas.limits import LimitShare
 from remit.schemas.operations import Status
 from remit.schemas.partitions import Circuit
@@ -58,6 +60,7 @@ class Op(Row, frozen=True, kw_only=True):
     on_behalf_of: str | None = None
     verified_by: str | None = None  # the key that vouched for that, when policy was last asked
     grant: str = ""  # the id of the proposer's key
+    givers: tuple[str, ...] = ()  # its task's, if it is in an agent's name
     correlation: str | None = None
     status: Status = "proposed"  # `lifecycle` says which event changes it to what
 
@@ -156,6 +159,12 @@ class Op(Row, frozen=True, kw_only=True):
         return self.proposer.startswith("agent:")
 
     @property
+    def agents(self) -> tuple[str, ...]:
+        """Those that answer for it: halting or shadowing any of them reaches it."""
+        givers = (name_of(actor_of(key_id)) for key_id in self.givers)
+        return (self.agent, *givers) if self.is_in_an_agents_name else ()
+
+    @property
     def is_leased(self) -> bool:
         return self.status == "executing" and self.attempt != self.suspect[0]  # that one is unsent
 
@@ -194,10 +203,16 @@ class Task(Row, frozen=True, kw_only=True):
     reminders: int = 0
     parked: tuple[str, ...] = ()  # operations that wait for more money
 
-    parent: str | None = None
+    parent: str | None = None  # a task's key, like each of `open_children`
     parent_run: int = 0
     children: int = 0
     open_children: tuple[str, ...] = ()
+
+    handed_off: HandedOff | None = None
+    givers: tuple[str, ...] = ()  # the ids of the keys that handed it, or an ancestor, down
+    extensions_seen: int = 0  # of its ancestors, when its latest run began
+    has_news: bool = False  # a task that it handed off has ended since then
+    last_words: Payload | None = None  # why it was ended, for the task that handed it off
 
     assigned: Assigned | None = None
     handling: Literal["scheduled", "suspended"] | None = None  # unless a process has it
@@ -214,6 +229,15 @@ class Task(Row, frozen=True, kw_only=True):
     @property
     def is_finished(self) -> bool:
         return self.summary is not None or self.ended is not None
+
+    @property
+    def parent_name(self) -> str | None:
+        return self.parent and name_in(self.parent)
+
+    @property
+    def is_top(self) -> bool:
+        """Whether it has runs of its own, and is not run as part of its parent's."""
+        return self.parent is None or self.handed_off is not None
 
     @property
     def is_going(self) -> bool:
@@ -258,6 +282,10 @@ class Breakers(Row, frozen=True, kw_only=True):
 def row_key(*parts: object) -> str:
     """Names hold no control characters, so this is never ambiguous."""
     return "\x1f".join(map(str, parts))
+
+
+def name_in(task_key: str) -> str:
+    return task_key.partition("\x1f")[2]
 
 
 def repeats_key(tool: str, fingerprint: bytes) -> str:

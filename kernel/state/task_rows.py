@@ -97,7 +97,17 @@ def lineage(session: Session, task: Task) -> Iterator[Task]:
     """The task, then its ancestors. The cap on depth keeps them few."""
     yield task
     while task.parent:
-        yield (task := task_of(session, task.agent, task.parent))
+        yield (task := session.get(Task, task.parent))
+
+
+def top_of(session: Session, task: Task) -> Task:
+    """The task whose process or handler runs this one."""
+    return next(each for each in lineage(session, task) if each.is_top)
+
+
+def extensions_above(session: Session, task: Task) -> int:
+    _, *ancestors = lineage(session, task)
+    return sum(each.stops - bool(each.stopped) for each in ancestors)
 
 
 def is_ended(session: Session, task: Task) -> bool:

@@ -25,6 +25,8 @@ _SHOWN = {
     "rule": ("reason",),
     "proposal": ("on_behalf_of", "user_verified", "verified_by", "confidence"),
     "run": ("labels",),
+    "hand-off": ("input",),
+    "ending": ("note",),
     "facts": (),
     "notes": (),
     "remark": ("confidence",),

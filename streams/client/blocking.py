@@ -70,6 +70,7 @@ class BlockingRun(Twin, of=Run):
     complete = waits(Run.complete)
     dry_run = waits(Run.dry_run)
     escalate = waits(Run.escalate)
+    hand_off = waits(Run.hand_off)
     fail = waits(Run.fail)
     undo_on_failure = waits(Run.undo_on_failure)
     suspend = waits(Run.suspend)

@@ -12,6 +12,7 @@ from remit.schemas.tasks import RunStarted
 from remit.storage.vault import Vault
 from remit.streams.client.operation_watch import OperationWatch
 from remit.streams.client.stopped import as_stopped
+from remit.streams.link.origin import Origin
 from remit.streams.link.requests import Decided, Link
 
 
@@ -25,6 +26,7 @@ class Channel:
     session: str
     began: RunStarted
     waits_for_humans: bool = True  # a handler does not: it ends, and is run again later
+    correlation: str | None = None  # goes with each command of the run
     parent: "Channel | None" = None
     # The keys of unfinished operations, oldest first. The top task keeps its children's too.
     unfinished: dict[str, None] = field(default_factory=dict, init=False)
@@ -39,11 +41,18 @@ class Channel:
     def top(self) -> "Channel":
         return self.parent.top if self.parent else self
 
-    async def ask(self, intent: Intent, correlation: str | None = None) -> Decided:
+    async def ask(
+        self, intent: Intent, trace: str | None = None, origin: Origin | None = None
+    ) -> Decided:
         human = self.began.on_behalf_of
         with as_stopped():
             return await self.link.ask(
-                self.key, self.session, intent, on_behalf_of=human, correlation=correlation
+                self.key,
+                self.session,
+                intent,
+                on_behalf_of=human,
+                correlation=trace or self.correlation,
+                origin=origin,
             )
 
     async def wrap(self, value: object) -> Payload:

@@ -17,6 +17,7 @@ from remit.streams.client.identity import Identity
 from remit.streams.client.run import Run, started
 from remit.streams.client.subjects import subject_key_id
 from remit.streams.client.supervisor import Supervisor
+from remit.streams.link.origin import Origin
 from remit.streams.link.remote_vault import RemoteVault
 from remit.streams.link.requests import Link
 from remit.streams.link.routed_bus import open_bus, require_kafka
@@ -57,6 +58,7 @@ class Client:
         subject: str | None = None,
         budget: Budget | None = None,
         labels: Mapping[str, str] | None = None,
+        origin: Origin | None = None,
     ) -> AsyncIterator[Run]:
         """Start a run of the task, which fences any earlier one. Leaving does not end the task.
 
@@ -64,12 +66,15 @@ class Client:
         It is verified only if the key's grant lists it, or that human has delegated to the task.
         `subject` names the person whose data the session holds, so that it can be erased.
         `budget` tightens the app's caps, on the first run. `labels`, such as the model, are public.
+        `origin` says what led to this run, and when.
         """
         key, session = await self.identity.key("agent", agent), session or name
         human = on_behalf_of and checked_actor("human:" + on_behalf_of.removeprefix("human:"))
         key_id = await self.subject_key(subject, key, session)
         start = StartRun(checked_name(name, "task"), key_id, budget, dict(labels or {}))
-        async with started(self.link, self.vault, key, session, start, human or None) as run:
+        async with started(
+            self.link, self.vault, key, session, start, human or None, origin
+        ) as run:
             yield run
 
     async def subject_key(self, subject: str | None, by: Key, session: str) -> str | None:

@@ -10,6 +10,7 @@ from remit.kernel.drafting.bodies import Forecast
 from remit.policy.budgets import DEFAULT
 from remit.schemas.assignments import Suspend
 from remit.schemas.budgets import Budget, Spend, checked
+from remit.schemas.hand_offs import HandOff
 from remit.schemas.keys import Key
 from remit.schemas.model import checked_name
 from remit.schemas.rollout import DEFAULT_VARIANT, VARIANT_LABEL
@@ -20,10 +21,12 @@ from remit.storage.vault import Vault
 from remit.streams.client.channel import Channel
 from remit.streams.client.completion import verdict_on
 from remit.streams.client.dry_run import Call, rehearse
+from remit.streams.client.hand_offs import handed_back
 from remit.streams.client.journal import Terms, journalled
 from remit.streams.client.step import Step
 from remit.streams.client.stopped import as_stopped
 from remit.streams.client.trail import Trail, references
+from remit.streams.link.origin import Origin
 from remit.streams.link.remote_vault import within
 from remit.streams.link.requests import Link
 
@@ -41,19 +44,26 @@ class Run:
         self.session, self.agent = channel.session, channel.agent
         self.task, self.number, self.state_version = began.task, began.run, began.state_version
         self.state: Any = None
-        self.input: Any = None  # an assignment's
+        self.input: Any = None  # an assignment's, or a hand-off's
         self.budget, self.spent = began.budget or DEFAULT, began.spent or Spend()
         self.variant = began.labels.get(VARIANT_LABEL, DEFAULT_VARIANT)
         self.trail = Trail(channel)
 
     def step(
-        self, name: str, *, rests_on: Iterable[str] = (), confidence: float | None = None
+        self,
+        name: str,
+        *,
+        rests_on: Iterable[str] = (),
+        confidence: float | None = None,
+        origin: Origin | None = None,
     ) -> Step:
         """The name is the operation's identity within the task: one name, one effect.
 
         A `confidence`, from 0 to 1, is recorded. Below the budget's, it stops the task.
         """
-        return Step(self.channel, checked_name(name, "step"), references(rests_on), confidence)
+        return Step(
+            self.channel, checked_name(name, "step"), references(rests_on), confidence, origin
+        )
 
     async def dry_run(self, *plan: Call) -> list[Forecast]:
         """What each call would meet, were they made in order. Nothing is reserved or sent."""
@@ -107,27 +117,62 @@ class Run:
         top = self.channel.top
         await top.ask(Suspend(top.task, top.run, tuple(top.unfinished)[-64:]))
 
+    async def hand_off(
+        self, name: str, *, agent: str, input: object = None, budget: Budget | None = None
+    ) -> Verdict:
+        """Have another agent's handler do a child task, and wait for its end.
+
+        It works within both agents' grants, and out of this task's budget. The verdict has its
+        `summary`, and is false if it failed or a human ended it.
+        """
+        given, child = await self.channel.wrap(jsonable(input)), self._name_of_child(name)
+        hand_off = HandOff(
+            self.task, self.number, checked_name(agent, "agent"), child, given, budget
+        )
+        return await handed_back(self.channel, hand_off)
+
+    def _name_of_child(self, name: str) -> str:
+        return checked_name(f"{self.task}/{checked_name(name, 'task')}", "task")
+
     @asynccontextmanager
     async def child(
         self, name: str, *, budget: Budget | None = None, labels: Mapping[str, str] | None = None
     ) -> AsyncIterator["Run"]:
         """Run a task of its own, under this one's key and out of this one's budget."""
-        task = checked_name(f"{self.task}/{checked_name(name, 'task')}", "task")
+        task = self._name_of_child(name)
         start = StartRun(task, None, budget, dict(labels or {}), self.task, self.number)
         own, human = self.channel, self.channel.began.on_behalf_of
-        async with started(own.link, own.vault, own.key, own.session, start, human) as run:
+        origin = Origin(correlation=own.correlation)
+        async with started(own.link, own.vault, own.key, own.session, start, human, origin) as run:
             run.channel.parent = own
             yield run
 
 
 @asynccontextmanager
 async def started(
-    link: Link, vault: Vault, key: Key, session: str, start: StartRun, human: str | None
+    link: Link,
+    vault: Vault,
+    key: Key,
+    session: str,
+    start: StartRun,
+    human: str | None,
+    origin: Origin | None = None,
 ) -> AsyncIterator[Run]:
     with as_stopped():
-        began = (await link.ask(key, session, checked(start), on_behalf_of=human)).get(RunStarted)
+        answer = await link.ask(key, session, checked(start), on_behalf_of=human, origin=origin)
+    began, correlation = answer.get(RunStarted), origin and origin.correlation
     vault = within(vault, key, session)
-    run = Run(Channel(link, vault, key, session, began, waits_for_humans=not start.round))
+    run = Run(
+        Channel(
+            link,
+            vault,
+            key,
+            session,
+            began,
+            waits_for_humans=not start.round,
+            correlation=correlation,
+        )
+    )
     run.state, run.input = await vault.aopen(began.state), await vault.aopen(began.input)
     with run.channel.listening():
         yield run

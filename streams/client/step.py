@@ -20,14 +20,21 @@ from remit.streams.client.operation_watch import OperationWatch
 from remit.streams.client.outcomes import Done, Outcome, Pending
 from remit.streams.client.stopped import Waiting
 from remit.streams.instrumentation import tracing
+from remit.streams.link.origin import Origin
 
 SUBMIT_WAIT_S = 10
 
 
 class Step:
     def __init__(
-        self, channel: Channel, name: str, rests_on: tuple[str, ...], confidence: float | None
+        self,
+        channel: Channel,
+        name: str,
+        rests_on: tuple[str, ...],
+        confidence: float | None,
+        origin: Origin | None = None,
     ) -> None:
+        self._origin = origin
         self._channel, self._rests_on, self._confidence = channel, rests_on, confidence
         self.name, namespace = name, channel.link.bus.namespace
         self.key = operation_key(namespace, channel.session, channel.agent, channel.task, name)
@@ -102,7 +109,7 @@ class Step:
         traced = tracing.span("propose", proposal.tool, "PRODUCER", operation=self.key)
         memory = repeats.remembering(channel.link, channel.session, asked, watch)
         with channel.updating(watch), memory as standing, traced as conclude:
-            await channel.ask(proposal, tracing.traceparent())
+            await channel.ask(proposal, tracing.traceparent(), self._origin)
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait_s):
                     await watch.until(is_enough)

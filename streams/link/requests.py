@@ -19,6 +19,7 @@ from remit.schemas.sending import COMMAND_LIFE_MS, command_for, signed
 from remit.storage.blobs import BlobStoreUnavailable
 from remit.storage.vault import outlasting
 from remit.streams.link.fair_queue import Lanes
+from remit.streams.link.origin import Origin
 
 E = TypeVar("E", bound=Event)
 
@@ -91,12 +92,13 @@ class Link:
         *,
         on_behalf_of: str | None = None,
         correlation: str | None = None,
+        origin: Origin | None = None,
     ) -> Decided:
         """Return the accepting decision, or raise the refusal.
 
         While the decider cannot reach the blob store, the command is sent again under new ids.
         """
-        ask = partial(self._ask, key, session, intent, on_behalf_of, correlation)
+        ask = partial(self._ask, key, session, intent, on_behalf_of, correlation, origin)
         return await outlasting(self._blobs_wait_s, ask)
 
     async def _ask(
@@ -106,6 +108,7 @@ class Link:
         intent: Intent,
         on_behalf_of: str | None,
         correlation: str | None,
+        origin: Origin | None,
     ) -> Decided:
         command = command_for(
             checked_name(session, "session"),
@@ -117,6 +120,7 @@ class Link:
             on_behalf_of=on_behalf_of,
             correlation=correlation,
         )
+        command = origin.stamped_on(command) if origin else command
         self.bus.present(key)
         record = signed(command, key, self.bus.namespace, self.bus.partitions)
         answer = await self.exchange(record, key.actor)

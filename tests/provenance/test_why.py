@@ -67,7 +67,7 @@ async def test_an_effect_shows_how_it_turned_out_and_not_how_others_did(client, 
         await step.call("refund", order_id="A1", cents=1)
     await run.complete()
     await client.human("lead").attach_outcome("ticket", "incident", agent="support", key=first.key)
-    verdict = ("refund", "its task was passed by", "remit.built-in", "observed")
+    verdict = ("refund", "its task is", "unverified", "observed")
     assert sentences(graph_of(second.key))[-1] == verdict
     assert sentences(graph_of(first.key))[-2:] == [
         verdict,

@@ -39,6 +39,12 @@ async def test_tasks(examples_of, start):
     assert list(page["refunds"].values()) == [12_000, 500]
 
 
+async def test_hand_offs(examples_of, start):
+    page = examples_of("hand-offs.md")
+    async with ticket(await start(page["app"])) as run:
+        assert await page["handle"](run) == "paid 500"
+
+
 async def test_testing(examples_of):
     (example,) = (it for name, it in examples_of("testing.md").items() if name.startswith("test_"))
     await example()

@@ -78,6 +78,15 @@ export class Run {
     return new Run(this.#transport, started);
   }
 
+  /** Have another agent's handler do a child task, and wait for its end. */
+  async handOff(name: string, body: Schemas["HandOff"]): Promise<Schemas["ChildJudgement"]> {
+    const request = { params: named(this.#id, name), body };
+    for (;;) {
+      const ended = await this.#ask((api) => api.PUT("/v1/runs/{run}/hand-offs/{name}", request));
+      if (ended) return ended;
+    }
+  }
+
   /** Stop for a human, which throws `task_stopped`. Once they extend the task, it gives their note. */
   async escalate(question: string): Promise<string> {
     const request = this.#with({ question });

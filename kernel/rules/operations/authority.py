@@ -74,25 +74,27 @@ def _covers_session(draft: Draft, grant: Grant) -> bool:
 
 
 def under_its_keys(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
-    return _under_editors_key(draft, op, _under_proposers_key(draft, op, judgement))
+    for key_id in (op.grant, *op.givers):
+        judgement = _under_proposers_key(draft, op, key_id, judgement)
+    return _under_editors_key(draft, op, judgement)
 
 
-def _under_proposers_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
-    """Policy's judgement, unless the proposer's key no longer bears it out.
+def _under_proposers_key(draft: Draft, op: Op, key_id: str, judgement: Judgement) -> Judgement:
+    """Policy's judgement, unless a key that proposed it, or handed off its task, says otherwise.
 
     An approval may take days, so a key that has expired does not end its operations. But then a
     write needs someone who still has authority: the same actor with a newer key, or an approver.
     """
     if judgement.effect == "deny":
         return judgement
-    grant = draft.control.grants[op.grant]
+    grant = draft.control.grants[key_id]
     if not _covers_session(draft, grant):
-        reason = f"{op.proposer} may no longer act in this session."
+        reason = f"{grant.actor} may no longer act in this session."
         return replace(
             judgement, effect="deny", rule="session-not-granted", reason=reason, roles=()
         )
     is_unattended_write = judgement.effect == "go" and not op.approvals and op.safety != "read"
-    if is_unattended_write and _has_run_out(draft, grant) and not _has_newer_key(draft, op):
+    if is_unattended_write and _has_run_out(draft, grant) and not _has_newer_key(draft, op, grant):
         reason, roles = "The key that proposed it has expired.", (SUPERVISOR,)
         return replace(judgement, effect="hold", rule="key-expired", reason=reason, roles=roles)
     return judgement
@@ -107,6 +109,6 @@ def _under_editors_key(draft: Draft, op: Op, judgement: Judgement) -> Judgement:
     return judgement
 
 
-def _has_newer_key(draft: Draft, op: Op) -> bool:
-    own = (it for it in draft.control.live_grants(draft.now_ms) if it.actor == op.proposer)
+def _has_newer_key(draft: Draft, op: Op, old: Grant) -> bool:
+    own = (it for it in draft.control.live_grants(draft.now_ms) if it.actor == old.actor)
     return any(grant.may_call(op.tool) and _covers_session(draft, grant) for grant in own)

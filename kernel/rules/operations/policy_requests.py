@@ -57,20 +57,25 @@ def barred(op: Op, control: Control) -> Judgement | None:
     """What stops an operation before policy is even asked."""
     if op.tool not in control.manifest.tools:
         return Judgement("deny", "tool-removed", "The tool is no longer applied.")
-    if op.grant in control.revoked:
-        return Judgement("deny", "key-revoked", "The key that proposed it has been revoked.")
-    if not control.grants[op.grant].may_call(op.tool):
-        return Judgement("deny", "tool-not-granted", f"{op.proposer} has no grant for the tool.")
-    if not control.grants[op.grant].may_act_for(op.on_behalf_of):
-        return Judgement("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
+    for key_id in (op.grant, *op.givers):
+        if key_id in control.revoked:
+            did = "proposed it" if key_id == op.grant else "handed off its task"
+            return Judgement("deny", "key-revoked", f"The key that {did} has been revoked.")
+        grant = control.grants[key_id]
+        if not grant.may_call(op.tool):
+            return Judgement(
+                "deny", "tool-not-granted", f"{grant.actor} has no grant for the tool."
+            )
+        if not grant.may_act_for(op.on_behalf_of):
+            return Judgement("deny", "user-not-granted", f"It may not act for {op.on_behalf_of}.")
     return None
 
 
 def judgement_on(session: Session, op: Op, control: Control, opened: Opened) -> Judgement:
     """Every way to a write asks this last, so it is also what keeps an agent in shadow."""
     judgement = judgement_of(control.policy_for(session.name), session, op, control, opened)
-    is_shadowed = op.agent in control.shadowed and op.safety == "external"
-    if is_shadowed and op.is_in_an_agents_name and judgement.effect != "deny":
+    is_shadowed = op.safety == "external" and any(it in control.shadowed for it in op.agents)
+    if is_shadowed and judgement.effect != "deny":
         fate = "gone ahead" if judgement.effect == "go" else "waited for a human"
         fate = "waited" if judgement.wait else fate
         reason = (

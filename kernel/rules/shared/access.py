@@ -1,7 +1,7 @@
 """Who may send a command."""
 
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.rows import Task, name_in, row_key
 from remit.policy.control.grants import OPERATOR
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.partitions import LIMIT, RESERVED
@@ -73,6 +73,6 @@ def running_task(draft: Draft, name: str, run: int) -> Task:
     if task is None:
         raise RefusalError(Refusal.UNKNOWN_TASK, f"{draft.by.actor} has started no task {name}")
     require(run == task.run, Refusal.RUN_FENCED, f"run {task.run} of {name} has taken over")
-    if task.parent:
-        running_task(draft, task.parent, task.parent_run)
+    if task.parent and not task.handed_off:
+        running_task(draft, name_in(task.parent), task.parent_run)
     return task

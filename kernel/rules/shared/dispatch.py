@@ -10,8 +10,8 @@ from remit.schemas.operations import AttemptGranted, Dispatched, FactsOrdered
 
 def is_halted(draft: Draft, op: Op) -> bool:
     """Notices go out even then, and halting an agent leaves humans free to undo what it did."""
-    agent = op.agent if op.is_in_an_agents_name else None
-    return not op.is_notice and draft.control.is_halted(agent, op.tool)
+    agents = op.agents or (None,)
+    return not op.is_notice and any(draft.control.is_halted(it, op.tool) for it in agents)
 
 
 def deadline(draft: Draft, op: Op) -> int:

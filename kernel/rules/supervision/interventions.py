@@ -103,8 +103,8 @@ def _clear(
 
     Calls that wait for a human are withdrawn. Others not yet sent are denied at the lease.
     """
-    for name in task.open_children:
-        child = task_of(draft.session, task.agent, name)
+    for child_key in task.open_children:
+        child = draft.session.get(Task, child_key)
         if not (_clear(draft, child, child.parked, how, work) and draft.has_room):
             return False
         _end(draft, child, how, work, work.note)

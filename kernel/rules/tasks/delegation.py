@@ -79,6 +79,8 @@ def _vouching_key(draft: Draft, op: Op, user: str) -> str | None:
         if is_same_actor(each.human, user) and _stands(draft, each):
             return each.grant
     control = draft.control
+    if not all(control.grants[key_id].terms.acts_for for key_id in op.givers):
+        return None  # or an agent could have any name verified, by handing its task on
     keys = [] if op.grant in control.revoked else [control.grants[op.grant]]
     if keys and keys[0].has_expired(draft.now_ms):  # an approval may outlast one key
         own = (each for each in control.live_grants(draft.now_ms) if each.actor == op.proposer)

@@ -8,7 +8,7 @@ from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules.shared.access import require_worker, running_task
 from remit.kernel.rules.tasks import stops
 from remit.kernel.state.rows import Op, Task, row_key
-from remit.kernel.state.task_rows import HandlerRun, task_of
+from remit.kernel.state.task_rows import HandlerRun, lineage
 from remit.policy.budgets import terms_of
 from remit.schemas import assignments as m
 from remit.schemas import orders
@@ -24,11 +24,17 @@ def _handler_of(draft: Draft, agent: str) -> AgentSpec:
     return next((spec for spec in terms if spec.handler), AgentSpec())
 
 
-def require_handler(draft: Draft, agent: str) -> None:
+def require_handler(draft: Draft, agent: str, *, accepting: str | None = None) -> None:
+    terms = _handler_of(draft, agent)
     require(
-        _handler_of(draft, agent).handler,
+        terms.handler,
         Refusal.NO_HANDLER,
         f"nothing would run the tasks of {agent}; add an @app.handler, and apply the app",
+    )
+    require(
+        accepting is None or accepting in terms.accepts,
+        Refusal.NO_HANDLER,
+        f"{agent} takes no task from {accepting}; see @app.handler(agent=..., accepts=[...])",
     )
 
 
@@ -65,14 +71,15 @@ def _wake_handler_run(draft: Draft, handler_run: HandlerRun) -> None:
 @answers(m.Suspend)
 def suspend(draft: Draft, command: m.Suspend) -> None:
     task = running_task(draft, command.task, command.run)
-    require(not task.parent, Refusal.MALFORMED_COMMAND, "suspend the task at the top")
+    require(task.is_top, Refusal.MALFORMED_COMMAND, "suspend the task at the top")
     handler_run = draft.session.find(HandlerRun, task.key)
     if task.is_finished or (handler_run and not handler_run.has_started):
         return  # scheduling it afresh would forget its failures
     require_handler(draft, task.agent)
     awaited = (draft.session.find(Op, key) for key in command.awaited)
-    has_news = any(op and op.is_final for op in awaited)
-    is_waiting = not has_news and _is_waiting(draft, task)
+    has_news = task.has_news or any(op and op.is_final for op in awaited)
+    is_held_up = any(each.stopped for each in lineage(draft.session, task))
+    is_waiting = not has_news and (is_held_up or _is_waiting(draft, task))
     if handler_run and not (has_news or is_waiting):
         _fail(draft, task, handler_run, draft.say("It returned, and its task is not complete."))
     else:
@@ -84,9 +91,9 @@ def _is_waiting(draft: Draft, task: Task) -> bool:
     if task.open or task.stopped or task.is_claimed:
         return True
     draft.work += bounds.ROW_WORK
-    children = (task_of(draft.session, task.agent, name) for name in task.open_children)
+    children = (draft.session.get(Task, key) for key in task.open_children)
     searched = takewhile(lambda _: draft.work < bounds.STEP_WORK, children)
-    return any(_is_waiting(draft, child) for child in searched)
+    return any(child.handed_off or _is_waiting(draft, child) for child in searched)
 
 
 @answers(m.ReportHandlerError)

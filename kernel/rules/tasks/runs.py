@@ -22,7 +22,8 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
     task = session.find(Task, row_key(agent, command.task))
     if task is None or not task.run:
         task = _opened(draft, command, parent, task)
-    require(command.parent in (None, task.parent), Refusal.KEY_CONFLICT, "that name is taken")
+    runs_within = None if task.is_top else task.parent_name
+    require(command.parent in (None, runs_within), Refusal.KEY_CONFLICT, "that name is taken")
     state = state_of(session, agent)
     draft.emit(
         m.RunStarted(
@@ -32,7 +33,7 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
             delegation.user_of_run(draft, task),
             session.head.key_id,
             labels=command.labels | _variant_labels(draft),
-            parent=task.parent,
+            parent=runs_within,
             budget=None if task.budget == budgets.DEFAULT else task.budget,
             deadline_ms=task.deadline_ms,
             spent=task.spent if task.run else None,
@@ -40,7 +41,7 @@ def start_run(draft: Draft, command: m.StartRun) -> None:
             snapshot=task.snapshot,
             state=state.value,
             state_version=state.version,
-            input=task.assigned.input if task.assigned else None,
+            input=opening.input if (opening := task.assigned or task.handed_off) else None,
         )
     )
     handlers.take_up(draft, task, command.round)
@@ -58,16 +59,18 @@ def _opened(draft: Draft, command: m.StartRun, parent: Task | None, assigned: Ta
     allowed = budgets.budget_of(draft.control.applied, agent)
     if task.assigned:
         allowed = budgets.overridden(allowed, task.assigned.budget)
+    elif task.handed_off:
+        allowed = task.budget
     elif parent:
-        _require_room_for_child(draft, parent)
-        task = replace(task, parent=parent.name, on_behalf_of=parent.on_behalf_of)
+        require_room_for_child(draft, parent)
+        task = replace(task, parent=parent.key, on_behalf_of=parent.on_behalf_of)
         allowed = budgets.inherited(parent.budget)
     budget = budgets.tightened(allowed, command.budget)
     deadline_ms = None if budget.seconds is None else draft.now_ms + budget.seconds * 1000
     return replace(task, budget=budget, deadline_ms=deadline_ms)
 
 
-def _require_room_for_child(draft: Draft, parent: Task) -> None:
+def require_room_for_child(draft: Draft, parent: Task) -> None:
     stops.require_going(draft, parent)
     require(not parent.is_claimed, Refusal.AWAITING_VERDICT, f"{parent.name} is being verified")
     most = parent.budget.children or 0

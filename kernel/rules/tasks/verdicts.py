@@ -4,7 +4,7 @@ from remit.kernel import timing
 from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.rules.shared import access
 from remit.kernel.rules.tasks import guardrails, stops, verifier_orders
-from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.rows import Task, name_in, row_key
 from remit.kernel.state.task_rows import CLAIMING, Verifying, is_ended, state_of
 from remit.schemas import verdicts as m
 from remit.schemas.budgets import Spend
@@ -32,13 +32,19 @@ def complete(draft: Draft, command: Complete) -> None:
 def _claim(draft: Draft, task: Task, command: Complete) -> None:
     stops.require_going(draft, task)
     require(not task.open, Refusal.OPERATIONS_OPEN, f"{task.open} still pending or in flight")
-    require(not task.open_children, Refusal.CHILDREN_OPEN, ", ".join(task.open_children))
+    require(
+        not task.open_children, Refusal.CHILDREN_OPEN, ", ".join(map(name_in, task.open_children))
+    )
     if not guardrails.admit(draft, task, Spend()):
         return
     if loop := guardrails.refusal_loop(draft, task, CLAIMING):
         stops.refuse(draft, task, "loop", loop, detail=command.summary)
         return
     verifier = verifier_orders.verifier_of(draft, task)
+    if not verifier.verifier and verifier_orders.is_required(draft, task):
+        reason = f"The app requires a verifier, and has none for {task.agent}."
+        stops.refuse(draft, task, "verifier", reason, detail=command.summary)
+        return
     draft.emit(
         m.CompletionClaimed(
             agent=task.agent,

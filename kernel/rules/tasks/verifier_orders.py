@@ -19,6 +19,10 @@ def verifier_of(draft: Draft, task: Task) -> AgentSpec:
     return next((spec for spec in terms if spec.verifier), AgentSpec())
 
 
+def is_required(draft: Draft, task: Task) -> bool:
+    return any(spec.requires_verifier for spec in terms_of(draft.control.applied, task.agent))
+
+
 def send(draft: Draft, task: Task, claim: Verifying, start: str | None) -> int:
     """Return the order's deadline."""
     receipts, rest = _page(draft, start)
@@ -26,7 +30,7 @@ def send(draft: Draft, task: Task, claim: Verifying, start: str | None) -> int:
     dossier = Dossier(
         verifier=claim.verifier,
         claim=claim.claim,
-        parent=task.parent,
+        parent=task.parent_name,
         summary=bare(claim.summary),
         state=claim.state and bare(claim.state),
         previous_state=previous and bare(previous),
