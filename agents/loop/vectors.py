@@ -10,7 +10,7 @@ import numpy as np
 from redis import Redis
 
 from remit.agents.loop.embedding import Embedder, default_embedder
-from remit.projections.engine.redis_layout import CONNECTION, UNREACHABLE, RedisUnreachable
+from remit.projections.engine import redis_clients
 from remit.schemas.hashing import Json, digest
 from remit.streams.settings import Settings
 
@@ -84,11 +84,11 @@ class Vectors:
 @contextmanager
 def vectors_in(settings: Settings | None, embedder: Embedder | None) -> Iterator[Vectors]:
     settings = settings or Settings.load()
-    with Redis.from_url(settings.redis_url, decode_responses=True, **CONNECTION) as redis:
-        try:
-            yield Vectors(redis, settings, embedder or default_embedder())
-        except UNREACHABLE as error:
-            raise RedisUnreachable(settings, error) from None
+    with (
+        redis_clients.connect(settings, decode_responses=True) as redis,
+        redis_clients.explained(settings),
+    ):
+        yield Vectors(redis, settings, embedder or default_embedder())
 
 
 def _packed(vector: Sequence[float]) -> bytes:

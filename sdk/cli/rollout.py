@@ -1,17 +1,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 import click
 
+from remit.cli import drift
 from remit.cli.changing import acknowledged, acknowledgement
 from remit.cli.common import human_verb, json_option, print_json
 from remit.cli.layout import say, table
-from remit.cli.learning import EFFECTS, count, current_trust, policy_argument, policy_in
+from remit.cli.learning import EFFECTS, FILE, count, current_trust, policy_in
 from remit.cli.timeline import SHORT_KEY
 from remit.insight.shadows import Shadows
 from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
+from remit.schemas.rollout import ROLLOUT_LABEL, VARIANT_LABEL
 from remit.streams.client.connection import connect
 from remit.streams.client.supervisor import Supervisor
 
@@ -20,7 +21,7 @@ from remit.streams.client.supervisor import Supervisor
 @json_option
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
-    """Try a policy or an agent before trusting it. Changes take the admin role.
+    """Try a policy, an agent or its new prompt before trusting it. Changes take the admin role.
 
     By itself, it shows what is staged or in shadow, and what that would have done.
     """
@@ -35,31 +36,76 @@ def command(context: click.Context, as_json: bool) -> None:
         _print_shadows(control, shadows)
 
 
+_agent_option = click.option(
+    "--agent",
+    metavar="NAME",
+    callback=lambda _, __, name: name and name.removeprefix("agent:"),
+    help="Roll out a variant of this agent, and not a policy.",
+)
+
+
 @command.command()
-@policy_argument
+@click.argument("files", metavar="POLICY...|VARIANT", nargs=-1, required=True)
+@_agent_option
 @click.option("--percent", type=click.IntRange(0, 100), default=0, help="Default: 0, all shadow.")
 @human_verb
-async def stage(files: tuple[Path, ...], percent: int, human: str | None, as_json: bool) -> None:
-    """Run POLICY in shadow, or on a stable share of sessions."""
-    policy = await asyncio.to_thread(policy_in, files)
-    await _change(lambda it, wait: it.stage(policy, percent=percent, wait=wait), human, as_json)
+async def stage(
+    files: tuple[str, ...], agent: str | None, percent: int, human: str | None, as_json: bool
+) -> None:
+    """Give a stable share of sessions to POLICY, or to an agent's VARIANT.
+
+    A policy also runs in shadow on the other sessions.
+    """
+    if agent and (len(files) > 1 or not percent):
+        raise click.UsageError("With --agent, name one variant and give it a --percent.")
+    if agent:
+        staged = files[0]
+    else:
+        staged = await asyncio.to_thread(policy_in, [FILE(it) for it in files])
+    await _change(
+        lambda it, wait: it.stage(staged, agent=agent, percent=percent, wait=wait),
+        human,
+        as_json,
+        agent,
+    )
 
 
 @command.command()
 @click.argument("version")
+@_agent_option
 @human_verb
-async def promote(version: str, human: str | None, as_json: bool) -> None:
-    """Put the staged policy, which has VERSION, in force everywhere."""
-    await _change(lambda it, wait: it.promote(version, wait=wait), human, as_json)
-    if not as_json:
+async def promote(version: str, agent: str | None, human: str | None, as_json: bool) -> None:
+    """Put the staged policy or variant, which VERSION names, in force everywhere."""
+    await _change(
+        lambda it, wait: it.promote(version, agent=agent, wait=wait), human, as_json, agent
+    )
+    if not (as_json or agent):
         say("Save it as the app's policy, or the next `remit apply` or `remit dev` replaces it.")
 
 
 @command.command()
+@_agent_option
 @human_verb
-async def back(human: str | None, as_json: bool) -> None:
-    """Drop the staged policy, or undo the last promotion."""
-    await _change(lambda it, wait: it.roll_back(wait=wait), human, as_json)
+async def back(agent: str | None, human: str | None, as_json: bool) -> None:
+    """Drop the staged policy or variant, or undo the last promotion."""
+    await _change(lambda it, wait: it.roll_back(agent=agent, wait=wait), human, as_json, agent)
+
+
+@command.command("drift")
+@click.argument("agent")
+@json_option
+@click.pass_context
+def drift_of_variant(context: click.Context, agent: str, as_json: bool) -> None:
+    """Compare the staged variant of AGENT, as B, with the rest. On drift, the exit code is 3."""
+    name = agent.removeprefix("agent:")
+    variants = current_trust().control().variants.get(name)
+    if not (variants and variants.staged):
+        raise RemitError(f"No variant of {name} is staged. See: remit rollout")
+    a, b = (
+        f"agent={name},{ROLLOUT_LABEL}={variants.staged},{VARIANT_LABEL}={variant}"
+        for variant in (variants.in_force, variants.staged)
+    )
+    context.invoke(drift.command, a=a, b=b, as_json=as_json)
 
 
 @command.command()
@@ -69,27 +115,28 @@ async def back(human: str | None, as_json: bool) -> None:
 async def shadow(agent: str, off: bool, human: str | None, as_json: bool) -> None:
     """Record the external writes of AGENT, and send none."""
     name = agent.removeprefix("agent:")
+    await _change(lambda it, wait: it.shadow(name, on=not off, wait=wait), human, as_json, name)
 
-    def check(control: Control) -> None:
-        """A misspelt name would withhold nothing, and look as if it had."""
-        agents = control.shadowed | {it.name for it in control.grants.values() if it.is_agent}
-        if name not in agents:
-            raise RemitError(
-                f"There is no agent {name}. Known: {', '.join(sorted(agents)[:20]) or 'none'}. "
-                f"For a new one, first: remit key agent:{name}"
-            )
 
-    await _change(lambda it, wait: it.shadow(name, on=not off, wait=wait), human, as_json, check)
+def _require_known(agent: str, control: Control) -> None:
+    """A misspelt name would change nothing, and look as if it had."""
+    agents = {it.name for it in control.grants.values() if it.is_agent}
+    if agent not in (agents := agents | control.shadowed | control.variants.keys()):
+        raise RemitError(
+            f"There is no agent {agent}. Known: {', '.join(sorted(agents)[:20]) or 'none'}. "
+            f"For a new one, first: remit key agent:{agent}"
+        )
 
 
 async def _change(
     change: Callable[[Supervisor, bool], Awaitable[None]],
     human: str | None,
     as_json: bool,
-    check: Callable[[Control], None] = lambda _: None,
+    agent: str | None,
 ) -> None:
     async with connect() as client:
-        check(await client.governor.control())
+        if agent:
+            _require_known(agent, await client.governor.control())
         heard = await acknowledged(client.settings, lambda wait: change(client.human(human), wait))
         control = await client.governor.control()
     if as_json:
@@ -105,6 +152,7 @@ def _state(control: Control) -> dict[str, object]:
         "policy": control.policy.version,
         "staged": rollout and {"version": rollout.candidate.version, "percent": rollout.percent},
         "agents_in_shadow": sorted(control.shadowed),
+        "variants": dict(control.variants),
     }
 
 
@@ -118,7 +166,12 @@ def _print_state(control: Control) -> None:
         rows |= {"next": f"remit rollout promote {version}", "or": "remit rollout back"}
     if control.shadowed:
         rows["in shadow"] = ", ".join(f"agent:{name}" for name in sorted(control.shadowed))
-    table(rows.items(), indent=2)
+    steps = list(rows.items())
+    for agent, it in sorted(control.variants.items()):
+        staged = f", and {it.staged} on {it.percent}% of sessions" if it.staged else ""
+        steps.append((f"agent:{agent}", f"runs as {it.in_force}{staged}"))
+        steps += [("next", f"remit rollout drift {agent}")] if it.staged else []
+    table(steps, indent=2)
 
 
 def _print_shadows(control: Control, shadows: Shadows) -> None:

@@ -21,7 +21,15 @@ from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
 from remit.schemas.provenance import AttachOutcome, RunOutcome
-from remit.schemas.rollout import AgentShadowed, PolicyPromoted, PolicyRolledBack, PolicyStaged
+from remit.schemas.rollout import (
+    AgentShadowed,
+    PolicyPromoted,
+    PolicyRolledBack,
+    PolicyStaged,
+    VariantPromoted,
+    VariantRolledBack,
+    VariantStaged,
+)
 from remit.schemas.routing import Away
 from remit.schemas.settlements import Settle
 from remit.schemas.stops import EndTask, ExtendTask, WorkDeferred
@@ -298,19 +306,27 @@ class Supervisor:
         return await backfill(self._governor, self._link, await self._key())
 
     @twinned
-    async def stage(self, policy: str, *, percent: int = 0, wait: bool = True) -> None:
-        """Have this Cedar text govern a stable share of sessions, and run in shadow on the rest."""
-        await self._change(checked(PolicyStaged(policy, percent)), wait=wait)
+    async def stage(
+        self, policy: str, *, agent: str | None = None, percent: int = 0, wait: bool = True
+    ) -> None:
+        """Have this Cedar text govern a stable share of sessions, and run in shadow on the rest.
+
+        With an `agent`, give the name of one of its variants in place of the text.
+        """
+        change = VariantStaged(agent, policy, percent) if agent else PolicyStaged(policy, percent)
+        await self._change(checked(change), wait=wait)
 
     @twinned
-    async def promote(self, version: str, *, wait: bool = True) -> None:
-        """Put the staged policy in force everywhere, provided that it has this version."""
-        await self._change(checked(PolicyPromoted(version)), wait=wait)
+    async def promote(self, version: str, *, agent: str | None = None, wait: bool = True) -> None:
+        """Put the staged policy, or the `agent`'s staged variant, in force everywhere."""
+        change = VariantPromoted(agent, version) if agent else PolicyPromoted(version)
+        await self._change(checked(change), wait=wait)
 
     @twinned
-    async def roll_back(self, *, wait: bool = True) -> None:
-        """Drop the staged policy, or if there is none, undo the last promotion."""
-        await self._change(PolicyRolledBack(), wait=wait)
+    async def roll_back(self, *, agent: str | None = None, wait: bool = True) -> None:
+        """Drop the staged policy or variant, or if there is none, undo the last promotion."""
+        change = checked(VariantRolledBack(agent)) if agent else PolicyRolledBack()
+        await self._change(change, wait=wait)
 
     @twinned
     async def shadow(self, agent: str, *, on: bool = True, wait: bool = True) -> None:
