@@ -67,6 +67,7 @@ class Settings(pydantic.BaseModel):
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key
     registry_url: Annotated[str, Field(pattern=r"^https?://[^\s@?#/][^\s@?#]*$")] | None = None
+    http_stream_mb: Annotated[int, Field(ge=8)] = 512  # for all of a replica's event streams
     callback_host: str = "127.0.0.1"
     callback_port: Annotated[int, Field(ge=0, le=65_535)] | None = None  # a worker's
     monitor_host: str = "127.0.0.1"

@@ -3,11 +3,11 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Query
+from fastapi import Depends, Header, Query, Request
 from fastapi.responses import StreamingResponse
 
 from remit.apps.signatures import jsonable
@@ -16,7 +16,9 @@ from remit.console.api.errors import HttpError, as_http_error
 from remit.console.api.keys import Caller
 from remit.console.api.queries import CATCH_UP_S
 from remit.console.api.routing import Backend, Calling, Shared, keyed_router
+from remit.console.api.stream_memory import StreamMemory
 from remit.projections.opening import plain
+from remit.schemas.envelopes import Payload
 from remit.schemas.errors import Refusal, RemitError, require
 from remit.schemas.model import Event
 from remit.schemas.tasks import SessionOpened
@@ -24,7 +26,9 @@ from remit.streams.subscriptions.subscription import Received, Subscription, typ
 
 MAX_STREAMS = 16  # for each key; each is a connection to Kafka
 HEARTBEAT_S = 10
-_OWNERS_KEPT = 10_000
+_OWNERS_KEPT = 1_000
+_COPIES = 4  # of a payload, while it is read, parsed and written as a frame
+_PIECE_BYTES = 64 << 10  # or the socket's buffer would take a second copy of a large frame
 
 router = keyed_router("events")
 
@@ -32,7 +36,7 @@ router = keyed_router("events")
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
-    def __init__(self, frames: AsyncIterator[str], status_code: int = 200) -> None:
+    def __init__(self, frames: AsyncIterator[str | bytes], status_code: int = 200) -> None:
         unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         super().__init__(frames, status_code, unbuffered)
 
@@ -46,12 +50,18 @@ def error_frame(error: Exception) -> str:
 
 class Stream:
     def __init__(
-        self, backend: Backend, caller: Caller, source: Subscription[Any], types: list[str]
+        self,
+        backend: Backend,
+        caller: Caller,
+        source: Subscription[Any],
+        types: list[str],
+        hold: Callable[[int], None],
     ) -> None:
         self._backend, self._caller, self._source, self._types = backend, caller, source, types
         self._owners: dict[str, str] = {}
+        self._hold = hold
 
-    async def frames(self) -> AsyncIterator[str]:
+    async def frames(self) -> AsyncIterator[str | bytes]:
         """A frame with an id and no data keeps the connection, and the client's place, fresh."""
         backend, source, beat_s = self._backend, self._source, time.monotonic()
         yield f"retry: 1000\nid: {source.cursor}\n\n"
@@ -62,8 +72,11 @@ class Stream:
                         return
                     self._caller = await backend.keys.confirmed(self._caller)
                     if received and await self._shows(received):
-                        data = json.dumps(await self._data(received))
-                        yield f"id: {source.cursor}\nevent: {received.type}\ndata: {data}\n\n"
+                        frame = await self._frame(received)
+                        for start in range(0, len(frame), _PIECE_BYTES):
+                            yield frame[start : start + _PIECE_BYTES]
+                        del frame
+                        self._hold(0)
                     elif time.monotonic() > beat_s + HEARTBEAT_S:
                         beat_s = time.monotonic()
                         yield f"id: {source.cursor}\n\n"
@@ -91,6 +104,18 @@ class Stream:
             self._owners[name] = session.agent
         return self._owners[name]
 
+    async def _frame(self, received: Received[Any]) -> bytes:
+        self._hold(_COPIES * self._payload_bytes(received.event))
+        data = json.dumps(await self._data(received))
+        self._hold(len(data))
+        return f"id: {self._source.cursor}\nevent: {received.type}\ndata: {data}\n\n".encode()
+
+    def _payload_bytes(self, event: object) -> int:
+        payloads: list[Payload] = []
+        if isinstance(event, Event):
+            plain(event, self._backend.client.vault, lambda each, _: payloads.append(each))
+        return sum(each.size for each in payloads)
+
     async def _data(self, received: Received[Any]) -> dict[str, Any]:
         event, decision = received.event, received.decision
         if isinstance(event, Event):
@@ -106,7 +131,16 @@ class Stream:
         }
 
 
+async def _memory(request: Request, backend: Shared) -> StreamMemory:
+    """One for the whole service."""
+    if not hasattr(state := request.app.state, "stream_memory"):
+        state.stream_memory = StreamMemory(backend.client.settings.http_stream_mb)
+    memory: StreamMemory = state.stream_memory
+    return memory
+
+
 async def _opened(
+    memory: Annotated[StreamMemory, Depends(_memory)],
     backend: Shared,
     caller: Calling,
     session: Name | None = None,
@@ -130,10 +164,12 @@ async def _opened(
         session=session,
         app=backend.app,
     )
+    source.be_frugal()
     backend.streams[key_id] += 1
     try:
-        async with source:
-            yield Stream(backend, caller, source, types or [])
+        with memory.share() as hold:
+            async with source:
+                yield Stream(backend, caller, source, types or [], hold)
     finally:
         backend.streams[key_id] -= 1
 

@@ -16,6 +16,7 @@ from websockets.asyncio.server import Server, serve
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from remit.schemas.errors import RemitError, explain_os_error
+from remit.streams.direct.certificate import presenting
 from remit.streams.direct.frames import VERSION, Frame, FromCaller, FromDecider
 from remit.streams.settings import Settings
 from remit.streams.tls import trusting
@@ -172,13 +173,7 @@ def _server_tls(settings: Settings) -> ssl.SSLContext | None:
         if is_loopback(settings.direct_host):
             return None
         raise RemitError("Beyond loopback the direct route needs TLS. Set REMIT_DIRECT_CERT_FILE.")
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(cert, settings.direct_key_file, password="")
-    except OSError as error:
-        files = "REMIT_DIRECT_CERT_FILE with REMIT_DIRECT_KEY_FILE"
-        raise RemitError(f"Cannot read {files} as unencrypted PEM: {error.strerror}") from None
-    return context
+    return presenting(cert, settings.direct_key_file)
 
 
 def _address_of(server: Server, settings: Settings) -> str:

@@ -18,6 +18,7 @@ class Continuity:
 
     def __init__(self, keyring: Keyring | None, pardoned: Container[bytes] = ()) -> None:
         self._keyring, self._pardoned = keyring, pardoned
+        self.sessions_kept = SESSIONS_KEPT
         self._next_index: dict[int, int] = {}
         self._chains: dict[str, tuple[int, bytes]] = {}
 
@@ -45,8 +46,8 @@ class Continuity:
             raise _broken(record, f"it does not follow the last one of {decision.session}")
         self._next_index[record.partition] = decision.index + 1
         self._chains[decision.session] = decision.sequence, sha256(record.value)
-        if len(self._chains) > SESSIONS_KEPT:
-            self._chains = dict(list(self._chains.items())[SESSIONS_KEPT // 2 :])
+        if len(self._chains) > self.sessions_kept:
+            self._chains = dict(list(self._chains.items())[self.sessions_kept // 2 :])
         return decision
 
 

@@ -17,7 +17,7 @@ from remit.streams.kafka import clients
 from remit.streams.link.kafka_bus import fetched
 from remit.streams.log import LostRecords, ends
 from remit.streams.settings import Settings
-from remit.streams.subscriptions import groups
+from remit.streams.subscriptions import frugal, groups
 
 _log = logging.getLogger("remit.subscriber")
 
@@ -31,6 +31,7 @@ class Start(NamedTuple):
     partitions: Collection[int]
     offsets: Mapping[int, int] | None = None
     time_ms: int | None = None
+    is_frugal: bool = False  # only with no group
 
 
 class Feed(NamedTuple):
@@ -50,6 +51,7 @@ async def kafka_feed(
         "group_id": group and groups.group_id(settings, group),
         "session_timeout_ms": clients.SESSION_TIMEOUT_MS,
         "heartbeat_interval_ms": clients.HEARTBEAT_MS,
+        **(frugal.CONFIG if start.is_frugal else {}),
     }
     partitions = [TopicPartition(topic, number) for number in start.partitions]
     async with AsyncExitStack() as stack:
@@ -64,7 +66,8 @@ async def kafka_feed(
             await stack.aclose()  # aiokafka can hang on closing a reader that has changed its mode
             reader = await stack.enter_async_context(clients.async_consumer(settings, **config))
             groups.keep_commits(reader)
-        member = _Member(reader, on_jump, commits=group is not None)
+        source = frugal.Reader(reader) if start.is_frugal else reader
+        member = _Member(source, on_jump, commits=group is not None)
         stack.push_async_callback(member.commit)
         if group is not None:
             reader.subscribe([topic], listener=member)

@@ -23,6 +23,7 @@ from remit.schemas.partitions import partition_of
 from remit.storage.vault import Vault
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
+from remit.streams.subscriptions import frugal
 from remit.streams.subscriptions.chain_check import Continuity
 from remit.streams.subscriptions.cursors import Place, cursor_at, places_in
 from remit.streams.subscriptions.feeds import Feed, Start, kafka_feed, memory_feed
@@ -100,6 +101,11 @@ class Subscription(Generic[E]):
         if self._group or not self._places:
             raise RemitError("Only a subscription with no group has a cursor, once it has begun.")
         return cursor_at(self._places)
+
+    def be_frugal(self) -> None:
+        """For a server that holds many, each with no group: read nothing ahead, and keep little."""
+        self._start = self._start._replace(is_frugal=self._group is None)
+        self._continuity.sessions_kept = frugal.SESSIONS_KEPT
 
     async def __aenter__(self) -> Self:
         if self._feed:
