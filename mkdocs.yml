@@ -87,6 +87,7 @@ nav:
       - fast-path.md
       - chaos.md
       - blob-store.md
+      - archive.md
       - threat-model.md
       - performance.md
       - architecture.md

@@ -65,7 +65,7 @@ def _kafka(settings: Settings, probed: list[Finding]) -> list[Finding]:
     survey = topic_settings.survey(settings)
     spans = log_health.spans(settings, survey.partitions)
     findings = topic_settings.judge(survey, settings)
-    if lost := list(log_health.lost_beginnings(spans)):
+    if lost := list(log_health.lost_beginnings(settings, spans)):
         findings = lost + [each for each in findings if each[:2] != ("retention", "ok")]
     if survey.transactions is None:
         what = f"{topic_settings.TRANSACTION_LOG} is yet to be made, or this user may not see it."

@@ -30,19 +30,34 @@ async def _decider(
 ) -> None:
     from remit.streams.decider.service import Decider
 
+    def serve(stopping: threading.Event, ready: Ready) -> None:
+        role_status.decider = Decider(settings, app.domain_tools())
+        role_status.decider.run(stopping, ready)
+
+    await _on_a_thread(serve, stop, partial(role_status.started, "decider"))
+
+
+async def _archiver(
+    app: App, settings: Settings, stop: asyncio.Event, role_status: RoleStatus
+) -> None:
+    from remit.insight.archiver.service import run_archiver
+
+    serve = partial(run_archiver, settings)
+    await _on_a_thread(serve, stop, partial(role_status.started, "archiver"))
+
+
+async def _on_a_thread(
+    serve: Callable[[threading.Event, Ready], None], stop: asyncio.Event, ready: Ready
+) -> None:
     loop, stopping = asyncio.get_running_loop(), threading.Event()
 
-    def serve() -> None:
-        def announce() -> None:
-            loop.call_soon_threadsafe(role_status.started, "decider")
-
-        role_status.decider = Decider(settings, app.domain_tools())
-        role_status.decider.run(stopping, announce)
+    def announce() -> None:
+        loop.call_soon_threadsafe(ready)
 
     stopped = asyncio.create_task(stop.wait())
     stopped.add_done_callback(lambda _: stopping.set())
     try:
-        await asyncio.to_thread(serve)
+        await asyncio.to_thread(serve, stopping, announce)
     finally:
         stopped.cancel()
 
@@ -95,6 +110,7 @@ ROLES: dict[str, Role] = {
     "http": _http,
     "projector": _projector,
 }
+ALL_ROLES = ROLES | {"archiver": _archiver}  # that one runs only where it is named
 
 
 async def run_roles(
@@ -128,7 +144,7 @@ async def _run_together(app: App, settings: Settings, role_status: RoleStatus) -
     async def run(role: str) -> None:
         if role == "decider" or settings.monitor_port is not None:  # the doctor reads a decider's
             vitals.current.set(role_status.vitals[role])
-        await ROLES[role](app, settings, stops[role], role_status)
+        await ALL_ROLES[role](app, settings, stops[role], role_status)
 
     tasks = {role: asyncio.create_task(run(role)) for role in roles}
     for task in tasks.values():

@@ -21,6 +21,7 @@ class Flaw(StrEnum):
     NO_AUTHORITY = auto()
     SECOND_COMMIT = auto()
     BAD_EXPORT = auto()
+    BAD_ARCHIVE = auto()
     NOT_HARMLESS = auto()
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
+from remit.insight.audit.faults import Fault, Flaw
 from remit.schemas.envelopes import Record
+from remit.storage.archive import Archived
 from remit.storage.blobs import Blobs
 from remit.storage.seals import Seal, stored_seals
 from remit.streams import log, whole_log
@@ -30,6 +32,7 @@ class Cluster:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self.namespace = settings, settings.namespace
+        self._archive = log.Archive(settings)
         self.partitions = topics.partitions_in_use(settings)
         has_store = settings.blobs or (settings.home / "blobs").exists()
         if has_store:
@@ -48,3 +51,10 @@ class Cluster:
             return whole_log.decisions(settings, starts, self.ends)
         stops = log.ends(settings, topic, [partition])
         return chain.from_iterable(log.read(settings, topic, starts, stops))
+
+    def archive_faults(self, partition: int) -> Iterator[Fault]:
+        """Each file that is missing or changed, even while Kafka still holds its records."""
+        for topic in get_args(Archived) if self.blobs else ():
+            low = log.beginnings(self._settings, topic, [partition])[partition]
+            for damage in self._archive.of(topic, partition).damage(low):
+                yield Fault(Flaw.BAD_ARCHIVE, str(damage), partition)

@@ -8,11 +8,12 @@ from remit.insight.audit.faults import Fault, Flaw, Repair, Report
 from remit.insight.audit.partitions import PartitionAudit
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import SessionAudit
-from remit.insight.audit.sources import Source
+from remit.insight.audit.sources import Cluster, Source
 from remit.kernel.partition.pardons import pardons_in
 from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.schemas.pardons import Pardoned
+from remit.storage.archive import ArchiveDamaged
 from remit.storage.seals import Seal, SealKey
 from remit.storage.vault import Vault
 from remit.streams.log import LostRecords
@@ -61,7 +62,11 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
                 fault = audit.first_fault(_events(source, number, progress))
             except LostRecords as lost:
                 fault = Fault(Flaw.CUT_OFF, str(lost), number)
+            except ArchiveDamaged as damage:
+                fault = Fault(Flaw.BAD_ARCHIVE, str(damage), number)
         report.faults += [fault] if fault else []
+        if isinstance(source, Cluster):
+            report.faults += (it for it in source.archive_faults(number) if it != fault)
         held = [] if fault else audit.held
         report.sealed += max((seal.size for seal in held if seal.key in signers), default=0)
         report.grew_from += max((seal.size for seal in held if seal in trust.kept), default=0)

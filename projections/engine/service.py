@@ -17,6 +17,8 @@ from remit.projections.engine.feeder import Chunk
 from remit.projections.engine.projector import Projector
 from remit.projections.known import known
 from remit.schemas.errors import RemitError
+from remit.storage.archive import ArchiveDamaged
+from remit.storage.blobs import BlobError
 from remit.streams.instrumentation import vitals
 from remit.streams.settings import Settings
 
@@ -101,7 +103,7 @@ async def _patiently(work: Callable[[Any], Any], argument: Any) -> Any:
     """Work that fails here is not lost: its builds fall behind, and are caught up later."""
     try:
         return await asyncio.to_thread(work, argument)
-    except (RedisError, KafkaException, Unavailable) as error:
+    except (RedisError, KafkaException, Unavailable, BlobError, ArchiveDamaged) as error:
         _log.warning("Views are falling behind: %s", error)
         await asyncio.sleep(1)
         return None

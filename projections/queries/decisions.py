@@ -15,12 +15,28 @@ from remit.streams.settings import Settings
 
 _FETCH_BYTES = 128 * 1024
 _WORTH_A_SEEK = 1000  # offsets
+_MISMATCH = "The sessions view does not match the log. Run: remit rebuild"
 
 
 def records_at(settings: Settings, partition: int, offsets: Iterable[int]) -> Iterator[Record]:
-    wanted, topic = deque(offsets), settings.topic("events")
-    if not wanted:
-        return
+    wanted = deque(offsets)
+    while wanted:
+        try:
+            yield from _in_kafka(settings, partition, wanted)
+        except log.LostRecords:
+            low = log.beginnings(settings, "events", [partition])[partition]
+            if not (trimmed := [offset for offset in wanted if offset < low]):
+                raise
+            found = list(log.Archive(settings).at(partition, trimmed))
+            if len(found) < len(trimmed):
+                raise RemitError(_MISMATCH) from None
+            yield from found
+            wanted = deque(offset for offset in wanted if offset >= low)
+
+
+def _in_kafka(settings: Settings, partition: int, wanted: deque[int]) -> Iterator[Record]:
+    """It takes each offset from `wanted` as it finds the record."""
+    topic = settings.topic("events")
     small = {"max_partition_fetch_bytes": _FETCH_BYTES, "queued_min_messages": 1}
     config = small | {"fetch_wait_max_ms": 5, "fetch_queue_backoff_ms": 1}
     with closing(clients.consumer(settings, **config)) as consumer:
@@ -34,7 +50,7 @@ def records_at(settings: Settings, partition: int, offsets: Iterable[int]) -> It
                 raise topics.Unreachable(settings)
             for record in records:
                 if wanted and record.offset > wanted[0]:
-                    raise RemitError("The sessions view does not match the log. Run: remit rebuild")
+                    raise RemitError(_MISMATCH)
                 if wanted and record.offset == wanted[0]:
                     wanted.popleft()
                     yield record

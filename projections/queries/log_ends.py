@@ -22,6 +22,7 @@ class Ends:
         self._settings, self._lock = settings, threading.Lock()
         self._consumer: Consumer | None = None
         self._partitions = 0
+        self._lows: dict[int, int] = {}
         self._counted: dict[int, tuple[int, int]] = {}  # an end, and the decisions before it
 
     def now(self) -> dict[int, int]:
@@ -32,9 +33,11 @@ class Ends:
                 self._consumer = log.reader(self._settings, committed=False, wait_ms=1)
             topic = self._settings.topic("events")
             try:
-                return {n: log.end_of(self._consumer, topic, n) for n in range(self._partitions)}
+                spans = [log.span_of(self._consumer, topic, n) for n in range(self._partitions)]
             except KafkaException:
                 raise topics.Unreachable(self._settings) from None
+            self._lows = {number: low for number, (low, _) in enumerate(spans)}
+            return {number: end for number, (_, end) in enumerate(spans)}
 
     def decisions_before(self, ends: Mapping[int, int]) -> dict[int, int]:
         """How many have been answered in each partition, by its last records.
@@ -49,7 +52,7 @@ class Ends:
 
     def _count(self, ends: Mapping[int, int]) -> Counter[int]:
         assert self._consumer is not None, "`now` gave the ends"
-        starts = {number: max(end - _LAST_OFFSETS, 0) for number, end in ends.items()}
+        starts = {n: max(end - _LAST_OFFSETS, self._lows[n]) for n, end in ends.items()}
         counts, give_up_s = Counter[int](), time.monotonic() + topics.TIMEOUT_S
         try:
             for batch in log.read_with(
@@ -62,6 +65,11 @@ class Ends:
                     counts[record.partition] = max(counts[record.partition], count)
         except KafkaException:
             raise topics.Unreachable(self._settings) from None
+        except log.LostRecords:  # trimmed since `now`, to the last decision at most
+            self._lows = log.beginnings(self._settings, "events", list(self._lows))
+            if any(self._lows[number] > start for number, start in starts.items()):
+                return self._count(ends)
+            raise
         return counts
 
     def close(self) -> None:

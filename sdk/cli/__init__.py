@@ -48,6 +48,7 @@ VERBS = {
         "rebuild": "Rebuild views from offset zero.",
         "verify": "Check the log, or an exported bundle.",
         "export": "Write out a session or a namespace.",
+        "archive": "Copy sealed history to the blob store, and trim Kafka.",
         "restore": "Put an exported namespace into an empty cluster.",
         "repair": "Pardon what was signed under a mistyped secret.",
         "adopt-blobs": "Go on with a blob store that was replaced or lost keys.",

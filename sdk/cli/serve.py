@@ -7,7 +7,7 @@ import click
 
 from remit.cli.common import asynchronous, load_app
 from remit.infra.logs import log_to_stderr
-from remit.infra.roles import ROLES, run_roles
+from remit.infra.roles import ALL_ROLES, ROLES, run_roles
 from remit.infra.spans import export_spans
 from remit.schemas.errors import RemitError
 from remit.streams.instrumentation.tuning import collect_rarely
@@ -19,9 +19,9 @@ from remit.streams.settings import Settings
 @click.option(
     "--role",
     "roles",
-    type=click.Choice(list(ROLES)),
+    type=click.Choice(list(ALL_ROLES)),
     multiple=True,
-    help="Repeat it for several. The default is all of them.",
+    help="Repeat it for several. The default is all but the archiver.",
 )
 @asynchronous
 async def command(app: str, roles: tuple[str, ...]) -> None:

@@ -1,6 +1,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import chain
 
 import click
 from confluent_kafka import TopicPartition
@@ -38,7 +39,8 @@ def command(
     if no_follow:
         batches = log.read(settings, "events", zeros, ends)
     else:
-        batches = _followed(settings, zeros if from_start else ends)
+        past = log.read(settings, "events", zeros if from_start else ends, ends)
+        batches = chain(past, _followed(settings, ends))
         say(f"Following {session or settings.namespace}. Ctrl-C stops.", err=True)
     vault, timeline = settings.vault(), Timeline(everything=everything)
     with suppress(KeyboardInterrupt):

@@ -11,6 +11,8 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.errors import RefusalError
 from remit.schemas.keys import DECIDER
+from remit.storage.archive import ArchiveDamaged
+from remit.storage.blobs import BlobStoreUnavailable
 from remit.streams import log
 from remit.streams.checks.findings import Finding, or_else
 from remit.streams.kafka import clients
@@ -44,9 +46,22 @@ def newest(settings: Settings, whole: Spans) -> Iterator[Decision]:
                 yield decode(record.value, Decision)
 
 
-def lost_beginnings(whole: Spans) -> Iterator[Finding]:
-    if cut := [str(number) for number, (start, _) in whole.items() if start]:
+def lost_beginnings(settings: Settings, whole: Spans) -> Iterator[Finding]:
+    """What Kafka lacks must be in the archive. Only `remit verify` reads all of its files."""
+    archive, cut = log.Archive(settings), []
+    for number, (start, _) in whole.items():
+        try:
+            if start and not (segments := archive.of("events", number)).starts():
+                cut.append(str(number))
+            elif start:
+                segments.holding(start - 1)
+        except ArchiveDamaged as damage:
+            yield Finding("retention", "fail", str(damage))
+        except BlobStoreUnavailable:
+            cut.append(str(number))
+    if cut:
         what = f"The first decisions of partition {', '.join(cut)} have been deleted."
+        what += " No archive in REMIT_BLOBS holds them."
         mend = "Keep the deciders' files, which may be all that is left. Restore an export."
         yield Finding("retention", "fail", what, mend)
 

@@ -15,9 +15,10 @@ from remit.kernel.memory import MemoryLog
 from remit.schemas.envelopes import Record
 from remit.streams.kafka import clients
 from remit.streams.link.kafka_bus import fetched
-from remit.streams.log import LostRecords, ends
+from remit.streams.log import Archive, LostRecords, beginnings, ends
 from remit.streams.settings import Settings
 from remit.streams.subscriptions import frugal, groups
+from remit.streams.subscriptions.backlog import Backlog
 
 _log = logging.getLogger("remit.subscriber")
 
@@ -67,7 +68,7 @@ async def kafka_feed(
             reader = await stack.enter_async_context(clients.async_consumer(settings, **config))
             groups.keep_commits(reader)
         source = frugal.Reader(reader) if start.is_frugal else reader
-        member = _Member(source, on_jump, commits=group is not None)
+        member = _Member(source, Backlog(settings, reader), on_jump, commits=group is not None)
         stack.push_async_callback(member.commit)
         if group is not None:
             reader.subscribe([topic], listener=member)
@@ -85,13 +86,30 @@ async def _locate(
     if start.time_ms is not None:
         found = await reader.offsets_for_times(dict.fromkeys(partitions, max(0, start.time_ms)))
         offsets |= {where: first.offset for where, first in found.items() if first}
+        offsets |= await asyncio.to_thread(_in_the_archive, settings, partitions, start.time_ms)
     return offsets
+
+
+def _in_the_archive(
+    settings: Settings, partitions: list[TopicPartition], time_ms: int
+) -> dict[TopicPartition, int]:
+    """Asked for a time that it has trimmed, Kafka gives its own first offset."""
+    lows = beginnings(settings, "events", [where.partition for where in partitions])
+    archive, trimmed = Archive(settings), (it for it in partitions if lows[it.partition])
+    found = {where: archive.first_since(where.partition, time_ms) for where in trimmed}
+    return {where: offset for where, offset in found.items() if offset is not None}
 
 
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, reader: AIOKafkaConsumer, on_jump: Callable[[], None], *, commits: bool
+        self,
+        reader: AIOKafkaConsumer,
+        backlog: Backlog,
+        on_jump: Callable[[], None],
+        *,
+        commits: bool,
     ) -> None:
+        self._backlog = backlog
         self._reader, self._on_jump, self._commits = reader, on_jump, commits
         self._handled: dict[TopicPartition, int] = {}
         self._taken_over: list[TopicPartition] = []
@@ -101,10 +119,10 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         while True:
             await self._renew_places()
             batches, generation = await self._fetch(), self._generation
-            for where, message in ((at, each) for at in batches for each in batches[at]):
-                yield fetched(message)
+            for where, record in ((at, each) for at in batches for each in batches[at]):
+                yield record
                 if generation == self._generation:
-                    self._handled[where] = message.offset + 1
+                    self._handled[where] = record.offset + 1
                 if time.monotonic() > self._committed_s + COMMIT_EVERY_S:
                     await self.commit()
                 if generation != self._generation:
@@ -121,10 +139,17 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if offset is not None and generation == self._generation:
                 self._handled.setdefault(where, offset)
 
-    async def _fetch(self) -> dict[TopicPartition, list]:  # type: ignore[type-arg]
+    async def _fetch(self) -> dict[TopicPartition, list[Record]]:
         try:
-            return dict(await self._reader.getmany(timeout_ms=PAUSE_S * 1000, max_records=100))
-        except (OffsetOutOfRangeError, NoOffsetForPartitionError):
+            if not self._backlog:
+                try:
+                    found = await self._reader.getmany(timeout_ms=PAUSE_S * 1000, max_records=100)
+                    return {where: list(map(fetched, each)) for where, each in found.items()}
+                except OffsetOutOfRangeError as error:
+                    ((where, offset),) = error.args[0].items()
+                    await self._backlog.fetch(where, offset)
+            return await self._backlog.take(100)
+        except (LostRecords, NoOffsetForPartitionError):
             raise LostRecords(
                 "The events topic does not hold the place that this subscriber is to read from. "
                 "Check its cursor or group, and the topic's retention with: remit doctor"
@@ -141,6 +166,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def on_partitions_revoked(self, _: Iterable[TopicPartition]) -> None:
         self._generation += 1
         self._taken_over = []
+        self._backlog.drop()
         await self.commit()
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:

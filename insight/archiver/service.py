@@ -1,0 +1,130 @@
+"""The archiver's round: each partition is copied, and then trimmed if that is asked for."""
+
+import json
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from confluent_kafka import KafkaException
+
+from remit.insight.archiver.copying import copy_commands, copy_events
+from remit.insight.archiver.trimming import trim
+from remit.kernel.partition.ports import wall_clock
+from remit.policy.control.state import Control
+from remit.schemas.catalogue import BY_ID
+from remit.schemas.errors import RemitError
+from remit.storage.archive import Segments
+from remit.storage.seals import Seal, stored_seals
+from remit.streams import log
+from remit.streams.checks import blob_store
+from remit.streams.kafka import topics
+from remit.streams.settings import Settings
+
+_log = logging.getLogger("remit.archiver")
+
+DAY_MS = 86_400_000
+_PASSING = (RemitError, KafkaException, OSError)
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Why a partition was left as it was. It holds up no other."""
+
+    partition: int
+    why: str
+
+
+class Archiver:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._key = settings, settings.sealing_key().public
+        blob_store.prove(settings)
+        self.partitions = list(range(topics.describe(settings).partitions))
+        self._archive = log.Archive(settings)
+        self._has_switched = self._has_schemas = False
+
+    def round(
+        self, *, at_once: bool = False, is_stopping: Callable[[], bool] = lambda: False
+    ) -> list[Trouble]:
+        """Unless `at_once`, a segment that is not full waits for a day, or until it is to go."""
+        troubles = []
+        for number in self.partitions:
+            try:
+                for _ in self._tend(number, at_once):
+                    if is_stopping():
+                        return troubles
+            except _PASSING as why:
+                troubles.append(Trouble(number, str(why)))
+        return troubles
+
+    def _tend(self, number: int, at_once: bool) -> Iterator[object]:
+        """It yields between steps, where the caller may stop."""
+        settings, now_ms = self._settings, wall_clock()
+        events, commands = self._archive.of("events", number), self._archive.of("commands", number)
+        trim_days = settings.trim_after_days
+        wait_days = 0 if at_once else min(1, 1 if trim_days is None else trim_days)
+        due_ms = 2**62 if at_once else now_ms - int(wait_days * DAY_MS)
+        yield
+        for segment in chain(
+            copy_events(settings, events, self._seals(events), due_ms),
+            copy_commands(settings, commands, events),
+        ):
+            self._publish_schemas()
+            yield segment
+        events.sweep()
+        commands.sweep()
+        if trim_days is not None:
+            self._require_leave_to_delete()
+            trim(settings, events, commands, now_ms - int(trim_days * DAY_MS))
+
+    def _seals(self, events: Segments) -> list[Seal]:
+        """A decider with a new key seals its whole partition afresh, so one key is enough."""
+        namespace, number = self._settings.namespace, events.partition
+        found = stored_seals(events.files, namespace, number)
+        own = (namespace, number, self._key)
+        seals = [it for it in found if (it.namespace, it.partition, it.key) == own and it.is_signed]
+        archived = last.decisions if (last := events.last()) else 0
+        if not seals and any(seal.size > archived for seal in found):
+            raise RemitError(
+                f"No seal of partition {number} is under this archiver's key, {self._key}. "
+                "Give it the deciders' REMIT_ROOT_SECRET and REMIT_SEAL_SECRET."
+            )
+        return seals
+
+    def _publish_schemas(self) -> None:
+        """So that the files can be read with no Remit at hand."""
+        if not self._has_schemas:
+            files, folder = self._archive.files, f"{self._archive.folder}schemas/"
+            there = set(files.files_in(folder))
+            for number, schema in BY_ID.items():
+                if (name := f"{number}.avsc") not in there:
+                    files.create_file(folder + name, json.dumps(schema.avro).encode())
+            self._has_schemas = True
+
+    def _require_leave_to_delete(self) -> None:
+        settings = self._settings
+        if settings.blobs_url.startswith("memory:") or not (settings.blobs or settings.dev):
+            raise RemitError(
+                "Nothing is deleted until REMIT_BLOBS names a store that lasts, "
+                "and that every role can reach."
+            )
+        if not self._has_switched:
+            control, keyring = Control(), settings.keyring()
+            for record in log.everything(settings, "control"):
+                control = control.after(record, keyring)
+            self._has_switched = control.has_switched
+        if not self._has_switched:
+            raise RemitError(
+                "Nothing is deleted while release 0.1.0 may still run, since it cannot read the "
+                "archive. Once every role is new, run: remit upgrade"
+            )
+
+
+def run_archiver(settings: Settings, stop: threading.Event, ready: Callable[[], None]) -> None:
+    archiver = Archiver(settings)
+    ready()
+    while not stop.is_set():
+        for trouble in archiver.round(is_stopping=stop.is_set):
+            _log.warning("Partition %d is left as it is: %s", trouble.partition, trouble.why)
+        stop.wait(settings.archive_every_s)
