@@ -34,6 +34,7 @@ nav:
           - tools.md
           - policy.md
           - approvals.md
+          - passkeys.md
           - past.md
           - proofs.md
           - time.md

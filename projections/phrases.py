@@ -64,6 +64,7 @@ _PHRASES = {
     "HumanAnswered": ("skipped", "its question is already answered {note}"),
     "Journalled": ("recorded", "{name}: {value}"),
     "Parked": ("parked", "it costs more than task {task} has left"),
+    "PasskeySigned": ("signed", "by {by}, with the passkey {passkey}"),
     "PastAnswered": ("past", "{figures}"),
     "ProbeAnswered": ("probed", "attempt {attempt}: {outcome}"),
     "Proposed": ("proposed", "{tool} {args} (step {name})"),

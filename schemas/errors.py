@@ -88,6 +88,8 @@ class Refusal(StrEnum):
     UNKNOWN_OPERATION = auto()
     NOT_PENDING = auto()
     OWN_PROPOSAL = auto()
+    PASSKEY_REQUIRED = auto()
+    BAD_PASSKEY = auto()
     ALREADY_APPROVED = auto()
     CHANGED_SINCE_SHOWN = auto()
     EDIT_FORBIDDEN = auto()

@@ -6,6 +6,7 @@ from remit.schemas.budgets import Confidence
 from remit.schemas.envelopes import Payload
 from remit.schemas.forecasts import CallForecast
 from remit.schemas.model import Count, Intent, Name, Since, schema
+from remit.schemas.passkeys import Assertion
 
 
 @schema(100)
@@ -38,6 +39,8 @@ class Approve(Intent, frozen=True):
     role: Name | None = None
     args: Payload | None = None
     forecast: Annotated[CallForecast | None, Since(2)] = None
+    assertion: Annotated[Assertion | None, Since(2)] = None  # a passkey's
+    salt: Annotated[Payload | None, Since(2)] = None
 
 
 @schema(103)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.operations import *  # noqa: F403
     from remit.schemas.outages import *  # noqa: F403
     from remit.schemas.partitions import *  # noqa: F403
+    from remit.schemas.passkeys import *  # noqa: F403
     from remit.schemas.provenance import *  # noqa: F403
     from remit.schemas.restoring import *  # noqa: F403
     from remit.schemas.rollout import *  # noqa: F403

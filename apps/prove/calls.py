@@ -25,7 +25,7 @@ _DECIMAL_PLACES = 4
 _AS_TEXT = Reading({"type": "string", "format": "decimal"})
 _UNREAD = Record((), lambda name: Member(text(name)))
 _PLAIN: dict[str, Any] = {"spent": 0, "repeats": 0, "org": "", "user": ""}
-_PLAIN |= dict.fromkeys(("untrusted", "edited", "user_verified"), False)
+_PLAIN |= dict.fromkeys(("untrusted", "edited", "user_verified", "approved_without_passkey"), False)
 
 
 class AnyCall:
@@ -86,6 +86,8 @@ class AnyCall:
         problem.wish(same(term, literal(_PLAIN[name])))
         if kind == "Long":
             problem.know(within(0, term, MOST_LONG))
+        if name == "approved_without_passkey":
+            problem.know(implies(term, self.is_approved))
         if name == "user_verified":
             problem.know(implies(term, negated(same(self.context.scalar("user").term, '""'))))
         return Scalar(kind, term)

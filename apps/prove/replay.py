@@ -44,6 +44,7 @@ class Example:
     org: str = ""
     user: str = ""
     user_verified: bool = False
+    approved_without_passkey: bool = False
     forecast: CallForecast | None = None
     rule: str = ""  # the one that the kernel named in its judgement
 
@@ -69,6 +70,7 @@ class Replay:
         self._call, self._tool = call, control.manifest.tools[call.tool]
         self._opened = opened = _Opened()
         spec, key_id = self._tool.spec, f"{call.actor}:1"
+        approver = "human:any" if call.approved_without_passkey else ""
         self._op = Op(
             key="example",
             agent=call.actor.partition(":")[2],
@@ -86,7 +88,7 @@ class Replay:
             facts=opened.keep(call.facts),
             is_edited=call.edited,
             repeats=call.repeats,
-            approvals=tuple(Approval(role, "", "") for role in call.approvals),
+            approvals=tuple(Approval(role, approver, "") for role in call.approvals),
         )
         kept = {
             name: replace(it, since_ms=None if name in call.unknown_pasts else 0)

@@ -28,6 +28,7 @@ def call_of(it: Example) -> str:
         it.actor.partition(":")[2] != "any" and f"by {it.actor}",
         it.session != "any" and f"in session {literal(it.session)}",
         approvals and f"approved by {approvals}",
+        it.approved_without_passkey and "with no passkey",
         it.edited and "edited by a human",
         it.facts and f"with facts {_pairs(it.facts)}",
         it.notes and f"with notes {_pairs(it.notes)}",

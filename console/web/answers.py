@@ -11,6 +11,7 @@ from remit.console.api.routing import Backend, Calling, Shared
 from remit.console.web.editing import Form, filled
 from remit.console.web.inbox import Where, cards, inbox_page, waiting
 from remit.console.web.outcomes import settle, to_outcomes
+from remit.console.web.passkeys import signature_in
 from remit.console.web.previews import edit_of
 from remit.console.web.refusals import GONE, explained, is_outdated
 from remit.console.web.visitors import signed_in_router
@@ -80,10 +81,20 @@ async def _answer(backend: Backend, caller: Caller, form: Form) -> str:
     require(seen.isalnum(), Refusal.CHANGED_SINCE_SHOWN)
     match form["answer"]:
         case "approve":
-            await human.approve(session, key, seen, role=role, forecast=_forecast(form))
+            await human.approve(
+                session, key, seen, role=role, forecast=_forecast(form), **signature_in(form)
+            )
         case "edit":
             _, args = await edit_of(backend, item, form)
-            await human.approve(session, key, seen, role=role, args=args, forecast=_forecast(form))
+            await human.approve(
+                session,
+                key,
+                seen,
+                role=role,
+                args=args,
+                forecast=_forecast(form),
+                **signature_in(form),
+            )
         case "reject" if not note:
             raise RemitError("Give a reason, which the agent will read.")
         case "reject":

@@ -16,6 +16,7 @@ from remit.policy.contracts.normal_form import Misfit
 from remit.policy.contracts.units import PLAIN, Unit, unit_of
 from remit.policy.control import seats
 from remit.policy.control.grants import OPERATOR, Grant
+from remit.policy.control.passkeys import passkeys_of
 from remit.policy.control.state import Control
 from remit.projections.opening import plain
 from remit.projections.phrases import opened_or_why
@@ -89,6 +90,9 @@ class Card:
 
     def seats_of(self, me: Grant) -> list[seats.Seat]:
         return seats.seats_of(me, self._vacancy, self.control, wall_clock())
+
+    def can_sign(self, me: Grant) -> bool:
+        return bool(passkeys_of(self.control.passkeys, me.actor))
 
     def roles_of(self, me: Grant) -> list[str]:
         """Those that it needs and this human may fill."""

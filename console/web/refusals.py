@@ -8,6 +8,7 @@ _KEY = "Your key is no longer valid. Sign in again."
 # The decider's own words stand in for {}.
 _WORDS: dict[str, str] = {
     Refusal.ALREADY_APPROVED: "You have already approved it, so it needs someone else.",
+    Refusal.BAD_PASSKEY: "The passkey will not do: {}",
     Refusal.BLOB_STORE_UNAVAILABLE: "Remit cannot reach the store that holds it. Try again soon.",
     Refusal.CHANGED_SINCE_SHOWN: "It has changed since it was shown. Read it again.",
     Refusal.COMMAND_EXPIRED: "Your answer took too long to reach Remit. Give it again.",
@@ -25,6 +26,7 @@ _WORDS: dict[str, str] = {
     Refusal.NOT_WITHDRAWABLE: "It is too late to withdraw it: {}",
     Refusal.NOTHING_EXTENDED: "The task would only stop again. Give it more of what ran out.",
     Refusal.OWN_PROPOSAL: "It was proposed by you or for you, so someone else must approve it.",
+    Refusal.PASSKEY_REQUIRED: "It needs a passkey. Use yours on its card, or click your name.",
     Refusal.PAYLOAD_ERASED: "Its data has been erased.",
     Refusal.ROLE_NOT_GRANTED: "You do not hold the role for this: {}",
     Refusal.SESSION_ERASED: "Its session has been erased.",

@@ -30,6 +30,12 @@ class Approval(NamedTuple):
     key_id: str
     deputy: str = ""  # the role that they held in its place
     lent_by: str = ""  # the key of the human for whom they stood in
+    passkey: str = ""  # the id of the one that signed it
+
+    @property
+    def lacks_passkey(self) -> bool:
+        """One that a dry run supposes is by nobody, and is taken to have one."""
+        return bool(self.by) and not self.passkey
 
 
 class BeforeEdit(NamedTuple):

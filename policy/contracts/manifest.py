@@ -31,6 +31,7 @@ _COMMON = {
 }
 _SINCE_THE_SWITCH = {
     "user_verified": BOOLEAN,
+    "approved_without_passkey": BOOLEAN,
     "tool_version": STRING,
     "now": DATETIME,
     "local": LOCAL,

@@ -14,6 +14,7 @@ from remit.policy.control import grants
 from remit.policy.control.absences import absences_after
 from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
+from remit.policy.control.passkeys import passkeys_after
 from remit.policy.control.pasts import Pasts
 from remit.policy.control.rollout import Rollout
 from remit.policy.control.variants import Variants
@@ -26,6 +27,7 @@ from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.formats import FORMAT, Switched
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
+from remit.schemas.passkeys import PasskeyEnrolled, PasskeyRemoved
 from remit.schemas.past import Backfilled
 from remit.schemas.rollout import (
     AgentShadowed,
@@ -70,6 +72,7 @@ class Control:
     revoked: frozenset[str] = frozenset()
     sign_outs: Mapping[str, int] = field(default_factory=dict)  # how many, by key
     absences: Mapping[str, Away] = field(default_factory=dict)  # by the human who is away
+    passkeys: Mapping[str, PasskeyEnrolled] = field(default_factory=dict)  # by their ids
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     # The last halt or resume that changed each scope.
     halt_changes: Mapping[tuple[str, str], Signed] = field(default_factory=dict)
@@ -172,6 +175,8 @@ class Control:
         self.require_readable(change)
         if isinstance(change, Away):  # it lends no more than the key has, so any human may
             return replace(self, absences=absences_after(self.absences, change, by, self.grants))
+        if isinstance(change, PasskeyEnrolled | PasskeyRemoved):
+            return replace(self, passkeys=passkeys_after(self.passkeys, change, by))
         if by.is_human and by.is_confined and self.has_switched:  # an older halt must not vanish
             self._require_within_sessions(change, by)
         match change:

@@ -15,6 +15,7 @@ VERBS = {
         "serve": "Run roles against any cluster.",
         "doctor": "Check the cluster, and say how to mend it.",
         "key": "Make, list or revoke keys.",
+        "passkey": "Enrol, list or remove humans' passkeys.",
     },
     "Deploy": {
         "prove": "Prove what agents can do alone, and an app's promises.",

@@ -20,6 +20,7 @@ from remit.schemas.keys import Key
 from remit.schemas.model import Change, Intent
 from remit.schemas.operations import UndoRequested
 from remit.schemas.partitions import Describe, Described
+from remit.schemas.passkeys import Assertion, PasskeyEnrolled, PasskeyRemoved
 from remit.schemas.provenance import AttachOutcome, RunOutcome
 from remit.schemas.rollout import (
     AgentShadowed,
@@ -71,13 +72,18 @@ class Supervisor:
         role: str | None = None,
         args: Mapping[str, object] | None = None,
         forecast: CallForecast | None = None,
+        assertion: Assertion | None = None,
+        salt: str = "",
     ) -> None:
         """`binding` comes with the pending operation. `args` replaces all its arguments.
 
-        The `forecast` that the human had is recorded with their answer.
+        The `forecast` that the human had is recorded with their answer. An `assertion` is a
+        passkey's signature, over a digest of the arguments with this `salt`.
         """
-        edited = None if args is None else await self._edit(session, key, args)
-        await self._ask(session, intents.Approve(key, binding, role, edited, forecast))
+        edited = None if args is None else await self.wrap_edit(session, key, args)
+        salted = await self._wrap(session, salt) if assertion else None
+        approval = intents.Approve(key, binding, role, edited, forecast, assertion, salted)
+        await self._ask(session, approval)
 
     @twinned
     async def rehearse_edit(
@@ -90,7 +96,7 @@ class Supervisor:
         role: str | None = None,
     ) -> EditRehearsed:
         """What `approve` with these `args` would do. It raises if that would, and does nothing."""
-        rehearsal = RehearseEdit(key, binding, role, await self._edit(session, key, args))
+        rehearsal = RehearseEdit(key, binding, role, await self.wrap_edit(session, key, args))
         return (await self._ask(session, rehearsal)).get(EditRehearsed)
 
     @twinned
@@ -124,6 +130,18 @@ class Supervisor:
     async def back(self, *, key_id: str | None = None) -> None:
         """End an absence. What the stand-in has approved stands."""
         await self._change(checked(Away(key_id or (await self._key()).id, None)))
+
+    @twinned
+    async def enrol_passkey(self, human: str, public_key: str) -> None:
+        """As an admin, vouch that the passkey which the console gave this text for is theirs."""
+        from remit.policy.control.passkeys import from_text
+
+        actor = human if ":" in human else f"human:{human}"
+        await self._change(checked(PasskeyEnrolled(actor, from_text(public_key))))
+
+    @twinned
+    async def remove_passkey(self, id: str) -> None:
+        await self._change(checked(PasskeyRemoved(id)))
 
     @twinned
     async def withdraw(self, session: str, key: str) -> None:
@@ -375,7 +393,9 @@ class Supervisor:
         about = await self._answering(session, key)
         return await about.vault.awrap(jsonable(value), about.key_id)
 
-    async def _edit(self, session: str, key: str, args: Mapping[str, object]) -> Payload:
+    @twinned
+    async def wrap_edit(self, session: str, key: str, args: Mapping[str, object]) -> Payload:
+        """Edited arguments as the log would hold them, which is how a passkey signs them."""
         about = await self._answering(session, key)
         await about.note_args(plain := jsonable(dict(args)))
         return await about.vault.awrap(plain, about.key_id)

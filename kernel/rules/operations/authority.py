@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from remit.kernel.drafting.draft import Draft
-from remit.kernel.rules.operations import routing
+from remit.kernel.rules.operations import passkeys, routing
 from remit.kernel.rules.shared.approvers import declared_for
 from remit.kernel.state.rows import Approval, Op
 from remit.policy.cedar.answers import Judgement
 from remit.policy.cedar.policy import SUPERVISOR
 from remit.policy.control.grants import Grant
+from remit.policy.control.passkeys import passkeys_of
 from remit.policy.control.seats import is_among
 from remit.schemas.keys import actor_of
 from remit.schemas.operations import ApprovalLapsed, ApprovalsVoided
@@ -22,7 +23,11 @@ def drop_lapsed_approvals(draft: Draft, op: Op) -> Op:
                 draft.emit(ApprovalsVoided(op.key))
                 break
             draft.emit(ApprovalLapsed(op.key, approval.by, why))
-    return draft.op(op.key) if op.approvals else op
+    if not op.approvals:
+        return op
+    for approval in passkeys.wanting_one(draft, draft.op(op.key)):
+        draft.emit(ApprovalLapsed(op.key, approval.by, "policy now wants a passkey"))
+    return draft.op(op.key)
 
 
 def _why_lapsed(draft: Draft, op: Op, approval: Approval) -> str | None:
@@ -37,11 +42,17 @@ def _why_lapsed(draft: Draft, op: Op, approval: Approval) -> str | None:
         return f"their key {why}"
     if lent_by and (why := _fault_of(draft, lent_by, role)):
         return f"the key that they were lent {why}"
+    if approval.passkey and not _has_passkey(draft, approval):
+        return "their passkey was removed"
     has_deputy = any((it.role, it.of) == (role, approval.role) for it in declared.deputies)
     is_excluded = is_among(routing.excluded(draft, op), approval.by, actor_of(lent_by))
     if is_excluded or (approval.deputy and not has_deputy) or (lent_by and not declared.stand_ins):
         return "the tool no longer lets them approve it"
     return None
+
+
+def _has_passkey(draft: Draft, approval: Approval) -> bool:
+    return any(it.id == approval.passkey for it in passkeys_of(draft.control.passkeys, approval.by))
 
 
 def _fault_of(draft: Draft, key_id: str, role: str | None) -> str | None:

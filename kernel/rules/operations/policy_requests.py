@@ -38,6 +38,7 @@ def question(session: Session, op: Op, control: Control, opened: Opened) -> Ques
         "org": control.grants[op.grant].terms.org,
         "user": _user(op),
         "user_verified": op.verified_by is not None,
+        "approved_without_passkey": any(it.lacks_passkey for it in op.approvals),
         "tool_version": op.tool_version,
         "past": readings.in_cedar(session, op, control),
         **clock_at(now_ms, control.manifest.zone),

@@ -6,6 +6,7 @@ from remit.kernel.rules.operations import (
     authority,
     edits,
     judging,
+    passkeys,
     pipeline,
     routing,
     upcasting,
@@ -30,9 +31,10 @@ from remit.text.display import who_is_needed
 @answers(Approve)
 def approve(draft: Draft, command: Approve) -> None:
     if op := _approved(draft, command):
+        passkeys.check(draft, op, command)
         record_shown(draft, op, command.forecast)
         if op.before_edit and draft.control.has_switched:
-            _permitted(draft, op)
+            _permitted(draft, draft.op(op.key))
         pipeline.consider(draft, draft.op(op.key))
 
 
@@ -43,7 +45,7 @@ def rehearse_edit(draft: Draft, command: RehearseEdit) -> None:
     request = Request(draft.command, approval, draft.by)
     scratch = Draft(draft.session.fork(), request, draft.now_ms, draft.rules)
     if op := _approved(scratch, approval):
-        would = _permitted(scratch, op)
+        would = _permitted(scratch, passkeys.suppose(scratch, op))
         draft.emit(EditRehearsed(op.key, would.rule, would.roles, would.role_sets))
     draft.refusal, draft.work = scratch.refusal, draft.work + scratch.work
 
