@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
-from redis import Redis
+from redis import Redis, ResponseError
 
 from remit.agents.loop.embedding import Embedder, default_embedder
 from remit.projections.engine import redis_clients
@@ -16,6 +16,9 @@ from remit.streams.settings import Settings
 
 READ = 4
 WEAKEST = 0.2  # cosine similarity; with all-MiniLM, unrelated texts lie near 0
+_NO_VECTOR_SETS = (
+    "Documents and Memory need Redis 8's vector sets. Valkey and older servers lack them."
+)
 
 
 class Passage(TypedDict):
@@ -88,7 +91,12 @@ def vectors_in(settings: Settings | None, embedder: Embedder | None) -> Iterator
         redis_clients.connect(settings, decode_responses=True) as redis,
         redis_clients.explained(settings),
     ):
-        yield Vectors(redis, settings, embedder or default_embedder())
+        try:
+            yield Vectors(redis, settings, embedder or default_embedder())
+        except ResponseError as error:
+            if "unknown command 'V" in str(error):
+                raise redis_clients.RedisUnfit(_NO_VECTOR_SETS) from None
+            raise
 
 
 def _packed(vector: Sequence[float]) -> bytes:

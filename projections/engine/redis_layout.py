@@ -16,31 +16,19 @@ A build is one version of one view, folded from offset zero. Readers use the `ac
 from collections.abc import Mapping
 from functools import reduce
 from operator import xor
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
-from redis import ConnectionError as RedisConnectionError
-from redis import TimeoutError as RedisTimeoutError
 
 from remit.projections.advance import DIGEST_BYTES, Place
-from remit.schemas.errors import RemitError
-from remit.streams.settings import Settings
 
 Slot = Literal["active", "next", "previous"]
 Part = Literal["places", "rows", "index", "sequences", "lease", "followed"]
 
 TARGET = b"target"
 HANDOVER = b"handover"
-UNREACHABLE = (RedisConnectionError, RedisTimeoutError)
-CONNECTION: dict[str, Any] = {"socket_timeout": 30, "socket_connect_timeout": 5}
 
 place_of = msgspec.json.Decoder(Place).decode
-
-
-class RedisUnreachable(RemitError):
-    def __init__(self, settings: Settings, error: Exception) -> None:
-        hint = "Is `remit dev` running?" if settings.dev else "Check REMIT_REDIS."
-        super().__init__(f"Redis does not answer ({str(error).rstrip('.')}). {hint}")
 
 
 class Build(NamedTuple):

@@ -27,6 +27,7 @@ from remit.streams.settings import Settings
 _FORBIDDEN = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 )
 _FENCED = ("_FENCED", "PRODUCER_FENCED", "INVALID_PRODUCER_EPOCH")
@@ -55,8 +56,9 @@ def probe(settings: Settings) -> list[Finding]:
         cause = error.args[0] if isinstance(error, KafkaException) else None
         if cause and cause.code() in _FORBIDDEN:
             mend = (
-                "Allow it Create, Delete, Read and Write on the topics, and Write on the "
-                f"transactional ids, that begin with {settings.namespace}.probe"
+                "Beside an operator's ACLs, allow it Create, Delete, Read and Write on the topics, "
+                "and Write on the transactional ids, "
+                f"that begin with {settings.namespace}.probe"
             )
             return [Finding("fencing", "warn", "This Kafka user may not run the probe.", mend)]
         what = f"{cluster} did not finish the probe: {cause.str() if cause else error}"

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from remit.agents.loop.vectors import vectors_in
 from remit.infra.folder import remembered_ports
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import run_roles
@@ -13,6 +14,7 @@ from remit.projections.queries.views import Views
 from remit.schemas.errors import RemitError
 from remit.streams import log
 from remit.streams.kafka import topics
+from remit.streams.settings import Settings
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import fresh_settings
@@ -124,3 +126,12 @@ async def test_a_replica_may_be_read_but_a_projector_is_told_what_it_is(kafka, t
         with pytest.raises(RedisUnreachable, match="read-only replica"):
             await run_roles(bank_app(Bank()), settings, ["projector"], asyncio.Event(), pytest.fail)
         assert "WARN  redis        Redis is a replica" in await cli(settings, "doctor")
+
+
+def test_valkey_is_said_to_lack_vector_sets(tmp_path):
+    with (
+        LocalValkey(tmp_path) as valkey,
+        pytest.raises(RedisUnfit, match="vector sets"),
+        vectors_in(Settings(redis=valkey.url), lambda texts: [[1.0]]) as vectors,
+    ):
+        vectors.nearest("passages", "a broken lamp", "1")

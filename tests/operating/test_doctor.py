@@ -18,6 +18,7 @@ from remit.infra.route_checks import check_routes
 from remit.projections.queries.views import InboxItem, Views
 from remit.streams.checks import brokers, log_health, topic_settings
 from remit.streams.kafka import clients, topics
+from remit.streams.kafka.admin import Admin
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import apply, eventually, fresh_settings, running, serving
@@ -151,14 +152,23 @@ async def test_one_broker_must_fsync_unless_that_is_waived(settings):
     await clears(real, "replication")
 
 
-async def test_replicas_that_could_lose_a_commit_are_found(tmp_path, redis_url):
+async def test_replicas_that_could_lose_a_commit_are_found(tmp_path, redis_url, monkeypatch):
     with LocalKafka(tmp_path / "kafka", brokers=3) as three:
         settings = fresh_settings(three.bootstrap, redis_url, tmp_path / "home")
         await apply(bank_app(Bank()), settings)
         await clears(settings, "replication")
         for config in ("min.insync.replicas=1", "unclean.leader.election.enable=true"):
             await break_and_mend(settings, "events", config, "replication", "fail")
+        pair = fresh_settings(three.bootstrap, redis_url, tmp_path / "pair", partitions=3)
+        with monkeypatch.context() as two_brokers:  # the third node keeps the controllers' quorum
+            two_brokers.setattr(Admin, "brokers", lambda _: 2)
+            topics.create(pair)
+        [few] = await troubles(pair, "replication")
+        assert (few.level, "only two copies" in few.found) == ("warn", True)
         await asyncio.to_thread(three.brokers[2].stop)
+        async with clients.async_producer(pair) as producer:
+            for number in range(3):
+                await producer.send_and_wait(pair.topic("outbox"), b"goes on", partition=number)
         first, *_ = await eventually(lambda: troubles(settings, "replication"))
         assert (first.level, "2 of 3 replicas in sync" in first.found) == ("warn", True)
         three.kill()

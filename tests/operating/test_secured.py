@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import ssl
 from contextlib import AsyncExitStack
 
 import httpx
@@ -18,6 +19,7 @@ from remit import events
 from remit.infra.folder import remembered_ports
 from remit.infra.roles import ROLES, run_roles
 from remit.schemas.errors import RemitError
+from remit.streams.checks.probe import probe
 from remit.streams.kafka import clients, decider_group, topics
 from remit.streams.kafka.admin import TurnedAway
 from remit.streams.settings import Settings
@@ -51,7 +53,7 @@ def documented_grants(namespace):
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    with SecuredKafka(tmp_path_factory.mktemp("kafka"), [*TABLE, "stranger"]) as kafka:
+    with SecuredKafka(tmp_path_factory.mktemp("kafka"), [*TABLE, "stranger", "prober"]) as kafka:
         yield kafka
 
 
@@ -143,6 +145,26 @@ async def test_a_broker_that_another_authority_signed_is_not_trusted(user, tmp_p
 
 async def test_a_user_with_no_acls_is_told_so(user):
     await refused(user("stranger"), RemitError, "ACLs")
+
+
+def test_the_probe_names_the_acls_that_it_lacks_and_needs_no_others(broker, user):
+    [lacking] = probe(settings := user("prober"))
+    prefix = f"{settings.namespace}.probe"
+    assert (lacking.level, lacking.mend.endswith(prefix)) == ("warn", True)
+    on_topics = [("prober", may, "TOPIC", prefix) for may in ("CREATE", "DELETE", "READ", "WRITE")]
+    readers = ("prober", "READ", "GROUP", f"{settings.namespace}.readers")  # as every role has
+    broker.allow([*on_topics, readers, ("prober", "WRITE", "TRANSACTIONAL_ID", prefix)])
+    assert [each.level for each in probe(settings)] == ["ok", "ok"]
+
+
+async def test_a_certificate_that_only_python_refuses_is_not_blamed_on_the_network(
+    user, monkeypatch
+):
+    context = clients.pythonic(settings := user("agent"))["ssl_context"]
+    monkeypatch.setattr(context, "verify_flags", context.verify_flags | ssl.VERIFY_X509_STRICT)
+    with pytest.raises(TurnedAway, match="Python does not trust the certificate"):
+        async with remit.connect(settings):
+            pass
 
 
 async def test_scram_and_client_certificates_work_in_both_libraries(broker, user):
