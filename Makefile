@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: rolling-upgrade bench bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
+.PHONY: rolling-upgrade bench bench-failover bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -26,6 +26,9 @@ bench-prove: | $(UV)
 
 differential: | $(UV)
 	REMIT_PROVE_SEEDS=2000 $(RUN) pytest -s --timeout=0 tests/prove/test_encoding.py
+
+bench-failover: | $(UV)
+	$(RUN) python -m benchmarks.failover $(BENCH)
 
 bench-idle: | $(UV)
 	$(RUN) python -m benchmarks.idle $(BENCH)

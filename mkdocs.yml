@@ -78,6 +78,7 @@ nav:
           - runbook.md
           - releases.md
           - security.md
+          - managed.md
           - scaling.md
           - local-servers.md
           - upgrading.md
