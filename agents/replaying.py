@@ -9,6 +9,7 @@ from remit.schemas import tasks
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import JSON, Decision, Payload, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError
+from remit.schemas.hand_offs import HandedBack, HandOff
 from remit.schemas.intents import Propose
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
@@ -75,14 +76,17 @@ class _Recording(Link):
         self._first, self._vault = decisions[0], vault
         self._by_task: dict[str, list[Any]] = {}
         self._by_key: dict[str, list[Event]] = {}
+        self._handed_back: dict[tuple[str, str], Event] = {}  # by the child's agent and task
         self._claims: dict[str, int] = {}  # the latest that was replayed, for each task
         for event in (event for decision in decisions for event in events_of(decision)):
             if getattr(event, "agent", None) == agent:
                 self._by_task.setdefault(getattr(event, "task", ""), []).append(event)
+            if isinstance(event, HandedBack):
+                self._handed_back[event.agent, event.task] = event
             if not isinstance(event, Skipped | Parked):
                 self._by_key.setdefault(getattr(event, "key", ""), []).append(event)
 
-    async def ask(self, key: Key, session: str, intent: Intent, **_: str | None) -> Decided:
+    async def ask(self, key: Key, session: str, intent: Intent, **_: object) -> Decided:
         decided = Decided(self._first, self._answer(intent), 0)
         for watcher in tuple(self._watchers.get(session.encode(), ())):
             watcher(decided)
@@ -99,6 +103,10 @@ class _Recording(Link):
                 return self._operation(intent)
             case tasks.Complete():
                 return [self._verdict(intent)]
+            case HandOff(child=child):
+                if back := self._handed_back.get((intent.agent, child)):
+                    return [back]
+                raise NotRecorded(f"end to the hand-off {child}")
             case AskHuman():
                 return [self._note(intent)]
         return []  # artifacts and remarks change nothing that a run sees

@@ -67,7 +67,8 @@ def _terms(task: b.Child) -> dict[str, Any]:
 @router.post("/runs", status_code=201)
 async def start_run(caller: Calling, start: b.Start) -> b.Started:
     """Begin or resume a task. Requests of its earlier runs are refused from here on."""
-    terms = _terms(start) | {"origin": start.origin and Origin(**dict(start.origin))}
+    terms = _terms(start)
+    terms["origin"] = Origin(**dict(start.origin)) if start.origin else None
     async with caller.client.task(start.task, **terms) as run:
         return _started(caller, run)
 
@@ -82,7 +83,7 @@ async def start_child(caller: Calling, run: Running, start: b.Child) -> b.Starte
 @router.put("/runs/{run}/hand-offs/{name:path}")
 async def hand_off(run: Running, name: Named, task: b.HandOff) -> b.ChildJudgement | None:
     """Have another agent do a child task. Null if it has not ended in 45 s: then ask again."""
-    budget = task.budget and Budget(**dict(task.budget))
+    budget = Budget(**dict(task.budget)) if task.budget else None
     try:
         async with asyncio.timeout(VERDICT_WAIT_S):
             verdict = await run.hand_off(name, agent=task.agent, input=task.input, budget=budget)

@@ -18,7 +18,7 @@ _NARROWER: dict[type, dict[str, str]] = {
 async def standing_of(run: Run, name: str, proposal: Proposal, *, to_the_end: bool) -> Standing:
     """A call is `ambiguous` only once it needs a human. While Remit can settle it, it waits."""
     is_enough = attrgetter("has_ended" if to_the_end else "needs_no_process")
-    origin = proposal.origin and Origin(**dict(proposal.origin))
+    origin = Origin(**dict(proposal.origin)) if proposal.origin else None
     step = run.step(name, rests_on=proposal.rests_on, confidence=proposal.confidence, origin=origin)
     wait_s = None if to_the_end else SUBMIT_WAIT_S
     outcome = await step.propose(proposal.tool, (), proposal.args, is_enough, wait_s)

@@ -11,6 +11,8 @@ from remit.streams.client.channel import Channel
 from remit.streams.client.stopped import Waiting
 from remit.streams.link.requests import Decided
 
+_NEWS = (TaskCompleted, TaskEnded, TaskStopped, TaskExtended)
+
 
 async def handed_back(channel: Channel, hand_off: HandOff) -> Verdict:
     """It asks again whenever there is news of the child, or of a task that the child draws on."""
@@ -18,8 +20,7 @@ async def handed_back(channel: Channel, hand_off: HandOff) -> Verdict:
 
     def hear(decided: Decided) -> None:
         for event in decided.events:
-            is_news = isinstance(event, TaskCompleted | TaskEnded | TaskStopped | TaskExtended)
-            if is_news and f"{asking.child}/".startswith(f"{event.task}/"):
+            if isinstance(event, _NEWS) and f"{asking.child}/".startswith(f"{event.task}/"):
                 has_news.set()
 
     with channel.link.watch(channel.session, hear):

@@ -160,7 +160,7 @@ async def started(
 ) -> AsyncIterator[Run]:
     with as_stopped():
         answer = await link.ask(key, session, checked(start), on_behalf_of=human, origin=origin)
-    began, correlation = answer.get(RunStarted), origin and origin.correlation
+    began, correlation = answer.get(RunStarted), origin.correlation if origin else None
     vault = within(vault, key, session)
     run = Run(
         Channel(

@@ -12,7 +12,7 @@ from remit.schemas.formats import Switched
 from remit.schemas.operations import Proposed
 from remit.schemas.partitions import LIMIT
 from remit.schemas.waits import Deferred
-from tests.simulation import authority, waits
+from tests.simulation import authority, sagas, waits
 from tests.simulation.app import KINDS, LIMITED, TOTAL, kind_of
 from tests.simulation.diary import Card
 from tests.simulation.topics import VAULT
@@ -39,6 +39,7 @@ def check(topics, receiver, watcher, seen):
     seen["direct command"] += sum(bool(record.command) for record in chain(*topics.events))
     another_spelling_is_no_conflict(history, topics.diary)
     authority.check(history, topics, receiver)
+    sagas.check(history, topics, receiver)
     waits.check(history, receiver)
     seen.update(type(event).__name__ for _, event in history)
     seen.update(f"{op.status} by {op.rule}" for op in ops.values() if op.rule)
@@ -50,9 +51,9 @@ def check(topics, receiver, watcher, seen):
 
 
 def unfinished(topics):
-    rows = (row for replica in topics.replicas for row in replica.store.rows.values())
+    rows = [row for replica in topics.replicas for row in replica.store.rows.values()]
     releases = [row for row in rows if isinstance(row, Releasing)]
-    return releases + [op for op in topics.ops.values() if not op.is_final]
+    return releases + sagas.unfinished(rows) + [op for op in topics.ops.values() if not op.is_final]
 
 
 def at_most_one_effect_for_each_key(receiver):

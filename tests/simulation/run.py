@@ -11,7 +11,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from remit.streams.link import requests
-from tests.simulation import invariants
+from tests.simulation import invariants, sagas
 from tests.simulation.actors import Agent, Human
 from tests.simulation.admin import Admin
 from tests.simulation.app import EVERY_RELEASE, WITHOUT_VENDORS
@@ -59,7 +59,7 @@ def simulate(seed):
 
 class World:
     def __init__(self, seed):
-        self._dice = Dice(seed)
+        self._dice, self._has_saga = Dice(seed), seed % 10 == 6
 
     async def run(self):
         dice = self._dice
@@ -83,6 +83,7 @@ class World:
         agents = [Agent(topics, routes, dice, session) for session in sessions]
         agents += [Payer(topics, routes, dice, SESSION)] * (nature.random() < 0.5)
         agents += [Clerk(topics, routes, dice, session) for session in desks]
+        agents += [sagas.Quitter(topics, routes, dice, sagas.SESSION)] if self._has_saga else []
         self._agents = [asyncio.create_task(agent.run()) for agent in agents]
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._switch_off)

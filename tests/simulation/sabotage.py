@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from remit.apps.signatures import Arguments
 from remit.kernel.drafting.draft import ANSWERS
+from remit.kernel.folds import proposals, status
 from remit.kernel.partition import tail
 from remit.kernel.partition.turns import Batch
 from remit.kernel.releases import losses
@@ -216,6 +217,18 @@ def counting_calls_in_flight(patch):
     patch.setattr(past, "_figures", ended_only)
 
 
+def waiting_for_open_writes(patch):
+    """A saga begins its undos while a write may still land."""
+
+    def never_open(session, op, change, count_open=status.count_open):
+        count_open(session, op, change)
+        if op.is_the_agents:
+            session.update(task_of(session, op.agent, op.task), open_writes=0)
+
+    patch.setattr(proposals, "count_open", never_open)
+    patch.setattr(status, "count_open", never_open)
+
+
 # Each, with a seed that has caught it and the words of the invariant that must then fail.
 # If the search for one grows slow, find new seeds with: python -m tests.simulation --sabotage
 SAFEGUARDS = {
@@ -241,6 +254,7 @@ SAFEGUARDS = {
     doubting_a_short_log: (2, "is shorter than"),
     a_bounce_after_success: (8, "the bank said"),
     the_clock_before_a_lease: (0, "leased in the forbidden time"),
+    waiting_for_open_writes: (6, "while another was open"),
     counting_calls_in_flight: (57, "too soon after a change of bank"),
 }
 

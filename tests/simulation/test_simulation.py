@@ -32,7 +32,7 @@ MUST_HAPPEN = {
     *("deposed owner", "cut connection", "roll-forward", "crash while rolling forward"),
     *("direct command", "early callback", "late callback", "repeated callback", "BecameOverdue"),
     *("wire confirmed", "wire bounced", "wire confirmed and bounced", "wire made again"),
-    *("waited on payroll-hours", "waited on new-bank-details"),
+    *("waited on payroll-hours", "waited on new-bank-details", "SagaEnded"),
     *(f"{tool} effect" for tool in vendors.TOOLS),
 }
 
