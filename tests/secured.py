@@ -17,10 +17,13 @@ from confluent_kafka.admin import (
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from redis import RedisError
 
 from remit.infra.folder import LOOPBACK, remembered_ports
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
+from remit.projections.engine import redis_clients
+from remit.streams.settings import Settings
 
 PEM = serialization.Encoding.PEM
 
@@ -113,6 +116,13 @@ class SecuredRedis(LocalRedis):
     def url(self):
         authority = f":{self.password}@{LOOPBACK}:{self.port}"
         return f"rediss://{authority}/0?ssl_ca_certs={quote(str(self.ca_file))}"
+
+    def _serves(self):
+        try:
+            with redis_clients.connect(Settings(redis=self.url)) as client:
+                return client.ping()
+        except RedisError:
+            return False
 
     def _options(self, port):
         return [
