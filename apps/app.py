@@ -184,13 +184,20 @@ class App(Agents):
         return {tool.spec().version: tool for tool in tools if isinstance(tool, DomainTool)}
 
     def view(
-        self, *, version: int, name: str | None = None, types: Iterable[str] | None = None
+        self,
+        *,
+        version: int,
+        name: str | None = None,
+        types: Iterable[str] | None = None,
+        by: str | None = None,
+        merge: Callable[[Any, Any], Any] | None = None,
     ) -> Callable[[Fold[S]], View[S]]:
         """Register a pure fold of each session's events, or of those with one of `types`.
 
         Raise `version` whenever the fold changes. Several versions may share a `name`.
+        With `by`, it is keyed by that field across sessions, whose states are added or `merge`d.
         """
-        return lambda fold: self._add_view(View(fold, version, name, types))
+        return lambda fold: self._add_view(View(fold, version, name, types, by, merge))
 
     def _add_view(self, view: View[S]) -> View[S]:
         if self.views.setdefault((view.name, view.version), view) is not view:

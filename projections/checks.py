@@ -70,6 +70,8 @@ class Difference(NamedTuple):
 
 def states(view: View[S], vault: Vault, partitions: Iterable[Batches]) -> dict[str, S]:
     rows = (Folded(Custom(view, vault), batches).rows.items() for batches in partitions)
+    if view.by:
+        return custom.by_key(view, (each for own in rows for each in own), vault)
     return dict(each for own in rows for each in custom.states(view, view.version, own, vault))
 
 
@@ -158,7 +160,7 @@ def _watching(fold: Callable[..., Any], calls: list[str]) -> Callable[..., Any]:
                 calls.append(f"{name}()")
 
     def watched(state: Any, event: ViewEvent) -> Any:
-        _ = event.data  # opening payloads is Remit's own work
+        _ = event.data, event.operation  # opening payloads is Remit's own work
         earlier = sys.getprofile()
         sys.setprofile(notice)
         try:

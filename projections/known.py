@@ -6,6 +6,7 @@ from remit.apps.app import App
 from remit.projections.custom import Custom
 from remit.projections.gauges import Gauges
 from remit.projections.inbox import Inbox
+from remit.projections.keyed import require_field
 from remit.projections.operations import Operations
 from remit.projections.projection import Projection
 from remit.projections.sessions import Sessions
@@ -19,7 +20,10 @@ SESSIONS, OPERATIONS, INBOX, GAUGES = Sessions(), Operations(), Inbox(), Gauges(
 def known(app: App | None, vault: Vault) -> Known:
     """Operations come before the inbox, so that an item never names one that is not there."""
     views: list[Projection[Any]] = [OPERATIONS, SESSIONS, INBOX, GAUGES]
-    views += [Custom(view, vault) for view in app.views.values()] if app else []
+    for view in app.views.values() if app else ():
+        assert app
+        require_field(app, view)
+        views.append(Custom(view, vault))
     return {(view.name, view.version): view for view in views}
 
 

@@ -9,9 +9,9 @@ import msgspec
 from remit.projections.sessions import SessionRecord
 from remit.schemas.envelopes import JSON, Payload
 from remit.schemas.errors import Refusal, suppress_refusal
-from remit.schemas.hashing import Json
+from remit.schemas.hashing import Json, parse
 from remit.storage.personal import ERASED as ERASED
-from remit.storage.personal import PERSONAL_JSON
+from remit.storage.personal import PERSONAL_JSON, revealed, tokens_in
 from remit.storage.vault import Vault
 
 
@@ -19,6 +19,21 @@ def value_of(payload: Payload, vault: Vault) -> Json:
     if payload.media_type not in (JSON, PERSONAL_JSON):
         return f"[{payload.size} bytes of {payload.media_type}]"
     return vault.open(payload)
+
+
+def with_tokens(payload: Payload, vault: Vault) -> Json:
+    """For a fold, whose state is kept: personal values stay hidden until the state is read."""
+    is_personal = payload.media_type == PERSONAL_JSON
+    return parse(vault.with_tokens(payload)) if is_personal else value_of(payload, vault)
+
+
+def readable(state: bytes, vault: Vault) -> bytes:
+    """A fold's state with its personal values. Anyone's text may look like a token, and stays."""
+    texts: dict[str, str | None] = {}
+    for token in (tokens := tokens_in(state)):
+        with suppress_refusal(Refusal.PAYLOAD_MISSING, Refusal.BAD_PAYLOAD):
+            texts |= vault.texts_of([token])
+    return revealed(state, texts) if tokens else state
 
 
 def opened(payload: Payload | None, vault: Vault) -> Json:

@@ -8,6 +8,7 @@ from .apps.operation import Operation as Operation
 from .apps.operation import Retry as Retry
 from .apps.packs import Pack as Pack
 from .apps.past import Past as Past
+from .apps.personal import Personal as Personal
 from .apps.prove.report import PromiseNotKept as PromiseNotKept
 from .apps.prove.report import prove as prove
 from .apps.settlements import Bounce as Bounce
@@ -24,6 +25,7 @@ from .kernel.tools import Limit as Limit
 from .kernel.tools import Refused as Refused
 from .projections.projection import ViewBehind as ViewBehind
 from .projections.queries.views import Views as Views
+from .projections.search.query import Query as Query
 from .schemas.budgets import Budget as Budget
 from .schemas.budgets import Spend as Spend
 from .schemas.errors import RefusalError as RefusalError

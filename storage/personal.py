@@ -61,10 +61,12 @@ def with_texts(value: Json, change: Callable[[Path, str], str], path: Path = ())
     if isinstance(value, str):
         return change(path, value)
     if isinstance(value, dict):
-        return {
-            key if key.isidentifier() else change(path, key): with_texts(it, change, (*path, key))
-            for key, it in value.items()
-        }
+        changed: dict[str, Json] = {}
+        for number, (key, it) in enumerate(value.items(), 1):
+            name = key if key.isidentifier() else change(path, key)
+            name += f" {number}" * (name in changed)  # every erased key reads alike
+            changed[name] = with_texts(it, change, (*path, key))
+        return changed
     if isinstance(value, list):
         return [with_texts(it, change, (*path, number)) for number, it in enumerate(value)]
     return value

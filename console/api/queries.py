@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Query
 from pydantic import BaseModel
 
+from remit.apps.signatures import jsonable
+from remit.apps.views import View
 from remit.console.api.bodies import Name, OperationKey
 from remit.console.api.errors import HttpError
 from remit.console.api.handles import handle_for, value_of
@@ -14,6 +16,7 @@ from remit.console.api.records import ViewState, one, page_of
 from remit.console.api.routing import Calling, Shared, keyed_router
 from remit.projections import inbox, sessions
 from remit.projections.queries.views import InboxItem, OperationRecord, Page, SessionRecord, Views
+from remit.projections.search.finding import Found
 from remit.schemas.errors import Refusal, require
 
 T = TypeVar("T")
@@ -28,6 +31,11 @@ Fresh = Annotated[bool, Query(description="Wait until the view holds all that is
 class Listing(BaseModel):
     items: list[dict[str, Any]]
     next: str | None
+
+
+class Total(BaseModel):
+    key: str
+    state: Any
 
 
 class Pager:
@@ -49,7 +57,7 @@ class Pager:
         items = await views.plain(list(filter(shows, page.items)))
         return Listing(items=items, next=self.after(page))
 
-    def after(self, page: Page[Any]) -> str | None:
+    def after(self, page: Page[Any] | Found) -> str | None:
         return page.next and handle_for(self._caller, "page", page.next)
 
 
@@ -127,6 +135,30 @@ async def _own_view(backend: Shared, caller: Calling, view: str, fresh: Fresh = 
 
 
 ReadingOwn = Annotated[Views, Depends(_own_view)]
+
+
+def _keyed(backend: Shared, view: str) -> View[Any]:
+    versions = (it for (name, _), it in backend.app.views.items() if name == view)
+    latest = max(versions, key=lambda it: it.version, default=None)
+    if latest is None or latest.by is None:
+        raise HttpError(404, "unknown_view", "the app has no such view that goes by a field")
+    return latest
+
+
+Keyed = Annotated[View[Any], Depends(_keyed)]
+
+
+@router.get("/totals/{view}", **page_of(Total))
+async def list_totals(views: ReadingOwn, keyed: Keyed, pager: Paging, prefix: str = "") -> Listing:
+    """A view that goes by a field: each key's state, merged from the sessions that you may see."""
+    page = await views.page(keyed, prefix=prefix, **pager.where)
+    items = [{"key": key, "state": jsonable(state)} for key, state in page.items]
+    return Listing(items=items, next=pager.after(page))
+
+
+@router.get("/totals/{view}/{key:path}", **one(Total))
+async def get_total(views: ReadingOwn, keyed: Keyed, key: str) -> dict[str, Any]:
+    return {"key": key, "state": jsonable(await views.get(keyed, key))}
 
 
 @router.get("/views/{view}", **page_of(ViewState))

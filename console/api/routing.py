@@ -38,7 +38,9 @@ class Backend:
 
     def views_for(self, caller: Caller) -> Views:
         """For a key that names its sessions, no list, count or cursor betrays any other."""
-        if caller.sees_all or caller.sees_by_owner:
+        if caller.sees_by_owner:
+            return self.views.opened_by(caller.grant.name)
+        if caller.sees_all:
             return self.views
         return self.views.within(lambda session: caller.may_see(session, ""))
 

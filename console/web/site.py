@@ -20,6 +20,7 @@ from remit.console.web import (
     operations,
     outcomes,
     previews,
+    search,
     sessions,
     sign_in,
     status,
@@ -44,7 +45,7 @@ _HEADERS = {
 _FROM_VIEWS = [inbox.router, outcomes.router, sessions.router, timeline.router]
 ROUTERS = [
     *_FROM_VIEWS,
-    *(it.router for it in (sign_in, answers, previews, trust, operations, halts, status)),
+    *(it.router for it in (sign_in, answers, previews, trust, operations, halts, status, search)),
 ]
 
 

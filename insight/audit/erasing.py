@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import msgspec
 
 from remit.insight.audit.archive import COPIES, Copy
+from remit.insight.audit.mentions import Mentions, Remain, remains
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.schemas.assignments import Assigned, AssignmentDue, Unassign, Unassigned
@@ -28,6 +29,7 @@ from remit.schemas.tasks import RunStarted, TaskCompleted
 from remit.schemas.vault import key_name
 from remit.storage.blobs import Blobs
 from remit.storage.subjects import Subject
+from remit.storage.vault import Vault
 from remit.streams.checks.blob_store import key_opened
 from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
@@ -38,7 +40,7 @@ News = Callable[[], Iterable[Record]]  # the decisions since the last call
 class StillOpen(RemitError):
     def __init__(self, operations: list[Open]) -> None:
         super().__init__(
-            "Nothing is destroyed yet. The subject's sessions take no new work, but these "
+            "Nothing is destroyed yet. No new work about the subject is taken, but these "
             "operations are open:\n"
             + "".join(f"  {op}\n" for op in operations[:20])
             + "Settle them (see: remit inbox) or pass --withdraw, then run this again."
@@ -47,19 +49,25 @@ class StillOpen(RemitError):
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """`session` holds the same in the log. `copies` are exports that still hold the key."""
+    """`session` holds the same in the log. `copies` are exports that still hold the key.
+
+    `sessions` were the subject's own. In `mentions`, only their personal fields are erased.
+    """
 
     session: str
     by: str
     at_ms: int
     sessions: list[str]
     copies: list[str]
+    mentions: list[str]
+    remains: list[Remain]
 
 
 class _Holdings:
     """The sessions under one key, and what is open in them."""
 
-    def __init__(self, key_id: str, news: News) -> None:
+    def __init__(self, key_id: str, news: News, vault: Vault) -> None:
+        self.mentions = Mentions(key_id, vault)
         self._key_id, self._news, self._unfinished = key_id, news, Unfinished()
         self._sequences: dict[str, int] = {}  # a tail comes again once it is rolled forward
         self.sessions: set[str] = set()
@@ -69,6 +77,7 @@ class _Holdings:
     def refresh(self) -> list[Open]:
         needle = self._key_id.encode()
         for record in self._news():
+            self.mentions.see(record)
             if needle in record.value or record.key.decode(errors="replace") in self.sessions:
                 decision = decode(record.value, Decision)
                 if decision.sequence <= self._sequences.get(decision.session, 0):
@@ -81,7 +90,7 @@ class _Holdings:
                     for event in events:
                         self._follow_duties(decision.session, event)
                         self._follow_tasks(decision.session, event)
-        return [op for op in self._unfinished.values() if op.tool != NOTIFY]
+        return [op for op in (self.mentions.open | self._unfinished).values() if op.tool != NOTIFY]
 
     def _follow_duties(self, session: str, event: Event) -> None:
         match event:
@@ -124,17 +133,19 @@ async def erase(
     *,
     wait_s: float = 60,
     withdraw: bool = False,
+    whole_log: News = tuple,
 ) -> Receipt:
+    """`whole_log` is searched for what remains."""
     blobs = client.vault.blobs
     subject = Subject(blobs, client.link.bus.namespace, name)
     if (key_id := subject.key_id()) is None:
         raise RemitError(
-            "No key is kept for that subject: it is erased already, or no session was opened "
-            "with it. Check its spelling and case."
+            "No key is kept for that subject: it is erased already, or no session or personal "
+            "field was ever under it. Check its spelling and case."
         )
     await client.link.ask(by, ERASURE + key_id, Erase(key_id))  # the decider judges who asks
     subject.close(key_id)
-    holdings = _Holdings(key_id, news)
+    holdings = _Holdings(key_id, news, client.vault)
     await _drain(client, by, Erase(key_id), holdings, wait_s, withdraw)
 
     subject.destroy(key_id)
@@ -148,7 +159,13 @@ async def erase(
     last = await client.link.ask(by, ERASURE + key_id, done)
     subject.forget()
     at_ms = last.decision.now_ms
-    return Receipt(ERASURE + key_id, by.actor, at_ms, sessions, _copies(blobs, key_id))
+    mentions, copies = (
+        sorted(holdings.mentions.sessions - holdings.sessions),
+        _copies(blobs, key_id),
+    )
+    values = holdings.mentions.values
+    left = await asyncio.to_thread(lambda: remains(name, values, whole_log(), client.vault))
+    return Receipt(ERASURE + key_id, by.actor, at_ms, sessions, copies, mentions, left)
 
 
 async def _drain(

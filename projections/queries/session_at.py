@@ -7,6 +7,7 @@ from remit.apps.views import S, View
 from remit.projections.advance import FoldFailed
 from remit.projections.custom import Custom
 from remit.projections.known import OPERATIONS, SESSIONS
+from remit.projections.opening import readable
 from remit.projections.operations import OperationRecord
 from remit.projections.projection import Projection, steps_of
 from remit.projections.sessions import SessionRecord
@@ -30,7 +31,8 @@ class Snapshot:
     def view(self, view: View[S]) -> S | None:
         """The session's state then, in any version of one of the app's views."""
         row = self._rows(Custom(view, self._vault)).get(self._name)
-        return view.load(row.state) if row and row.state else None
+        state: S | None = row and row.state and view.load(readable(row.state, self._vault))
+        return state
 
     def _rows(self, view: Projection[Any]) -> dict[str, Any]:
         rows: dict[str, Any] = {}

@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, get_args, overload
 
 from remit.apps.views import BUILT_IN, S, View
-from remit.projections import custom, inbox, opening, sessions
+from remit.projections import custom, inbox, keyed, opening, sessions
 from remit.projections.engine.redis_layout import Build
 from remit.projections.gauges import Breaker, LimitUsage
 from remit.projections.known import GAUGES, INBOX, OPERATIONS, SESSIONS
@@ -15,12 +16,17 @@ from remit.projections.opening import ERASED as ERASED
 from remit.projections.operations import OperationRecord as OperationRecord
 from remit.projections.projection import Projection, entry
 from remit.projections.projection import ViewBehind as ViewBehind
+from remit.projections.queries import by_key
 from remit.projections.queries import decisions as stored_decisions
 from remit.projections.queries.log_ends import Ends
 from remit.projections.queries.reader import Page as Page
 from remit.projections.queries.reader import Reader
 from remit.projections.queries.session_at import Snapshot
 from remit.projections.queries.status import ViewStatus, build_status, view_status
+from remit.projections.search import asking
+from remit.projections.search.finding import Found
+from remit.projections.search.query import Query
+from remit.projections.search.tables import Form
 from remit.projections.sessions import OFFSETS_PER_ROW
 from remit.projections.sessions import SessionRecord as SessionRecord
 from remit.schemas.codec import decode, events_of
@@ -57,6 +63,7 @@ class Views:
         self._reader, self._vault = Reader(self.settings), self.settings.vault()
         self._ends = Ends(self.settings)
         self.shows: Callable[[str], bool] | None = None
+        self.searcher, self.owner = asking.Searcher(self.settings), ""
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,6 +80,33 @@ class Views:
         narrowed = copy.copy(self)
         narrowed.shows = shows
         return narrowed
+
+    def opened_by(self, agent: str) -> Self:
+        """The same connection, whose searches and merged views hold only that agent's sessions."""
+        narrowed = copy.copy(self)
+        narrowed.owner = agent
+        return narrowed
+
+    async def find(
+        self,
+        query: Query | str,
+        *,
+        after: str | None = None,
+        limit: int = 50,
+        timeout_s: float = 600,
+    ) -> Found:
+        """Operations in every session. It first indexes what is new, for at most `timeout_s`."""
+        return await asking.page(self._searching(query, timeout_s), after, limit)
+
+    def export(
+        self, query: Query | str, form: Form = "csv", *, timeout_s: float = 600
+    ) -> AsyncIterator[str]:
+        """Every match as CSV or JSON Lines, many lines at a time."""
+        return asking.export(self._searching(query, timeout_s), form)
+
+    def _searching(self, query: Query | str, timeout_s: float) -> asking.Searching:
+        query = Query(query) if isinstance(query, str) else query
+        return partial(self.searcher.search, query, self.shows, self.owner, timeout_s)
 
     async def operation(self, key: str) -> OperationRecord | None:
         """By its key, or by a start of it that no other shares."""
@@ -184,7 +218,13 @@ class Views:
     @overload
     async def get(self, view: str, session: str) -> Json: ...
     async def get(self, view: View[S] | str, session: str) -> Any:
-        """A session's state in one of the app's views. Asked for by name, it comes as JSON."""
+        """A session's state in one of the app's views. Asked for by name, it comes as JSON.
+
+        In a view that goes by a field, `session` is a value of that field.
+        """
+        if isinstance(view, View) and view.by:
+            ranges = [entry("by", it) for it in {keyed.bucket_of(session), keyed.PERSONAL}]
+            return (await self._merged(view, ranges)).get(session)
 
         async def query(build: Build) -> list[tuple[str, Any]]:
             rows = [(session, row) for row in await self._reader.rows(build, [session]) if row]
@@ -203,7 +243,9 @@ class Views:
     async def page(
         self, view: View[S] | str, *, prefix: str = "", after: str | None = None, limit: int = 50
     ) -> Page[tuple[str, Any]]:
-        """Sessions and their states in one of the app's views, by name."""
+        """Sessions and their states in one of the app's views, by name. With `by`, its keys."""
+        if isinstance(view, View) and view.by:
+            return by_key.page_of(await self._merged(view, ["name"]), prefix, after, limit)
 
         async def query(build: Build) -> Page[tuple[str, Any]]:
             rows = await self._reader.page(
@@ -213,6 +255,16 @@ class Views:
             return Page(await opening, rows.next, rows.total)
 
         return await self._reader.read(_own(view), query)
+
+    async def _merged(self, view: View[S], ranges: Sequence[str]) -> dict[str, S]:
+        async def query(build: Build) -> dict[str, bytes]:
+            return await by_key.rows_in(self._reader, build, ranges, self._keep(None))
+
+        rows = await self._reader.read(view.name, query)
+        if self.owner:
+            records = zip(rows, await self._get(SESSIONS, list(rows)), strict=True)
+            rows = {name: rows[name] for name, it in records if it and it.agent == self.owner}
+        return await asyncio.to_thread(custom.by_key, view, rows.items(), self._vault)
 
     async def open(self, payload: Payload | None) -> Json:
         """A payload's value, or `ERASED`."""

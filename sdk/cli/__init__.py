@@ -41,6 +41,7 @@ VERBS = {
         "resume": "Lift a halt.",
     },
     "Inspect": {
+        "find": "Search operations in every session, or export them.",
         "show": "Show a session or an operation.",
         "why": "Trace an effect back to its causes.",
         "diff": "Compare two artifacts.",

@@ -13,10 +13,12 @@ from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Event
+from remit.schemas.payloads import payloads_in
 from remit.schemas.rollout import RunImported
 from remit.schemas.tasks import SessionOpened
 from remit.schemas.vault import key_name, tombstone, write_off
 from remit.storage.blobs import Blobs, mark_of
+from remit.storage.personal import PERSONAL_JSON, key_id_of, tokens_in
 from remit.storage.seals import stored_seals
 from remit.streams import log
 from remit.streams.kafka import topics
@@ -57,9 +59,9 @@ def mark(settings: Settings) -> None:
 
 
 def missing_keys(blobs: Blobs, decisions: Iterable[Record]) -> list[str]:
-    """The ids of sessions' keys that the store neither holds nor has erased or written off."""
+    """The ids of subjects' keys that the store neither holds nor has erased or written off."""
     events = (event for it in decisions for event in events_of(decode(it.value, Decision)))
-    used = {key_id: key_name(key_id) for event in events if (key_id := key_opened(event))}
+    used = {key_id: key_name(key_id) for event in events for key_id in _keys_in(event)}
     return sorted(
         key_id
         for key_id, name in used.items()
@@ -71,6 +73,12 @@ def write_off_keys(blobs: Blobs, key_ids: Iterable[str]) -> None:
     """What is under these keys then reads as erased, until a key is put back."""
     for key_id in key_ids:
         blobs.write(write_off(key_name(key_id)), b"")
+
+
+def _keys_in(event: Event) -> set[str]:
+    personal = (it.inline or b"" for it in payloads_in(event) if it.media_type == PERSONAL_JSON)
+    found = {key_id_of(token) for data in personal for token in tokens_in(data)}
+    return found | {key_id} if (key_id := key_opened(event)) else found
 
 
 def key_opened(event: Event) -> str | None:
