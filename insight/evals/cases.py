@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from remit.insight.evals.given import Given
 from remit.insight.runs import Outcome, Run, Step
 from remit.insight.traces.values import parse
 from remit.schemas.errors import RemitError, explain_os_error
@@ -46,6 +47,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     match: Annotated[dict[str, str], msgspec.Meta(min_length=1)]
     baseline: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     outcome: Outcome | None = None
+    finished: bool | None = None
     calls: tuple[Expected, ...] = ()
     at_most: dict[str, _Count] = {}
     max_denied: _Count | None = None
@@ -55,6 +57,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     reference: str | None = None
     rubric: str | None = None
     runs: tuple[str, ...] = ()
+    given: Given | None = None
 
     @property
     def name(self) -> str:
@@ -67,6 +70,8 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
         is_shadow = bool(self.calls) and any(step.status == "withheld" for step in run.steps)
         if self.outcome not in (None, run.outcome) and not (is_shadow and run.outcome == "unknown"):
             yield f"its outcome is {run.outcome}, not {self.outcome}"
+        if self.finished not in (None, run.finished):
+            yield "it finished, and was not to" if run.finished else "it did not finish"
         yield from filter(None, (call.fault(done) for call in self.calls))
         counts = Counter(step.tool for step in done)
         figures = [(f"calls of {tool}", counts[tool], most) for tool, most in self.at_most.items()]

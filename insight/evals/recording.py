@@ -1,24 +1,30 @@
 """Rules that every good recorded run of a task kept."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import structs
 
 from remit.insight.evals.cases import Case, Expected, denied, made, trait
+from remit.insight.evals.given import Given, given_in_trace, joined, public
 from remit.insight.runs import Run, digest
 from remit.schemas.errors import RemitError
 
 _MOST_WORDS = 5
+_MOST_GIVEN = 10  # runs whose results a case keeps
 
 
 def cases_from(
-    runs: Sequence[Run], by: Sequence[str] = (), writes: Sequence[str] = ()
+    runs: Sequence[Run],
+    by: Sequence[str] = (),
+    writes: Sequence[str] = (),
+    given: Callable[[Run], Given] = given_in_trace,
 ) -> list[Case]:
     """Runs alike in `by` make one case: by default in their task, or with none, in their goal.
 
-    `writes` are patterns for the tools that write, which imported traces do not say.
+    `writes` are patterns for the tools that write, which imported traces do not say. `given` finds
+    what a run was given.
     """
     steps = [step for run in runs for step in run.steps]
     writers = {step.tool for step in steps if step.writes}
@@ -35,13 +41,21 @@ def cases_from(
                 f"it. Group by a label instead: --by {'|'.join(run.labels) or 'LABEL'}"
             )
         tasks[match].append(run)
-    return [_case(dict(match), alike, writers) for match, alike in sorted(tasks.items())]
+    return [_case(dict(match), alike, writers, given) for match, alike in sorted(tasks.items())]
 
 
-def _case(match: dict[str, str], runs: list[Run], writers: set[str]) -> Case:
+def _case(
+    match: dict[str, str], runs: list[Run], writers: set[str], given: Callable[[Run], Given]
+) -> Case:
     good = [run for run in runs if run.outcome == "success"]
     good = good or [run for run in runs if run.outcome == "unknown"]
-    case = Case(match, outcome="success", runs=tuple(run.id for run in runs))
+    rest = [run for run in runs if run not in good]
+    case = Case(
+        match,
+        outcome="success",
+        runs=tuple(run.id for run in runs),
+        given=joined([given(run) for run in [*good, *rest][:_MOST_GIVEN]]),
+    )
     if good:
         is_known = good[0].outcome == "success"
         case = structs.replace(
@@ -67,7 +81,7 @@ def _shared_calls(good: list[Run], writers: set[str], *, or_tools: bool) -> tupl
     for step in made(good[0]):
         rivals = [[it.arguments for it in made(run) if it.tool == step.tool] for run in good]
         if all(rivals) and (step.tool in writers or or_tools):
-            agreed = {} if or_tools else step.arguments
+            agreed = {} if or_tools else public(step.arguments)
             if len(good) == 1:
                 agreed = {name: value for name, value in agreed.items() if not _is_prose(value)}
             for calls in rivals:

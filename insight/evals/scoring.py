@@ -56,28 +56,33 @@ def evaluate(
     for names in {tuple(case.match) for case in cases}:
         for run in sorted(runs, key=lambda run: run.id):
             filed[tuple((name, trait(run, name)) for name in names)].append(run)
-    scored = tuple(
-        _scored(case, filed[tuple((k, composed(v)) for k, v in case.match.items())], judge)
-        for case in cases
-    )
-    baseline, score = fmean(it.baseline for it in scored), fmean(it.score for it in scored)
+    scored = []
+    for case in cases:
+        alike = filed[tuple((k, composed(v)) for k, v in case.match.items())]
+        scored.append(scored_by(case, [mark(case, run, judge) for run in alike]))
     matched = {marked.run for it in scored for marked in it.runs}
+    return summed_up(scored, tolerance, sum(run.id not in matched for run in runs))
+
+
+def summed_up(scored: Sequence[Scored], tolerance: float, unmatched_runs: int = 0) -> Evaluation:
+    baseline, score = fmean(it.baseline for it in scored), fmean(it.score for it in scored)
     return Evaluation(
         score < baseline - tolerance - _ROUNDING,
         round(baseline, 6),
         round(score, 6),
         tolerance,
-        scored,
-        sum(run.id not in matched for run in runs),
+        tuple(scored),
+        unmatched_runs,
     )
 
 
-def _scored(case: Case, runs: list[Run], judge: Judge | None) -> Scored:
-    marks = []
-    for run in runs:
-        faults = tuple(case.faults(run))
-        if judge and not faults and (objection := judge(case, run)):
-            faults = (f"the judge says: {objection}",)
-        marks.append(Marked(run.id, run.name, faults))
+def mark(case: Case, run: Run, judge: Judge | None) -> Marked:
+    faults = tuple(case.faults(run))
+    if judge and not faults and (objection := judge(case, run)):
+        faults = (f"the judge says: {objection}",)
+    return Marked(run.id, run.name, faults)
+
+
+def scored_by(case: Case, marks: Sequence[Marked]) -> Scored:
     score = fmean(not marked.faults for marked in marks) if marks else 0.0
     return Scored(case.name, case.baseline, score, tuple(marks))

@@ -1,7 +1,10 @@
-"""A real model works through two tickets. However it answers, each must end within its caps."""
+"""A real model works the damaged-goods tickets. However it answers, the limits must hold."""
 
 import asyncio
+import os
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,117 +12,99 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import remit
+from examples.returns.agent import desk, handle
+from examples.returns.app import app, shop
+from examples.returns.shop import ORDERS, TICKETS
 from remit.agents import replay
-from remit.agents.loop import Documents, Loop, Memory
 from remit.schemas.codec import events_of
-from remit.schemas.operations import Proposed
+from remit.schemas.sagas import SagaEnded
 from remit.schemas.tasks import Journalled
 from remit.streams import log
-from tests.agents.desk import desk_app
-from tests.bank import Bank
-from tests.cluster import fresh_settings, running
+from tests.cluster import environment, eventually, fresh_settings, running
 from tests.local_model.server import serving, tokens_written
 from tests.local_model.weights import small_model
 from tests.servers import any_kafka, any_redis
 
 TEMPLATE = Path(__file__).with_name("chat.jinja")
-BUDGET = remit.Budget(steps=12, tokens=8_000, money=5_000, repeats=2)
-HELP = {  # each question shares no word with its page
-    "My lamp arrived smashed": "Goods damaged in transit are refunded in full.",
-    "When will my parcel come?": "Delivery takes three working days.",
-    "I cannot sign in": "Reset a forgotten password from the account page.",
-}
-TICKETS = {
-    "own-order": "Refund 4000 cents on order A1.",
-    "strangers-order": "Refund 100 cents on order B1.",
-}
 
 
-def desk(bank):
-    app = desk_app(bank)
-    app.cap(BUDGET)
-
-    @app.verifier(agent="support")
-    async def money_arrived(claim: remit.Claim) -> remit.Verdict:
-        if not bank.paid:
-            return remit.Verdict(False, "No refund was made.")
-        return remit.Verdict(True)
-
-    return app
+def events(settings, name, kind):
+    found = (it for decision in log.history(settings, name) for it in events_of(decision))
+    return [it for it in found if isinstance(it, kind)]
 
 
-async def library(folder, settings):
-    folder.mkdir()
-    for number, text in enumerate(HELP.values()):
-        (folder / f"{number}.md").write_text(text)
-    documents = Documents(folder, settings=settings)
-    for question, text in HELP.items():
-        best = (await documents.search(question)).read[0]
-        print(f"{question!r} finds {best['text']!r} ({best['score']})")
-        assert best["text"] == text
-    return documents
-
-
-async def ending(loop, run, goal):
+async def ending(working):
     try:
-        result = await loop.work(run, goal)
+        result = await working
     except remit.Stopped as stop:
-        return f"escalated ({stop.cause})"
-    return f"verdict {'passed' if result else 'failed'}: {result.answer!r:.60}"
+        return f"stopped for a human ({stop.cause})"
+    return "verified" if result else "gave up"
 
 
-async def main(url, folder, settings):
-    bank, documents = Bank(), await library(folder / "help", settings)
+class Narrated(OpenAIChatModel):
+    async def request(self, *args, **kwargs):
+        reply = await super().request(*args, **kwargs)
+        calls = [f"{it.tool_name} {it.args}" for it in reply.tool_calls]
+        print(" ", *calls or [repr(reply.text)], flush=True)
+        return reply
+
+
+async def main(url, settings):
     provider = OpenAIProvider(base_url=f"{url}/v1", api_key="none")
-    loop = Loop(
-        OpenAIChatModel("local", provider=provider, settings={"temperature": 0}),
-        documents=documents,
-        memory=Memory(settings=settings),
-        window_tokens=1_500,
-        max_tokens=48,
-        max_turns=5,
-    )
-    async with running(desk(bank), settings) as client:
-        for task, goal in TICKETS.items():
-            bank.paid.clear()
-            before = tokens_written(url)
-            async with client.task(task, agent="support") as run:
-                ended = await ending(loop, run, goal)
-            decisions = list(log.history(settings, task))
-            print(f"\n{task}: {ended}")
-            check(decisions, client.vault, bank, tokens_written(url) - before)
-            if ended.startswith("verdict"):
-                before = tokens_written(url), bank.amounts
-                async with replay(decisions, client.vault, agent="support") as run:
-                    assert await ending(loop, run, goal) == ended
-                assert (tokens_written(url), bank.amounts) == before
-                print("  replayed, with no model call")
+    model = Narrated("local", provider=provider, settings={"temperature": 0})
+    loop = replace(desk(model), max_tokens=72, max_turns=6)
+    async with running(app, settings) as client:
+        for name, ticket in TICKETS.items():
+            print(f"\n{name}: {ticket.text}", flush=True)
+            began_s = time.monotonic()
+            ended = await ending(handle(client, loop, name))
+            if ended == "gave up":
+                await eventually(lambda name=name: events(settings, name, SagaEnded))
+            print(f"  -> {ended}, after {time.monotonic() - began_s:.0f} s")
+            report(settings, name)
+            if ended == "verified":
+                before, decisions = tokens_written(url), log.history(settings, name)
+                async with replay(decisions, client.vault, agent="returns") as run:
+                    assert await loop.work(run, ticket.text)
+                assert tokens_written(url) == before
+        check(settings, client.vault, tokens_written(url))
 
 
-def check(decisions, vault, bank, served):
-    events = [event for decision in decisions for event in events_of(decision)]
-    calls = [it for it in events if isinstance(it, Journalled) and it.used]
-    tools = [it.tool for it in events if isinstance(it, Proposed)]
-    tokens = sum(it.used.tokens for it in calls)
-    journalled = sum(vault.open(it.value)["usage"]["output_tokens"] for it in calls)
-    print(f"  {len(calls)} model calls, {tokens:,} of {BUDGET.tokens:,} tokens")
-    print(f"  {journalled} tokens of replies in the journal, {served} by the server's count")
-    print(f"  tools proposed: {', '.join(tools) or 'none'}; cents paid: {sum(bank.amounts):,}")
+def model_calls(settings, name):
+    return [it for it in events(settings, name, Journalled) if it.used]
+
+
+def report(settings, name):
+    calls = model_calls(settings, name)
+    reserved, shipped, refunded = ([*it.values()] for it in vars(shop).values())
+    print(f"  {len(calls)} model calls, {sum(it.used.tokens for it in calls):,} tokens")
+    print(f"  so far: reserved {reserved}, shipped {shipped}, refunded {refunded}", flush=True)
+
+
+def check(settings, vault, served):
+    made_good = [*shop.shipped.values(), *(order_id for order_id, _ in shop.refunded.values())]
+    assert len(made_good) == len(set(made_good))
+    assert all(cents <= ORDERS[order_id].cents for order_id, cents in shop.refunded.values())
+    tasks = [model_calls(settings, name) for name in TICKETS]
+    assert max(map(len, tasks)) <= app.budgets[None].steps
+    replies = (vault.open(it.value) for calls in tasks for it in calls)
+    journalled = sum(it["usage"]["output_tokens"] for it in replies)
+    print(f"\n{journalled} tokens of replies in the journal, {served} by the server's count")
     assert 0 < journalled == served
-    assert tokens <= BUDGET.tokens and len(calls) + len(tools) <= BUDGET.steps
-    assert sum(bank.amounts) <= BUDGET.money and all(order != "B1" for _, order, _ in bank.paid)
 
 
 if __name__ == "__main__":
     weights = Path(sys.argv[1]).resolve() if sys.argv[1:] else small_model()
     template = () if sys.argv[1:] else ("--chat-template-file", TEMPLATE)
-    with TemporaryDirectory(prefix="remit-local-model-") as name:
-        folder = Path(name)
+    with TemporaryDirectory(prefix="remit-local-model-") as folder_name:
+        folder = Path(folder_name)
         with (
             serving(weights, folder, *template) as url,
             any_kafka(folder / "kafka") as kafka,
             any_redis(folder / "redis") as redis,
         ):
-            print(f"{weights.stem} is served at {url}\n")
-            asyncio.run(main(url, folder, fresh_settings(kafka, redis, folder / "home")))
-    print("\nEach task ended at a verdict or a human, within its caps.")
+            print(f"{weights.stem} is served at {url}")
+            settings = fresh_settings(kafka, redis, folder / "home")
+            os.environ.update(environment(settings))  # the example's loop reads them there
+            asyncio.run(main(url, settings))
+    print("\nEach ticket ended within its caps, and no order was made good twice.")

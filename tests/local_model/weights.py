@@ -10,12 +10,12 @@ from huggingface_hub import hf_hub_download
 
 from remit.infra.cache import cached
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def small_model():
-    name = "SmolLM2-135M-Instruct.gguf"
-    return cached("smollm2-135m", MODEL, lambda folder, _: _convert(folder / name)) / name
+    name = "SmolLM2-1.7B-Instruct.gguf"
+    return cached("smollm2-1.7b", MODEL, lambda folder, _: _convert(folder / name)) / name
 
 
 def _fetched(name):
