@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: rolling-upgrade bench bench-failover bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz lint local-model replay simulate test typescript
+.PHONY: rolling-upgrade bench bench-failover bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz kubernetes lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -44,6 +44,10 @@ local-model: | $(UV)
 # From the previous release to this one, under load. It needs Java and Maven.
 rolling-upgrade: | $(UV)
 	$(RUN) pytest tests/upgrade/rolling.py
+
+# The Helm chart, before a real API server and Prometheus. It fetches them from conda-forge.
+kubernetes: | $(UV)
+	$(RUN) pytest --timeout=600 tests/deploy/real_servers.py
 
 # SEEDS=10000 runs that many, and SEED=42 only that one.
 simulate: | $(UV)

@@ -75,6 +75,7 @@ nav:
           - closing.md
           - erasure.md
       - Operate:
+          - kubernetes.md
           - runbook.md
           - releases.md
           - security.md

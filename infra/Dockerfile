@@ -1,7 +1,9 @@
 # From the repository's root: docker build -f infra/Dockerfile -t remit .
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/remit && /opt/remit/bin/pip install --no-cache-dir /source
+# Those that a role can need. The adapters for agent frameworks belong in an agent's own image.
+ARG EXTRAS=aws,mcp,otel,postgres,prove,s3,stripe
+RUN python -m venv /opt/remit && /opt/remit/bin/pip install --no-cache-dir "/source[$EXTRAS]"
 
 FROM python:3.11-slim
 # A new volume takes its owner from the folder that it is mounted on.
