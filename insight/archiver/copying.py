@@ -121,6 +121,8 @@ def copy_commands(settings: Settings, commands: Segments, events: Segments) -> I
             break
         answered = max(answered, segment.next_command)
         withheld.update(segment.withheld_commands)
+    if answered and answered > log.ends(settings, "commands", [number])[number]:
+        raise log.LostRecords(f"Partition {number} of the commands topic lacks answered commands.")
     batches = log.read(settings, "commands", {number: draft.start}, {number: answered})
     with closing(batches):
         for record in chain.from_iterable(batches):

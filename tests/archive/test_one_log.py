@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import wait
 from datetime import datetime
 from io import BytesIO
 
@@ -13,6 +14,7 @@ from pydantic import SecretStr
 
 import remit
 from remit import events
+from remit.insight.archiver import service
 from remit.insight.audit.archive import Archive
 from remit.insight.audit.restoring import at_their_offsets, restore_blobs, restore_control, write
 from remit.projections.queries.views import Views
@@ -133,13 +135,17 @@ async def test_apaches_own_avro_library_reads_the_archive(held, settings):
     assert sorted(paid) == sorted((f"ticket-{n}", f"paid {n}") for n in range(1, 13))
 
 
-async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_path):
+async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_path, monkeypatch):
+    """That release recorded it on a clock of its own, which may be ahead of this one."""
+    lenient = {"message.timestamp.after.max.ms": str(2**62)}
+    monkeypatch.setattr(topics, "CONFIG", {it: own | lenient for it, own in topics.CONFIG.items()})
+    monkeypatch.setattr(service, "wall_clock", lambda: 2**47)
     release = RELEASES / "0.1.0"
     export, secret = Archive(release / "export"), read(release, "log")["throwaway_root_secret"]
     settings = fresh_settings(kafka, redis_url, tmp_path, namespace="remit", root_secret=secret)
     settings = changed(settings, seal_secret=SecretStr("the seal's secret"))
-    restore_control(export, settings)
     try:
+        restore_control(export, settings)
         for number in BOTH:
             write(settings, "events", number, export.records("events", number))
             write(
@@ -158,8 +164,8 @@ async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_
         await trim(settings)
         assert lows(settings) == {record.partition: record.offset for record in before}
         assert (whole(settings), await digests(settings)) == (before, views)
-        assert (await cli(settings, "verify", "--json"))["decisions"] == len(before)
+        report = await cli(settings, "verify", "--json", REMIT_SEAL_SECRET=None)
+        assert report["decisions"] == len(before)
     finally:
         admin = clients.admin(settings)
-        for removed in admin.delete_topics(list(map(settings.topic, topics.CONFIG))).values():
-            removed.result()
+        wait(admin.delete_topics(list(map(settings.topic, topics.CONFIG))).values())
