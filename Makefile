@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: rolling-upgrade bench bench-failover bench-idle bench-prove bench-rebuild release-record chaos demo differential docs fuzz kubernetes lint local-model replay simulate test typescript
+.PHONY: rolling-upgrade bench bench-failover bench-idle bench-plateau bench-prove bench-rebuild release-record chaos demo differential docs fuzz kubernetes lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -20,6 +20,9 @@ bench: | $(UV)
 
 bench-rebuild: | $(UV)
 	$(RUN) python -m benchmarks.rebuild $(BENCH)
+
+bench-plateau: | $(UV)
+	$(RUN) python -m benchmarks.plateau $(BENCH)
 
 bench-prove: | $(UV)
 	$(RUN) python -m benchmarks.prove $(BENCH)

@@ -1,6 +1,7 @@
 """`make bench-rebuild`: how fast `remit rebuild` folds a growing log into Redis, beside a peer.
 
-It starts its own Kafka and Redis, and times the whole command, start-up included.
+It starts its own Kafka and Redis, and times the whole command, start-up included. Then it moves the
+log to the archive, and times the rebuild from there.
 """
 
 import asyncio
@@ -24,7 +25,16 @@ from benchmarks.peers.report import spread, table
 from benchmarks.synthetic_log import Scribe, begin
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
+from remit.insight.archiver.copying import copy_events
+from remit.insight.archiver.trimming import trim
+from remit.kernel.partition.ledger import Position
+from remit.kernel.partition.merkle import root_of
 from remit.projections.queries.views import Views
+from remit.schemas.codec import decode_decided
+from remit.schemas.envelopes import Decision
+from remit.storage.seals import SealKey
+from remit.streams import log
+from remit.streams.checks import blob_store
 from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
@@ -43,6 +53,24 @@ def growing(settings, sizes):
             begin(producer, settings, (record for each in streams for record in islice(each, 200)))
             producer.commit_transaction()
         yield sum(scribe.events for scribe in scribes), sum(scribe.index for scribe in scribes)
+
+
+def archive_and_trim(settings):
+    """Seal the log as a decider would, and move it. Give the seconds, and the archive's bytes."""
+    blob_store.mark(settings)
+    positions = [Position() for _ in range(settings.partitions)]
+    for record in log.everything(settings):
+        positions[record.partition].advance(decode_decided(record.value, Decision), record.value)
+    archive, key, began = log.Archive(settings), SealKey("bench", "bench"), time.monotonic()
+    for number, at in enumerate(positions):
+        seal, events = (
+            key.seal(number, at.index, root_of(at.peaks), 0),
+            archive.of("events", number),
+        )
+        list(copy_events(settings, events, [seal], 2**62))
+        trim(settings, events, archive.of("commands", number), 2**62)
+    files = Path(settings.blobs_url, archive.folder).rglob("*.avro")
+    return time.monotonic() - began, sum(file.stat().st_size for file in files)
 
 
 def timed_rebuild(settings, decisions):
@@ -67,6 +95,11 @@ def timed_rebuild(settings, decisions):
 async def folded(settings):
     async with Views(settings) as views:
         return {view.active.decisions for view in await views.status()}
+
+
+async def digests(settings):
+    async with Views(settings) as views:
+        return {view.name: view.active.digest for view in await views.status()}
 
 
 def row(events, runs):
@@ -120,6 +153,13 @@ def main(peerbench, work, events, rounds):
             click.echo(f"rebuilding {size:,} events", err=True)
             rows.append(row(size, [timed_rebuild(settings, decisions) for _ in range(rounds)]))
         print("", *table(rows), "", sep="\n")
+        asyncio.run(time_pages(settings))
+        untrimmed, (took_s, stored) = asyncio.run(digests(settings)), archive_and_trim(settings)
+        print(f"\nArchived in {took_s:.1f} s, at {stored / decisions:.0f} B a decision:")
+        from_archive = row(size, [timed_rebuild(settings, decisions) for _ in range(rounds)])
+        if asyncio.run(digests(settings)) != untrimmed:
+            raise click.ClickException("The rebuild from the archive has other digests.")
+        print(*table([rows[0], from_archive]), "", sep="\n")
         asyncio.run(time_pages(settings))
     print(peer(peerbench, work))
 

@@ -20,6 +20,7 @@ Topic = Literal["commands", "events", "outbox", "control"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 Days = Annotated[float, Field(ge=0, le=365_000)]
 
+DAY_MS = 86_400_000
 SAVED = "settings.json"
 
 
@@ -63,6 +64,7 @@ class Settings(pydantic.BaseModel):
     snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
     archive_every_s: Annotated[float, Field(gt=0, le=86_400)] = 60
     trim_after_days: Days | None = None  # unless it is set, Kafka keeps what is archived
+    redis_days: Days | None = None  # for which Redis holds a closed session; else for ever
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700
     http_rate: Annotated[int, Field(ge=1)] = 200  # requests a second, for each key

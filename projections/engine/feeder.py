@@ -18,6 +18,7 @@ from remit.projections.advance import Changes, Place, Stop, advance
 from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds
 from remit.projections.engine.redis_layout import Build
+from remit.projections.engine.revival import revive
 from remit.projections.projection import NO_DECISION, Projection, Step, steps_of
 from remit.schemas.envelopes import Record
 from remit.streams import log
@@ -58,8 +59,12 @@ class Gap(NamedTuple):
 
 def feed(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> list[Gap]:
     """At most one chunk for each partition. Records that a build has had are passed over."""
-    if not (fed and chunks):
-        return []
+    gaps, was_written = _try(builds, fed, chunks) if fed and chunks else ([], True)
+    # An eviction may have come between reading and writing.
+    return gaps if was_written else _try(builds, fed, chunks)[0]
+
+
+def _try(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> tuple[list[Gap], bool]:
     with builds.redis.pipeline(transaction=False) as pipe:
         for build in fed:
             pipe.hmget(builds.keys.of(build, "places"), [chunk.partition for chunk in chunks])
@@ -70,8 +75,7 @@ def feed(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> list[Gap]:
     for chunk, stored in zip(chunks, zip(*places, strict=True), strict=True):
         for each in _plan(chunk, dict(zip(fed, stored, strict=True)), wanted):
             works.append(each) if isinstance(each, _Work) else gaps.append(each)
-    _commit(builds, list(_fold(builds, fed, works)))
-    return gaps
+    return gaps, _commit(builds, list(_fold(builds, fed, works))) == len(works)
 
 
 def _plan(
@@ -112,10 +116,14 @@ def _fold(builds: Builds, fed: Fed, works: list[_Work]) -> Iterator[tuple[_Work,
         rows = {key: row for key, row in zip(keys, next(answers), strict=False) if row}
         seen = {name: int(n) for name, n in zip(sessions, next(answers), strict=False) if n}
         if next(answers) == work.stored_place:
-            yield work, advance(fed[work.build], work.place, work.steps, work.end, rows, seen)
+            view = fed[work.build]
+            revived = revive(builds, work.build, view, work.steps, seen)
+            rows, seen = rows | revived.rows, seen | revived.sequences
+            yield work, revived.add_to(advance(view, work.place, work.steps, work.end, rows, seen))
 
 
-def _commit(builds: Builds, done: list[tuple[_Work, Changes]]) -> None:
+def _commit(builds: Builds, done: list[tuple[_Work, Changes]]) -> int:
+    """Return how many were written."""
     with builds.redis.pipeline(transaction=False) as pipe:
         for work, changes in done:
             arguments: list[Any] = [work.chunk.partition, work.stored_place]
@@ -128,13 +136,13 @@ def _commit(builds: Builds, done: list[tuple[_Work, Changes]]) -> None:
                 list(chain.from_iterable(changes.sequences.items())),
             ):
                 arguments += (len(values), *values)
-            parts = ("places", "rows", "index", "sequences")
-            keys = [builds.keys.of(work.build, part) for part in parts]  # type: ignore[arg-type]
+            keys = [builds.keys.of(work.build, part) for part in redis_layout.WRITTEN]
             pipe.eval(_COMMIT, len(keys), *keys, *arguments)
         written = pipe.execute()
     for (work, changes), was_written in zip(done, written, strict=True):
         if was_written and changes.place.stop:
             _log.error("The view %s stops at %s", work.build.view, changes.place.stop)
+    return int(sum(written))
 
 
 def catch_up(

@@ -12,6 +12,7 @@ from functools import partial
 
 from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds, Slots
+from remit.projections.engine.eviction import Evictor
 from remit.projections.engine.feeder import Chunk, Fed, catch_up, feed
 from remit.projections.known import Known, latest
 
@@ -27,6 +28,7 @@ class Projector:
         self._ends: Mapping[int, int] = {}
         self._bulk = ThreadPoolExecutor(1, "remit-catch-up")
         self._catching_up: Future[None] | None = None
+        self._evictor = Evictor(builds)
         self._closing = threading.Event()
 
     def close(self) -> None:
@@ -77,6 +79,8 @@ class Projector:
             finished.result()
         if late := {b: view for b, view in self._fed.items() if self._is_late(b, due)}:
             self._catching_up = self._bulk.submit(self._catch_up, late, ends)
+        elif 0 in ends and self._evictor.is_due:  # one projector is enough
+            self._catching_up = self._bulk.submit(self._evict, self._fed)
 
     def _settle(self) -> dict[str, Slots]:
         """Begin the builds that are missing, and switch to those that have caught up."""
@@ -107,6 +111,13 @@ class Projector:
 
     def _catch_up(self, fed: Fed, ends: Mapping[int, int], within: int = 2**63) -> None:
         for _ in catch_up(self._builds, fed, ends, within):
+            if self._closing.is_set():
+                return
+            if within == 2**63 and self._evictor.is_due:  # or a rebuild would fill Redis
+                self._evict(fed)
+
+    def _evict(self, fed: Fed) -> None:
+        for _ in self._evictor.evict(fed):
             if self._closing.is_set():
                 return
 

@@ -7,6 +7,7 @@ from functools import partial
 from remit.apps.app import App
 from remit.apps.views import BUILT_IN
 from remit.projections.engine.builds import Builds, Slots, earlier, open_builds
+from remit.projections.engine.eviction import Evictor
 from remit.projections.engine.feeder import Fed, catch_up
 from remit.projections.engine.rebuild_processes import helping, shares
 from remit.projections.engine.redis_layout import Build
@@ -97,12 +98,16 @@ def _is_not_begun(version: int, slots: Slots) -> bool:
 def _finish(builds: Builds, fed: Fed, progress: Progress) -> None:
     for build in fed:
         builds.retry(build, builds.partitions)
+    evictor = Evictor(builds)
     while fed:
         ends, report_at = builds.ends(), 0.0
         for _ in _work(builds, fed, ends):
             if time.monotonic() >= report_at:
                 _report(builds, fed, ends, progress)
                 report_at = time.monotonic() + _REPORT_EVERY_S
+            if evictor.is_due:
+                list(evictor.evict(fed))
+        list(evictor.evict(fed))
         _report(builds, fed, ends, progress)
         switched = [build for build in fed if builds.switch(build)]
         for build in fed:

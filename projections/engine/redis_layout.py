@@ -8,6 +8,7 @@
     remit:{NAMESPACE}:BUILD:sequences    hash: session -> its last folded decision
     remit:{NAMESPACE}:BUILD:lease        present while `remit rebuild` works on the build
     remit:{NAMESPACE}:BUILD:followed     present while a projector feeds it
+    remit:{NAMESPACE}:LOG:evicted        hash: session -> its offsets, once it may leave the builds
 
 A build is one version of one view, folded from offset zero. Readers use the `active` one, the
 `next` is catching up, and the `previous` is kept for a rollback.
@@ -25,6 +26,7 @@ from remit.projections.advance import DIGEST_BYTES, Place
 Slot = Literal["active", "next", "previous"]
 Part = Literal["places", "rows", "index", "sequences", "lease", "followed"]
 
+WRITTEN: tuple[Part, ...] = ("places", "rows", "index", "sequences")  # the scripts' KEYS
 TARGET = b"target"
 HANDOVER = b"handover"
 
@@ -76,6 +78,10 @@ class Keys:
 
     def of(self, build: Build, part: Part) -> str:
         return f"{self._prefix}{build}:{part}"
+
+    def evicted(self, build: Build) -> str:
+        """All builds of one log share it."""
+        return f"{self._prefix}{build.log}:evicted"
 
 
 def slot_field(view: str, slot: Slot) -> str:

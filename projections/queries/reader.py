@@ -73,6 +73,16 @@ class Reader:
             return []
         return list(await self._ask(self._redis.hmget(self._keys.of(build, "rows"), keys)))
 
+    async def evicted(self, view: str, session: str) -> bytes | None:
+        """Its trace, if it has ever been old enough to leave Redis."""
+        build = await self.active(view)
+        asking = build and self._redis.hget(self._keys.evicted(build), session)
+        return await self._ask(asking) if asking else None
+
+    async def has_evicted(self, view: str) -> bool:
+        build = await self.active(view)
+        return bool(build and await self._ask(self._redis.exists(self._keys.evicted(build))))
+
     async def page(
         self,
         build: Build,
@@ -148,6 +158,13 @@ class Reader:
                     "Check that a projector is running, with: remit views"
                 )
             await asyncio.sleep(pause_s := min(pause_s * 1.5, 0.2))
+
+
+def page_of(places: Mapping[bytes, T], after: str | None, limit: int) -> Page[T]:
+    """A page of rows that are all at hand, with the cursors that Redis's index would give."""
+    left = sorted(place for place in places if not after or place > _place(after))
+    cursor = base64.urlsafe_b64encode(left[limit - 1]).decode() if left[limit:] else None
+    return Page([places[place] for place in left[:limit]], cursor, len(places))
 
 
 def _place(cursor: str) -> bytes:

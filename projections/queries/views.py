@@ -10,6 +10,7 @@ from typing import Any, Self, get_args, overload
 from remit.apps.views import BUILT_IN, S, View
 from remit.projections import custom, inbox, keyed, opening, sessions
 from remit.projections.engine.redis_layout import Build
+from remit.projections.evicted import Trace
 from remit.projections.gauges import Breaker, LimitUsage
 from remit.projections.known import GAUGES, INBOX, OPERATIONS, SESSIONS
 from remit.projections.opening import ERASED as ERASED
@@ -17,8 +18,8 @@ from remit.projections.operations import OperationRecord as OperationRecord
 from remit.projections.projection import Projection, entry
 from remit.projections.projection import ViewBehind as ViewBehind
 from remit.projections.queries import by_key
-from remit.projections.queries import decisions as stored_decisions
 from remit.projections.queries.log_ends import Ends
+from remit.projections.queries.older import Older
 from remit.projections.queries.reader import Page as Page
 from remit.projections.queries.reader import Reader
 from remit.projections.queries.session_at import Snapshot
@@ -35,6 +36,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.hashing import Json
 from remit.schemas.partitions import RESERVED
 from remit.schemas.stops import TaskStopped
+from remit.streams.chosen import records_at
 from remit.streams.link.requests import Decided
 from remit.streams.settings import Settings
 
@@ -61,7 +63,7 @@ class Views:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings.load()
         self._reader, self._vault = Reader(self.settings), self.settings.vault()
-        self._ends = Ends(self.settings)
+        self._ends, self._older = Ends(self.settings), Older(self.settings, self._reader)
         self.shows: Callable[[str], bool] | None = None
         self.searcher, self.owner = asking.Searcher(self.settings), ""
 
@@ -111,20 +113,29 @@ class Views:
     async def operation(self, key: str) -> OperationRecord | None:
         """By its key, or by a start of it that no other shares."""
         start = key.strip().lower()
-        page = await self._page(OPERATIONS, ["key"], prefix=start, limit=2)
-        if page.total > 1 and start:
+        if not start:
+            return None
+        found = _rows(await self._page(OPERATIONS, ["key"], prefix=start, limit=2)).items
+        if not found:
+            older = await self._older.starting_with(start)
+            found = [each for each in older if self.shows is None or self.shows(each.session)]
+        if len(found) > 1:
             raise RemitError(f"Several operations have keys that begin {start}. Give more of it.")
-        return page.items[0][1] if page.items and start else None
+        return found[0] if found else None
 
     async def operations(
         self, session: str, *, after: str | None = None, limit: int = 100
     ) -> Page[OperationRecord]:
         """A session's operations, notices among them, as they were proposed."""
         ranges = [entry("session", session)]
-        return _rows(await self._page(OPERATIONS, ranges, after=after, limit=limit))
+        page = _rows(await self._page(OPERATIONS, ranges, after=after, limit=limit))
+        if page.items or not (self.shows is None or self.shows(session)):
+            return page
+        return await self._older.operations(session, after, limit) or page
 
     async def session(self, name: str) -> SessionRecord | None:
         (row,) = await self._get(SESSIONS, [name])
+        row = row or (await self._older.rows(SESSIONS, name)).get(name)
         return row if isinstance(row, SessionRecord) else None
 
     async def sessions(
@@ -185,18 +196,28 @@ class Views:
         self, session: str, *, after: int = 0, limit: int | None = None
     ) -> list[Record]:
         """The stored bytes of a session's decisions, from sequence number `after` + 1."""
-        found = await self.session(session)
+        after = max(after, 0)
+        found = await self._trace(session, after, limit)
+        if found is None and (whole := await self._older.trace(session)):
+            found = Trace(whole.partition, whole.offsets[after:][:limit])
         if found is None:
             return []
-        after = max(after, 0)
+        reading = records_at(self.settings, *found)
+        return await asyncio.to_thread(lambda: list(reading))
+
+    async def _trace(self, session: str, after: int, limit: int | None) -> Trace | None:
+        """Where those decisions are, if Redis holds the session."""
+        (found,) = await self._get(SESSIONS, [session])
+        if not isinstance(found, SessionRecord):
+            return None
         last = found.sequence if limit is None else min(found.sequence, after + limit)
         first_row, full_rows = after // OFFSETS_PER_ROW, found.sequence // OFFSETS_PER_ROW
         numbers = range(first_row, min(full_rows, last // OFFSETS_PER_ROW + 1))
         rows = await self._get(SESSIONS, [sessions.offsets_key(session, n) for n in numbers])
+        if None in rows:  # it was evicted just now
+            return None
         offsets = [offset for row in (*rows, found) for offset in row.offsets]
-        wanted = offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)]
-        reading = stored_decisions.records_at(self.settings, found.partition, wanted)
-        return await asyncio.to_thread(lambda: list(reading))
+        return Trace(found.partition, offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)])
 
     async def decisions(
         self, session: str, *, after: int = 0, limit: int | None = None

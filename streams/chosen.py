@@ -15,7 +15,11 @@ from remit.streams.settings import Settings
 
 _FETCH_BYTES = 128 * 1024
 _WORTH_A_SEEK = 1000  # offsets
-_MISMATCH = "The sessions view does not match the log. Run: remit rebuild"
+
+
+class NotThere(RemitError):
+    def __init__(self) -> None:
+        super().__init__("The sessions view does not match the log. Run: remit rebuild")
 
 
 def records_at(settings: Settings, partition: int, offsets: Iterable[int]) -> Iterator[Record]:
@@ -29,7 +33,7 @@ def records_at(settings: Settings, partition: int, offsets: Iterable[int]) -> It
                 raise
             found = list(log.Archive(settings).at(partition, trimmed))
             if len(found) < len(trimmed):
-                raise RemitError(_MISMATCH) from None
+                raise NotThere from None
             yield from found
             wanted = deque(offset for offset in wanted if offset >= low)
 
@@ -50,7 +54,7 @@ def _in_kafka(settings: Settings, partition: int, wanted: deque[int]) -> Iterato
                 raise topics.Unreachable(settings)
             for record in records:
                 if wanted and record.offset > wanted[0]:
-                    raise RemitError(_MISMATCH)
+                    raise NotThere
                 if wanted and record.offset == wanted[0]:
                     wanted.popleft()
                     yield record
