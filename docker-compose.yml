@@ -1,4 +1,4 @@
-# Remit in front of the example shop. docs/local-servers.md says how to make the three secrets.
+# Remit in front of the example shop. docs/local-servers.md says how to make the four secrets.
 name: remit
 
 x-settings: &settings
@@ -14,6 +14,7 @@ x-direct: &direct
 
 x-root-secret: &root-secret
   REMIT_ROOT_SECRET: ${REMIT_ROOT_SECRET:?make one as docs/local-servers.md shows}
+  REMIT_OLD_ROOT_SECRETS: ${REMIT_OLD_ROOT_SECRETS:-}
 
 x-image: &image
   build:
@@ -157,7 +158,8 @@ services:
     command: remit serve examples.shop.app:app --role http
     ports: ["127.0.0.1:8700:8700"]
     environment:
-      <<: [*settings, *root-secret, *direct]
+      <<: [*settings, *direct]
+      REMIT_HTTP_KEY: ${REMIT_HTTP_KEY:-}
       REMIT_HTTP_HOST: 0.0.0.0
       REMIT_HTTP_PORT: 8700
 

@@ -79,6 +79,7 @@ nav:
           - runbook.md
           - releases.md
           - security.md
+          - keys.md
           - managed.md
           - scaling.md
           - local-servers.md

@@ -22,16 +22,18 @@ from remit.console.api import (
     supervision,
     waiting,
 )
+from remit.console.api.briefed import BriefedGovernor, connect_service
 from remit.console.api.errors import answer_errors
 from remit.console.api.keys import Keys
 from remit.console.api.limits import BodyCap
 from remit.console.api.routing import Backend
 from remit.console.web.indexer import Indexer
+from remit.console.web.oidc import require_able_to_sign_in
 from remit.console.web.site import add_console
 from remit.projections.queries.views import Views
 from remit.schemas.errors import explain_os_error
 from remit.schemas.partitions import PARTITION
-from remit.streams.client.connection import Client, connect
+from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.http")
@@ -106,11 +108,17 @@ async def listening(service: FastAPI, host: str, port: int) -> AsyncIterator[str
 async def run_http(
     app: App, settings: Settings, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
-    async with (
-        connect(settings) as client,
-        http_service(app, client, stop) as service,
-        listening(service, settings.http_host, settings.http_port) as address,
-    ):
-        _log.info("Listening on %s", address)
-        ready()
-        await stop.wait()
+    async with connect_service(settings, stop) as client:
+        if client is None:
+            return
+        if settings.oidc_issuer and isinstance(governor := client.governor, BriefedGovernor):
+            require_able_to_sign_in(
+                settings, (await governor.control()).grants[governor.own_key.id]
+            )
+        async with (
+            http_service(app, client, stop) as service,
+            listening(service, settings.http_host, settings.http_port) as address,
+        ):
+            _log.info("Listening on %s", address)
+            ready()
+            await stop.wait()

@@ -31,6 +31,9 @@ IGNORED: tuple[str, ...] = (
     "REMIT_REDIS",
     "REMIT_BLOBS",
     "REMIT_ROOT_SECRET",
+    "REMIT_OLD_ROOT_SECRETS",
+    "REMIT_HTTP_KEY",
+    "REMIT_PUBLIC_KEY",
     "REMIT_KEY",
     "REMIT_ADDRESS",
 )

@@ -9,10 +9,12 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from remit.schemas.errors import RemitError
+from remit.schemas.keys import MissingSecret
 from remit.storage.blobs import Blobs, BlobStoreUnavailable
 from remit.storage.seals import parse_seals, seal_folder
 from remit.streams.checks import blob_store
 from remit.streams.checks.findings import Finding
+from remit.streams.checks.public_key import check_public_key
 from remit.streams.checks.root_secret import WrongSecret, prove_root_secret
 from remit.streams.settings import Settings
 
@@ -27,7 +29,7 @@ def _root_secret(settings: Settings, _: Collection[str]) -> Iterator[Finding]:
         return
     try:
         is_proven = prove_root_secret(settings)
-    except WrongSecret as error:
+    except (WrongSecret, MissingSecret) as error:
         yield Finding("root secret", "fail", str(error))
         return
     if is_proven:
@@ -58,12 +60,23 @@ def _seal_key(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
     if stated and stated != own:
         what = f"This decider would seal with {own}, which is not REMIT_SEAL_PUBLIC_KEY."
         yield Finding("seal key", "fail", what, "Check that setting, and REMIT_SEAL_SECRET.")
-    elif not stated and (last := _last_to_seal(settings)) not in (None, own):
+    elif not stated and (last := _last_to_seal(settings)) not in (None, own, *_earlier(settings)):
         what = f"The seal key changes from {last} to {own}."
         mend = "Unless you are rotating it, correct REMIT_SEAL_SECRET, then see: remit repair"
         yield Finding("seal key", "warn", what, mend)
     else:
         yield Finding("seal key", "ok", own)
+
+
+def _earlier(settings: Settings) -> list[str]:
+    """The seal key changes with the root secret, and that is no mistake."""
+    return [] if settings.seal_secret else settings.seal_keys()
+
+
+def _public_key(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
+    """A projector with a wrong one would stop every view."""
+    if settings.public_key and (not roles or "projector" in roles):
+        yield check_public_key(settings, settings.public_key)
 
 
 def _last_to_seal(settings: Settings) -> str | None:
@@ -75,7 +88,7 @@ def _last_to_seal(settings: Settings) -> str | None:
     return max(seals, key=lambda seal: seal.at_ms).key if seals else None
 
 
-PROOFS: list[Proof] = [_root_secret, _blob_store, _seal_key]
+PROOFS: list[Proof] = [_root_secret, _blob_store, _seal_key, _public_key]
 
 
 def prove(settings: Settings, roles: Collection[str] = ()) -> list[Finding]:

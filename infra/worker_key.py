@@ -63,9 +63,10 @@ async def proven(key: Key, settings: Settings, stop: asyncio.Event) -> AsyncIter
 
 
 def _check_with_the_root_secret(key: Key, settings: Settings, control: Control) -> None:
-    if key != settings.keyring().key(key.id):
+    if not (number := settings.keyring().number_of(key)):
         raise UnfitKey(key, settings, _FOREIGN)
     try:
+        control.secret.require_unretired(number, key.id, wall_clock())
         is_worker = control.grant(key.id, wall_clock()).is_worker
     except RefusalError as why:
         raise UnfitKey(key, settings, f"is refused as {why.code}") from None

@@ -7,7 +7,7 @@ from remit.schemas.model import Model, Name, Since, schema
 
 JSON = "application/json"
 HEADER = "remit-signature"
-_PLACE, _COMMAND = "remit-place", "remit-command"
+_PLACE, _COMMAND, _ATTESTATION = "remit-place", "remit-command", "remit-attestation"
 
 
 class Record(NamedTuple):
@@ -22,10 +22,13 @@ class Record(NamedTuple):
     # Only on a decision:
     place: bytes | None = None  # the signed offset at which it counts, even if it is aborted
     command: bytes | None = None  # one that came directly: its signature, a newline, its bytes
+    attestation: bytes | None = None  # that a decider wrote it, for those with only a public key
 
     def headers(self) -> list[tuple[str, bytes]]:
         named = (HEADER, self.signature), (_PLACE, self.place), (_COMMAND, self.command)
-        return [(name, value) for name, value in named if value]
+        return [
+            (name, value) for name, value in (*named, (_ATTESTATION, self.attestation)) if value
+        ]
 
 
 def record_of(
@@ -38,10 +41,8 @@ def record_of(
 ) -> Record:
     """From the parts of a message, as any Kafka library gives them."""
     header = dict(headers or ()).get
-    place, command = header(_PLACE), header(_COMMAND)
-    return Record(
-        partition, key or b"", value or b"", header(HEADER), offset, appended_ms, place, command
-    )
+    more = header(_PLACE), header(_COMMAND), header(_ATTESTATION)
+    return Record(partition, key or b"", value or b"", header(HEADER), offset, appended_ms, *more)
 
 
 @schema(1)

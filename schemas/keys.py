@@ -1,18 +1,21 @@
 """Per-actor HMAC keys, all derived from one root secret, and the signatures that they make.
 
 An actor is `kind:name`. A key id adds a generation, `agent:support:1`, so that one key can be
-revoked and the actor given another.
+revoked and the actor given another. A rotation keeps each key's id, and changes its secret.
 """
 
 import hmac
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from remit.schemas.envelopes import HEADER, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import keyed, signed_with
+from remit.schemas.public_keys import SigningKey
 
 ALGORITHM = "hmac-sha256"
 ACTOR = r"(?:human|agent|system):[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}"
@@ -99,15 +102,54 @@ class Key:
         return any(hmac.compare_digest(own, each) for each in (signatures or b"").split(b","))
 
 
-class Keyring:
-    """Every key of one namespace. Only deciders and the HTTP service hold one."""
+class MissingSecret(RemitError):
+    def __init__(self, namespace: str, number: int) -> None:
+        super().__init__(
+            f"The namespace {namespace} has rotated to root secret {number}, which this process "
+            "lacks. Set REMIT_ROOT_SECRET to the newest, and REMIT_OLD_ROOT_SECRETS to all the "
+            "others, oldest first."
+        )
 
-    def __init__(self, root_secret: str, namespace: str) -> None:
-        self.namespace = namespace
+
+class Keyring:
+    """Every key that one root secret gives a namespace, and the way to its `earlier` secrets.
+
+    Only the control topic says which of them is in force: see `InForce`.
+    """
+
+    def __init__(self, root_secret: str, namespace: str, earlier: Sequence[str] = ()) -> None:
+        self.namespace, self.number = namespace, len(earlier) + 1
         self._root = root_secret.encode()
+        before = Keyring(earlier[-1], namespace, earlier[:-1]).all if earlier else []
+        self.all: list[Keyring] = [*before, self]  # oldest first
         self.key = lru_cache(maxsize=4096)(self._derive)
         self.decider = self.key(f"{DECIDER}:1")
         self.root = self.key(f"{ROOT}:1")
+        self.for_decisions = self.key(f"{DECIDER}:{self.number}")  # so each names its secret
+
+    def at(self, number: int) -> "Keyring":
+        if number > self.number:
+            raise MissingSecret(self.namespace, number)
+        return self.all[number - 1]
+
+    @cached_property
+    def signing_key(self) -> SigningKey:
+        return SigningKey(self._root.decode(), self.namespace)
+
+    def number_of(self, key: Key) -> int | None:
+        """Which of the secrets a key comes from, if any."""
+        own = (it for it in self.all if hmac.compare_digest(it.key(key.id).secret, key.secret))
+        return next((it.number for it in own), None)
+
+    def any_signer(self, purpose: Purpose, data: bytes, signature: bytes | None) -> tuple[str, int]:
+        """Like `signer`, but under an earlier secret too, and with that secret's number."""
+        try:
+            return self.signer(purpose, data, signature), self.number
+        except RefusalError:
+            for earlier in reversed(self.all[:-1]):
+                with suppress(RefusalError):
+                    return earlier.signer(purpose, data, signature), earlier.number
+            raise
 
     def _derive(self, key_id: str) -> Key:
         return Key(key_id, keyed(self._root, "remit.key", self.namespace, key_id))

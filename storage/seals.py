@@ -5,20 +5,30 @@ from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric import ed25519
+from msgspec.structs import replace
 
 from remit.schemas.errors import Refusal, RefusalError, RemitError
-from remit.schemas.hashing import digest, keyed
+from remit.schemas.hashing import digest
 from remit.schemas.model import Count, Name
+from remit.schemas.public_keys import PUBLIC_KEY, SigningKey, is_signed
 from remit.storage.blobs import SEALS, Blobs
 
-_PUBLIC_KEY = r"\Aed25519:[0-9a-f]{64}\Z"
-
 Hash = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Signature = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 
 
-class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ControlSeal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The control topic, up to and with `offset`, has this hash chain."""
+
+    offset: Count
+    chain: Hash
+    signature: Signature
+
+    def statement(self, seal: "Seal") -> bytes:
+        return digest("remit.control-seal", seal.statement, str(self.offset), self.chain)
+
+
+class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The first `size` decisions of a partition have this root. It is kept as JSON."""
 
     namespace: Name
@@ -26,8 +36,9 @@ class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     size: Count
     root: Hash
     at_ms: Annotated[int, msgspec.Meta(ge=0, le=2**47)]
-    key: Annotated[str, msgspec.Meta(pattern=_PUBLIC_KEY)]
-    signature: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{128}\Z")]
+    key: Annotated[str, msgspec.Meta(pattern=PUBLIC_KEY)]
+    signature: Signature
+    control: ControlSeal | None = None  # signed apart, so that an older check of the rest holds
 
     @property
     def statement(self) -> bytes:
@@ -37,29 +48,27 @@ class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def is_signed(self) -> bool:
         """By the key that it names. Whether to trust that key is for the reader to say."""
-        raw = bytes.fromhex(self.key.partition(":")[2])
-        try:
-            key = ed25519.Ed25519PublicKey.from_public_bytes(raw)
-            key.verify(bytes.fromhex(self.signature), self.statement)
-        except InvalidSignature:
-            return False
-        return True
+        parts = [(self.statement, self.signature)]
+        parts += [(self.control.statement(self), self.control.signature)] if self.control else []
+        return all(is_signed(self.key, said, bytes.fromhex(by)) for said, by in parts)
 
 
-class SealKey:
+class SealKey(SigningKey):
     def __init__(self, secret: str, namespace: str) -> None:
+        super().__init__(secret, namespace)
         self._namespace = namespace
-        seed = keyed(secret.encode(), "remit.seal-key", namespace)
-        self._private = ed25519.Ed25519PrivateKey.from_private_bytes(seed)
-        self.public = "ed25519:" + self._private.public_key().public_bytes_raw().hex()
 
     def seal(self, partition: int, size: int, root: bytes, at_ms: int) -> Seal:
         seal = Seal(self._namespace, partition, size, root.hex(), at_ms, self.public, "")
-        return msgspec.structs.replace(seal, signature=self._private.sign(seal.statement).hex())
+        return replace(seal, signature=self.sign(seal.statement).hex())
+
+    def with_control(self, seal: Seal, offset: int, chain: bytes) -> Seal:
+        part = ControlSeal(offset, chain.hex(), "")
+        return replace(seal, control=replace(part, signature=self.sign(part.statement(seal)).hex()))
 
 
 def checked_public_key(text: str) -> str:
-    if not re.match(_PUBLIC_KEY, key := text.strip().lower()):
+    if not re.match(PUBLIC_KEY, key := text.strip().lower()):
         raise RemitError(
             "A public key is ed25519: and 64 hex digits. See: remit export --public-key"
         )

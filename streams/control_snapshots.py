@@ -20,7 +20,7 @@ from remit.policy.control import saving
 from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.hashing import digest, keyed, sha256
-from remit.schemas.keys import Key
+from remit.schemas.keys import Key, Keyring
 from remit.storage.blobs import SNAPSHOTS, aside
 from remit.streams import log
 from remit.streams.settings import Settings
@@ -47,7 +47,12 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 class _Signed(msgspec.Struct, frozen=True):
     snapshot: bytes
-    signatures: dict[str, bytes]  # by key id
+    signatures: dict[str, list[bytes]]  # by key id, under each root secret that is live
+
+
+def root_of(keyring: Keyring) -> Key:
+    """The root's key for snapshots. It takes every secret, so one that fits proves them all."""
+    return Key(keyring.root.id, digest("remit.secrets", *(it.root.secret for it in keyring.all)))
 
 
 def fetch(settings: Settings, key: Key) -> Snapshot | None:
@@ -61,7 +66,7 @@ def fetch(settings: Settings, key: Key) -> Snapshot | None:
         _log.debug("The control topic's snapshot is passed over: %r", error)
         return None
     expected = _signature(key, sha256(signed.snapshot))
-    if not hmac.compare_digest(signed.signatures.get(key.id, b""), expected):
+    if not any(hmac.compare_digest(it, expected) for it in signed.signatures.get(key.id, ())):
         return None
     return msgspec.msgpack.decode(signed.snapshot, type=Snapshot)
 
@@ -98,7 +103,10 @@ class Taker:
         if (self._taking and not self._taking.done()) or time.monotonic() < self._next_s:
             return
         last, read_bytes = self._last, self._read_bytes
-        has_new_keys = self._saved and self._saved.grants is not control.grants
+        saved = self._saved
+        has_new_keys = saved and (
+            saved.grants is not control.grants or saved.secret != control.secret
+        )
         is_worthwhile = has_new_keys or read_bytes - self._saved_bytes >= WORTHWHILE_BYTES
         if last and is_worthwhile and control.changed_at >= 0:
             self._taking = aside(lambda: self._take(control, last, read_bytes, is_secret_doubted))
@@ -108,8 +116,12 @@ class Taker:
         try:
             state = zstandard.compress(saving.dump(control), 1)
             body = msgspec.msgpack.encode(Snapshot(last.offset, _name_of(last), is_doubted, state))
-            live, hashed = control.live_grants(wall_clock()), sha256(body)
-            signatures = {it.key_id: _signature(keyring.key(it.key_id), hashed) for it in live}
+            now_ms, hashed = wall_clock(), sha256(body)
+            under = control.secret.live(keyring, now_ms)
+            signatures = {
+                it.key_id: [_signature(each.key(it.key_id), hashed) for each in under]
+                for it in control.live_grants(now_ms)
+            } | {keyring.root.id: [_signature(root_of(keyring), hashed)]}
             stored = msgspec.msgpack.encode(_Signed(body, signatures))
             settings.vault().blobs.write(name_in(settings), stored)
             self._saved, self._saved_bytes = control, read_bytes

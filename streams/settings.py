@@ -3,15 +3,18 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
+import msgspec
 import pydantic
 from pydantic import Field, SecretStr
 
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Key, Keyring
+from remit.schemas.public_keys import PUBLIC_KEY
 from remit.storage.blobs import Blobs
 from remit.storage.seals import SealKey
 from remit.storage.vault import KEY_KEPT_S, Vault
@@ -58,6 +61,9 @@ class Settings(pydantic.BaseModel):
     key: SecretStr | None = None
     agent_keys: SecretStr | None = None  # for a worker that runs handlers; separated by commas
     root_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
+    old_root_secrets: SecretStr | None = None  # oldest first, separated by commas
+    http_key: SecretStr | None = None  # with it, the HTTP service needs no root secret
+    public_key: str | None = None  # with it, a reader checks that a decider wrote each decision
     seal_secret: Annotated[SecretStr, Field(min_length=32)] | None = None  # else the root secret
     seal_public_key: str | None = None  # if set, a decider seals with no other
     seal_every_s: Annotated[float, Field(gt=0, le=86_400)] = 5
@@ -95,6 +101,13 @@ class Settings(pydantic.BaseModel):
     def _in_any_case(cls, value: object, field: pydantic.ValidationInfo) -> str:
         word = str(value).strip()
         return word.upper() if field.field_name == "kafka_mechanism" else word.lower()
+
+    @pydantic.field_validator("public_key")
+    @classmethod
+    def _a_public_key(cls, value: str | None) -> str | None:
+        if value is not None and not re.match(PUBLIC_KEY, value := value.strip().lower()):
+            raise ValueError("it is ed25519: and 64 hex digits, from `remit secret public-key`")
+        return value
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
@@ -160,13 +173,28 @@ class Settings(pydantic.BaseModel):
         values = (getattr(self, name) for name in type(self).model_fields)
         found = [each.get_secret_value() for each in values if isinstance(each, SecretStr)]
         found += [part for each in found for part in re.split(r"[,\s]+", each)]  # lists of keys
+        found += _listed(self.old_root_secrets.get_secret_value()) if self.old_root_secrets else []
         if self.redis and _is_redis_url(self.redis) and (word := urlsplit(self.redis).password):
             found += [word, unquote(word)]
         return [secret for secret in found if len(secret) >= 8]
 
     def keyring(self) -> Keyring:
         secret = self.root_secret and self.root_secret.get_secret_value()
-        return Keyring(self._needed(secret or None, "ROOT_SECRET"), self.namespace)
+        newest = self._needed(secret or None, "ROOT_SECRET")
+        earlier = _listed(self.old_root_secrets.get_secret_value()) if self.old_root_secrets else []
+        if any(len(each) < 32 for each in earlier) or len({*earlier, newest}) <= len(earlier):
+            raise RemitError(
+                "REMIT_OLD_ROOT_SECRETS lists the secrets before REMIT_ROOT_SECRET, oldest first "
+                "and each once, with commas between. Each has 32 characters or more. If one holds "
+                "a comma or a space, give them as a JSON list."
+            )
+        return Keyring(newest, self.namespace, earlier)
+
+    def seal_keys(self) -> list[str]:
+        """The public key of each secret at hand that may have sealed."""
+        roots = self.keyring().all if self.root_secret else []
+        own = [self.sealing_key().public] if self.seal_secret else []
+        return [*(each.signing_key.public for each in roots), *own]
 
     def sealing_key(self) -> SealKey:
         given = self.seal_secret or self.root_secret
@@ -195,6 +223,12 @@ class Settings(pydantic.BaseModel):
                 "Set it, or start a local Remit with: remit dev APP"
             )
         return value
+
+
+def _listed(text: str) -> list[str]:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(text, type=list[str])
+    return text.replace(",", " ").split()
 
 
 def _variables() -> dict[str, str]:

@@ -15,11 +15,12 @@ from remit.schemas.operations import Executed
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.streams import log
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.client.run import Run
 from remit.streams.kafka import topics
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
-from remit.streams.subscriptions.chain_check import Continuity
+from remit.streams.subscriptions.chain_check import Continuity, broken
 
 
 class Memory:
@@ -83,7 +84,10 @@ class _Fold:
         starts = {number: int(saved.get(str(number), 0)) for number in ends}
         keyring, vault = settings.keyring() if settings.root_secret else None, settings.vault()
         continuity = Continuity(keyring, PardonedHashes(settings))
+        attestations = AttestationCheck.of(settings)
         for batch in filter(None, log.read(settings, "events", starts, ends)):
+            if attestations and (unattested := attestations.first_unattested(batch)):
+                raise broken(unattested, UNATTESTED)
             memories = [*self._memories([continuity.checked(record) for record in batch])]
             together = redis.pipeline()
             if self._by_customer:

@@ -34,7 +34,7 @@ class Door:
 
     def __init__(self, client: Client, terms: Terms, hosts: Sequence[str], port: int) -> None:
         self._client, self._terms = client, terms
-        self._gateways: dict[tuple[str, str | None], Gateway] = {}
+        self._gateways: dict[tuple[Key, str | None], Gateway] = {}
         self._proven: dict[str, Key] = {}
         own = [f"{host}:{port}" for host in LOOPBACK]
         named = [each for host in hosts for each in (host, f"{host}:{port}")]
@@ -83,18 +83,22 @@ class Door:
 
     async def _gateway(self, key: Key, user: str | None) -> Gateway:
         governor = self._client.governor
-        grant = (await governor.control()).grant(key.id, self._client.link.clock())
-        require(grant.is_agent, Refusal.ONLY_AGENTS_ACT)
-        if proven := self._proven.get(key.id, governor.keyring and governor.keyring.key(key.id)):
+        control, now_ms = await governor.control(), self._client.link.clock()
+        require(control.grant(key.id, now_ms).is_agent, Refusal.ONLY_AGENTS_ACT)
+        if governor.keyring:
+            require(number := governor.keyring.number_of(key) or 0, Refusal.BAD_SIGNATURE)
+            control.secret.require_unretired(number, key.id, now_ms)
+        elif control.secret.number == 1 and (proven := self._proven.get(key.id)):
+            # Until a rotation a key has one token, so no other need be tried on a decider.
             require(hmac.compare_digest(proven.secret, key.secret), Refusal.BAD_SIGNATURE)
-        if (key.id, user) not in self._gateways:
+        if (key, user) not in self._gateways:
             gateway = Gateway(self._client, key, replace(self._terms, user=user))
             await gateway.start()
             self._proven[key.id] = key
             if len(self._gateways) >= _GATEWAYS_KEPT:
                 del self._gateways[next(iter(self._gateways))]
-            self._gateways.setdefault((key.id, user), gateway)
-        return self._gateways[key.id, user]
+            self._gateways.setdefault((key, user), gateway)
+        return self._gateways[key, user]
 
 
 def _gateway_of(context: Context) -> Gateway:

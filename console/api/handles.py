@@ -11,9 +11,7 @@ from remit.schemas.payloads import ErasureKey, unwrap, wrap
 
 def _key(caller: Caller, kind: str) -> ErasureKey:
     """A handle is of one kind and for one actor, who can neither read it nor change it."""
-    keyring = caller.client.governor.keyring
-    assert keyring
-    return ErasureKey(f"{kind} {caller.grant.actor}", keyring.secret("http-handles"))
+    return ErasureKey(f"{kind} {caller.grant.actor}", caller.handles_secret)
 
 
 def handle_for(caller: Caller, kind: str, value: Json) -> str:

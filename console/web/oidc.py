@@ -10,13 +10,14 @@ import httpx
 from fastapi import Request, Response
 
 from remit.console.api.errors import HttpError
+from remit.console.api.routing import Backend
 from remit.console.web import ROOT
-from remit.console.web.visitors import VISIT_S
+from remit.policy.control.grants import Grant
+from remit.policy.control.http_key import HTTP, VISIT_S, sign_in_roles
 from remit.policy.control.state import Control
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import digest
 from remit.schemas.keys import Key, checked_actor
-from remit.streams.client.connection import Client
 from remit.streams.settings import Settings
 from remit.streams.tls import lenient
 
@@ -68,18 +69,16 @@ class Provider:
             more.pop("email_verified", None)  # it speaks of another address
         return more | claims
 
-    async def admit(self, client: Client, claims: Mapping[str, Any]) -> Key:
+    async def admit(self, backend: Backend, claims: Mapping[str, Any]) -> Key:
         groups = claims.get(self._settings.oidc_groups_claim) or []
         groups = [groups] if isinstance(groups, str) else groups
         roles = sorted({role for group in groups for role in self._roles.get(group, ())})
         if not roles:
             raise _barred("None of your groups has a role here. An admin sets REMIT_OIDC_ROLES.")
         account = digest("remit.account", self._issuer, claims["sub"])[:16].hex()
-        actor = self._actor(await client.governor.control(), account, claims)
-        expires_ms = client.link.clock() + VISIT_S * 1000
-        return await client.governor.issue(
-            actor, roles=roles, expires_ms=expires_ms, account=account
-        )
+        actor = self._actor(await backend.keys.control(max_age_ms=0), account, claims)
+        expires_ms = backend.client.link.clock() + VISIT_S * 1000
+        return await backend.keys.checks.admit(actor, roles, expires_ms, account)
 
     def _actor(self, control: Control, account: str, claims: Mapping[str, Any]) -> str:
         """An account keeps its first name for good, or a new address would be a second approver."""
@@ -101,6 +100,16 @@ class Provider:
                 f"{actor} belongs to another account. Have yours renamed at the provider."
             )
         return actor
+
+
+def require_able_to_sign_in(settings: Settings, service: Grant) -> None:
+    """At the start, and not when the first human with such a role is turned away."""
+    wanted = set[str]().union(*_roles_by_group(settings.oidc_roles).values())
+    if lacking := sorted(wanted - sign_in_roles(service)):
+        raise RemitError(
+            f"REMIT_OIDC_ROLES gives {', '.join(lacking)}, which REMIT_HTTP_KEY may not sign in. "
+            f"Make that key with: remit key {HTTP} --signs-in ROLE. Admins use keys of their own."
+        )
 
 
 def _roles_by_group(setting: str) -> dict[str, set[str]]:

@@ -52,14 +52,14 @@ async def with_key(request: Request, backend: Shared, key: Annotated[str, Form()
         return _form(request, _REFUSALS.get(why.code, _NO_KEY))
     if not caller.grant.is_human:
         return _form(request, f"That key is for {caller.grant.actor}. Only humans sign in here.")
-    return await begin_visit(request, caller.key.id)
+    return await begin_visit(request, caller.key)
 
 
 @router.get("/sign-in/link")
 async def with_link(request: Request, backend: Shared, token: str = "") -> Response:
     settings = backend.client.settings
     if settings.dev and (actor := await asyncio.to_thread(links.spend, settings.home, token)):
-        return await begin_visit(request, (await backend.client.governor.borrow(actor)).id)
+        return await begin_visit(request, await backend.client.governor.borrow(actor))
     if await visitor(request):
         return go(request, "/inbox")
     return _form(request, "That link has been used, or is over a day old. Sign in with a key.")
@@ -76,23 +76,23 @@ async def to_provider(request: Request, provider: Configured) -> Response:
 @router.get("/sign-in/oidc/back")
 async def from_provider(request: Request, backend: Shared, provider: Configured) -> Response:
     try:
-        key = await provider.admit(backend.client, await provider.claims(request))
+        key = await provider.admit(backend, await provider.claims(request))
     except HttpError as why:
         return _form(request, why.detail)
-    return await begin_visit(request, key.id)
+    return await begin_visit(request, key)
 
 
 @router.post("/sign-out", dependencies=[Depends(require_own_form)])
 async def sign_out(request: Request, backend: Shared) -> Response:
     """It is recorded on the control topic, so that no replica honours a copy of the cookie."""
     caller, governor, warnings = await visitor(request), backend.client.governor, []
-    if caller and governor.keyring:
-        root, terms = governor.keyring.root, caller.grant.terms
+    if caller:
+        own, terms = backend.keys.checks.own_key, caller.grant.terms
         if terms.account:
             # The grant was made for this visit. To revoke it would also take back its approvals.
-            await governor.change(replace(terms, expires_ms=1), root, wait=False)
+            await governor.change(replace(terms, expires_ms=1), own, wait=False)
         elif (await backend.keys.control()).has_switched:
-            await governor.change(SignedOut(terms.key_id), root, wait=False)
+            await governor.change(SignedOut(terms.key_id), own, wait=False)
         else:
             warnings.append("A copy of your cookie still works. An admin must run: remit upgrade")
         await backend.keys.control(max_age_ms=0)

@@ -30,7 +30,7 @@ from remit.console.web import (
 from remit.console.web.indexer import Indexer
 from remit.console.web.oidc import Provider
 from remit.console.web.trouble import trouble
-from remit.console.web.visitors import VISIT_S
+from remit.policy.control.http_key import VISIT_S
 from remit.schemas.errors import RemitError
 
 _HEADERS = {
@@ -53,12 +53,12 @@ def add_console(service: FastAPI, backend: Backend, indexer: Indexer) -> None:
     settings, site = backend.client.settings, FastAPI(openapi_url=None)
     site.state.backend, site.state.indexer = backend, indexer
     site.state.provider = Provider(settings) if settings.oidc_issuer else None
-    keyring = settings.keyring()
+    checks = backend.keys.checks
     site.add_middleware(
         SessionMiddleware,
-        secret_key=keyring.secret("console-cookie").hex(),
+        secret_key=checks.secret("console-cookie").hex(),
         # Cookies ignore ports, so two Remits on one host need two names.
-        session_cookie="remit-" + keyring.secret("console-cookie-name")[:4].hex(),
+        session_cookie="remit-" + checks.secret("console-cookie-name")[:4].hex(),
         max_age=VISIT_S,
         path=ROOT,
         https_only=(settings.console_url or "").startswith("https:"),

@@ -19,6 +19,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.hashing import Json, sha256
 from remit.storage.vault import Vault
+from remit.streams.attestation_check import AttestationCheck
 from remit.streams.pardons import PardonedHashes
 
 router = signed_in_router()
@@ -46,7 +47,8 @@ async def session(
     wanted = min(DECISIONS_A_PAGE, latest.sequence - before) + overlap
     records = await views.records(name, after=before - overlap, limit=wanted)
     keyring, vault = backend.client.governor.keyring, backend.client.vault
-    assert keyring
+    attestations = AttestationCheck.of(backend.client.settings)
+    assert keyring or attestations
     first, pardoned = before + 1 - overlap, PardonedHashes(backend.client.settings)
     chosen = at if at < latest.sequence else None
     timeline = await asyncio.to_thread(_timeline, records[overlap:], vault, everything, chosen)
@@ -69,7 +71,9 @@ async def session(
         until=before + len(records) - overlap,
         everything=everything,
         timeline=timeline,
-        chain_break=await asyncio.to_thread(first_break, records, first, keyring, pardoned),
+        chain_break=await asyncio.to_thread(
+            first_break, records, first, keyring, pardoned, attestations
+        ),
         tip=sha256(records[-1].value).hex(),
     )
 

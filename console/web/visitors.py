@@ -1,4 +1,4 @@
-"""Who is at the browser. The cookie names a key, and every request checks that key's grant."""
+"""Who is at the browser. The cookie holds a key, encrypted, and every request checks its grant."""
 
 import secrets
 from collections.abc import Callable, Coroutine
@@ -13,24 +13,32 @@ from remit.console.api.errors import HttpError
 from remit.console.api.keys import Caller
 from remit.console.api.routing import Backend
 from remit.console.web import ROOT
+from remit.policy.control.http_key import VISIT_S
 from remit.schemas.errors import RefusalError
+from remit.schemas.hashing import keyed
+from remit.schemas.keys import Key
+from remit.schemas.payloads import ErasureKey, unwrap, wrap
 
-VISIT_S = 8 * 3600
 _NOTICE_CHARS = 160  # notices ride in the cookie, which holds 4 kB
 _MOST_NOTICES = 6
 
 
-async def begin_visit(request: Request, key_id: str) -> Response:
+async def begin_visit(request: Request, key: Key) -> Response:
     backend: Backend = request.app.state.backend
     wanted = request.session.get("wanted", f"{ROOT}/inbox")
     control = await backend.keys.control(max_age_ms=0)
     request.session.clear()
     request.session.update(
-        key=key_id,
+        key=(wrap(key.token.encode(), _cookie_key(backend)).inline or b"").hex(),
         until_ms=backend.client.link.clock() + VISIT_S * 1000,
-        sign_outs=control.sign_outs.get(key_id, 0),
+        sign_outs=control.sign_outs.get(key.id, 0),
     )
     return RedirectResponse(wanted, 303)
+
+
+def _cookie_key(backend: Backend) -> ErasureKey:
+    """With the key itself inside, a cookie cannot be forged, even with the service's secrets."""
+    return ErasureKey("visit", keyed(backend.keys.checks.secret("console-cookie"), "remit.visit"))
 
 
 def csrf_token(request: Request) -> str:
@@ -68,15 +76,13 @@ async def visitor(request: Request) -> Caller | None:
     backend: Backend = request.app.state.backend
     if request.session.get("until_ms", 0) <= backend.client.link.clock():
         return None
-    key_id, keyring = request.session["key"], backend.client.governor.keyring
-    assert keyring
-    sign_outs = (await backend.keys.control()).sign_outs.get(key_id, 0)
-    if sign_outs > request.session.get("sign_outs", 0):
-        return None
     try:
-        return await backend.keys.caller(keyring.key(key_id).token)
-    except RefusalError:  # revoked or expired
+        token = unwrap(bytes.fromhex(request.session["key"]), _cookie_key(backend)).decode()
+        caller = await backend.keys.caller(token)
+    except (RefusalError, ValueError):  # revoked, expired, or a cookie of an older release
         return None
+    sign_outs = (await backend.keys.control()).sign_outs.get(caller.key.id, 0)
+    return None if sign_outs > request.session.get("sign_outs", 0) else caller
 
 
 class _SignedInRoute(APIRoute):

@@ -71,6 +71,7 @@ class Report:
     namespace: str
     decisions: int = 0
     sealed: int = 0
+    control_sealed: int = 0  # records of the control topic under a trusted seal
     sessions: int = 0
     effects: int = 0
     artifacts: int = 0

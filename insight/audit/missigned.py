@@ -45,9 +45,10 @@ def survey_marks(source: Source, keyring: Keyring, now_ms: int) -> Survey:
     marked: Marked = {}
     for number in range(source.partitions):
         tail: list[tuple[Record, Decision]] = []
+        cut_over = 1
         for record in source.records("events", number):
             try:
-                require_a_deciders(record, keyring, pardoned)
+                cut_over = require_a_deciders(record, keyring, pardoned, cut_over)
                 tail.clear()
             except RefusalError:
                 if decision := _noted(record, survey):

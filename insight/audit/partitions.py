@@ -12,7 +12,7 @@ from remit.kernel.partition.pardons import require_a_deciders
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
-from remit.schemas.errors import RefusalError
+from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.pardons import Mark
@@ -42,7 +42,7 @@ class PartitionAudit:
         self._pardoned = {mark.hash for mark in pardoned}
         # By place too, since a move to more partitions signs them afresh, with other hashes.
         self._made_without_control = {(mark.session, mark.sequence) for mark in pardoned}
-        self._position = Position()
+        self._position, self._cut_over = Position(), 1
         self.held: list[Seal] = []
 
     def first_fault(self, records: Iterable[Record]) -> Fault | None:
@@ -63,17 +63,19 @@ class PartitionAudit:
 
     def _check(self, record: Record) -> None:
         if self._keyring:
-            require_a_deciders(record, self._keyring, self._pardoned)
+            self._cut_over = require_a_deciders(
+                record, self._keyring, self._pardoned, self._cut_over
+            )
         decision = decode(record.value, Decision)
         self._place(decision, record.key)
-        if record.command:
-            self._check_command(decision, record.command)
         control = None
         if (
             self._keyring
             and (decision.session, decision.sequence) not in self._made_without_control
         ):
             control = self._authority(decision, self._keyring)
+        if record.command:
+            self._check_command(decision, record.command)
         self._sessions.check(decision, record.value, control)
         self._position.advance(decision, record.value)
 
@@ -103,11 +105,14 @@ class PartitionAudit:
         """No seal covers a header, but the decision names the command's bytes and its key."""
         signature, _, value = kept.partition(b"\n")
         command, keyring = Record(self._number, b"", value, signature), self._keyring
+        live = self._control.secret.live(keyring, decision.now_ms) if keyring else []
         expect(
             sha256(value) == decision.command_digest
             and (
                 keyring is None
-                or keyring.has_signed(Purpose.COMMAND, command, keyring.key(decision.grant))
+                or any(
+                    it.has_signed(Purpose.COMMAND, command, it.key(decision.grant)) for it in live
+                )
             ),
             Flaw.NO_AUTHORITY,
             f"the command in its header is not one that {decision.grant} signed and it answers",
@@ -123,6 +128,8 @@ class PartitionAudit:
             Flaw.NO_AUTHORITY,
             f"the control topic does not give its policy at offset {decision.control_offset}",
         )
+        is_current = self._cut_over >= control.secret.number
+        require(is_current, Refusal.BAD_SIGNATURE, "its root secret was retired")
         if decision.events or not decision.session.startswith(REJECTS):
             by = control.grant(decision.grant, decision.now_ms)
             expect(by.actor == decision.actor, Flaw.NO_AUTHORITY, f"its key is for {by.actor}")
@@ -138,5 +145,7 @@ class PartitionAudit:
                 first = max((s.size for s in peers if s.size < size), default=0)
                 detail = f"decisions {first:,} to {size - 1:,} are not those that were sealed"
                 return Fault(Flaw.SEAL_MISMATCH, detail, self._number, first)
-            self.held.append(seal)
+            retired = self._keyring.all[: self._cut_over - 1] if self._keyring else []
+            if seal.key not in (each.signing_key.public for each in retired):
+                self.held.append(seal)
         return None

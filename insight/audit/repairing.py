@@ -13,7 +13,7 @@ from remit.policy.control.grants import ADMIN
 from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import Refusal, RemitError, require
-from remit.schemas.keys import checked_actor
+from remit.schemas.keys import Keyring, checked_actor
 from remit.schemas.pardons import Pardoned
 from remit.schemas.sending import signed_change
 from remit.storage.blobs import Blobs
@@ -44,13 +44,14 @@ class Amended:
 def pardon_records(
     survey: Survey,
     seal_keys: Collection[str],
-    settings: Settings,
+    keyring: Keyring,
     by: str,
     reason: str,
     now_ms: int,
 ) -> list[Record]:
+    """`keyring` is of the root secret in force."""
     assert not survey.objections
-    root, records = settings.keyring().root, []
+    root, records = keyring.root, []
     for start in range(0, len(survey.marks) or 1, _MARKS_PER_RECORD):
         pardon = Pardoned(
             by=by,
@@ -59,7 +60,7 @@ def pardon_records(
             marks=tuple(survey.marks[start : start + _MARKS_PER_RECORD]),
             seal_keys=() if start else tuple(seal_keys),
         )
-        record = signed_change(pardon, -1, root, settings.namespace, now_ms)
+        record = signed_change(pardon, -1, root, keyring.namespace, now_ms)
         records.append(record._replace(appended_ms=now_ms))
     return records
 
@@ -74,10 +75,11 @@ def pardoning_admin(source: Source, settings: Settings, name: str | None, now_ms
         return named or local_human()
     if named and named != key.actor:
         raise RemitError(f"REMIT_KEY is for {key.actor}, not for {named}.")
-    is_true = key == keyring.key(key.id)
-    require(is_true, Refusal.BAD_SIGNATURE, "REMIT_KEY is not from this namespace and root secret")
+    number = keyring.number_of(key) or 0
+    require(number, Refusal.BAD_SIGNATURE, "REMIT_KEY is not from this namespace and root secret")
     changes = source.records("control", 0)
     control = reduce(lambda before, record: before.after(record, keyring), changes, Control())
+    control.secret.require_unretired(number, key.id, now_ms)
     is_admin = control.grant(key.id, now_ms).has_role(ADMIN)
     require(is_admin, Refusal.ROLE_NOT_GRANTED, f"{key.actor} is not an {ADMIN}")
     return key.actor

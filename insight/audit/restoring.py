@@ -21,17 +21,20 @@ from remit.insight.audit.splitting import Split, retire_seals
 from remit.insight.audit.unfinished import Open, Unfinished
 from remit.insight.audit.verifying import Progress, Trust, verify
 from remit.kernel.partition.ports import wall_clock
+from remit.policy.control.root_secrets import last_in_force
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
-from remit.schemas.keys import DECIDER
+from remit.schemas.keys import DECIDER, Keyring
 from remit.schemas.restoring import Suspect
 from remit.schemas.sending import command_for, signed
 from remit.storage.blobs import Blobs
 from remit.storage.seals import stored_seals
 from remit.storage.subjects import is_erased
+from remit.streams import log
 from remit.streams.checks import blob_store
 from remit.streams.client.connection import connect
+from remit.streams.client.rotating import vouch_for
 from remit.streams.kafka import clients, partition_count, topics
 from remit.streams.settings import Settings
 
@@ -56,7 +59,8 @@ async def restore(
     """It takes the old root secret, and an operator who had a key in the old cluster."""
     count = partitions or archive.partitions
     settings = settings.model_copy(update={"namespace": archive.namespace, "partitions": count})
-    split = Split(archive, count, settings.keyring()) if count != archive.partitions else None
+    keyring = last_in_force(archive.records("control", 0), settings.keyring())
+    split = Split(archive, count, keyring) if count != archive.partitions else None
     blobs = Blobs(settings.blobs_url)  # it may be new, and is marked below
     # A split retires the store's seals, so they must not know of more than the export does.
     kept = await asyncio.to_thread(stored_seals, blobs, archive.namespace) if split else ()
@@ -76,7 +80,8 @@ async def restore(
             reason = "Restored from an export. Stop the old cluster, then resume."
             await client.human(human).halt(reason=reason, wait=False)
         await asyncio.to_thread(restore_blobs, archive, blobs)
-        open_writes = await asyncio.to_thread(_restore_partitions, archive, settings)
+        open_writes = await asyncio.to_thread(_restore_partitions, archive, settings, keyring)
+        await _vouch(settings)
         if split:
             await asyncio.to_thread(retire_seals, blobs, archive.namespace, archive.manifest.at_ms)
         written_off = await asyncio.to_thread(_adopt, archive, blobs, settings)
@@ -154,7 +159,15 @@ def write(settings: Settings, topic: Kept, partition: int, records: Iterable[Rec
     flush()
 
 
-def _restore_partitions(archive: Archive, settings: Settings) -> list[Open]:
+async def _vouch(settings: Settings) -> None:
+    """A decision's attestation was for its old offset. The export has been verified instead."""
+    ends = await asyncio.to_thread(log.ends, settings, "events", [*range(settings.partitions)])
+    async with connect(settings) as client:
+        if (await client.governor.control()).has_switched:
+            await vouch_for(client, list(ends.values()))
+
+
+def _restore_partitions(archive: Archive, settings: Settings, keyring: Keyring) -> list[Open]:
     found: list[Open] = []
     for number in range(archive.partitions):
         unfinished = Unfinished()
@@ -164,15 +177,15 @@ def _restore_partitions(archive: Archive, settings: Settings) -> list[Open]:
         writes = [op for op in unfinished.values() if not op.is_read]
         write(settings, "events", number, archive.records("events", number))
         write(settings, "commands", number, at_their_offsets(archive.records("commands", number)))
-        write(settings, "commands", number, (_suspect(op, archive, settings) for op in writes))
+        write(settings, "commands", number, (_suspect(op, archive, keyring) for op in writes))
         found += writes
     return found
 
 
-def _suspect(op: Open, archive: Archive, settings: Settings) -> Record:
+def _suspect(op: Open, archive: Archive, keyring: Keyring) -> Record:
     now_ms, intent = wall_clock(), Suspect(op.key, archive.manifest.at_ms)
     command = command_for(op.session, intent, id=f"{op.key}.{now_ms}", actor=DECIDER, now_ms=now_ms)
-    return signed(command, settings.keyring().decider, archive.namespace, archive.partitions)
+    return signed(command, keyring.decider, archive.namespace, archive.partitions)
 
 
 def _existing(settings: Settings) -> list[str]:

@@ -48,7 +48,7 @@ class Split(Archive):
                 yield record, decode(record.value, Decision)
 
     def _events(self, number: int) -> Iterator[Record]:
-        key, answered = self._keyring.decider, 0
+        key, answered = self._keyring.for_decisions, 0
         with closing(Scratch()) as tips:
             for index, (record, old) in enumerate(self._moving_to(number)):
                 is_asked = old.command_offset is not None

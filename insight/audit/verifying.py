@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from remit.insight.audit.control_seals import check_control
 from remit.insight.audit.faults import Fault, Flaw, Repair, Report
 from remit.insight.audit.partitions import PartitionAudit
 from remit.insight.audit.scratch import Scratch
@@ -14,7 +15,7 @@ from remit.schemas.envelopes import Record
 from remit.schemas.keys import Keyring
 from remit.schemas.pardons import Pardoned
 from remit.storage.archive import ArchiveDamaged
-from remit.storage.seals import Seal, SealKey
+from remit.storage.seals import Seal
 from remit.storage.vault import Vault
 from remit.streams.log import LostRecords
 from remit.streams.settings import Settings
@@ -35,9 +36,8 @@ class Trust:
     def of(
         cls, settings: Settings, keys: Collection[str] = (), kept: Sequence[Seal] = ()
     ) -> "Trust":
-        secrets = filter(None, (settings.root_secret, settings.seal_secret))
-        own = [SealKey(each.get_secret_value(), settings.namespace).public for each in secrets]
-        return cls(settings.keyring() if settings.root_secret else None, keys, kept, own)
+        keyring = settings.keyring() if settings.root_secret else None
+        return cls(keyring, keys, kept, settings.seal_keys())
 
     @property
     def signers(self) -> set[str]:
@@ -47,7 +47,8 @@ class Trust:
 def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -> Report:
     report, signers = Report(source.namespace), trust.signers
     seals = [seal for seal in (*source.seals, *trust.kept) if _is_fit(seal, source, trust, report)]
-    changes = list(source.records("control", 0)) if trust.keyring else []
+    control = list(source.records("control", 0))
+    changes = control if trust.keyring else []
     pardons = list(dict.fromkeys(pardons_in(changes, trust.keyring)))  # anyone can repeat one
     pardoned, report.repairs = [mark for each in pardons for mark in each.marks], _repairs(pardons)
     blob = Vault(source.blobs).stored if source.blobs else None
@@ -73,10 +74,7 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
 
     if not trust.keyring:
         report.cannot("Signatures, grants and halts: they take REMIT_ROOT_SECRET.")
-    else:
-        report.cannot(
-            "Whether the root secret's holder rewrote tools, grants or halts: no seal covers them."
-        )
+    check_control(control, seals, signers, report)
     for key in sorted({seal.key for seal in seals} - signers):
         report.cannot(f"Who holds {key}, which signed seals. If you know it, pass it as --key.")
     if not report.faults and (unsealed := report.decisions - report.sealed):

@@ -95,12 +95,11 @@ class History:
 
     def _news(self, store: Store) -> Iterator[tuple[int, list[Record]]]:
         """After a pardon the events are read again, for the decisions that were passed over."""
-        rows = store.db.execute("SELECT value, signature FROM control")
+        rows = store.db.execute("SELECT value, signature, offset FROM control ORDER BY offset")
         pardons = pardons_in((Record(0, b"", *row) for row in rows), self._keyring)
         self._pardoned = {mark.hash for pardon in pardons for mark in pardon.marks}
         for number, records in self._feed.since(dict(store.db.execute("SELECT * FROM positions"))):
-            keyring = self._keyring
-            is_pardon = number == CONTROL and keyring and any(pardons_in(records, keyring))
+            is_pardon = number == CONTROL and self._keyring and any(pardons_in(records, None))
             if is_pardon:
                 with store.db as db:
                     db.execute("DELETE FROM positions WHERE partition != ?", (CONTROL,))

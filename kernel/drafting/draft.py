@@ -18,6 +18,7 @@ from remit.schemas.codec import pack
 from remit.schemas.envelopes import Command, Order, Payload
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.hashing import Json
+from remit.schemas.keys import Keyring
 from remit.schemas.model import Event, Intent, Model
 from remit.schemas.orders import BaseOrder, Declined, Hint, OpOrder, TaskOrder
 from remit.schemas.partitions import Wake
@@ -50,6 +51,7 @@ class Rules(NamedTuple):
     offers: Mapping[str, Offered] = {}  # by tool version
     domain_tools: DomainTools = MappingProxyType({})  # likewise
     lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version, if that is known
+    keyring: Keyring | None = None  # only for commands about keys
     must_defer: bool = False  # the decision was too large, and this is its second try
 
 

@@ -18,7 +18,7 @@ def authenticate(
 ) -> tuple[Command, Grant]:
     """A refusal from here goes on the reject chain, since the session that it names is unproven."""
     require(len(record.value) <= MAX_COMMAND_BYTES, Refusal.OVERSIZED, _TOO_LONG)
-    key_id = keyring.signer(Purpose.COMMAND, record.value, record.signature)
+    key_id, _ = control.secret.signer(keyring, Purpose.COMMAND, record, now_ms)
     by = control.grant(key_id, now_ms)
     command = decode(record.value, Command)
     require(command.actor == by.actor, Refusal.WRONG_ACTOR, f"it was signed by {by.actor}")

@@ -7,6 +7,7 @@ from functools import partial
 from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.evolve import link, replay
+from remit.kernel.folds.rotations import secret_of
 from remit.kernel.partition.merkle import grown, leaf_hash
 from remit.kernel.partition.pardons import require_a_deciders
 from remit.kernel.partition.ports import Store
@@ -20,6 +21,7 @@ from remit.schemas.formats import FORMAT, PartitionSwitched
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.model import Event, Intent
+from remit.schemas.partitions import PARTITION
 
 MAX_DETAIL_CHARS = 500
 
@@ -63,6 +65,12 @@ class Answer:
 class Ledger:
     def __init__(self, number: int, keyring: Keyring, store: Store, position: Position) -> None:
         self.number, self.keyring, self.store, self.position = number, keyring, store, position
+        self._cut_over = secret_of(self.session(f"{PARTITION}{number}"))
+
+    @property
+    def in_force(self) -> Keyring:
+        """The root secret of its last decision."""
+        return self.keyring.at(self._cut_over)
 
     def session(self, name: str) -> Session:
         stored: Lookup = self.store.get
@@ -110,7 +118,8 @@ class Ledger:
         link(session, decision, stored)
         self.store.write(session.name, session.changes)
         self.position.advance(decision, stored)
-        signature = self.keyring.decider.sign(Purpose.DECISION, namespace, stored)
+        self._cut_over = control.secret.number
+        signature = self.in_force.for_decisions.sign(Purpose.DECISION, namespace, stored)
         kept = None
         if asked and offset is None and answer.grant:  # no topic shows who signed what
             kept = b"%s\n%s" % (asked.signature, asked.value)
@@ -119,7 +128,7 @@ class Ledger:
 
     def restore(self, record: Record, pardoned: Container[bytes] = ()) -> None:
         try:
-            require_a_deciders(record, self.keyring, pardoned)
+            self._cut_over = require_a_deciders(record, self.keyring, pardoned, self._cut_over)
             decision = decode(record.value, Decision)
             ours = (message for message in decision.events if message.type.startswith("remit."))
             events = [unpack(message, Event) for message in ours]

@@ -19,12 +19,12 @@ def leaf_hash(data: bytes) -> bytes:
     return hashlib.sha256(b"\x00" + data).digest()
 
 
-def _node_hash(left: bytes, right: bytes) -> bytes:
+def node_hash(left: bytes, right: bytes) -> bytes:
     return hashlib.sha256(b"\x01" + left + right).digest()
 
 
 def grown(
-    peaks: bytes, size: int, leaf: bytes, join: Callable[[bytes, bytes], bytes] = _node_hash
+    peaks: bytes, size: int, leaf: bytes, join: Callable[[bytes, bytes], bytes] = node_hash
 ) -> bytes:
     """The frontier of a tree of `size` leaves, after one more."""
     end = len(peaks)
@@ -37,7 +37,7 @@ def grown(
 def root_of(peaks: bytes) -> bytes:
     node = peaks[-HASH_BYTES:] or EMPTY_ROOT
     for end in range(len(peaks) - HASH_BYTES, 0, -HASH_BYTES):
-        node = _node_hash(peaks[end - HASH_BYTES : end], node)
+        node = node_hash(peaks[end - HASH_BYTES : end], node)
     return node
 
 
@@ -61,7 +61,7 @@ class Prover:
             if self._last_mark >= start:
                 self._kept[start, middle], self._kept[middle, end] = left, right
             middle = start
-            return _node_hash(left, right)
+            return node_hash(left, right)
 
         self._peaks, self._size = grown(self._peaks, self._size, leaf, join), end
 
@@ -95,7 +95,7 @@ def verify_inclusion(
         return False
     node = leaf
     for (start, _), sibling in zip(spans, proof, strict=True):
-        node = _node_hash(sibling, node) if start < index else _node_hash(node, sibling)
+        node = node_hash(sibling, node) if start < index else node_hash(node, sibling)
     return node == root
 
 

@@ -8,6 +8,7 @@ counts only if it lies there: any other was written by an owner that had missed 
 from collections.abc import Iterable
 
 from remit.kernel.partition.ledger import BrokenLedger
+from remit.kernel.partition.pardons import signing_keyring
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.keys import Keyring, Purpose
@@ -19,7 +20,8 @@ def placed(record: Record, offset: int, keyring: Keyring) -> Record:
 
 def counts(record: Record, keyring: Keyring) -> bool:
     is_in_place = record.place == _place(record, record.offset, keyring)
-    return is_in_place and keyring.has_signed(Purpose.DECISION, record, keyring.decider)
+    under = signing_keyring(record, keyring)
+    return is_in_place and under.has_signed(Purpose.DECISION, record, under.for_decisions)
 
 
 def claims_to_count(record: Record) -> bool:
@@ -43,4 +45,5 @@ def tail_of(uncommitted: Iterable[Record], index: int, keyring: Keyring) -> list
 
 def _place(record: Record, offset: int, keyring: Keyring) -> bytes:
     place = b"%d %d %s" % (record.partition, offset, record.signature or b"")
-    return b"%d %s" % (offset, keyring.decider.sign(Purpose.PLACE, keyring.namespace, place))
+    key = signing_keyring(record, keyring).for_decisions
+    return b"%d %s" % (offset, key.sign(Purpose.PLACE, keyring.namespace, place))

@@ -16,6 +16,7 @@ from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, Request, Rules, order_for
 from remit.kernel.drafting.opened import Opened, Unopened
 from remit.kernel.folds.formats import format_of
+from remit.kernel.folds.rotations import secret_of
 from remit.kernel.partition import intake
 from remit.kernel.partition.ledger import Answer, Ledger
 from remit.kernel.partition.lookups import Lookups, NotYet
@@ -26,6 +27,7 @@ from remit.kernel.state.session import Seen, Session
 from remit.kernel.tools import DomainTools
 from remit.policy.control.grants import Grant
 from remit.policy.control.state import Control
+from remit.schemas.briefings import AskBriefing
 from remit.schemas.codec import encode
 from remit.schemas.envelopes import Command, Decision, Order, Record
 from remit.schemas.erasure import Erase
@@ -35,6 +37,7 @@ from remit.schemas.keys import DECIDER, Key, Purpose
 from remit.schemas.model import Intent
 from remit.schemas.orders import Lease
 from remit.schemas.partitions import PARTITION, REJECTS, Greet, Offer, Sync, Wake
+from remit.schemas.rotation import FollowRotation
 from remit.schemas.sending import command_for, signed
 from remit.storage.blobs import BlobStoreUnavailable
 
@@ -43,6 +46,7 @@ log = logging.getLogger("remit.decider")
 TIMERS_PER_TURN = 256
 T = TypeVar("T")
 
+_ABOUT_CONTROL = (Sync, AskBriefing)
 _STORE_IS_AWAY = RefusalError(
     Refusal.BLOB_STORE_UNAVAILABLE, "the decider cannot reach the blob store; send it again later"
 )
@@ -86,7 +90,7 @@ class Partition:
     ) -> None:
         self._ledger, self._keyring = ledger, ledger.keyring
         self._partitions, self._lookups = partitions, lookups
-        self._secret = self._keyring.secret("fingerprints")
+        self._secret = self._keyring.at(1).secret("fingerprints")  # for good, or limits would reset
         self.offers, self._domain_tools = Offers(), domain_tools or {}
         self.lacks_worker: Callable[[str], bool] = lambda _: False  # for a tool version
         self._control = Control()
@@ -169,8 +173,11 @@ class Partition:
             workers = [grant for grant in control.live_grants(self._now_ms) if grant.is_worker]
             if len(workers) > (most := bounds.MAX_WORKER_KEYS):
                 log.error("Only the newest %d worker keys get orders. Revoke the others.", most)
-            self._workers = [self._keyring.key(grant.key_id) for grant in workers[-most:]]
+            live = control.secret.live(self._keyring, self._now_ms)
+            self._workers = [each.key(it.key_id) for it in workers[-most:] for each in live]
             self._follow_switch()
+            if secret_of(session := self._own_session) < control.secret.number:
+                self._ask_self(session, FollowRotation())
 
     def _follow_switch(self) -> None:
         """Record the switch before any decision under it, so that no older decider comes after."""
@@ -182,6 +189,12 @@ class Partition:
         before = self._control
         self._obey(self._lookups.control(record.appended_ms))
         return self._control is not before
+
+    def _may_be_early(self, why: RefusalError) -> bool:
+        """Whether a control record that is yet to be read could make the command's key good."""
+        if why.code == Refusal.BAD_SIGNATURE:
+            return self._control.secret.number < self._keyring.number
+        return why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED)
 
     def _due(self) -> list[Address]:
         store = self._ledger.store
@@ -218,7 +231,7 @@ class Partition:
         try:
             command, by = (read.command, read.by) if read else self._authenticate(record)
         except RefusalError as why:
-            if why.code in (Refusal.UNKNOWN_KEY, Refusal.GRANT_EXPIRED) and self._catch_up(record):
+            if self._may_be_early(why) and self._catch_up(record):
                 self._answer(record)
             else:
                 rejects = self._ledger.session(f"{REJECTS}{record.partition}")
@@ -236,9 +249,13 @@ class Partition:
         except RefusalError as why:
             self._append(Answer(session, command, by.key_id, why), record)
             return
-        if isinstance(intent, Sync) and intent.control_offset > self._control.offset:
-            self._catch_up(record)
-        self._rule(session, Request(command, intent, by), record)
+        is_ahead = (
+            isinstance(intent, _ABOUT_CONTROL) and intent.control_offset > self._control.offset
+        )
+        if is_ahead and self._catch_up(record):  # which may have ended the command's own key
+            self._answer(record)
+        else:
+            self._rule(session, Request(command, intent, by), record)
 
     def _rule(self, session: Session, request: Request, asked: Record | None) -> None:
         draft = self._decide(session, request, asked)
@@ -270,6 +287,7 @@ class Partition:
             self.offers.next,
             self._domain_tools,
             self.lacks_worker,
+            keyring=self._keyring,
         )
         while True:
             try:
@@ -320,7 +338,7 @@ class Partition:
         command = command_for(
             session, intent, id=number, actor=DECIDER, now_ms=self._now_ms, causation=cause
         )
-        keyring = self._keyring
+        keyring = ledger.in_force
         commands.append(signed(command, keyring.decider, keyring.namespace, self._partitions))
 
 

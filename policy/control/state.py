@@ -10,13 +10,14 @@ from msgspec import structs
 from remit.policy.cedar.policy import Policy, normalised
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
-from remit.policy.control import grants
+from remit.policy.control import grants, http_key
 from remit.policy.control.absences import absences_after
 from remit.policy.control.grants import Grant
 from remit.policy.control.lineage import Lineage
 from remit.policy.control.passkeys import passkeys_after
 from remit.policy.control.pasts import Pasts
 from remit.policy.control.rollout import Rollout
+from remit.policy.control.root_secrets import InForce, following, rotation_in
 from remit.policy.control.variants import Variants
 from remit.policy.control.versions import Versions
 from remit.schemas.catalogue import VERSIONS, schema_for
@@ -25,6 +26,7 @@ from remit.schemas.control import UNDO_SUFFIX, Applied, Granted, Halted, Rename,
 from remit.schemas.envelopes import ControlRecord, Record
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.formats import FORMAT, Switched
+from remit.schemas.hashing import digest
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of, read_signature
 from remit.schemas.model import Change, Model
 from remit.schemas.passkeys import PasskeyEnrolled, PasskeyRemoved
@@ -38,6 +40,7 @@ from remit.schemas.rollout import (
     VariantRolledBack,
     VariantStaged,
 )
+from remit.schemas.rotation import Rotated, Vouched, WindowClosed
 from remit.schemas.routing import Away
 from remit.schemas.visits import SignedOut
 
@@ -58,6 +61,8 @@ class Control:
     changed_at: int = -1  # the last that took effect
     resumed_at: int = -1  # the last that lifted a halt
     format: int = 1
+    secret: InForce = field(default_factory=InForce)
+    chain: bytes = b""  # a hash of every signed record so far, for seals
     applied: Applied | None = None
     manifest: Manifest = _NO_TOOLS
     policy: Policy = field(default_factory=lambda: Policy("", _NO_TOOLS))
@@ -76,7 +81,8 @@ class Control:
     halts: Mapping[tuple[str, str], Halted] = field(default_factory=dict)
     # The last halt or resume that changed each scope.
     halt_changes: Mapping[tuple[str, str], Signed] = field(default_factory=dict)
-    voids: Mapping[int, RefusalError] = field(default_factory=dict)
+    voids: Mapping[int, RefusalError] = field(default_factory=dict)  # only the latest
+    void_runs: tuple[tuple[int, int], ...] = ()  # all of them, by first and last offset
 
     @property
     def has_switched(self) -> bool:
@@ -140,9 +146,11 @@ class Control:
         """Fold in one record. With no keyring, signatures go unchecked: fit only for display."""
         try:
             if keyring:
-                key_id = keyring.signer(Purpose.CONTROL, record.value, record.signature)
+                key_id, number = self.secret.signer(
+                    keyring, Purpose.CONTROL, record, record.appended_ms
+                )
             else:
-                key_id, _ = read_signature(record.signature)
+                key_id, number = read_signature(record.signature)[0], self.secret.number
             envelope = decode(record.value, ControlRecord)
             # The broker's time, because an author could backdate past a grant's expiry.
             by = self.grant(key_id, record.appended_ms)
@@ -152,10 +160,20 @@ class Control:
                 Refusal.STALE_CONTROL,
                 "another change came first",
             )
+            # The window is for keys that have yet to move. The root's has moved.
+            is_current = number == self.secret.number or key_id not in grants.BUILT_IN
+            require(is_current, Refusal.GRANT_EXPIRED, "that root secret has been replaced")
             changed = self.changed(change := unpack(envelope.message, Change), by)
+            if isinstance(change, Granted) and http_key.is_http(by):
+                http_key.require_brief(change, record.appended_ms)
+            if isinstance(change, Rotated) and keyring:
+                is_placed = rotation_in(record, keyring.namespace)
+                require(is_placed, Refusal.STALE_CONTROL, "it is not at its offset")
+                following(change, keyring)
+            elif isinstance(change, Rotated):
+                require(change.offset == record.offset, Refusal.STALE_CONTROL)
         except RefusalError as refusal:
-            recent = dict(list(self.voids.items())[1 - _VOIDS_KEPT :])
-            return replace(self, offset=record.offset, voids=recent | {record.offset: refusal})
+            return self.voided(record, refusal)
         if isinstance(change, Halted | Resumed) and changed.halts != self.halts:
             scope, signed = (change.scope, change.name), Signed(record.appended_ms, by.actor)
             changed = replace(changed, halt_changes={**self.halt_changes, scope: signed})
@@ -163,7 +181,20 @@ class Control:
             changed = replace(changed, pasts=changed.pasts.dated(record.appended_ms))
         if changed.halts.keys() < self.halts.keys():
             changed = replace(changed, resumed_at=record.offset)
-        return replace(changed, offset=record.offset, changed_at=record.offset)
+        chain = chained(self.chain, record)
+        return replace(changed, offset=record.offset, changed_at=record.offset, chain=chain)
+
+    def voided(self, record: Record, why: RefusalError) -> "Control":
+        runs, first = self.void_runs, record.offset
+        if runs and runs[-1][1] == self.offset:
+            runs, first = runs[:-1], runs[-1][0]
+        return replace(
+            self,
+            offset=record.offset,
+            chain=chained(self.chain, record),
+            voids=dict(list(self.voids.items())[1 - _VOIDS_KEPT :]) | {record.offset: why},
+            void_runs=(*runs, (first, record.offset)),
+        )
 
     def changed(self, change: Change, by: Grant) -> "Control":
         if isinstance(change, Switched):
@@ -197,6 +228,17 @@ class Control:
                 _require_role(by, grants.ADMIN)
                 others_in = self.shadowed - {agent}
                 return replace(self, shadowed=others_in | {agent} if change.shadowed else others_in)
+            case Rotated() | WindowClosed() | Vouched() if by.actor != ROOT:
+                raise RefusalError(Refusal.ROLE_NOT_GRANTED, "it takes the root secret")
+            case Rotated():
+                return replace(self, secret=self.secret.after(change))
+            case WindowClosed():
+                return replace(self, secret=InForce(self.secret.number))
+            case Vouched():  # it is for readers, and changes no rule
+                return self
+            case Granted(key_id=key_id) if http_key.is_http(by):
+                http_key.require_visit(change, by, self.grants)
+                return replace(self, grants={**self.grants, key_id: grants.checked(change)})
             case Granted() | Revoked() if by.actor != ROOT and not by.has_role(grants.ADMIN):
                 raise RefusalError(Refusal.ROLE_NOT_GRANTED, "only a human admin changes grants")
             case Granted(key_id=key_id):
@@ -207,7 +249,8 @@ class Control:
                 require(key_id in self.grants, Refusal.UNKNOWN_KEY, key_id)
                 return replace(self, revoked=self.revoked | {key_id})
             case SignedOut(key_id=key_id):
-                require(by.actor == ROOT, Refusal.ROLE_NOT_GRANTED, "only the console ends visits")
+                is_console = by.actor == ROOT or http_key.is_http(by)
+                require(is_console, Refusal.ROLE_NOT_GRANTED, "only the console ends visits")
                 count = self.sign_outs.get(key_id, 0) + 1
                 return replace(self, sign_outs={**self.sign_outs, key_id: count})
             case Halted(scope=scope, name=name):
@@ -307,6 +350,14 @@ class Control:
             return Grant(structs.replace(grant.terms, tools=(*grant.terms.tools, *more)))
 
         return {id: widened(grant) for id, grant in self.grants.items()} if tools else self.grants
+
+
+def chained(chain: bytes, record: Record) -> bytes:
+    """An unsigned record is left out: it is void, and a restore fills gaps with such records."""
+    if not record.signature:
+        return chain
+    place = f"{record.offset} {record.appended_ms}"
+    return digest("remit.control-chain", chain, place, record.signature, record.value)
 
 
 def _require_role(by: Grant, role: str) -> None:

@@ -14,6 +14,7 @@ from remit.projections.engine import redis_clients, redis_layout
 from remit.projections.engine.redis_layout import Build, BuildProgress, Handover, Keys, Part, Slot
 from remit.schemas.errors import RemitError
 from remit.streams import log
+from remit.streams.attestation_check import AttestationCheck
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
@@ -27,6 +28,7 @@ class Builds:
     def __init__(self, settings: Settings, redis: Redis) -> None:
         self.settings, self.keys = settings, Keys(settings.namespace)
         self.redis: Any = redis
+        self.attestations = AttestationCheck.of(settings)
         shape = topics.describe(settings)
         self.partitions, self.log = list(range(shape.partitions)), shape.events_id
 

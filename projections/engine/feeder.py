@@ -22,6 +22,7 @@ from remit.projections.engine.revival import revive
 from remit.projections.projection import NO_DECISION, Projection, Step, steps_of
 from remit.schemas.envelopes import Record
 from remit.streams import log
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 
 _log = logging.getLogger("remit.projector")
 
@@ -73,21 +74,28 @@ def _try(builds: Builds, fed: Fed, chunks: Sequence[Chunk]) -> tuple[list[Gap], 
     works: list[_Work] = []
     gaps: list[Gap] = []
     for chunk, stored in zip(chunks, zip(*places, strict=True), strict=True):
-        for each in _plan(chunk, dict(zip(fed, stored, strict=True)), wanted):
+        for each in _plan(chunk, dict(zip(fed, stored, strict=True)), wanted, builds.attestations):
             works.append(each) if isinstance(each, _Work) else gaps.append(each)
     return gaps, _commit(builds, list(_fold(builds, fed, works))) == len(works)
 
 
 def _plan(
-    chunk: Chunk, stored: Mapping[Build, bytes | None], wanted: frozenset[str]
+    chunk: Chunk,
+    stored: Mapping[Build, bytes | None],
+    wanted: frozenset[str],
+    attestations: AttestationCheck | None,
 ) -> Iterator[_Work | Gap]:
     places = [(build, raw, redis_layout.place_of(raw)) for build, raw in stored.items() if raw]
     places = [each for each in places if not each[2].stop and each[2].offset < chunk.end]
     if not places:
         return
     first = bisect_left(chunk.records, min(place.offset for *_, place in places), key=_offset)
-    steps, unreadable = steps_of(chunk.records[first:], wanted)
+    records = chunk.records[first:]
     end: int | Stop = chunk.end
+    if attestations and (unattested := attestations.first_unattested(records)):
+        records = records[: records.index(unattested)]
+        end = Stop(chunk.partition, unattested.offset, f"{UNATTESTED}. Run: remit verify")
+    steps, unreadable = steps_of(records, wanted)
     if unreadable is not None:
         end = Stop(chunk.partition, unreadable, NO_DECISION)
     for build, raw, place in places:

@@ -22,6 +22,7 @@ VERBS = {
         "plan": "Show what applying an app would change.",
         "apply": "Put an app's tools and policy in force.",
         "backfill": "Give a newly declared past the earlier calls.",
+        "secret": "Rotate the root secret, or print its public key.",
         "rollout": "Try a policy or an agent in shadow, then widen it.",
         "upgrade": "Switch the namespace to this release's format.",
     },

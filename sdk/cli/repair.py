@@ -14,6 +14,7 @@ from remit.insight.audit.missigned import Survey, survey_marks
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Trust, verify
 from remit.kernel.partition.ports import wall_clock
+from remit.policy.control.root_secrets import last_in_force
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError
 from remit.storage.blobs import Blobs
@@ -96,7 +97,8 @@ def _pardon(
 ) -> str:
     now_ms = wall_clock()
     by = repairing.pardoning_admin(source, settings, human, now_ms)
-    records = repairing.pardon_records(survey, keys, settings, by, reason, now_ms)
+    in_force = last_in_force(source.records("control", 0), settings.keyring())
+    records = repairing.pardon_records(survey, keys, in_force, by, reason, now_ms)
     amended, blobs = repairing.Amended(source, records), source.blobs
     # With the mistaken seals too: one that shows a cut in the log must not be set aside.
     if faults := verify(amended, Trust.of(settings)).faults:

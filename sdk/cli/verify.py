@@ -121,6 +121,7 @@ def _print(report: Report, passkeys: list[Passkey], signed: list[SignedApproval]
         "decisions": report.decisions,
         "under a trusted seal": report.sealed,
         "unchanged since your seals": report.grew_from or None,
+        "control records under a trusted seal": report.control_sealed or None,
         "sessions": report.sessions,
         "effects, each claimed and committed once": report.effects,
         "artifacts": report.artifacts,

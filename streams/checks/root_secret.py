@@ -8,22 +8,27 @@ signatures under two secrets, the events topic settles the matter: only deciders
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from remit.kernel.partition.pardons import require_a_deciders
 from remit.policy.control.grants import BUILT_IN
+from remit.policy.control.root_secrets import rotation_in, with_secrets
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import ControlRecord, Decision, Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.keys import Keyring, Purpose, read_signature
 from remit.streams import log
-from remit.streams.control_snapshots import resumed
+from remit.streams.control_snapshots import resumed, root_of
 from remit.streams.kafka.admin import Admin
 from remit.streams.settings import Settings
 
 
 class WrongSecret(RemitError):
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, *, is_rotated: bool = False) -> None:
+        begun = f"The namespace {namespace} was begun with another"
         super().__init__(
-            f"The namespace {namespace} was begun with another REMIT_ROOT_SECRET. "
-            "Check that setting, and REMIT_NAMESPACE."
+            f"{begun} root secret than the first of these. REMIT_OLD_ROOT_SECRETS must list each "
+            "that it has had before REMIT_ROOT_SECRET, oldest first."
+            if is_rotated
+            else f"{begun} REMIT_ROOT_SECRET. Check that setting, and REMIT_NAMESPACE."
         )
 
 
@@ -32,17 +37,25 @@ def prove_root_secret(settings: Settings) -> bool:
     keyring = settings.keyring()
     if _is_beyond_doubt(settings, keyring):
         return True
-    by_root = [each for each in log.everything(settings, "control") if _names_root(each, keyring)]
-    own = [each for each in by_root if keyring.has_signed(Purpose.CONTROL, each)]
+    control = with_secrets(log.everything(settings, "control"), keyring)
+    by_root = [(each, under) for each, under in control if _names_root(each, keyring)]
+    own = [each for each, under in by_root if under.has_signed(Purpose.CONTROL, each)]
+    rotations = filter(None, (rotation_in(each, keyring.namespace) for each, _ in by_root))
+    if keyring.at(1).signing_key.public in (it.public_key for it in rotations):
+        raise WrongSecret(settings.namespace, is_rotated=True)  # the first is a later one
+    wrong = WrongSecret(settings.namespace, is_rotated=keyring.number > 1)
     if own and len(own) == len(by_root):
         return True
     if by_root and not own:
-        raise WrongSecret(settings.namespace)
+        raise wrong
     # A decider with the wrong secret still refuses commands and serves timers, but it knows none
     # of the keys. So a decision for a granted key is the better witness, once there are any keys.
     witness = _earliest(settings, _is_for_a_granted_key if own else lambda _: True)
-    if witness and not keyring.has_signed(Purpose.DECISION, witness):
-        raise WrongSecret(settings.namespace)
+    try:
+        if witness:
+            require_a_deciders(witness, keyring, ())
+    except RefusalError:
+        raise wrong from None
     return bool(own or witness)
 
 
@@ -53,9 +66,11 @@ def casts_doubt(record: Record, keyring: Keyring) -> bool:
 
 def _is_beyond_doubt(settings: Settings, keyring: Keyring) -> bool:
     """A decider with this secret has read the topic, and neither it nor the rest casts doubt."""
-    match resumed(settings, keyring.root):
+    match resumed(settings, root_of(keyring)):
         case snapshot, later if not snapshot.is_secret_doubted:
-            return not any(casts_doubt(record, keyring) for record in later)
+            by_root = [record for record in later if _names_root(record, keyring)]
+            is_plain = not any(rotation_in(record, keyring.namespace) for record in by_root)
+            return is_plain and not any(casts_doubt(record, keyring) for record in by_root)
     return False
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from remit.policy.control.grants import EVERY_ROLE, WORKER_ROLE
+from remit.policy.control.http_key import HTTP, http_roles
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.formats import FORMAT, Switched
-from remit.schemas.keys import Key, Keyring, actor_of, checked_actor
+from remit.schemas.keys import ROOT, Key, Keyring, actor_of, checked_actor
 from remit.schemas.model import Change
 from remit.schemas.partitions import PARTITION, Sync, Synced
 from remit.schemas.sending import signed_change
@@ -35,6 +36,10 @@ class ControlClient:
             self._control = await caught_up(self._control, self._bus, self.keyring)
             return self._control
 
+    async def in_force(self) -> Keyring:
+        """Of this client's root secrets, the one that now makes keys."""
+        return self._root().at((await self.control()).secret.number)
+
     async def change(self, change: Change, by: Key, *, wait: bool = True) -> "Control":
         """With `wait`, return only when every partition has acknowledged the change."""
         may_be_first = self._control is None or self._control.changed_at < 0
@@ -46,6 +51,8 @@ class ControlClient:
                 after = before.changed(change, before.grant(by.id, now_ms))  # or it is refused
                 if after.applied and after.applied.promises and after.policies != before.policies:
                     await asyncio.to_thread(_require_promises_kept, before, after)
+                if self.keyring and by.actor == ROOT:
+                    by = self.keyring.at(before.secret.number).root
                 record = signed_change(change, before.offset, by, self._bus.namespace, now_ms)
                 offset = await self._bus.publish_control(record)
                 void = (await self.control()).voids.get(offset)
@@ -65,7 +72,9 @@ class ControlClient:
 
     async def sync(self, offset: int, by: Key) -> RefusalError | None:
         """Wait for every partition to read a control record. Return why it is void, if it is."""
-        key = self.keyring.root if self.keyring else by
+        key = by
+        if self.keyring:
+            key = self.keyring.at((self._control or await self.control()).secret.number).root
         sessions = (f"{PARTITION}{number}" for number in range(self._bus.partitions))
         answers = await asyncio.gather(*(self._link.ask(key, s, Sync(offset)) for s in sessions))
         synced = answers[0].get(Synced)
@@ -82,6 +91,7 @@ class ControlClient:
         expires_ms: int | None = None,
         account: str = "",
         acts_for: Sequence[str] = (),
+        signs_in: Sequence[str] = (),
     ) -> Key:
         """Make the actor a new key. A decider that meets it catches up, so there is no wait."""
         keyring = self._root()
@@ -91,12 +101,10 @@ class ControlClient:
             # A bare string would be read as one pattern per character, and * grants everything.
             raise RemitError('Give roles, tools, sessions and acts_for as lists, as in ["eu-*"].')
         if checked_actor(actor).startswith("system:"):
-            roles = (WORKER_ROLE,)
+            roles = http_roles(signs_in) if actor == HTTP else (WORKER_ROLE,)
         async with self._issuing:
-            used = [key_id for key_id in (await self.control()).grants if actor_of(key_id) == actor]
-            number = 1 + max((int(key_id.rpartition(":")[2]) for key_id in used), default=0)
             terms = Granted(
-                key_id=f"{actor}:{number}",
+                key_id=await self.next_key_id(actor),
                 roles=tuple(roles),
                 tools=tuple(tools),
                 sessions=tuple(sessions),
@@ -105,8 +113,12 @@ class ControlClient:
                 account=account,
                 acts_for=tuple(name.removeprefix("human:") for name in acts_for),
             )
-            await self.change(terms, keyring.root, wait=False)
-        return keyring.key(terms.key_id)
+            after = await self.change(terms, keyring.root, wait=False)
+        return keyring.at(after.secret.number).key(terms.key_id)
+
+    async def next_key_id(self, actor: str) -> str:
+        used = [key_id for key_id in (await self.control()).grants if actor_of(key_id) == actor]
+        return f"{actor}:{1 + max((int(it.rpartition(':')[2]) for it in used), default=0)}"
 
     async def borrow(self, actor: str) -> Key:
         """For whoever holds the root secret: the actor's newest key, or a first that can do all."""
@@ -116,7 +128,7 @@ class ControlClient:
             is_human = actor.startswith("human:")
             return await self.issue(actor, roles=[EVERY_ROLE] * is_human, sessions=["*"])
         live = [grant for grant in control.live_grants(self._link.clock()) if grant in own]
-        return keyring.key((live or own)[-1].key_id)
+        return keyring.at(control.secret.number).key((live or own)[-1].key_id)
 
     def _root(self) -> Keyring:
         if self.keyring is None:

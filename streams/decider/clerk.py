@@ -103,7 +103,7 @@ class Clerk:
         job, control = errand.job, await self._rules.fresh()
         if isinstance(job, e.ListTools) or errand.key_id not in control.grants:
             control = await self._rules.newest()
-        grant = control.grant(errand.key_id, self._clock())
+        grant = peer.grant(errand.key_id, control, self._clock())
         if (session := find(checked_name(errand.session, "session"))) is None:
             raise RefusalError(e.NOT_HERE)
         require(

@@ -43,7 +43,9 @@ class ControlFollower:
             return self._control
 
     def _skip_what_is_folded(self) -> None:
-        if found := control_snapshots.resumed(self._settings, self._keyring.root):
+        if found := control_snapshots.resumed(
+            self._settings, control_snapshots.root_of(self._keyring)
+        ):
             snapshot, _ = found
             if snapshot.is_secret_doubted:
                 self._doubt_the_secret()
@@ -61,12 +63,12 @@ class ControlFollower:
             self._consumer.assign([where])
         self._position = None
         for record in log.take(self._consumer, 0.1):
-            if casts_doubt(record, self._keyring):
+            if casts_doubt(record, self._keyring.at(self._control.secret.number)):
                 self._doubt_the_secret()
             self._control = self._control.after(record, self._keyring)
             self._snapshots.note(record)
             void = self._control.voids.get(record.offset)
-            if void and not any(pardons_in([record], self._keyring)):
+            if void and not any(pardons_in([record], None)):
                 _log.warning("Control record %d is void: %s", record.offset, void)
         # Not the last record's offset: a stranger's transaction would leave a marker after it.
         self._position = max(self._consumer.position([where])[0].offset, self._control.offset + 1)

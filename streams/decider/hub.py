@@ -10,6 +10,7 @@ from remit.kernel.partition.ports import Clock
 from remit.kernel.partition.turns import Batch
 from remit.kernel.state.session import Session
 from remit.policy.control.grants import Grant
+from remit.policy.control.http_key import is_http
 from remit.schemas.envelopes import Order
 from remit.schemas.errors import Refusal, RefusalError
 from remit.schemas.keys import ROOT, Keyring, Purpose, actor_of
@@ -84,8 +85,9 @@ class Hub:
         return self._clock() - since_ms > _RECONNECT_MS
 
     def may_see(self, peer: Peer, session: Session) -> bool:
-        return ROOT in peer.actors or any(
-            grant.may_watch(session.name, session.head.owner) for grant in self._grants(peer)
+        return any(
+            it.actor == ROOT or is_http(it) or it.may_watch(session.name, session.head.owner)
+            for it in self._grants(peer)
         )
 
     def tidy(self) -> None:
@@ -118,13 +120,13 @@ class Hub:
         why = self._prove(peer, proof)
         if peer.key_ids and not any(self._grants(peer)):
             await self._rules.newest()  # the key may be newer than the rules read so far
-        for key_id in sorted(peer.key_ids):
+        for key_id, number in sorted(peer.key_ids.items()):
             try:
-                self._rules.last.grant(key_id, self._clock())
+                peer.grant(key_id, self._rules.last, self._clock())
             except RefusalError as refusal:
                 why = refusal
                 continue
-            key, namespace = self._keyring.key(key_id), self._keyring.namespace
+            key, namespace = self._keyring.at(number).key(key_id), self._keyring.namespace
             signature = key.sign(Purpose.WELCOME, namespace, proof.challenge)
             peer.channel.send(f.Welcome(signature, list(self._audiences)))
             return True
@@ -136,11 +138,13 @@ class Hub:
         why = RefusalError(Refusal.UNSIGNED, "a connection begins by proving a key")
         for signature in proof.signatures[: MAX_KEYS - len(peer.key_ids)]:
             try:
-                key_id = self._keyring.signer(Purpose.CONNECT, peer.challenge, signature)
+                key_id, number = self._keyring.any_signer(
+                    Purpose.CONNECT, peer.challenge, signature
+                )
             except RefusalError as refusal:
                 why = refusal
             else:
-                peer.key_ids.add(key_id)
+                peer.key_ids[key_id] = max(number, peer.key_ids.get(key_id, 0))
                 peer.actors.add(actor_of(key_id))
         return why
 
@@ -216,7 +220,7 @@ class Hub:
         control, now_ms = self._rules.last, self._clock()
         for key_id in peer.key_ids:
             with suppress(RefusalError):
-                yield control.grant(key_id, now_ms)
+                yield peer.grant(key_id, control, now_ms)
 
     def _announce(self) -> None:
         for peer in self._peers:

@@ -24,7 +24,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from remit.kernel.partition.ledger import Position
 from remit.schemas.envelopes import Record
 from remit.streams import log
-from remit.streams.decider.ports import Batches, CommittedStore, PartitionLog
+from remit.streams.decider.ports import Batches, CommittedStore, PartitionLog, Rules
 from remit.streams.decider.sealing import sealing
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import Snapshots
@@ -43,15 +43,17 @@ _COMMANDS_PER_POLL = 500
 
 
 class KafkaPartitions:
-    def __init__(self, settings: Settings, events_id: str) -> None:
-        self._settings, self._events_id = settings, events_id
+    def __init__(self, settings: Settings, events_id: str, rules: Rules) -> None:
+        self._settings, self._events_id, self._rules = settings, events_id, rules
         self._damaged: set[int] = set()  # a partition's snapshots are copies of its damaged file
         self._admin = clients.admin(settings)
 
     @asynccontextmanager
     async def fence(self, number: int) -> AsyncIterator[PartitionLog]:
         """Become the partition's only writer. That aborts its last owner's open transaction."""
-        settings, snapshots = self._settings, Snapshots(self._settings, self._events_id, number)
+        settings, rules = self._settings, self._rules
+        await rules.fresh()  # or a snapshot under a retired secret would pass
+        snapshots = Snapshots(settings, self._events_id, number, lambda: rules.last.secret)
         async with AsyncExitStack() as stack:
             writer, opener = stack.enter_context(_Thread()), stack.enter_context(_Thread())
             producer = clients.producer(settings, f"{settings.namespace}.decider.{number}")
@@ -66,7 +68,7 @@ class KafkaPartitions:
             await opener.run(partition.find_ends)
             opener.shutdown(wait=False)
             stack.callback(partition.snapshotter.close)
-            await stack.enter_async_context(sealing(settings, number, partition.sealable))
+            await stack.enter_async_context(sealing(settings, number, partition.sealable, rules))
             try:
                 yield partition
                 if partition.is_committed:

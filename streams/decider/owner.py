@@ -97,8 +97,10 @@ class Owner:
         transaction = Transaction(log, ledger)
         await takeover.replay(log, ledger, is_stopping)
         self._short_logs = 0
+        # First, since a decider that lacks a new root secret would take part of the tail as void.
+        control = await shared.rules.newest()
         await takeover.roll_forward(log, ledger, transaction, is_stopping)
-        if (await shared.rules.newest()).offset < ledger.position.control_offset:
+        if control.offset < ledger.position.control_offset:
             raise BrokenLedger(f"Partition {number} has obeyed control records that are now gone.")
         if is_stopping():
             return

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from remit.policy.control.grants import Grant
+from remit.policy.control.state import Control
 from remit.streams.direct.frames import FromCaller
 from remit.streams.direct.sockets import Channel
 
@@ -10,7 +12,8 @@ from remit.streams.direct.sockets import Channel
 class Peer:
     channel: Channel[FromCaller]
     challenge: bytes
-    key_ids: set[str] = field(default_factory=set)  # that it has proved it holds
+    # Those that it has proved it holds, each with the number of its root secret.
+    key_ids: dict[str, int] = field(default_factory=dict)
     actors: set[str] = field(default_factory=set)
 
     # A worker's:
@@ -18,3 +21,8 @@ class Peer:
     abilities: frozenset[str] = frozenset()
     partitions: frozenset[int] = frozenset()
     alive_until_ms: int = 0
+
+    def grant(self, key_id: str, control: Control, now_ms: int) -> Grant:
+        """Refused once the key is revoked or has expired, or its root secret is retired."""
+        control.secret.require_unretired(self.key_ids[key_id], key_id, now_ms)
+        return control.grant(key_id, now_ms)

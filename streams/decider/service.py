@@ -91,7 +91,7 @@ class Decider:
             locate = partial(decider_group.addresses, settings)
             clerk = Clerk(settings.namespace, settings.vault(), rules, wall_clock)
             hub = Hub(keyring, layout.partitions, rules, relay, wall_clock, locate, clerk)
-            fence = KafkaPartitions(settings, layout.events_id).fence
+            fence = KafkaPartitions(settings, layout.events_id, rules).fence
             tools = self.watchdog.domain_tools
             self._shared = Shared(keyring, layout.partitions, fence, rules, hub, wall_clock, tools)
             listen = listening(settings, hub.answer)

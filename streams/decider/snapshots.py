@@ -3,14 +3,16 @@
 import hmac
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import BinaryIO
 
 import msgspec
 import zstandard
 
+from remit.kernel.partition.ports import wall_clock
 from remit.kernel.state.session import Session
+from remit.policy.control.root_secrets import InForce
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.schemas.hashing import keyed, sha256
@@ -42,9 +44,16 @@ class Unfit(Exception):
 class Snapshots:
     """One partition's. Each is some parts and then a manifest, named for its count of decisions."""
 
-    def __init__(self, settings: Settings, events_id: str, number: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        events_id: str,
+        number: int,
+        in_force: Callable[[], InForce] = InForce,
+    ) -> None:
         self._settings, self._log, self._number = settings, events_id, number
-        self._blobs, self._secret = settings.vault().blobs, settings.keyring().secret("snapshots")
+        self._blobs, self._keyring = settings.vault().blobs, settings.keyring()
+        self._in_force = in_force
         self._folder = f"{SNAPSHOTS}{settings.namespace}/{number}/"
         self._stem = f"{self._folder}{sha256(events_id.encode())[:4].hex()}-{state_version()}-"
         self.covered = 0  # decisions in the newest snapshot that is not known to be unfit
@@ -55,7 +64,7 @@ class Snapshots:
             self._blobs.write(f"{name}-{len(digests)}", stored)
             digests.append(sha256(stored))
         body = msgspec.msgpack.encode(Manifest(self._log, state_version(), digests))
-        self._blobs.write(f"{name}-{_MANIFEST}", self._mac(name, body) + body)
+        self._blobs.write(f"{name}-{_MANIFEST}", self._macs(name, body)[0] + body)
         self.covered = decisions
         kept = (name, *[each for each in self._names() if each < name][: KEPT - 1])
         for old in self._blobs.names(self._folder):
@@ -89,8 +98,10 @@ class Snapshots:
         whole = (each.rpartition("-")[0] for each in names if each.endswith(_MANIFEST))
         return sorted(whole, reverse=True)
 
-    def _mac(self, name: str, body: bytes) -> bytes:
-        return keyed(self._secret, "remit.snapshot", name, body)
+    def _macs(self, name: str, body: bytes) -> list[bytes]:
+        """Under the root secret in force, and the last one until that is retired."""
+        live = self._in_force().live(self._keyring, wall_clock())
+        return [keyed(each.secret("snapshots"), "remit.snapshot", name, body) for each in live]
 
     def _load(self, name: str, store: SqliteStore) -> None:
         path = store.path.with_suffix(".incoming")
@@ -107,7 +118,7 @@ class Snapshots:
         """Nothing is parsed or unpacked before it is known to be a decider's."""
         signed = self._blobs.read(f"{name}-{_MANIFEST}") or b""
         mac, body = signed[:_MAC_BYTES], signed[_MAC_BYTES:]
-        if not hmac.compare_digest(mac, self._mac(name, body)):
+        if not any(hmac.compare_digest(mac, each) for each in self._macs(name, body)):
             raise Unfit("no decider signed it")
         manifest = msgspec.msgpack.decode(body, type=Manifest)
         if (manifest.log, manifest.state_version) != (self._log, state_version()):

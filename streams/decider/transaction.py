@@ -7,6 +7,7 @@ to those who read the topic. It also holds up the next append, so it waits for a
 import asyncio
 import math
 
+from remit.kernel.partition.attestations import attested
 from remit.kernel.partition.ledger import Ledger
 from remit.kernel.partition.tail import placed
 from remit.schemas.envelopes import Record
@@ -42,6 +43,7 @@ class Transaction:
             placed(record, offset, keyring) if counts else record._replace(offset=offset)
             for offset, record in enumerate(decisions, self.next_offset)
         ]
+        records = list(attested(records, self._ledger.in_force))
         # A deposed broker can understate the log's end, and a stranger can write to it. Either
         # way these would not follow the last decision.
         if (landed := await self._log.append(records)) != records[-1].offset:

@@ -17,8 +17,9 @@ from remit.policy.control.state import Control
 from remit.schemas.envelopes import Record, record_of
 from remit.schemas.errors import RemitError
 from remit.streams import whole_log
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.checks.root_secret import casts_doubt, prove_root_secret
-from remit.streams.control_snapshots import WORTHWHILE_BYTES, fetch
+from remit.streams.control_snapshots import WORTHWHILE_BYTES, fetch, root_of
 from remit.streams.instrumentation import vitals
 from remit.streams.kafka import clients, partition_count
 from remit.streams.kafka.admin import why_unreachable
@@ -52,7 +53,11 @@ async def is_in_touch(member: AIOKafkaConsumer, topic: str) -> bool:
     return True
 
 
-async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) -> None:
+async def deliver(
+    reader: AIOKafkaConsumer,
+    listener: Callable[[Record], None],
+    check: AttestationCheck | None = None,
+) -> None:
     """Hand over each record until cancelled. Many wait on this loop, so no error ends it."""
     while True:
         try:
@@ -64,7 +69,12 @@ async def deliver(reader: AIOKafkaConsumer, listener: Callable[[Record], None]) 
         for messages in batches.values():
             for message in messages:
                 try:
-                    listener(fetched(message))
+                    record = fetched(message)
+                    if check is None or await check.waited_for(record):
+                        listener(record)
+                    else:
+                        where = message.offset, message.partition
+                        _log.error("Passed over offset %d of partition %d: %s", *where, UNATTESTED)
                 except Exception:
                     _log.exception("Passed over offset %d of %s", message.offset, message.topic)
 
@@ -112,7 +122,8 @@ class KafkaBus(HearsAll):
             events = follow(self._settings, self._settings.topic("events"), self.partitions)
             reader = self._reader = await stack.enter_async_context(events)
             self.starts = {it.partition: await reader.position(it) for it in reader.assignment()}
-            stack.push_async_callback(_cancel, asyncio.create_task(deliver(reader, self._hear)))
+            hearing = deliver(reader, self._hear, AttestationCheck.of(self._settings))
+            stack.push_async_callback(_cancel, asyncio.create_task(hearing))
 
     async def _sound(self) -> object:
         """Unlike aiokafka's own refresh of metadata, `send` drops a connection that is silent."""
@@ -162,7 +173,7 @@ class KafkaBus(HearsAll):
     async def control_snapshot(self) -> Control:
         """A short topic is read without a word to the blob store."""
         settings = self._settings
-        key = settings.keyring().root if settings.root_secret else settings.own_key()
+        key = root_of(settings.keyring()) if settings.root_secret else settings.own_key()
         if key is None or _size(await self._read_control(0, WORTHWHILE_BYTES)) < WORTHWHILE_BYTES:
             return Control()
         if (snapshot := await asyncio.to_thread(fetch, settings, key)) is None:
@@ -188,7 +199,7 @@ class KafkaBus(HearsAll):
     async def _require_own_secret(self, records: list[Record]) -> None:
         """Under a wrong root secret the namespace would look new, and be given keys afresh."""
         if self._settings.root_secret and not self._is_secret_proven:
-            keyring = self._settings.keyring()
+            keyring = self._settings.keyring().at(1)
             if any(casts_doubt(record, keyring) for record in records):
                 self._is_secret_proven = await asyncio.to_thread(prove_root_secret, self._settings)
 

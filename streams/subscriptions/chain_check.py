@@ -20,10 +20,12 @@ class Continuity:
         self._keyring, self._pardoned = keyring, pardoned
         self.sessions_kept = SESSIONS_KEPT
         self._next_index: dict[int, int] = {}
+        self._cut_overs: dict[int, int] = {}  # the root secret that each partition has reached
         self._chains: dict[str, tuple[int, bytes]] = {}
 
     def forget(self) -> None:
         self._next_index.clear()
+        self._cut_overs.clear()
         self._chains.clear()
 
     def skip(self, record: Record) -> None:
@@ -35,15 +37,17 @@ class Continuity:
         try:
             decision = decode(record.value, Decision)
             if self._keyring is not None:
-                require_a_deciders(record, self._keyring, self._pardoned)
+                reached = self._cut_overs.get(record.partition, 1)
+                reached = require_a_deciders(record, self._keyring, self._pardoned, reached)
+                self._cut_overs[record.partition] = reached
         except RefusalError as why:
-            raise _broken(record, str(why)) from None
+            raise broken(record, str(why)) from None
         due = self._next_index.get(record.partition, decision.index)
         if decision.index != due:
-            raise _broken(record, f"decision {due} should come next, not {decision.index}")
+            raise broken(record, f"decision {due} should come next, not {decision.index}")
         follows = decision.sequence - 1, decision.previous_hash
         if self._chains.pop(decision.session, follows) != follows:
-            raise _broken(record, f"it does not follow the last one of {decision.session}")
+            raise broken(record, f"it does not follow the last one of {decision.session}")
         self._next_index[record.partition] = decision.index + 1
         self._chains[decision.session] = decision.sequence, sha256(record.value)
         if len(self._chains) > self.sessions_kept:
@@ -51,7 +55,7 @@ class Continuity:
         return decision
 
 
-def _broken(record: Record, why: str) -> BrokenLedger:
+def broken(record: Record, why: str) -> BrokenLedger:
     return BrokenLedger(
         f"The subscriber stops at offset {record.offset} of partition {record.partition}: {why}. "
         "Run: remit verify"

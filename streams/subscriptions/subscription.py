@@ -21,10 +21,11 @@ from remit.schemas.hashing import Json, digest
 from remit.schemas.model import Event, checked_name
 from remit.schemas.partitions import partition_of
 from remit.storage.vault import Vault
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
 from remit.streams.subscriptions import frugal
-from remit.streams.subscriptions.chain_check import Continuity
+from remit.streams.subscriptions.chain_check import Continuity, broken
 from remit.streams.subscriptions.cursors import Place, cursor_at, places_in
 from remit.streams.subscriptions.feeds import Feed, Start, kafka_feed, memory_feed
 
@@ -92,6 +93,7 @@ class Subscription(Generic[E]):
         self._continuity = Continuity(
             settings.keyring() if settings.root_secret else None, pardoned
         )
+        self._attestations = None if isinstance(bus, MemoryLog) else AttestationCheck.of(settings)
         self._stack = AsyncExitStack()
         self._feed: Feed | None = None
 
@@ -144,6 +146,8 @@ class Subscription(Generic[E]):
         if self._key not in (None, record.key):
             self._continuity.skip(record)
             return
+        if self._attestations and not await self._attestations.waited_for(record):
+            raise broken(record, UNATTESTED)
         decision, at = self._continuity.checked(record), self._places[record.partition]
         if not self._group and decision.now_ms < (self._start.time_ms or 0):
             return

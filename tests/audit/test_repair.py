@@ -77,7 +77,7 @@ class Forged(Archive):
 
 def pardoned(source, settings=OFFLINE):
     survey = survey_marks(source, TRUE, LATER_MS)
-    return repairing.pardon_records(survey, (), settings, "human:ada", "a typo", LATER_MS)
+    return repairing.pardon_records(survey, (), settings.keyring(), "human:ada", "a typo", LATER_MS)
 
 
 def forgeries():

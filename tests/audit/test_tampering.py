@@ -38,7 +38,7 @@ def other_than(decision, field):
 def test_an_honest_log_passes(log):
     report = log.verify(kept=log.seals)
     [unchecked] = report.unchecked
-    assert report.faults == [] and "grants or halts: no seal covers them" in unchecked
+    assert report.faults == [] and "control records under no trusted seal" in unchecked
     assert report.decisions == report.sealed == report.grew_from == sum(log.ends.values())
     assert (report.effects, report.artifacts) == (4, 3)
 

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 SECRETS = {
     "REMIT_ROOT_SECRET": "the-root-secret",
     "REMIT_OPERATOR_KEY": "the-operator-key",
+    "REMIT_HTTP_KEY": "the-http-key",
     "REMIT_OUTBOX_KEY": "the-outbox-key",
 }
 
@@ -44,7 +45,8 @@ def test_no_secret_has_a_default():
 @pytest.mark.parametrize(
     ("secret", "holders"),
     [
-        ("REMIT_ROOT_SECRET", {"decider", "http", "key"}),
+        ("REMIT_ROOT_SECRET", {"decider", "key"}),
+        ("REMIT_HTTP_KEY", {"http"}),
         ("REMIT_OPERATOR_KEY", {"apply"}),
         ("REMIT_OUTBOX_KEY", {"outbox"}),
     ],

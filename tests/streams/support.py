@@ -66,9 +66,9 @@ async def nowhere():
 async def lone_owner(settings, number):
     """An owner that belongs to no group, and so believes in itself whatever happens."""
     layout, keyring = topics.describe(settings), settings.keyring()
-    fence = KafkaPartitions(settings, layout.events_id).fence
     with closing(ControlFollower(settings)) as follower:
         rules = BackgroundLookups(follower, settings.vault(), wall_clock)
+        fence = KafkaPartitions(settings, layout.events_id, rules).fence
         hub = Hub(keyring, layout.partitions, rules, KafkaRelay(settings), wall_clock, nowhere)
         owner = Owner(number, Shared(keyring, layout.partitions, fence, rules, hub, wall_clock))
         running = asyncio.create_task(owner.run())

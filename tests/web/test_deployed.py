@@ -11,7 +11,7 @@ import trustme
 from playwright.async_api import expect
 from pydantic import SecretStr
 
-import remit
+from remit.console.api.briefed import connect_service
 from remit.console.service import http_service, listening
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually
@@ -45,7 +45,7 @@ async def said(node, word):
 @asynccontextmanager
 async def replica(settings):
     async with (
-        remit.connect(settings) as client,
+        connect_service(settings, asyncio.Event()) as client,
         http_service(bank_app(Bank()), client, asyncio.Event()) as service,
         listening(service, "127.0.0.1", 0) as address,
     ):
@@ -72,8 +72,11 @@ async def deployed(building, tmp_path_factory):
             "oidc_scopes": "openid email groups",
         }
         settings, replicas = building[0].client.settings, []
-        for home in ("first", "second"):
-            own = settings.model_copy(update=shared | {"home": folder / home})
+        roles = [pair.partition("=")[2] for pair in settings.oidc_roles.split(",")]
+        key = await building[0].client.governor.issue("system:http", signs_in=roles)
+        # As in the middle of a rolling change: one has the root secret, and one a key of its own.
+        for home, token in (("first", None), ("second", SecretStr(key.token))):
+            own = settings.model_copy(update=shared | {"home": folder / home, "http_key": token})
             replicas.append(await stack.enter_async_context(replica(own)))
         node.stdin.write(f"{' '.join(replicas)}\n".encode())
         await said(node, "ready")

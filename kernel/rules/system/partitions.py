@@ -16,13 +16,13 @@ MAX_DETAIL_CHARS = 10_000
 MAX_TRIPPED = 256  # a trip is only news, so any more go unrecorded
 
 
-def _require_partition(draft: Draft) -> None:
+def require_partition(draft: Draft) -> None:
     require(draft.session.name.startswith(m.PARTITION), Refusal.MALFORMED_COMMAND, "wrong session")
 
 
 @answers(m.Sync)
 def sync(draft: Draft, command: m.Sync) -> None:
-    _require_partition(draft)
+    require_partition(draft)
     offset = command.control_offset
     require(offset <= draft.control.offset, Refusal.STALE_CONTROL, "no such record has been read")
     void = draft.control.voids.get(offset)
@@ -33,7 +33,7 @@ def sync(draft: Draft, command: m.Sync) -> None:
 @answers(m.Greet)
 def greet(draft: Draft, _: m.Greet) -> None:
     require_worker(draft)
-    _require_partition(draft)
+    require_partition(draft)
     for tool, circuit in breakers(draft.session).tripped:  # they were the last worker's
         draft.emit(m.BreakerMoved(tool, circuit, tripped=False))
 
@@ -41,7 +41,7 @@ def greet(draft: Draft, _: m.Greet) -> None:
 @answers(m.ReportBreaker)
 def report_breaker(draft: Draft, report: m.ReportBreaker) -> None:
     require_worker(draft)
-    _require_partition(draft)
+    require_partition(draft)
     tripped = breakers(draft.session).tripped
     is_news = report.tripped != ((report.tool, report.circuit) in tripped)
     if is_news and not (report.tripped and len(tripped) >= MAX_TRIPPED):
@@ -51,7 +51,7 @@ def report_breaker(draft: Draft, report: m.ReportBreaker) -> None:
 @answers(m.Offer)
 def offer(draft: Draft, command: m.Offer) -> None:
     require_worker(draft)
-    _require_partition(draft)
+    require_partition(draft)
     if not command.count:
         draft.decline(command.claims)
 
