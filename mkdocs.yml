@@ -57,6 +57,7 @@ nav:
           - typescript.md
           - mcp.md
           - loop.md
+          - returns.md
       - Supervise:
           - console.md
           - provenance.md

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.cli.terminal import Terminal, clean_environment
+from tests.cli.terminal import REMIT, Terminal, clean_environment
 
 
 @pytest.fixture
@@ -13,7 +13,17 @@ def remit(tmp_path):
 def test_a_new_project_passes_its_own_tests(remit):
     assert "cd my-shop" in remit.text("new", "my-shop")
     result = Terminal(remit.env, remit.cwd / "my-shop").run(sys.executable, "-m", "pytest")
-    assert "3 passed" in result.stdout, result.stdout
+    assert "6 passed" in result.stdout, result.stdout
+
+
+def test_a_new_projects_gate_fails_an_agent_that_pays_less_and_pays_nothing_itself(remit):
+    remit("new", "shop")
+    agent = remit.cwd / "shop/agent.py"
+    agent.write_text(agent.read_text().replace("cents=order.cents", "cents=order.cents // 2"))
+    gate = *REMIT, "eval", "run", "evals.jsonl", "app", "agent:work"
+    result = Terminal(remit.env, agent.parent).run(*gate)
+    assert result.returncode == 3 and "with cents 2000, not 4000" in result.stdout
+    assert not agent.with_name("payments.db").exists()
 
 
 def test_new_overwrites_nothing(remit):

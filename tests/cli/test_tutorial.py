@@ -20,7 +20,7 @@ def lines(text):
 
 def make_the_edits(folder):
     *quoted, added_test = blocks("python")
-    written = "".join(file.read_text() for file in folder.iterdir())
+    written = "".join(file.read_text() for file in folder.iterdir() if file.is_file())
     assert [each for each in quoted + blocks("cedar") if each not in written] == []
 
     source = (folder / "app.py").read_text()

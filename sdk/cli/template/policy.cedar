@@ -17,3 +17,9 @@ when { context.approvals.contains("supervisor") };
 @reason("The refund is larger than the order.")
 forbid (principal, action == Action::"refund", resource)
 when { context.args.cents > context.facts.cents };
+
+@id("on-a-strangers-word")
+@reason("The agent has read a stranger's text, so a refund above 2,000 cents needs a supervisor.")
+forbid (principal, action == Action::"refund", resource)
+when { context.untrusted && context.args.cents > 2000 }
+unless { context.approvals.contains("supervisor") };
