@@ -19,6 +19,7 @@ from remit.console.web import (
     inbox,
     operations,
     outcomes,
+    passkeys,
     previews,
     search,
     sessions,
@@ -45,7 +46,10 @@ _HEADERS = {
 _FROM_VIEWS = [inbox.router, outcomes.router, sessions.router, timeline.router]
 ROUTERS = [
     *_FROM_VIEWS,
-    *(it.router for it in (sign_in, answers, previews, trust, operations, halts, status, search)),
+    *(
+        it.router
+        for it in (sign_in, answers, passkeys, previews, trust, operations, halts, status, search)
+    ),
 ]
 
 

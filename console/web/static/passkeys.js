@@ -49,8 +49,9 @@ async function sign(button) {
 function complain(form, error) {
   const why = error.name === "NotAllowedError" ? "The passkey was not used." : error.message;
   const notice = { className: "notice bad", role: "alert", textContent: `Nothing was done. ${why}` };
-  form.querySelector("[role=alert]")?.remove();
-  form.append(Object.assign(document.createElement("p"), notice));
+  document.getElementById("unsigned")?.remove();
+  const alert = Object.assign(document.createElement("p"), notice, { id: "unsigned" });
+  (form.closest("footer") ?? form).prepend(alert);
 }
 
 addEventListener("click", async ({ target, detail }) => {
