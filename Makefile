@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run --quiet --all-extras
 
-.PHONY: rolling-upgrade bench bench-failover bench-idle bench-plateau bench-prove bench-rebuild release-record chaos demo differential docs fuzz kubernetes lint local-model replay simulate test typescript
+.PHONY: rolling-upgrade bench bench-failover bench-find bench-idle bench-plateau bench-prove bench-rebuild release-record chaos demo differential docs fuzz kubernetes lint local-model replay simulate test typescript
 
 demo: | $(UV)
 	$(UV) run --quiet --no-dev remit demo
@@ -17,6 +17,9 @@ test: | $(UV)
 # PEERBENCH names the folder with the peers' workers. Options go in BENCH.
 bench: | $(UV)
 	$(RUN) python -m benchmarks.peers $(BENCH)
+
+bench-find: | $(UV)
+	$(RUN) python -m benchmarks.find $(BENCH)
 
 bench-rebuild: | $(UV)
 	$(RUN) python -m benchmarks.rebuild $(BENCH)

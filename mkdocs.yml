@@ -64,6 +64,7 @@ nav:
       - Follow the log:
           - subscribers.md
           - views.md
+          - find.md
       - Learn from history:
           - history.md
           - precedents.md
@@ -75,6 +76,7 @@ nav:
           - evidence.md
           - closing.md
           - erasure.md
+          - personal-fields.md
       - Operate:
           - kubernetes.md
           - runbook.md

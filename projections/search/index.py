@@ -19,7 +19,7 @@ from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 _FORMAT = 1
-_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 20_000, 16 << 20
+_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 8 << 20
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE positions (partition INTEGER PRIMARY KEY, next INT, decisions INT);
@@ -95,7 +95,7 @@ class SearchIndex:
     def _follow(
         self, db: sqlite3.Connection, ends: Mapping[int, int], until_s: float, progress: Progress
     ) -> bool:
-        db.execute("PRAGMA cache_size = -48000")  # in KiB
+        db.execute("PRAGMA cache_size = -32000")  # in KiB
         writer, starts = Writer(db, self.vault), dict.fromkeys(ends, 0) | _positions(db)
         records, size = list[Record](), 0
         try:

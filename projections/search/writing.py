@@ -24,7 +24,7 @@ OPERATIONS = Operations()
 _WANTED = OPERATIONS.wants | types([SessionOpened, Erased])
 _SAVE = "REPLACE INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _OF_SESSION = "id IN (SELECT rowid FROM terms WHERE terms MATCH ?)"
-_REMEMBERED = 200_000  # values whose terms are at hand
+_REMEMBERED = 50_000  # values whose terms are at hand
 
 
 def time_of(op: OperationRecord) -> int:
