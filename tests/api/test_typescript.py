@@ -30,6 +30,10 @@ def app(bank, tmp_path):
     async def wire() -> None:
         raise ConnectionResetError
 
+    @app.handler(agent="billing", accepts=["support"])
+    async def echo(run):
+        await run.complete(run.input)
+
     return app
 
 

@@ -44,6 +44,15 @@ test("each unhappy end has its own error", async () => {
   });
 });
 
+test("a task hands a child off, and then fails for good", async () => {
+  const run = await remit.task("saga", { origin: { at: new Date().toISOString(), cause: "mail" } });
+  await run.undoOnFailure();
+  const child = await run.handOff("echo", { agent: "billing", input: [7] });
+  assert.deepEqual([child.passed, child.verified, child.summary], [true, false, [7]]);
+  await run.fail("No courier.");
+  await assert.rejects(run.complete(), { code: "task_stopped" });
+});
+
 test("a wait can be given up, and its call withdrawn", async () => {
   const step = (await remit.task("impatient")).step("large");
   const [args, giveUp] = [{ order_id: "A2", cents: 9001 }, new AbortController()];
