@@ -19,12 +19,14 @@ from remit.storage.archive import Segments
 from remit.storage.seals import Seal, stored_seals
 from remit.streams import log
 from remit.streams.checks import blob_store
+from remit.streams.instrumentation import vitals
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.archiver")
 
 DAY_MS = 86_400_000
+_STEP_AT_MOST_S = 300
 _PASSING = (RemitError, KafkaException, OSError)
 
 
@@ -124,7 +126,17 @@ class Archiver:
 def run_archiver(settings: Settings, stop: threading.Event, ready: Callable[[], None]) -> None:
     archiver = Archiver(settings)
     ready()
-    while not stop.is_set():
-        for trouble in archiver.round(is_stopping=stop.is_set):
-            _log.warning("Partition %d is left as it is: %s", trouble.partition, trouble.why)
-        stop.wait(settings.archive_every_s)
+    within_s = settings.archive_every_s + _STEP_AT_MOST_S
+    with vitals.expected("it has not got on with its round", within_s) as beat:
+
+        def between_steps() -> bool:
+            beat()
+            return stop.is_set()
+
+        while not stop.is_set():
+            troubles = archiver.round(is_stopping=between_steps)
+            for trouble in troubles:
+                _log.warning("Partition %d is left as it is: %s", trouble.partition, trouble.why)
+            left = ", ".join(str(trouble.partition) for trouble in troubles)
+            vitals.failing(f"its last round failed for partition {left}" if left else None)
+            stop.wait(settings.archive_every_s)

@@ -19,8 +19,8 @@ ASK_EVERY_S = 1.0
 
 
 class _Beat:
-    def __init__(self, complaint: str) -> None:
-        self.complaint, self.at_s = complaint, time.monotonic()
+    def __init__(self, complaint: str, within_s: float) -> None:
+        self.complaint, self.within_s, self.at_s = complaint, within_s, time.monotonic()
 
     def __call__(self) -> None:
         self.at_s = time.monotonic()
@@ -31,22 +31,29 @@ class Vitals:
 
     def __init__(self) -> None:
         self.beats: set[_Beat] = set()
+        self.failing: str | None = None
 
     @property
     def stalled(self) -> str | None:
-        """What has been still for longest, if that is too long."""
-        still = [(time.monotonic() - each.at_s, each.complaint) for each in self.beats.copy()]
-        still_s, what = max(still, default=(0, ""))
-        return f"{what} for {still_s:.0f} s" if still_s > STALLED_S else None
+        """Of the loops that are overdue, the one that has been still for longest."""
+        now_s, beats = time.monotonic(), self.beats.copy()
+        late = [(it.at_s, it.complaint) for it in beats if now_s - it.at_s > it.within_s]
+        at_s, what = min(late, default=(0, ""))
+        return f"{what} for {now_s - at_s:.0f} s" if late else self.failing
 
 
 current: ContextVar[Vitals | None] = ContextVar("vitals", default=None)
 
 
+def failing(complaint: str | None) -> None:
+    """For a loop that goes round, and gets nothing done. None takes the complaint back."""
+    (current.get() or Vitals()).failing = complaint
+
+
 @contextmanager
-def expected(complaint: str) -> Iterator[Callable[[], None]]:
+def expected(complaint: str, within_s: float = STALLED_S) -> Iterator[Callable[[], None]]:
     """Gives the function to beat with. `complaint` is what to say, before "for 9 s", if none do."""
-    beats, beat = (current.get() or Vitals()).beats, _Beat(complaint)
+    beats, beat = (current.get() or Vitals()).beats, _Beat(complaint, within_s)
     beats.add(beat)
     try:
         yield beat

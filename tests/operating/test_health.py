@@ -11,19 +11,31 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from redis import Redis
 
 import remit
 from remit.infra import doctor
 from remit.infra.process import Child
 from remit.infra.programs import conda_program
+from remit.infra.redis import LocalRedis
 from remit.streams.checks import deciders
 from remit.streams.kafka.decider_reports import Report
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
-from tests.cluster import ROOT, apply, environment, eventually, fresh_settings, running, start_ready
+from tests.cluster import (
+    ROOT,
+    apply,
+    environment,
+    eventually,
+    fresh_settings,
+    running,
+    serving,
+    start_ready,
+)
 from tests.domain.wallet import deposit
 from tests.operating import watched
 from tests.operating.cable import kafka_behind_a_cable
+from tests.outage import moved
 
 FOUR_ROLES = ("decider", "outbox", "projector", "http")
 NOT_ITS_OWN = ("ready", "Kafka does not answer")  # the second is all that a new connection can tell
@@ -71,6 +83,37 @@ async def test_no_role_is_ready_while_it_waits_on_connections_that_were_cut(
                     await asyncio.wait([paying], timeout=0.2)
                 await paying
     assert bank.amounts == [1, 2]
+
+
+async def says(readiness, role, words):
+    async def is_said():
+        return words in (await readiness())[role]
+
+    await eventually(is_said)
+
+
+async def test_a_projector_is_not_ready_while_redis_answers_and_takes_no_write(
+    kafka, tmp_path, port, readiness
+):
+    with LocalRedis(tmp_path / "redis") as server, Redis.from_url(server.url) as redis:
+        settings = fresh_settings(kafka, server.url, tmp_path / "home", monitor_port=port)
+        async with running(bank_app(Bank()), settings, ["projector"]):
+            await says(readiness, "projector", "ready")
+            redis.config_set("maxmemory", 1)
+            await says(readiness, "projector", "it has not tended the views")
+            redis.config_set("maxmemory", 0)
+            await says(readiness, "projector", "ready")
+
+
+async def test_an_archiver_is_not_ready_while_its_rounds_fail(settings, port, readiness):
+    quick = settings.model_copy(update={"monitor_port": port, "archive_every_s": 0.1})
+    async with running(bank_app(Bank()), settings, ["decider"]):
+        pass  # which marks the blob store
+    async with serving(bank_app(Bank()), quick, "archiver"):
+        await says(readiness, "archiver", "ready")
+        with moved(settings.blobs_url):
+            await says(readiness, "archiver", "its last round failed for partition 0, 1")
+        await says(readiness, "archiver", "ready")
 
 
 def on_a_small_disk(settings):
