@@ -10,7 +10,7 @@ from remit.agents.loop import customers
 from remit.agents.loop.embedding import Embedder
 from remit.agents.loop.vectors import Found, Vectors, vectors_in
 from remit.schemas.codec import events_of
-from remit.schemas.envelopes import Decision
+from remit.schemas.envelopes import JSON, Decision
 from remit.schemas.operations import Executed
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
@@ -27,7 +27,7 @@ class Memory:
     """The summaries of an agent's verified tasks. It has no way to be written to.
 
     With `by_customer`, a task is shown only those of its own customer. Otherwise it is shown any,
-    except from sessions with a subject, since a copy here would outlive their erasure.
+    except those with a subject or a personal value, since a copy here would outlive an erasure.
     """
 
     source = "memory"
@@ -93,7 +93,8 @@ class _Fold:
             if self._by_customer:
                 customers.add(redis, key, memories, together)
             else:
-                shared = (it.opened(vault) for it in memories if not it.summary.key_id)
+                public = (it for it in memories if not it.summary.key_id)
+                shared = (it.opened(vault) for it in public if it.summary.media_type == JSON)
                 vectors.add(key, [*filter(None, shared)], together)
             offsets = {it.partition: it.offset + 1 for it in batch}
             together.hset(f"{key}:at", mapping=offsets).execute()

@@ -173,6 +173,7 @@ async def started(
             correlation=correlation,
         )
     )
+    vault = run.channel.vault  # which remembers the personal values that it opens
     run.state, run.input = await vault.aopen(began.state), await vault.aopen(began.input)
     with run.channel.listening():
         yield run

@@ -1,0 +1,2 @@
+@id("all") @unattended
+permit(principal, action, resource);
