@@ -33,7 +33,8 @@ def _root_secret(settings: Settings, _: Collection[str]) -> Iterator[Finding]:
         yield Finding("root secret", "fail", str(error))
         return
     if is_proven:
-        yield Finding("root secret", "ok", "It is the one that the namespace was begun with.")
+        which = "The first is" if settings.old_root_secrets else "It is"
+        yield Finding("root secret", "ok", f"{which} the one that the namespace was begun with.")
     else:
         yield Finding("root secret", "skip", "No key has been made, so any secret would do.")
 

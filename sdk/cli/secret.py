@@ -22,13 +22,13 @@ from remit.streams.settings import Settings
 
 @click.group("secret")
 def command() -> None:
-    """Rotate the root secret, with no downtime. Each verb takes the root secrets, and Kafka.
+    """Rotate the root secret, with no downtime.
 
     \b
     1. Restart all that has the root secret, with the new one as REMIT_ROOT_SECRET
        and the earlier ones as REMIT_OLD_ROOT_SECRETS.
     2. remit secret rotate --window 7d
-    3. Within the window, give each holder of a key its new token: remit key renew KEY_ID
+    3. Within the window, hand out new tokens: remit key renew KEY_ID
     """
 
 
@@ -53,7 +53,7 @@ async def _vouch(client: Client) -> None:
 @json_option
 @asynchronous
 async def status(as_json: bool) -> None:
-    """Show which secret is in force, and which keys have yet to move to it."""
+    """Show the secret in force, and keys that have yet to move."""
     async with _connected() as client:
         control, settings = await client.governor.control(), client.settings
     keyring, (number, ends_ms) = settings.keyring(), control.secret
@@ -117,7 +117,7 @@ async def rotate(window: str, as_json: bool) -> None:
     said = (
         f"Root secret {number} {'is now' if is_due else 'was already'} in force, and every "
         f"partition has cut over. Keys of the last one {keys}. "
-        "Get each a new token with: remit key renew KEY_ID"
+        "Give each a new token with `remit key renew`."
     )
     found = {"number": number, "changed": is_due, "window_ends_ms": ends_ms if is_open else None}
     conclude(as_json, found, said)
@@ -127,7 +127,7 @@ async def rotate(window: str, as_json: bool) -> None:
 @json_option
 @asynchronous
 async def retire(as_json: bool) -> None:
-    """End the window early: keys of the last secret stop working now."""
+    """End the window now. Keys of the last secret stop working."""
     async with _connected() as client:
         governor = client.governor
         if (number := (await governor.control()).secret.number) == 1:

@@ -75,7 +75,7 @@ async def _place(client: Client, keyring: Keyring, change_at: Callable[[int], Ch
     governor, link = client.governor, client.link
     for _ in range(_TRIES):
         if (before := await governor.control()).secret.number != keyring.number:
-            raise RemitError("Another rotation came first. See where it stands with: remit secret")
+            raise RemitError("Another rotation came first. See: remit secret status")
         change = change_at(offset := before.offset + 1)
         record = signed_change(change, before.offset, keyring.root, keyring.namespace, link.clock())
         if await link.bus.publish_control(record) == offset:

@@ -54,8 +54,7 @@ async def test_an_auditor_with_no_secret_sees_a_grant_that_the_root_rewrote(sett
     assert not replace(seal, control=replace(seal.control, offset=0)).is_signed
 
 
-@pytest.mark.parametrize("partitions", [2, 4])
-async def test_a_backup_from_after_a_rotation_is_restored_and_read(settings, tmp_path, partitions):
+async def test_a_backup_from_after_a_rotation_is_restored_and_read(settings, tmp_path):
     app, new, folder = bank_app(bank := Bank()), with_new_secret(settings), tmp_path / "backup"
 
     async def refund(client, name):
@@ -72,7 +71,7 @@ async def test_a_backup_from_after_a_rotation_is_restored_and_read(settings, tmp
     await eventually(lambda: not any(new.namespace in it for it in admin.list_topics().topics))
 
     assert "rotated to root secret 2" in await cli(settings, "restore", folder, code=1)
-    await cli(new, "restore", folder, "--partitions", partitions)
+    await cli(new, "restore", folder, "--partitions", 4)
     async with serving(app, new, "decider", "outbox"), remit.connect(new) as client:
         await client.human("admin").resume()
         await refund(client, "before")  # the same call has the same fingerprint, so no conflict

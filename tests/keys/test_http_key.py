@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack
 import pytest
 from msgspec.structs import replace
 
+from remit.agents.mcp.gateway import Terms
+from remit.agents.mcp.web import serving_http
 from remit.console.api import briefed
 from remit.console.api.briefed import BriefedGovernor, NotBriefed, ask
 from remit.console.service import http_service, listening
@@ -175,3 +177,20 @@ async def test_a_question_about_the_record_that_retires_its_key_is_refused(it):
     command = command_for("_partition/0", question, id="1", actor=HTTP, now_ms=it.now_ms)
     batch = partition.turn([signed(command, it.key, it.keyring.namespace, 2)], before, it.now_ms)
     assert batch.decided[-1].refusal == "grant_expired"
+
+
+@pytest.mark.parametrize("has_root", [True, False])
+async def test_the_mcp_gateway_takes_a_renewed_token_with_no_restart(it, has_root):
+    bare = Client(it.log, without_root(it.settings), it.client.vault, it.client.link.clock)
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    async with serving_http(it.client if has_root else bare, Terms(), "127.0.0.1", 0) as url:
+
+        async def status(key):
+            http = await it.api.bearing(key.token)
+            answer = await http.post(url, json=listing, headers={"accept": "application/json"})
+            return answer.status_code
+
+        keys = [it.agent, it.new.key(it.agent.id), Key(it.agent.id, secrets.token_bytes(32))]
+        assert await status(it.agent) == 200
+        await rotate(it.client, 60_000)
+        assert [await status(key) for key in keys] == [200, 200, 401]

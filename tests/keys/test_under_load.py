@@ -187,4 +187,3 @@ async def test_a_rotation_under_load_fails_no_call_and_the_log_verifies_across_i
     with pytest.raises(RemitError, match="REMIT_OLD_ROOT_SECRETS must list"):
         only_new = new.model_copy(update={"old_root_secrets": None})
         await stack.enter_async_context(serving(app, only_new, "decider"))
-    print(len(load.done), "calls")
