@@ -10,8 +10,8 @@ from remit.schemas.errors import RefusalError
 from remit.schemas.operations import Held, Proposed
 from remit.schemas.stops import TaskEnded, TaskStopped
 from remit.schemas.tasks import TaskCompleted
+from remit.streams.client.connection import Client
 from remit.streams.link.requests import Decided
-from remit.testing import Runtime
 
 SESSION = "eval"
 
@@ -19,8 +19,8 @@ SESSION = "eval"
 class Bench:
     """It follows the session, matches each call to the recording, and stands in for approvers."""
 
-    def __init__(self, world: Runtime, app: App, recording: Recording) -> None:
-        self.world, self._tools, self._recording = world, app.tools, recording
+    def __init__(self, client: Client, app: App, recording: Recording) -> None:
+        self.client, self._tools, self._recording = client, app.tools, recording
         self._held = asyncio.Queue[Held]()
         self.decisions: list[Decision] = []
         self.endings: dict[str, str] = {}  # by task; empty for one that was completed
@@ -31,7 +31,7 @@ class Bench:
         for event in decided.events:
             match event:
                 case Proposed():
-                    arguments = self.world.open(event.args)
+                    arguments = self.client.vault.open(event.args)
                     self._recording.match(event.key, self._tools[event.tool], arguments)
                 case Held():
                     self._held.put_nowait(event)
@@ -45,7 +45,7 @@ class Bench:
     async def answer_holds(self) -> None:
         """Each answer comes from a new human, since a rule may want several."""
         for number in itertools.count(1):
-            held, human = await self._held.get(), self.world.client.human(f"approver-{number}")
+            held, human = await self._held.get(), self.client.human(f"approver-{number}")
             recorded = self._recording.answers.get(held.key)
             try:
                 if recorded and recorded.rejected is not None:

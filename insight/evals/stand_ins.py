@@ -10,7 +10,7 @@ from remit.apps.operation import Operation
 from remit.apps.signatures import Callback
 from remit.apps.tools import Tool
 from remit.apps.verifiers import Claim, Verdict
-from remit.insight.evals.given import Recorded
+from remit.insight.evals.given import Recorded, public
 from remit.kernel.tools import Options, Refused
 from remit.schemas.control import NOTIFY, UNDO_SUFFIX
 from remit.schemas.hashing import Json, canonical
@@ -45,7 +45,7 @@ class Recording:
             self.answers[key] = Recorded(tool.name)
         elif not isinstance(tool, DomainTool):
             missed = self.misses if tool.safety == "read" else self.unknown_writes
-            missed.append(f"{tool.name} {canonical(arguments).decode()}")
+            missed.append(f"{tool.name} {canonical(public(arguments)).decode()}")
 
     async def result(self, op: Operation) -> Json:
         recorded = self._answer(op)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +24,6 @@ from remit.streams.client.outcomes import Denied, Failed
 from remit.streams.client.recorded_reads import recorded_reads
 from remit.streams.client.run import Run
 from remit.streams.client.stopped import Stopped
-from remit.testing import runtime
 
 Candidate = Callable[[Run, str], Awaitable[object]]
 
@@ -32,6 +32,7 @@ Candidate = Callable[[Run, str], Awaitable[object]]
 class Trials:
     """Without `verify`, every claim passes: a verifier may look for effects, and there are none."""
 
+    runtime: Callable[..., AbstractAsyncContextManager[Any]]  # `remit.testing`'s, a layer above
     app: App
     candidate: Candidate
     variant: str = DEFAULT_VARIANT
@@ -51,8 +52,8 @@ class Trials:
         app = standing_in(self.app, recording, verify=self.verify)
         reading = recorded_reads.set(msgspec.to_builtins(given.read))
         try:
-            async with runtime(app, now=given.at) as world:
-                bench = Bench(world, app, recording)
+            async with self.runtime(app, now=given.at) as world:
+                bench = Bench(world.client, app, recording)
                 with world.client.link.watch(SESSION, bench.hear):
                     faults = await self._run(bench, given, task)
                 controls = [await world.client.governor.control()]
@@ -71,7 +72,7 @@ class Trials:
         return Marked(run.id, run.name, tuple(faults))
 
     async def _run(self, bench: Bench, given: Given, task: str) -> list[str]:
-        client, faults = bench.world.client, []
+        client, faults = bench.client, []
         if self.variant != DEFAULT_VARIANT:
             await client.human("admin").stage(self.variant, agent=given.agent, percent=100)
         answering = asyncio.create_task(bench.answer_holds())

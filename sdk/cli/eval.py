@@ -21,6 +21,7 @@ from remit.insight.evals.trials import Trials
 from remit.insight.runs import Run
 from remit.schemas.errors import RemitError
 from remit.schemas.rollout import DEFAULT_VARIANT
+from remit.testing import runtime
 from remit.text.display import cut
 
 _CASES_SHOWN = 10
@@ -145,7 +146,7 @@ def run(
     loaded, candidate = load_app(app), find(agent, "agent")
     if not (inspect.iscoroutinefunction(candidate) and _takes_run_and_goal(candidate)):
         raise RemitError(f"{agent} must name an `async def (run, goal)`, as in agent:loop.work.")
-    trials = Trials(loaded, candidate, variant, verify, timeout, judge)
+    trials = Trials(runtime, loaded, candidate, variant, verify, timeout, judge)
 
     async def scored() -> list[Scored]:
         return [await trials.score(case, repeat) for case in cases]

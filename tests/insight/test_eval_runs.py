@@ -108,7 +108,8 @@ class Office:
         return read_cases(file)[0]
 
     async def faults(self, case, agent=None, **how):
-        [run] = (await Trials(self.app, agent or self.agent, **how).score(case)).runs
+        trials = Trials(remit.testing.runtime, self.app, agent or self.agent, **how)
+        [run] = (await trials.score(case)).runs
         return "; ".join(run.faults)
 
 
@@ -139,7 +140,7 @@ async def test_each_way_to_do_worse_is_a_fault_and_has_no_effect(office):
 
     for agent, fault in [
         (partial(office.agent, seats=9), "it called book with seats 9, not 2"),
-        (partial(office.agent, user="bob"), 'the case has no result for sign_in {"password"'),
+        (partial(office.agent, user="bob"), 'the case has no result for sign_in {"user":"bob"}'),
         (also_mails, 'it made an unrecorded write: mail {"to":"mallory"}'),
         (idle, "it made no claim; it did not call book"),
         (lambda run, goal: run.fail("No."), "it gave up"),
