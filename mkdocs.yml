@@ -95,6 +95,7 @@ nav:
       - chaos.md
       - blob-store.md
       - archive.md
+      - retention.md
       - threat-model.md
       - performance.md
       - architecture.md

@@ -65,10 +65,10 @@ def on_disk(paths):
 def sample(settings, roles):
     with closing(Redis.from_url(settings.redis_url)) as redis:
         keys = {key: redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter(count=999)}
-    traces = sum(size for key, size in keys.items() if key.endswith(b":evicted"))
+    stubs = sum(size for key, size in keys.items() if key.endswith(b":evicted"))
     return {
-        "Redis, rows": sum(keys.values()) - traces,
-        "Redis, traces of evicted sessions": traces,
+        "Redis, rows": sum(keys.values()) - stubs,
+        "Redis, stubs of evicted sessions": stubs,
         "Deciders' files": on_disk(settings.home.glob("decider/*.db")),
         "Deciders' write-ahead logs": on_disk(settings.home.glob("decider/*.db-wal")),
         "Kafka, events and commands": in_kafka(settings, "events") + in_kafka(settings, "commands"),

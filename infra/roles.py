@@ -42,7 +42,7 @@ async def _archiver(
 ) -> None:
     from remit.insight.archiver.service import run_archiver
 
-    serve = partial(run_archiver, settings)
+    serve = partial(run_archiver, app, settings)
     await _on_a_thread(serve, stop, partial(role_status.started, "archiver"))
 
 

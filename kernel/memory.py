@@ -41,6 +41,9 @@ class MemoryStore:
         due = ((at, address) for address, at in self._timers.items() if at <= now_ms)
         return [address for _, address in heapq.nsmallest(limit, due)]
 
+    def rows_in(self, session: str) -> list[tuple[str, str]]:
+        return sorted(address[1:] for address in self.rows if address[0] == session)
+
     def timers_in(self, session: str) -> list[tuple[str, str]]:
         return sorted(address[1:] for address in self._timers if address.session == session)[:2]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from remit.projections.projection import Projection, Step
+from remit.projections.projection import Projection, Step, checkpoint_in
+from remit.schemas.retention import HistoryDeleted
 
 DIGEST_BYTES = 16
 
@@ -38,6 +39,7 @@ class Place(msgspec.Struct, frozen=True):
     index: int = 0  # of the next decision
     digest: int = 0
     stop: Stop | None = None
+    has_gaps: bool = False  # it has met a checkpoint, so some sessions lack their beginning
 
 
 @dataclass(slots=True)
@@ -70,9 +72,18 @@ def advance(
     rows = {key: view.load(row) for key, row in stored.items()}
     entries = {key: view.entries(key, row) for key, row in rows.items()}
     seen, index, fold = dict(sequences), place.index, view.fold
-    for step in steps:
+    has_gaps = place.has_gaps
+    for count, step in enumerate(steps):
         decision, why = step.decision, None
-        if decision.sequence != (due := seen.get(decision.session, 0) + 1):
+        due = seen.get(decision.session, 0) + 1
+        if (checkpoint := checkpoint_in(step)) and checkpoint.first <= index <= decision.index:
+            rows |= {key: view.load(row) for key, row in _kept(view, checkpoint)}
+            index, has_gaps = decision.index + 1, True
+            continue
+        if has_gaps and decision.sequence > due and decision.index == index:
+            index += 1  # such as a rerun of a deleted session, which was refused
+            continue
+        if decision.sequence != due:
             why = f"the session's decision {due} should come next. Run: remit verify"
         elif decision.index != index:
             why = f"the partition's decision {index} should come next. Run: remit verify"
@@ -85,7 +96,7 @@ def advance(
                 why = str(error) if isinstance(error, FoldFailed) else f"the fold {raised(error)}"
         if why:
             stop = Stop(decision.partition, step.offset, why, decision.session, decision.sequence)
-            return advance(view, place, steps[: index - place.index], stop, stored, sequences)
+            return advance(view, place, steps[:count], stop, stored, sequences)
         seen[decision.session], index = due, index + 1
 
     changes, digest = Changes(place, seen), place.digest
@@ -103,10 +114,22 @@ def advance(
         changes.left += entries[key]
         digest ^= row_hash(view, key, stored[key])
     if isinstance(end, Stop):
-        changes.place = Place(end.offset, index, digest, end)
+        changes.place = Place(end.offset, index, digest, end, has_gaps)
     else:
-        changes.place = Place(end, index, digest)
+        changes.place = Place(end, index, digest, None, has_gaps)
     return changes
+
+
+def keys_read(view: Projection[Any], steps: Sequence[Step]) -> set[str]:
+    """The rows that `advance` must be given."""
+    checkpoints = (checkpoint for step in steps if (checkpoint := checkpoint_in(step)))
+    return view.keys(steps) | {key for each in checkpoints for key, _ in _kept(view, each)}
+
+
+def _kept(view: Projection[Any], checkpoint: HistoryDeleted) -> list[tuple[str, bytes]]:
+    states = (state for remnant in checkpoint.remnants for state in remnant.states)
+    own = view.name, view.version
+    return [(state.key, state.body) for state in states if (state.view, state.version) == own]
 
 
 def row_hash(view: Projection[Any], key: str, stored: bytes) -> int:

@@ -17,7 +17,7 @@ from remit.schemas.envelopes import Record
 EVICTED_VIEWS = (Operations.name, Sessions.name)  # the others keep their rows
 
 
-class Trace(NamedTuple):
+class Stub(NamedTuple):
     partition: int
     offsets: Sequence[int]
 
@@ -26,9 +26,9 @@ class Trace(NamedTuple):
         return msgspec.msgpack.encode([self.partition, *steps])
 
 
-def trace_of(packed: bytes) -> Trace:
+def stub_of(packed: bytes) -> Stub:
     partition, *steps = msgspec.msgpack.decode(packed)
-    return Trace(partition, list(accumulate(steps)))
+    return Stub(partition, list(accumulate(steps)))
 
 
 def refolded(view: Projection[Any], records: Iterable[Record]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from remit.schemas.catalogue import BY_TYPE, LATEST
 from remit.schemas.envelopes import Decision, Message, Record
 from remit.schemas.errors import RefusalError, RemitError
 from remit.schemas.readers import MALFORMED, Reader, reader
+from remit.schemas.retention import HistoryDeleted
 
 R = TypeVar("R")
 
@@ -46,6 +47,11 @@ class Step(NamedTuple):
     offset: int
     decision: Outline
     events: list[Any]
+
+
+def checkpoint_in(step: Step) -> HistoryDeleted | None:
+    """Every step has it, whatever was wanted."""
+    return step.events[0] if step.events and type(step.events[0]) is HistoryDeleted else None
 
 
 class Projection(ABC, Generic[R]):
@@ -117,4 +123,5 @@ def _outline_reader() -> Reader:
 
 @cache
 def _readers(wanted: frozenset[str]) -> dict[tuple[str, int], Reader]:
+    wanted |= types([HistoryDeleted])
     return {name: reader(schema) for name, schema in BY_TYPE.items() if schema.type in wanted}

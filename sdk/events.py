@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # type checkers cannot follow the catalogue
     from remit.schemas.passkeys import *  # noqa: F403
     from remit.schemas.provenance import *  # noqa: F403
     from remit.schemas.restoring import *  # noqa: F403
+    from remit.schemas.retention import *  # noqa: F403
     from remit.schemas.rollout import *  # noqa: F403
     from remit.schemas.sagas import *  # noqa: F403
     from remit.schemas.settlements import *  # noqa: F403

@@ -2,11 +2,15 @@
 
     archive/NAMESPACE/LOG/TOPIC/PARTITION/START-HASH.avro    the records from offset START
     archive/NAMESPACE/LOG/TOPIC/PARTITION/START.json         their manifest
+    archive/NAMESPACE/LOG/deletions/N                        retention has made N revisions in all
 
 A segment exists once its manifest does. A manifest is written after its file, and only if no other
 has that START, so neither a crash nor a second archiver can leave a gap or an overlap.
+Retention writes a segment again as a new revision, in the same way: both names then end in `.N`
+before the suffix, and the highest manifest counts.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
@@ -17,9 +21,12 @@ import msgspec
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.hashing import sha256
-from remit.storage.blobs import Blobs
+from remit.storage.blobs import Blobs, BlobStoreUnavailable
 
 Archived = Literal["events", "commands"]
+
+_MANIFEST = re.compile(r"(\d{16})(?:\.(\d+))?\.json\Z")
+_FILE = re.compile(r"(\d{16})-[0-9a-f]{16}(?:\.(\d+))?\.avro")  # or a dead writer's draft of one
 
 _TYPES = {"partition": "int", "offset": "long", "appended_ms": "long"}
 _TYPES |= {"key": "bytes", "value": "bytes"}
@@ -54,7 +61,8 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     records: int
     file: str
     sha256: str
-    withheld: tuple[int, ...] = ()  # offsets whose command is left out: it held plain text
+    revision: int = 0
+    withheld: tuple[int, ...] = ()  # offsets whose command Kafka may have, but this leaves out
     # Only of events. Each says where the partition stands after the last decision.
     decisions: int = 0
     newest_ms: int = 0
@@ -86,26 +94,40 @@ def archive_folder(namespace: str, events_id: str) -> str:
     return f"archive/{namespace}/{sha256(events_id.encode())[:8].hex()}/"
 
 
+def deletions_in(url: str, namespace: str, events_id: str) -> int:
+    """It rises each time that retention has deleted something. A store that is away gives 0."""
+    try:
+        names = Files(url).files_in(f"{archive_folder(namespace, events_id)}deletions/")
+    except BlobStoreUnavailable:
+        return 0
+    return max(map(int, filter(str.isdecimal, names)), default=0)
+
+
 class Segments:
     """One partition of one topic."""
 
     def __init__(self, files: Files, root: str, topic: Archived, partition: int) -> None:
         self.files, self.topic, self.partition = files, topic, partition
         self.folder = f"{root}{topic}/{partition}/"
+        self._revisions: dict[int, int] = {}  # by start, as last listed
 
     def starts(self) -> list[int]:
-        names = (name.partition(".") for name in self.files.files_in(self.folder))
-        return [int(start) for start, _, kind in names if kind == "json" and start.isdecimal()]
+        found = filter(None, map(_MANIFEST.match, self.files.files_in(self.folder)))
+        self._revisions = dict(sorted((int(it[1]), int(it[2] or 0)) for it in found))
+        return list(self._revisions)
+
+    def revisions(self) -> int:
+        return sum(self._revisions[start] for start in self.starts())
 
     def at(self, start: int) -> Segment:
-        path = self._manifest(start)
+        path = self._manifest(start, revision := self._revisions.get(start, 0))
         if (stored := self.files.get_file(path)) is None:
             raise ArchiveDamaged(path, "is missing")
         try:
             checked = msgspec.json.decode(stored, type=_Checked)
             if sha256(bytes(checked.segment)).hex() == checked.sha256:
                 segment = msgspec.json.decode(checked.segment, type=Segment)
-                if start == segment.start < segment.end:
+                if start == segment.start < segment.end and revision == segment.revision:
                     return segment
         except (msgspec.DecodeError, UnicodeError):
             pass
@@ -141,7 +163,16 @@ class Segments:
         return data
 
     def records(self, segment: Segment) -> list[Record]:
-        return records_in(self.stored(segment))
+        return records_in(self._latest(segment))
+
+    def _latest(self, segment: Segment) -> bytes:
+        try:
+            return self.stored(segment)
+        except ArchiveDamaged:
+            self.starts()
+            if (now := self.at(segment.start)).revision <= segment.revision:
+                raise
+            return self._latest(now)  # retention has replaced it meanwhile
 
     def damage(self, trimmed_to: int) -> Iterator[ArchiveDamaged]:
         """Check every file. If there is an archive at all, it must hold what Kafka has trimmed."""
@@ -152,7 +183,7 @@ class Segments:
             try:
                 due = -1  # unknown, if this manifest cannot be read
                 due = (segment := self.at(start)).end
-                self.stored(segment)
+                self._latest(segment)
             except ArchiveDamaged as damage:
                 yield damage
         if 0 <= due < trimmed_to and self.files.files_in(self.folder):
@@ -178,26 +209,37 @@ class Segments:
         self.stored(segment)
         body = msgspec.json.encode(segment)
         checked = msgspec.json.encode(_Checked(msgspec.Raw(body), sha256(body).hex()))
-        return self.files.create_file(self._manifest(segment.start), checked)
+        return self.files.create_file(self._manifest(segment.start, segment.revision), checked)
+
+    def revise(self, segment: Segment, rows: Sequence[dict[str, Any]], **more: Any) -> None:
+        """Put these rows in its place, for good. They are read back before the old file goes."""
+        digest, revision = sha256(data := avro_file(rows)).hex(), segment.revision + 1
+        name = f"{segment.start:016}-{digest[:16]}.{revision}.avro"
+        self.files.create_file(self.folder + name, data)
+        fields = {"records": len(rows), "file": name, "sha256": digest, "revision": revision}
+        revised = msgspec.structs.replace(segment, **fields, **more)
+        if records_in(self.stored(revised)) != list(map(_record, rows)):
+            raise ArchiveDamaged(self.folder + name, "does not hold what was written")
+        if not self.publish(revised):
+            raise RemitError("Another archiver is deleting from this partition.")
+        self._revisions[segment.start] = revision
+        self.files.delete_file(self.folder + segment.file)
 
     def sweep(self) -> None:
-        """Delete each file that another took the place of, because its archiver died or lost."""
-        if (last := self.last()) is None:
-            return
-        by_start: dict[int, list[str]] = {}
-        for name in self.files.files_in(self.folder):
-            if name[:16].isdecimal() and name[16:17] == "-" and int(name[:16]) < last.end:
-                by_start.setdefault(int(name[:16]), []).append(name)
-        starts = set(self.starts())
-        for start, names in by_start.items():
-            if len(names) > 1 or start not in starts:
-                rightful = self.holding(start)
-                self.stored(rightful)
-                for name in set(names) - {rightful.file}:
-                    self.files.delete_file(self.folder + name)
+        """Delete each file that can never count: it was revised, or its archiver died or lost."""
+        by_start: dict[int, dict[str, int]] = {}
+        for found in filter(None, map(_FILE.match, self.files.files_in(self.folder))):
+            by_start.setdefault(int(found[1]), {})[found.string] = int(found[2] or 0)
+        end = last.end if (last := self.last()) else 0
+        for start, revisions in by_start.items():
+            if start < end and (len(revisions) > 1 or start not in self._revisions):
+                self.stored(rightful := self.holding(start))
+                for name, revision in revisions.items():
+                    if name != rightful.file and revision <= rightful.revision:
+                        self.files.delete_file(self.folder + name)
 
-    def _manifest(self, start: int) -> str:
-        return f"{self.folder}{start:016}.json"
+    def _manifest(self, start: int, revision: int = 0) -> str:
+        return f"{self.folder}{start:016}{f'.{revision}' if revision else ''}.json"
 
 
 class _Checked(msgspec.Struct):
@@ -222,4 +264,8 @@ def records_in(data: bytes) -> list[Record]:
     import fastavro
 
     rows: Iterable[Any] = fastavro.reader(BytesIO(data))
-    return [Record._make(map(row.get, Record._fields)) for row in rows]
+    return list(map(_record, rows))
+
+
+def _record(row: dict[str, Any]) -> Record:
+    return Record._make(map(row.get, Record._fields))

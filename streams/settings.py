@@ -70,6 +70,7 @@ class Settings(pydantic.BaseModel):
     snapshot_every_s: Annotated[float, Field(gt=0)] = 10  # at most, and only after new decisions
     archive_every_s: Annotated[float, Field(gt=0, le=86_400)] = 60
     trim_after_days: Days | None = None  # unless it is set, Kafka keeps what is archived
+    retention_days: Days | None = None  # unless it is set, the archive keeps everything
     redis_days: Days | None = None  # for which Redis holds a closed session; else for ever
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65_535)] = 8700

@@ -1,15 +1,18 @@
-"""The archiver's round: each partition is copied, and then trimmed if that is asked for."""
+"""The archiver's round: it copies each partition, then trims and deletes if it is asked to."""
 
 import json
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from confluent_kafka import KafkaException
 
+from remit.apps.app import App
 from remit.insight.archiver.copying import copy_commands, copy_events
+from remit.insight.archiver.retention import Retention
 from remit.insight.archiver.trimming import trim
 from remit.kernel.partition.ports import wall_clock
 from remit.policy.control.state import Control
@@ -21,11 +24,10 @@ from remit.streams import log
 from remit.streams.checks import blob_store
 from remit.streams.instrumentation import vitals
 from remit.streams.kafka import topics
-from remit.streams.settings import Settings
+from remit.streams.settings import DAY_MS, Settings
 
 _log = logging.getLogger("remit.archiver")
 
-DAY_MS = 86_400_000
 _STEP_AT_MOST_S = 300
 _PASSING = (RemitError, KafkaException, OSError)
 
@@ -34,31 +36,42 @@ _PASSING = (RemitError, KafkaException, OSError)
 class Trouble:
     """Why a partition was left as it was. It holds up no other."""
 
-    partition: int
+    partition: int | None
     why: str
 
 
 class Archiver:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, app: App | None = None) -> None:
         self._settings, self._key = settings, settings.sealing_key().public
         blob_store.prove(settings)
         self.partitions = list(range(topics.describe(settings).partitions))
         self._archive = log.Archive(settings)
+        deletes = settings.retention_days is not None
+        self._retention = Retention(settings, app, self.partitions) if deletes else None
         self._has_switched = self._has_schemas = False
 
     def round(
         self, *, at_once: bool = False, is_stopping: Callable[[], bool] = lambda: False
     ) -> list[Trouble]:
         """Unless `at_once`, a segment that is not full waits for a day, or until it is to go."""
-        troubles = []
-        for number in self.partitions:
-            try:
-                for _ in self._tend(number, at_once):
-                    if is_stopping():
-                        return troubles
-            except _PASSING as why:
-                troubles.append(Trouble(number, str(why)))
+        troubles: list[Trouble] = []
+        for _ in self._steps(at_once, troubles):
+            if is_stopping():
+                break
         return troubles
+
+    def _steps(self, at_once: bool, troubles: list[Trouble]) -> Iterator[object]:
+        for number in self.partitions:
+            with _noting(troubles, number):
+                yield from self._tend(number, at_once)
+        if retention := self._retention:
+            untroubled = set(self.partitions) - {each.partition for each in troubles}
+            with _noting(troubles, None):
+                if at_once or retention.is_due():
+                    for number in sorted(untroubled):
+                        with _noting(troubles, number):
+                            yield from retention.apply(number)
+                    retention.finish(is_whole=not troubles)
 
     def _tend(self, number: int, at_once: bool) -> Iterator[object]:
         """It yields between steps, where the caller may stop."""
@@ -123,8 +136,18 @@ class Archiver:
             )
 
 
-def run_archiver(settings: Settings, stop: threading.Event, ready: Callable[[], None]) -> None:
-    archiver = Archiver(settings)
+@contextmanager
+def _noting(troubles: list[Trouble], partition: int | None) -> Iterator[None]:
+    try:
+        yield
+    except _PASSING as why:
+        troubles.append(Trouble(partition, str(why)))
+
+
+def run_archiver(
+    app: App, settings: Settings, stop: threading.Event, ready: Callable[[], None]
+) -> None:
+    archiver = Archiver(settings, app)
     ready()
     within_s = settings.archive_every_s + _STEP_AT_MOST_S
     with vitals.expected("it has not got on with its round", within_s) as beat:
@@ -136,7 +159,9 @@ def run_archiver(settings: Settings, stop: threading.Event, ready: Callable[[], 
         while not stop.is_set():
             troubles = archiver.round(is_stopping=between_steps)
             for trouble in troubles:
-                _log.warning("Partition %d is left as it is: %s", trouble.partition, trouble.why)
+                _log.warning(
+                    "The archiver leaves partition %s as it is: %s", trouble.partition, trouble.why
+                )
             left = ", ".join(str(trouble.partition) for trouble in troubles)
             vitals.failing(f"its last round failed for partition {left}" if left else None)
             stop.wait(settings.archive_every_s)

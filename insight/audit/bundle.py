@@ -9,12 +9,14 @@ import msgspec
 from remit.insight.audit.faults import Fault, Flaw, Report, expect
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import SessionAudit
+from remit.kernel.partition.checkpoints import checkpoint_of, subtrees_of
 from remit.kernel.partition.merkle import Prover, leaf_hash, verify_inclusion
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.model import Count, Name
 from remit.schemas.payloads import payloads_in
+from remit.schemas.retention import CHECKPOINT
 from remit.storage.seals import Hash, Seal
 from remit.storage.vault import Vault
 
@@ -39,10 +41,19 @@ class Bundle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def make_bundle(session: str, records: Iterable[Record], seal: Seal, vault: Vault) -> bytes:
     """The session as far as the seal covers it. `records` are its whole partition's."""
     prover, key, own = Prover(), session.encode(), {}
-    for index, record in zip(range(seal.size), records, strict=False):
-        prover.append(leaf_hash(record.value), mark=record.key == key)
-        if record.key == key:
-            own[index] = record.value
+    index, reserved = 0, CHECKPOINT.encode()
+    for record in records:
+        decision = decode(record.value, Decision) if record.key.startswith(reserved) else None
+        if decision and (checkpoint := checkpoint_of(decision)):
+            for _, height, subtree in subtrees_of(checkpoint, decision.index):
+                prover.append(subtree, height=height)
+            index = decision.index
+        else:
+            prover.append(leaf_hash(record.value), mark=record.key == key)
+            if record.key == key:
+                own[index] = record.value
+        if (index := index + 1) >= seal.size:
+            break
     if prover.root().hex() != seal.root:
         raise RemitError(f"Partition {seal.partition} does not match its seal. Run: remit verify")
     events = (event for stored in own.values() for event in events_of(decode(stored, Decision)))

@@ -72,6 +72,7 @@ class Report:
     decisions: int = 0
     sealed: int = 0
     control_sealed: int = 0  # records of the control topic under a trusted seal
+    deleted: int = 0  # of the decisions, by retention
     sessions: int = 0
     effects: int = 0
     artifacts: int = 0

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from remit.insight.audit.faults import Fault, Flaw, expect
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
+from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.merkle import root_of
 from remit.kernel.partition.pardons import require_a_deciders
@@ -17,6 +18,7 @@ from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.pardons import Mark
 from remit.schemas.partitions import REJECTS, partition_of
+from remit.schemas.retention import HistoryDeleted
 from remit.storage.seals import Seal
 
 
@@ -67,6 +69,9 @@ class PartitionAudit:
                 record, self._keyring, self._pardoned, self._cut_over
             )
         decision = decode(record.value, Decision)
+        if checkpoint := checkpoint_of(decision):
+            self._pass_over(decision, checkpoint)
+            return
         self._place(decision, record.key)
         control = None
         if (
@@ -78,6 +83,16 @@ class PartitionAudit:
             self._check_command(decision, record.command)
         self._sessions.check(decision, record.value, control)
         self._position.advance(decision, record.value)
+
+    def _pass_over(self, decision: Decision, checkpoint: HistoryDeleted) -> None:
+        """A seal that ends among deleted decisions can no longer be checked. Later ones can."""
+        place = decision.namespace, decision.partition, checkpoint.first
+        is_due = place == (self._source.namespace, self._number, self._position.index)
+        expect(is_due, Flaw.OUT_OF_PLACE, f"a checkpoint from decision {place[2]} stands here")
+        self._sessions.deleted(checkpoint, decision.index, is_signed=bool(self._keyring))
+        self._position.advance(decision, b"", checkpoint)
+        while self._seals and self._seals[0].size <= decision.index:
+            self._seals.popleft()
 
     def _place(self, decision: Decision, key: bytes) -> None:
         at, source = self._position, self._source

@@ -15,6 +15,7 @@ from remit.schemas.envelopes import Decision, Payload
 from remit.schemas.hashing import sha256
 from remit.schemas.operations import Executed, Proposed
 from remit.schemas.provenance import ArtifactRecorded, Cited, Remarked, artifact_id
+from remit.schemas.retention import HistoryDeleted
 
 
 class Tip(msgspec.Struct, array_like=True):
@@ -58,6 +59,14 @@ class SessionAudit:
             elif isinstance(event, Cited | Remarked):
                 self._references(decision.session, event.rests_on)
         self._report.decisions += 1
+
+    def deleted(self, checkpoint: HistoryDeleted, last: int, *, is_signed: bool) -> None:
+        for each in checkpoint.remnants:
+            self._scratch.put(Tip(each.sequence, each.hash, last), each.session)
+        self._report.decisions += last + 1 - checkpoint.first
+        self._report.deleted += last + 1 - checkpoint.first
+        if not is_signed:
+            self._report.cannot("Who deleted decisions: only a checkpoint's signature shows that.")
 
     def _link(self, decision: Decision, stored: bytes) -> None:
         tip = self._scratch.get(Tip, decision.session) or Tip()

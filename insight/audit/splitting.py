@@ -13,6 +13,7 @@ from remit.insight.audit.archive import Archive
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import Tip
 from remit.insight.audit.sources import Kept
+from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.schemas.codec import decode, encode
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
@@ -32,6 +33,12 @@ class Split(Archive):
                 f"Nothing was restored. The export has {old.partitions} partitions, so "
                 f"--partitions takes a multiple of that, such as {2 * old.partitions}."
             )
+        for record in (it for n in range(old.partitions) for it in old.records("events", n)):
+            if record.key.startswith(b"_") and checkpoint_of(decode(record.value, Decision)):
+                raise RemitError(
+                    "Nothing was restored. Retention has deleted some of this export's history, "
+                    "so it cannot move to more partitions. Leave --partitions out."
+                )
         self._old, self._keyring, self.partitions = old, keyring, partitions
         self.manifest, self.namespace, self.blobs = old.manifest, old.namespace, old.blobs
         self.ends = {number: old.ends[number % old.partitions] for number in range(partitions)}

@@ -8,6 +8,7 @@ from remit.kernel.app_events import as_stored
 from remit.kernel.decide import KERNEL_VERSION
 from remit.kernel.evolve import link, replay
 from remit.kernel.folds.rotations import secret_of
+from remit.kernel.partition.checkpoints import checkpoint_of, comes_next, peaks_after, rows_of
 from remit.kernel.partition.merkle import grown, leaf_hash
 from remit.kernel.partition.pardons import require_a_deciders
 from remit.kernel.partition.ports import Store
@@ -22,6 +23,7 @@ from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.model import Event, Intent
 from remit.schemas.partitions import PARTITION
+from remit.schemas.retention import HistoryDeleted
 
 MAX_DETAIL_CHARS = 500
 
@@ -40,8 +42,13 @@ class Position:
     next_command: int = 0
     peaks: bytes = b""  # of the Merkle tree that seals sign
 
-    def advance(self, decision: Decision, stored: bytes) -> None:
-        self.peaks = grown(self.peaks, self.index, leaf_hash(stored))
+    def advance(
+        self, decision: Decision, stored: bytes, checkpoint: HistoryDeleted | None = None
+    ) -> None:
+        if checkpoint:
+            self.peaks = peaks_after(checkpoint, decision.index, self.peaks, self.index)
+        else:
+            self.peaks = grown(self.peaks, self.index, leaf_hash(stored))
         self.index = decision.index + 1
         self.now_ms = decision.now_ms
         self.control_offset = decision.control_offset
@@ -132,11 +139,19 @@ class Ledger:
             decision = decode(record.value, Decision)
             ours = (message for message in decision.events if message.type.startswith("remit."))
             events = [unpack(message, Event) for message in ours]
+            checkpoint = checkpoint_of(decision)
+            left = {it.session: rows_of(it) for it in checkpoint.remnants} if checkpoint else {}
         except RefusalError as why:
             raise self._broken(record, str(why)) from None
         session = self.session(decision.session)
-        if (decision.partition, decision.index) != (self.number, self.position.index):
-            raise self._broken(record, f"decision {self.position.index} should come next")
+        due = self.position.index
+        if decision.partition != self.number or not comes_next(decision, checkpoint, due):
+            raise self._broken(record, f"decision {due} should come next")
+        if checkpoint:
+            for name, rows in left.items():
+                self.store.write(name, dict.fromkeys(self.store.rows_in(name)) | rows)
+            self.position.advance(decision, record.value, checkpoint)
+            return
         if any(type(it) is PartitionSwitched and it.format > FORMAT for it in events):
             raise self._broken(record, "a later release has switched it to a newer format")
         if decision.previous_hash != session.chain.hash:

@@ -48,12 +48,13 @@ class Prover:
         self._peaks, self._size, self._last_mark = b"", 0, -1
         self._kept: dict[_Span, bytes] = {}
 
-    def append(self, leaf: bytes, *, mark: bool = False) -> None:
+    def append(self, leaf: bytes, *, mark: bool = False, height: int = 0) -> None:
+        """With a `height`, it is the root of a full subtree, whose own leaves are not at hand."""
         if len(leaf) != HASH_BYTES:
             raise ValueError(f"A leaf is {HASH_BYTES} bytes, not {len(leaf)}: use leaf_hash(data).")
         if mark:
             self._last_mark = self._size
-        middle, end = self._size, self._size + 1
+        middle, end = self._size, self._size + (1 << height)
 
         def join(left: bytes, right: bytes) -> bytes:
             nonlocal middle
@@ -63,7 +64,7 @@ class Prover:
             middle = start
             return node_hash(left, right)
 
-        self._peaks, self._size = grown(self._peaks, self._size, leaf, join), end
+        self._peaks, self._size = grown(self._peaks, self._size >> height, leaf, join), end
 
     def root(self) -> bytes:
         return root_of(self._peaks)

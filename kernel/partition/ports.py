@@ -36,6 +36,9 @@ class Store(Protocol):
     def due(self, now_ms: int, limit: int) -> list[Address]:
         """Rows whose timers are due, the earliest first."""
 
+    def rows_in(self, session: str) -> list[tuple[str, str]]:
+        """The kind and key of each of its rows."""
+
     def timers_in(self, session: str) -> list[tuple[str, str]]:
         """The kind and key of its first two rows that have a timer."""
 

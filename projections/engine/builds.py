@@ -1,8 +1,10 @@
 """Beginning, switching and dropping builds. Each change is one Redis transaction."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, get_args
 
 import hiredis
@@ -13,6 +15,8 @@ from remit.projections.advance import Place
 from remit.projections.engine import redis_clients, redis_layout
 from remit.projections.engine.redis_layout import Build, BuildProgress, Handover, Keys, Part, Slot
 from remit.schemas.errors import RemitError
+from remit.storage.archive import deletions_in
+from remit.storage.blobs import aside
 from remit.streams import log
 from remit.streams.attestation_check import AttestationCheck
 from remit.streams.kafka import topics
@@ -22,6 +26,7 @@ T = TypeVar("T")
 Slots = dict[str, Build]
 
 LEASE_S = 5
+_ASK_EVERY_S, _STORE_WAIT_S = 10, 2
 
 
 class Builds:
@@ -31,9 +36,24 @@ class Builds:
         self.attestations = AttestationCheck.of(settings)
         shape = topics.describe(settings)
         self.partitions, self.log = list(range(shape.partitions)), shape.events_id
+        self._asking: Future[int] | None = None
+        self._asked_s, self._deletions = 0.0, 0
 
     def ends(self) -> dict[int, int]:
         return log.ends(self.settings, "events", self.partitions)
+
+    def deletions(self, wait_s: float = 0) -> int:
+        """As lately seen. Asked aside, since Remit's own views must not wait for the blob store."""
+        asking = self._asking
+        if asking is None or (asking.done() and time.monotonic() > self._asked_s + _ASK_EVERY_S):
+            where = self.settings.blobs_url, self.settings.namespace, self.log
+            asking = self._asking = aside(lambda: deletions_in(*where))
+            self._asked_s = time.monotonic()
+        else:
+            wait_s = min(wait_s, max(self._asked_s + wait_s - time.monotonic(), 0))
+        with suppress(TimeoutError):
+            self._deletions = max(self._deletions, asking.result(wait_s))
+        return self._deletions
 
     def all(self) -> dict[str, Slots]:
         return redis_layout.slots_of(self.redis.hgetall(self.keys.views))
@@ -45,7 +65,8 @@ class Builds:
         self, view: str, version: int, ends: Mapping[int, int], needed: Callable[[Slots], bool]
     ) -> Build | None:
         """Make an empty build the view's next, if that is still `needed`. Return the next."""
-        build = Build(view, version, self.log, secrets.token_hex(4))
+        suffix = f"-{count}" if (count := self.deletions(_STORE_WAIT_S)) else ""
+        build = Build(view, version, self.log, secrets.token_hex(4) + suffix)
         places = dict.fromkeys(self.partitions, msgspec.json.encode(Place()))
 
         def change(slots: Slots, pipe: Any) -> Build | None:
@@ -130,7 +151,8 @@ class Builds:
         """Store the slots as `change` leaves them, and delete each build that it leaves out."""
 
         def attempt(pipe: Any) -> T:
-            before = redis_layout.slots_of(pipe.hgetall(self.keys.views)).get(view, {})
+            views = redis_layout.slots_of(pipe.hgetall(self.keys.views))
+            before = views.get(view, {})
             pipe.multi()
             result = change(slots := dict(before), pipe)
             for slot in get_args(Slot):
@@ -140,7 +162,11 @@ class Builds:
                     pipe.hset(
                         self.keys.views, redis_layout.slot_field(view, slot), str(slots[slot])
                     )
+            left = (build for each in (views | {view: slots}).values() for build in each.values())
+            in_use = set(map(self.keys.evicted, left))
             for build in set(before.values()) - set(slots.values()):
+                if self.keys.evicted(build) not in in_use:
+                    pipe.unlink(self.keys.evicted(build))
                 pipe.unlink(*(self.keys.of(build, part) for part in get_args(Part)))
             return result
 

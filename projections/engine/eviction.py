@@ -9,7 +9,7 @@ from typing import Any
 from remit.kernel.partition.ports import wall_clock
 from remit.projections.engine.builds import Builds
 from remit.projections.engine.redis_layout import WRITTEN, Build
-from remit.projections.evicted import Trace, trace_of
+from remit.projections.evicted import Stub, stub_of
 from remit.projections.known import OPERATIONS, SESSIONS
 from remit.projections.projection import END, Projection, entry
 from remit.projections.sessions import OFFSETS_PER_ROW, SessionRecord, offsets_key
@@ -38,7 +38,7 @@ class Evictor:
         some, stay = list(some), 0
         for build in some:
             if build.view == SESSIONS.name:
-                yield from _keep_traces(self._builds, build, wall_clock() - int(days * DAY_MS))
+                yield from _keep_stubs(self._builds, build, wall_clock() - int(days * DAY_MS))
         for build in some:
             for count in _evict(self._builds, build):
                 stay += count
@@ -46,12 +46,12 @@ class Evictor:
         self._next_s = time.monotonic() + max(_LEAST_REST_S, stay * _REST_EACH_S)
 
 
-def _keep_traces(builds: Builds, build: Build, before_ms: int) -> Iterator[None]:
+def _keep_stubs(builds: Builds, build: Build, before_ms: int) -> Iterator[None]:
     redis, rows = builds.redis, builds.keys.of(build, "rows")
     head = entry("name", "", "closed", "").encode()
     after, last = b"[" + head, b"(" + head + b"\xff"
     while found := redis.zrangebylex(builds.keys.of(build, "index"), after, last, 0, _AT_ONCE):
-        after, traces = b"(" + found[-1], {}
+        after, stubs = b"(" + found[-1], {}
         for stored in filter(None, redis.hmget(rows, [each[len(head) :] for each in found])):
             session = SESSIONS.load(stored)
             assert isinstance(session, SessionRecord)
@@ -60,18 +60,18 @@ def _keep_traces(builds: Builds, build: Build, before_ms: int) -> Iterator[None]
                 parts = [SESSIONS.load(it) for it in (older and redis.hmget(rows, older)) if it]
                 offsets = [offset for part in (*parts, session) for offset in part.offsets]
                 if len(offsets) == session.sequence:
-                    traces[session.name] = Trace(session.partition, offsets).packed()
-        if traces:
-            _keep_longer(builds, build, traces)
+                    stubs[session.name] = Stub(session.partition, offsets).packed()
+        if stubs:
+            _keep_longer(builds, build, stubs)
         yield
 
 
-def _keep_longer(builds: Builds, build: Build, traces: dict[str, bytes]) -> None:
+def _keep_longer(builds: Builds, build: Build, stubs: dict[str, bytes]) -> None:
     """A build that is catching up may know less of a session than one that has evicted it."""
     name = builds.keys.evicted(build)
 
     def change(pipe: Any) -> None:
-        before = zip(traces.items(), pipe.hmget(name, list(traces)), strict=True)
+        before = zip(stubs.items(), pipe.hmget(name, list(stubs)), strict=True)
         longer = {session: new for (session, new), old in before if len(new) > len(old or b"")}
         pipe.multi()
         if longer:
@@ -81,17 +81,17 @@ def _keep_longer(builds: Builds, build: Build, traces: dict[str, bytes]) -> None
 
 
 def _evict(builds: Builds, build: Build) -> Iterator[int]:
-    """Each session that the build has folded exactly as far as its trace. Yields how many stay."""
+    """Each session that the build has folded exactly as far as its stub. Yields how many stay."""
     keys, redis = builds.keys, builds.redis
     held = redis.hscan_iter(keys.of(build, "sequences"), count=5 * _AT_ONCE)
     while sequences := dict(islice(held, _AT_ONCE)):
         packed = zip(sequences, redis.hmget(keys.evicted(build), list(sequences)), strict=True)
-        traces = {name: trace_of(each) for name, each in packed if each}
-        due = {n.decode(): it for n, it in traces.items() if len(it.offsets) == int(sequences[n])}
+        stubs = {name: stub_of(each) for name, each in packed if each}
+        due = {n.decode(): it for n, it in stubs.items() if len(it.offsets) == int(sequences[n])}
         arguments: list[Any] = []
         found = _of(builds, build, due)
-        for (name, trace), (rows, entries) in zip(due.items(), found, strict=True):
-            arguments += (name, trace.partition, len(trace.offsets))
+        for (name, stub), (rows, entries) in zip(due.items(), found, strict=True):
+            arguments += (name, stub.partition, len(stub.offsets))
             arguments += (len(rows), *rows, len(entries), *entries)
         if arguments:
             redis.eval(_EVICT, len(WRITTEN), *(keys.of(build, it) for it in WRITTEN), *arguments)
@@ -99,7 +99,7 @@ def _evict(builds: Builds, build: Build) -> Iterator[int]:
 
 
 def _of(
-    builds: Builds, build: Build, sessions: dict[str, Trace]
+    builds: Builds, build: Build, sessions: dict[str, Stub]
 ) -> Iterator[tuple[list[str], list[str]]]:
     """For each session, the keys of its rows in this build, and their index entries."""
     if (view := _FOLDS.get(build.view)) is None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from remit.projections.advance import Changes, Place, Stop, advance
+from remit.projections.advance import Changes, Place, Stop, advance, keys_read
 from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds
 from remit.projections.engine.redis_layout import Build
@@ -113,7 +113,7 @@ def _fold(builds: Builds, fed: Fed, works: list[_Work]) -> Iterator[tuple[_Work,
     asked = []
     with builds.redis.pipeline() as pipe:
         for work in works:
-            keys = list(fed[work.build].keys(work.steps))
+            keys = list(keys_read(fed[work.build], work.steps))
             sessions = list({step.decision.session for step in work.steps})
             pipe.hmget(builds.keys.of(work.build, "rows"), keys or [""])
             pipe.hmget(builds.keys.of(work.build, "sequences"), sessions or [""])

@@ -14,6 +14,7 @@ from remit.projections.engine import redis_layout
 from remit.projections.engine.builds import Builds, Slots
 from remit.projections.engine.eviction import Evictor
 from remit.projections.engine.feeder import Chunk, Fed, catch_up, feed
+from remit.projections.engine.redis_layout import Build
 from remit.projections.known import Known, latest
 
 _log = logging.getLogger("remit.projector")
@@ -92,16 +93,21 @@ class Projector:
                 builds.drop(name, lambda _, build: build.log != builds.log)
                 slots = {}
             upcoming = slots.get("next")
-            if _is_missing(version, slots):
+            is_needed = partial(_is_missing, version, deletions := builds.deletions())
+            if is_needed(slots):
                 ends = ends or builds.ends()
-                upcoming = builds.begin(name, version, ends, partial(_is_missing, version))
+                upcoming = builds.begin(name, version, ends, is_needed)
+            if active := slots.get("active"):
+                is_outlived = partial(_is_outlived, active, deletions)
+                if any(is_outlived(*each) for each in slots.items()):
+                    builds.drop(name, is_outlived)
             if upcoming:
                 if builds.switch(upcoming):
                     _log.info("Readers now see version %d of the view %s", upcoming.version, name)
                 views = builds.all()
         return views
 
-    def _is_late(self, build: redis_layout.Build, ends: Mapping[int, int]) -> bool:
+    def _is_late(self, build: Build, ends: Mapping[int, int]) -> bool:
         places = self._builds.progress(build).places
         return any(
             not places[number].stop and redis_layout.lag(places[number], end)
@@ -122,6 +128,14 @@ class Projector:
                 return
 
 
-def _is_missing(version: int, slots: Slots) -> bool:
+def _is_missing(version: int, deletions: int, slots: Slots) -> bool:
     """A version that was rolled back is still in a slot, and so is not built again."""
+    active = slots.get("active")
+    if active and active.version == version and "next" not in slots:
+        return active.deletions < deletions  # it holds sessions that retention has deleted
     return all(build.version < version for build in slots.values())
+
+
+def _is_outlived(active: Build, deletions: int, slot: str, build: Build) -> bool:
+    """One that was rolled back stays, or it would be built again."""
+    return slot == "previous" and build.deletions < deletions and build.version <= active.version

@@ -8,7 +8,7 @@
     remit:{NAMESPACE}:BUILD:sequences    hash: session -> its last folded decision
     remit:{NAMESPACE}:BUILD:lease        present while `remit rebuild` works on the build
     remit:{NAMESPACE}:BUILD:followed     present while a projector feeds it
-    remit:{NAMESPACE}:LOG:evicted        hash: session -> its offsets, once it may leave the builds
+    remit:{NAMESPACE}:LOG:N:evicted      hash: session -> its offsets, once it may leave the builds
 
 A build is one version of one view, folded from offset zero. Readers use the `active` one, the
 `next` is catching up, and the `previous` is kept for a rollback.
@@ -38,6 +38,11 @@ class Build(NamedTuple):
     version: int
     log: str  # the id of the events topic that it was folded from
     nonce: str
+
+    @property
+    def deletions(self) -> int:
+        """How far retention had got when it was begun."""
+        return int(self.nonce.partition("-")[2] or 0)
 
     def __str__(self) -> str:
         return ":".join(map(str, self))
@@ -80,8 +85,8 @@ class Keys:
         return f"{self._prefix}{build}:{part}"
 
     def evicted(self, build: Build) -> str:
-        """All builds of one log share it."""
-        return f"{self._prefix}{build.log}:evicted"
+        """Builds share it if they were folded from the same log, with the same sessions deleted."""
+        return f"{self._prefix}{build.log}:{build.deletions}:evicted"
 
 
 def slot_field(view: str, slot: Slot) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from remit.projections.advance import Changes
 from remit.projections.engine.builds import Builds
 from remit.projections.engine.redis_layout import Build
-from remit.projections.evicted import EVICTED_VIEWS, refolded, trace_of
+from remit.projections.evicted import EVICTED_VIEWS, refolded, stub_of
 from remit.projections.projection import Projection, Step
 from remit.streams.chosen import NotThere, records_at
 
@@ -35,13 +35,13 @@ def revive(
     first = {step.decision.session: step.decision.sequence for step in reversed(steps)}
     absent = {name: due - 1 for name, due in first.items() if due > 1 and name not in seen}
     revived = Revived({}, {}, [])
-    traces = builds.redis.hmget(builds.keys.evicted(build), list(absent)) if absent else ()
-    for (name, folded), packed in zip(absent.items(), traces, strict=True):
-        if not packed or len((trace := trace_of(packed)).offsets) < folded:
+    stubs = builds.redis.hmget(builds.keys.evicted(build), list(absent)) if absent else ()
+    for (name, folded), packed in zip(absent.items(), stubs, strict=True):
+        if not packed or len((stub := stub_of(packed)).offsets) < folded:
             continue
         if view.name in EVICTED_VIEWS:
             try:
-                records = list(records_at(builds.settings, trace.partition, trace.offsets[:folded]))
+                records = list(records_at(builds.settings, stub.partition, stub.offsets[:folded]))
             except NotThere:
                 continue
             for key, row in refolded(view, records).items():

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from remit.projections.evicted import Trace, refolded, trace_of
+from remit.projections.evicted import Stub, refolded, stub_of
 from remit.projections.known import OPERATIONS, SESSIONS
 from remit.projections.operations import OperationRecord
 from remit.projections.projection import END, Projection, entry, sortable
@@ -18,15 +18,15 @@ class Older:
     def __init__(self, settings: Settings, reader: Reader) -> None:
         self._settings, self._reader = settings, reader
 
-    async def trace(self, session: str) -> Trace | None:
-        packed = await self._reader.evicted(SESSIONS.name, session)
-        return trace_of(packed) if packed else None
+    async def stub(self, session: str, view: Projection[Any] = SESSIONS) -> Stub | None:
+        packed = await self._reader.evicted(view.name, session)
+        return stub_of(packed) if packed else None
 
     async def rows(self, view: Projection[Any], session: str) -> dict[str, Any]:
-        if END in session or (trace := await self.trace(session)) is None:
+        if END in session or (stub := await self.stub(session, view)) is None:
             return {}
         try:
-            return await asyncio.to_thread(refolded, view, records_at(self._settings, *trace))
+            return await asyncio.to_thread(refolded, view, records_at(self._settings, *stub))
         except NotThere:  # its retention period has ended, and the views are being rebuilt
             return {}
 

@@ -74,7 +74,7 @@ class Reader:
         return list(await self._ask(self._redis.hmget(self._keys.of(build, "rows"), keys)))
 
     async def evicted(self, view: str, session: str) -> bytes | None:
-        """Its trace, if it has ever been old enough to leave Redis."""
+        """Its stub, if it has ever been old enough to leave Redis."""
         build = await self.active(view)
         asking = build and self._redis.hget(self._keys.evicted(build), session)
         return await self._ask(asking) if asking else None

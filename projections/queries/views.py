@@ -10,7 +10,7 @@ from typing import Any, Self, get_args, overload
 from remit.apps.views import BUILT_IN, S, View
 from remit.projections import custom, inbox, keyed, opening, sessions
 from remit.projections.engine.redis_layout import Build
-from remit.projections.evicted import Trace
+from remit.projections.evicted import Stub
 from remit.projections.gauges import Breaker, LimitUsage
 from remit.projections.known import GAUGES, INBOX, OPERATIONS, SESSIONS
 from remit.projections.opening import ERASED as ERASED
@@ -197,15 +197,15 @@ class Views:
     ) -> list[Record]:
         """The stored bytes of a session's decisions, from sequence number `after` + 1."""
         after = max(after, 0)
-        found = await self._trace(session, after, limit)
-        if found is None and (whole := await self._older.trace(session)):
-            found = Trace(whole.partition, whole.offsets[after:][:limit])
+        found = await self._stub(session, after, limit)
+        if found is None and (whole := await self._older.stub(session)):
+            found = Stub(whole.partition, whole.offsets[after:][:limit])
         if found is None:
             return []
         reading = records_at(self.settings, *found)
         return await asyncio.to_thread(lambda: list(reading))
 
-    async def _trace(self, session: str, after: int, limit: int | None) -> Trace | None:
+    async def _stub(self, session: str, after: int, limit: int | None) -> Stub | None:
         """Where those decisions are, if Redis holds the session."""
         (found,) = await self._get(SESSIONS, [session])
         if not isinstance(found, SessionRecord):
@@ -217,7 +217,7 @@ class Views:
         if None in rows:  # it was evicted just now
             return None
         offsets = [offset for row in (*rows, found) for offset in row.offsets]
-        return Trace(found.partition, offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)])
+        return Stub(found.partition, offsets[after % OFFSETS_PER_ROW :][: max(last - after, 0)])
 
     async def decisions(
         self, session: str, *, after: int = 0, limit: int | None = None

@@ -14,6 +14,7 @@ from remit.projections.search.writing import OPERATIONS, Writer, json_list
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError, explain_os_error
 from remit.schemas.hashing import digest
+from remit.storage.archive import deletions_in
 from remit.streams import log
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
@@ -43,6 +44,7 @@ class SearchIndex:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.vault, layout = settings, settings.vault(), topics.describe(settings)
+        self._archive = settings.blobs_url, settings.namespace, layout.events_id
         self._partitions = list(range(layout.partitions))
         of = digest("remit.search", layout.events_id, f"{_FORMAT}.{OPERATIONS.version}")[:6].hex()
         self.path = settings.home / "index" / f"{settings.namespace}-{of}.sqlite"
@@ -96,6 +98,7 @@ class SearchIndex:
         self, db: sqlite3.Connection, ends: Mapping[int, int], until_s: float, progress: Progress
     ) -> bool:
         db.execute("PRAGMA cache_size = -32000")  # in KiB
+        _forget_deleted(db, deletions_in(*self._archive))
         writer, starts = Writer(db, self.vault), dict.fromkeys(ends, 0) | _positions(db)
         records, size = list[Record](), 0
         try:
@@ -131,6 +134,16 @@ class SearchIndex:
         query = "SELECT key FROM operations WHERE key >= ?1 AND key < ?1 || 'g' ORDER BY 1 LIMIT ?2"
         with self.connect() as db:
             return [key for (key,) in db.execute(query, (prefix, limit))]
+
+
+def _forget_deleted(db: sqlite3.Connection, deletions: int) -> None:
+    """Once retention has deleted sessions, the index begins again."""
+    if db.execute("PRAGMA user_version").fetchone()[0] < deletions:
+        names = ("positions", "owners", "operations", "hints")
+        tables = "".join(f"DELETE FROM {name};" for name in names)
+        terms = "INSERT INTO terms (terms) VALUES ('delete-all');"
+        db.executescript(f"BEGIN; {tables} {terms} PRAGMA user_version = {deletions}; COMMIT;")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _positions(db: sqlite3.Connection) -> dict[int, int]:

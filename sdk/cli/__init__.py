@@ -52,6 +52,7 @@ VERBS = {
         "verify": "Check the log, or an exported bundle.",
         "export": "Write out a session or a namespace.",
         "archive": "Copy sealed history to the blob store, and trim Kafka.",
+        "legal-hold": "Place, release or list legal holds, which stop retention.",
         "restore": "Put an exported namespace into an empty cluster.",
         "repair": "Pardon what was signed under a mistyped secret.",
         "adopt-blobs": "Go on with a blob store that was replaced or lost keys.",

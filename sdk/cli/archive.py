@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 import click
 
-from remit.cli.common import json_option, print_json
+from remit.cli.common import json_option, load_app, print_json
 from remit.cli.layout import say, table
 from remit.insight.archiver.service import Archiver
 from remit.streams import log
@@ -13,15 +13,18 @@ from remit.streams.settings import Settings
 
 @click.command("archive")
 @click.option("--status", is_flag=True, help="Only show where each partition stands.")
+@click.option("--app", metavar="APP", help="Needed for retention, which keeps its views' states.")
 @json_option
-def command(status: bool, as_json: bool) -> None:
+def command(status: bool, app: str | None, as_json: bool) -> None:
     """Copy all sealed history to the blob store now, as Avro files.
 
-    Kafka keeps its own copy unless REMIT_TRIM_AFTER_DAYS is set. If a partition has to be left as
-    it is, this says why and exits with 1. To run it all the time: remit serve APP --role archiver
+    Kafka keeps its own copy unless REMIT_TRIM_AFTER_DAYS is set, and the archive keeps everything
+    unless REMIT_RETENTION_DAYS is. If a partition has to be left as it is, this says why and exits
+    with 1. To run it all the time: remit serve APP --role archiver
     """
     settings = Settings.load()
-    troubles = [] if status else Archiver(settings).round(at_once=True)
+    archiver = None if status else Archiver(settings, load_app(app) if app else None)
+    troubles = archiver.round(at_once=True) if archiver else []
     archive, numbers = log.Archive(settings), list(range(topics.describe(settings).partitions))
     lows, ends = log.beginnings(settings, "events", numbers), log.ends(settings, "events", numbers)
     rows = [

@@ -122,6 +122,7 @@ def _print(report: Report, passkeys: list[Passkey], signed: list[SignedApproval]
         "under a trusted seal": report.sealed,
         "unchanged since your seals": report.grew_from or None,
         "control records under a trusted seal": report.control_sealed or None,
+        "deleted by retention": report.deleted or None,
         "sessions": report.sessions,
         "effects, each claimed and committed once": report.effects,
         "artifacts": report.artifacts,

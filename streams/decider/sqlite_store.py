@@ -117,6 +117,11 @@ class SqliteStore:
         self.next_due_ms = first[0][3] if first else _NEVER
         return [Address(*row[:3]) for row in first if row[3] <= now_ms]
 
+    def rows_in(self, session: str) -> list[tuple[str, str]]:
+        self._write()
+        query = "SELECT kind, key FROM rows WHERE session = ? ORDER BY kind, key"
+        return self._db.execute(query, (session,)).fetchall()
+
     def timers_in(self, session: str) -> list[tuple[str, str]]:
         self._write()
         query = "SELECT kind, key FROM rows INDEXED BY timers_by_session WHERE session = ?"

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from remit.kernel.partition.checkpoints import checkpoint_of, comes_next
 from remit.kernel.partition.ledger import BrokenLedger
 from remit.kernel.partition.pardons import require_a_deciders
 from remit.schemas.codec import decode
@@ -9,6 +10,7 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring
+from remit.schemas.retention import CHECKPOINT
 
 SESSIONS_KEPT = 50_000
 
@@ -30,7 +32,9 @@ class Continuity:
 
     def skip(self, record: Record) -> None:
         """Count a decision without the cost of reading it."""
-        if record.partition in self._next_index:
+        if record.key.startswith(CHECKPOINT.encode()):  # it may stand for many
+            self.checked(record)
+        elif record.partition in self._next_index:
             self._next_index[record.partition] += 1
 
     def checked(self, record: Record) -> Decision:
@@ -43,8 +47,13 @@ class Continuity:
         except RefusalError as why:
             raise broken(record, str(why)) from None
         due = self._next_index.get(record.partition, decision.index)
-        if decision.index != due:
+        if not comes_next(decision, checkpoint := checkpoint_of(decision), due):
             raise broken(record, f"decision {due} should come next, not {decision.index}")
+        if checkpoint:
+            self._next_index[record.partition] = decision.index + 1
+            for each in checkpoint.remnants:
+                self._chains.pop(each.session, None)
+            return decision
         follows = decision.sequence - 1, decision.previous_hash
         if self._chains.pop(decision.session, follows) != follows:
             raise broken(record, f"it does not follow the last one of {decision.session}")

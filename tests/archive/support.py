@@ -23,7 +23,7 @@ async def refund(client, session, cents, **more):
 
 async def archive(settings, app=None, **values):
     """One round, and why any partition was left as it was."""
-    archiver = await asyncio.to_thread(Archiver, changed(settings, **values))
+    archiver = await asyncio.to_thread(Archiver, changed(settings, **values), app)
     return [each.why for each in await asyncio.to_thread(archiver.round, at_once=True)]
 
 

@@ -1,0 +1,83 @@
+"""When retention may delete, and up to where. Only what Kafka has already let go is deleted."""
+
+import logging
+from collections.abc import Iterator
+from itertools import takewhile
+
+from remit.apps.app import App
+from remit.insight.archiver.deleting import delete
+from remit.insight.archiver.expiry import examining
+from remit.kernel.partition.ports import wall_clock
+from remit.policy.control.root_secrets import last_in_force
+from remit.projections.custom import Custom
+from remit.schemas.errors import RemitError
+from remit.storage.legal_holds import LegalHolds
+from remit.streams import log
+from remit.streams.settings import DAY_MS, Settings
+
+_log = logging.getLogger("remit.archiver")
+
+LEAST_DAYS = 30  # so that a period given in years, or in months, deletes nothing
+_MOST_REST_DAYS = 30  # each deletion has every view and index built again
+_AGAIN_MS = 3_600_000
+
+
+class Retention:
+    def __init__(self, settings: Settings, app: App | None, partitions: list[int]) -> None:
+        assert settings.retention_days is not None
+        if settings.retention_days < LEAST_DAYS and not settings.dev:
+            raise RemitError(
+                f"REMIT_RETENTION_DAYS counts days, and takes {LEAST_DAYS} or more. "
+                "Seven years are 2557."
+            )
+        if settings.trim_after_days is None or settings.trim_after_days > settings.retention_days:
+            raise RemitError(
+                "Retention deletes only what Kafka has let go. Set REMIT_TRIM_AFTER_DAYS too, "
+                "to no more than REMIT_RETENTION_DAYS."
+            )
+        if app is None:
+            raise RemitError("Retention keeps the states of the app's views. Name it with --app.")
+        self._settings, self._partitions, self._days = settings, partitions, settings.retention_days
+        self._archive = log.Archive(settings)
+        self._views = [Custom(view, settings.vault()) for view in app.views.values()]
+        self._holds = LegalHolds(self._archive.files, settings.namespace)
+        self._note, self._not_before_ms = f"retention/{settings.namespace}", 0
+
+    def is_due(self) -> bool:
+        noted = self._archive.files.read(self._note) or b""
+        rest_ms = min(self._days / 10, _MOST_REST_DAYS) * DAY_MS
+        is_recent = noted.isdigit() and 0 <= wall_clock() - int(noted) < rest_ms
+        return not is_recent and wall_clock() >= self._not_before_ms
+
+    def finish(self, *, is_whole: bool) -> None:
+        """Tell views and indexes to let go of what was deleted. After a trouble, try in an hour."""
+        archive = self._archive
+        if count := sum(archive.of("events", number).revisions() for number in self._partitions):
+            archive.files.create_file(f"{archive.folder}deletions/{count}", b"")
+        if is_whole:
+            archive.files.write(self._note, b"%d" % wall_clock())
+        else:
+            self._not_before_ms = wall_clock() + _AGAIN_MS
+
+    def apply(self, number: int) -> Iterator[object]:
+        """It yields between steps, where the caller may stop."""
+        settings, before_ms = self._settings, self._now_ms() - self._days * DAY_MS
+        events, commands = self._archive.of("events", number), self._archive.of("commands", number)
+        low = log.beginnings(settings, "events", [number])[number]
+        trimmed = takewhile(lambda it: it.end <= low, events.between(0))
+        if not (old := list(takewhile(lambda it: it.newest_ms <= before_ms, trimmed))):
+            return
+        with examining(settings, events, old, self._views) as (expired, steps):
+            yield from steps
+            keyring = last_in_force(log.everything(settings, "control"), settings.keyring())
+            count = 0
+            for lost in delete(events, commands, old, expired, self._holds, keyring):
+                count += lost
+                yield lost
+        if count:
+            _log.info("Retention has deleted %d decisions of partition %d", count, number)
+
+    def _now_ms(self) -> int:
+        """One clock that has jumped ahead deletes nothing: a decider's must agree."""
+        lasts = (self._archive.of("events", number).last() for number in self._partitions)
+        return min(wall_clock(), max((last.newest_ms for last in lasts if last), default=0))

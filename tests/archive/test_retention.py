@@ -1,0 +1,238 @@
+"""Retention deletes closed sessions, and nothing that a guarantee rests on."""
+
+import asyncio
+import shutil
+from itertools import count
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import remit
+from remit import events
+from remit.insight.archiver import retention
+from remit.insight.archiver.service import Archiver
+from remit.insight.audit.archive import Archive
+from remit.kernel.memory import MemoryStore
+from remit.kernel.partition.checkpoints import peaks_after, subtrees_over
+from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
+from remit.kernel.partition.merkle import grown, leaf_hash
+from remit.projections.queries.views import Views
+from remit.projections.search.index import SearchIndex
+from remit.schemas.retention import CHECKPOINT, HistoryDeleted
+from remit.storage.archive import records_in
+from remit.storage.backends import Folder
+from remit.streams.client.rotating import rotate
+from tests.archive.support import archive, changed, digests, folder, whole
+from tests.archive.test_doubts import Killed
+from tests.audit.verbs import cli
+from tests.cluster import eventually, running, serving
+from tests.keys.support import with_new_secret
+from tests.streams.support import session_on
+
+NOW = {"trim_after_days": 0, "retention_days": 0}
+CLOSED = [f"bill-{number}" for number in (4, 0, 1, 5)]  # in both partitions
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def app(paid, tmp_path):
+    policy = tmp_path / "all.cedar"
+    policy.write_text("@unattended permit (principal, action, resource);")
+    app = remit.App("bills", policy=policy)
+
+    @app.external(once_per="invoice")
+    async def pay(op: remit.Operation, /, invoice: str, memo: str, cents: int) -> int:
+        if invoice == "retried" and op.attempt == 1:
+            raise remit.Retry("busy", after=0)
+        paid.append(invoice)
+        return cents
+
+    @app.view(version=1, types=["remit.Executed"])
+    def spent(state: int | None, event: remit.ViewEvent) -> int | None:
+        return (state or 0) + event.data["result"]
+
+    return app
+
+
+async def pay(client, session, invoice=None, step="pay"):
+    async with client.task(session, agent="clerk") as run:
+        arguments = {"invoice": invoice or session, "memo": f"MEMO {session}.", "cents": 5}
+        return await run.step(step).call("pay", **arguments)
+
+
+@pytest.fixture
+async def history(app, settings):
+    """Four sessions that can go and two that must stay, then enough for Kafka to let them go."""
+    async with (
+        running(app, settings) as client,
+        remit.connect(changed(settings, direct=False)) as by_topic,
+    ):
+        senders = [client, by_topic] * 2
+        await asyncio.gather(
+            pay(client, "open"), pay(client, "retried"), *map(pay, senders, CLOSED)
+        )
+        for name in (*CLOSED, "retried"):
+            await client.human().close_session(name)
+    await archive(settings)
+    async with running(app, changed(settings, direct=False)) as client:
+        await asyncio.gather(*(pay(client, session_on(number)) for number in (0, 1)))
+
+
+def kept(settings):
+    """The closed sessions of which any file of the archive, or Kafka, still has an argument."""
+    files = [records_in(path.read_bytes()) for path in folder(settings).rglob("*.avro")]
+    records = [it for each in (*files, whole(settings), whole(settings, "commands")) for it in each]
+    text = b"".join(it.value + (it.command or b"") for it in records)
+    assert b"MEMO open." in text and b"MEMO retried." in text
+    return [name for name in CLOSED if f"MEMO {name}.".encode() in text]
+
+
+def replayed(settings):
+    """Each closed session's state, as a decider on an empty disk has it."""
+    ledgers = [Ledger(number, settings.keyring(), MemoryStore(), Position()) for number in (0, 1)]
+    for record in whole(settings):
+        ledgers[record.partition].restore(record)
+    sessions = [ledger.session(name) for ledger in ledgers for name in CLOSED]
+    return [it.position for it in ledgers], [(it.head, it.chain) for it in sessions]
+
+
+async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
+    history, app, paid, settings, tmp_path
+):
+    views, state = await digests(settings, app), replayed(settings)
+    await cli(settings, "export", "--seals", "-o", seals := tmp_path / "seals.json")
+    index = SearchIndex(settings)
+    index.catch_up()
+    assert await archive(settings, app, **NOW | {"retention_days": 1}) == []
+    assert kept(settings) == CLOSED
+    assert await archive(settings, app, **NOW) == [] and kept(settings) == []
+    assert replayed(settings) == state
+    index.catch_up()
+    assert len(index.operation_keys(prefix="", limit=9)) == 4
+
+    report = await cli(settings, "verify", "--json", "--seal", seals)
+    assert report["deleted"] > 0 and report["grew_from"] == report["decisions"]
+    await cli(settings, "export", "open", "-o", tmp_path / "bundle")
+    assert (await cli(settings, "verify", tmp_path / "bundle", "--json"))["effects"] == 1
+    await cli(settings, "export", "--all", "-o", tmp_path / "export")
+    exported = Archive(tmp_path / "export").records("events", 0)
+    assert any(record.key.startswith(CHECKPOINT.encode()) for record in exported)
+
+    shutil.rmtree(settings.home / "decider")
+    roles = serving(app, settings, "decider", "outbox", "projector")
+    async with roles, remit.connect(settings) as client, Views(settings) as live:
+        for name in CLOSED:
+            with pytest.raises(remit.RemitError, match="session_closed"):
+                await pay(client, name)
+        with pytest.raises(remit.Denied):
+            await pay(client, "another", invoice=CLOSED[0])
+        assert await pay(client, "open") == 5 and len(paid) == 8
+
+        async def is_rebuilt():
+            slots = [(it.active, it.next, it.previous) for it in await live.status()]
+            return not (await live.session(CLOSED[0]) or any(any(it[1:]) for it in slots))
+
+        await eventually(is_rebuilt)
+        await live.catch_up("spent", "operations")
+        assert (await live.operations(CLOSED[0])).items == []
+        assert await live.get("spent", CLOSED[0]) == 5
+        told = set()
+        async with client.subscribe(types=[events.HistoryDeleted]) as deletions:
+            async for each in deletions:
+                told |= {remnant.session for remnant in each.event.remnants}
+                if told == set(CLOSED):
+                    break
+    assert (await digests(settings, app))["spent"] == views["spent"]
+    assert await archive(settings, app, **NOW) == []
+    assert (await cli(settings, "verify", "--json"))["ok"]
+
+
+async def test_checkpoints_count_across_a_rotation_and_for_a_reader_with_the_public_key(
+    history, app, settings
+):
+    public, settings = settings.keyring().signing_key.public, with_new_secret(settings)
+    async with serving(app, settings, "decider"), remit.connect(settings) as client:
+        await rotate(client, 0)
+    state = replayed(settings)
+    assert await archive(settings, app, **NOW) == [] and kept(settings) == []
+    assert replayed(settings) == state and (await cli(settings, "verify", "--json"))["deleted"]
+    assert await digests(changed(settings, public_key=public), app) == await digests(settings, app)
+
+
+async def test_a_hold_or_any_doubt_stops_the_deletion(history, app, settings, monkeypatch):
+    for values, words in (
+        ({"dev": False, "retention_days": 7}, "counts days"),
+        ({"trim_after_days": None}, "REMIT_TRIM_AFTER_DAYS"),
+    ):
+        with pytest.raises(remit.RemitError, match=words):
+            Archiver(changed(settings, **NOW | values), app)
+    with pytest.raises(remit.RemitError, match="--app"):
+        Archiver(changed(settings, **NOW))
+    with monkeypatch.context() as patch:
+        patch.setattr(retention, "wall_clock", lambda: 2**46)
+        assert await archive(settings, app, **NOW | {"retention_days": 1}) == []
+
+    await cli(settings, "legal-hold", "audit", "--reason", "The tax office asked.")
+    await cli(settings, "legal-hold", "dispute", "--session", "bill-[40]")
+    assert await archive(settings, app, **NOW) == [] and kept(settings) == CLOSED
+    await cli(settings, "legal-hold", "audit", "--release")
+    settings.vault().blobs.write(torn := f"legal-holds/{settings.namespace}/torn", b"{")
+    assert "cannot be read" in (await archive(settings, app, **NOW))[0]
+    assert kept(settings) == CLOSED
+    settings.vault().blobs.delete(torn)
+    assert await archive(settings, app, **NOW) == [] and kept(settings) == CLOSED[:2]
+    await cli(settings, "legal-hold", "dispute", "--release")
+    assert await archive(settings, app, **NOW) == [] and kept(settings) == []
+
+    checkpoint = next(it for it in whole(settings) if it.key.startswith(CHECKPOINT.encode()))
+    ledger = Ledger(checkpoint.partition, settings.keyring(), MemoryStore(), Position())
+    with pytest.raises(BrokenLedger, match="bad_signature"):
+        ledger.restore(checkpoint._replace(value=checkpoint.value[:-2] + b"\x01\x00"))
+    (path := min(folder(settings).glob("events/*/*.[0-9].avro"))).unlink()
+    assert path.name in str((await cli(settings, "verify", "--json", code=1))["faults"])
+
+
+async def test_killing_a_deletion_at_any_step_leaves_a_log_that_replays(
+    history, app, settings, monkeypatch
+):
+    await archive(settings, trim_after_days=0)
+    state, views, left = replayed(settings), await digests(settings, app), [0]
+
+    def mortal(step):
+        def run(*args):
+            result = step(*args)
+            left[0] -= 1
+            if not left[0]:
+                raise Killed
+            return result
+
+        return run
+
+    with monkeypatch.context() as patch:
+        for name in ("create", "delete"):
+            patch.setattr(Folder, name, mortal(getattr(Folder, name)))
+        for life in count(1):
+            left[0] = life
+            try:
+                assert await archive(settings, app, **NOW) == []
+                break
+            except Killed:
+                assert replayed(settings) == state
+    assert life > 4 and kept(settings) == [] and replayed(settings) == state
+    assert (await digests(settings, app))["spent"] == views["spent"]
+    assert (await cli(settings, "verify", "--json"))["ok"]
+
+
+@given(st.lists(st.integers(0, 70), min_size=3, max_size=3).map(sorted))
+def test_a_checkpoint_leads_to_the_same_root_from_anywhere_in_its_run(places):
+    (first, read, last), peaks = places, [b""]
+    leaves = [leaf_hash(b"%d" % number) for number in range(last + 1)]
+    for size, leaf in enumerate(leaves):
+        peaks.append(grown(peaks[-1], size, leaf))
+    checkpoint = HistoryDeleted(first, subtrees_over(first, leaves[first:]), (), 0)
+    assert peaks_after(checkpoint, last, peaks[read], read) == peaks[-1]
