@@ -7,12 +7,11 @@ _UNSCORED = "Not scored: the history has too few successes or failures to fit or
 
 
 def forecast_of(it: Prediction) -> CallForecast:
-    """Percentages are rounded down."""
     return CallForecast(
         algorithm=it.algorithm,
         precedents=len(it.precedents),
-        success=None if it.success is None else round(it.success * 10_000) // 100,
-        confidence=round(it.confidence.score * 10_000) // 100,
+        success=None if it.success is None else round(it.success * 100),
+        confidence=round(it.confidence.score * 100),
         entities=it.blast_radius.most_entities,
         later_effects=tuple(
             share.value[:256] for share in it.blast_radius.later_effects if _is_a_name(share.value)
