@@ -13,9 +13,9 @@ import remit.testing
 from remit.insight.evals import cases_from, read_cases, write_cases
 from remit.insight.evals.given import given_in_log
 from remit.insight.evals.trials import Trials
+from remit.insight.history.feeds import MemoryFeed
 from remit.insight.trust import Trust
 from tests.cluster import eventually
-from tests.insight.memory_feed import MemoryFeed
 
 POLICY = """
 @id("reads") permit (principal, action in Action::"reads", resource);
