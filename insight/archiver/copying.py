@@ -9,6 +9,7 @@ from contextlib import closing
 from itertools import chain
 from typing import Any
 
+from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.kernel.partition.ledger import BrokenLedger, Position
 from remit.kernel.partition.merkle import root_of
 from remit.schemas.codec import decode_decided
@@ -59,9 +60,11 @@ def copy_events(
     with closing(log.read(settings, "events", {number: draft.start}, ends)) as batches:
         for record in chain.from_iterable(batches):
             decision = decode_decided(record.value, Decision)
-            if decision.index != at.index or record.key != decision.session.encode():
+            checkpoint = checkpoint_of(decision)  # a restored topic may hold some
+            first = checkpoint.first if checkpoint else decision.index
+            if first != at.index or record.key != decision.session.encode():
                 raise _unsealed(record)
-            at.advance(decision, record.value)
+            at.advance(decision, record.value, checkpoint)
             first_ms = first_ms if draft.rows else decision.now_ms
             draft.add(_as_archived(record, decision, draft), decision)
             if draft.size >= SEGMENT_BYTES or (at.index == sealed and first_ms <= due_ms):

@@ -13,6 +13,7 @@ from remit.schemas.errors import Refusal, RefusalError, RemitError
 from remit.schemas.keys import Key
 from remit.schemas.operations import Executed, Proposed, Status
 from remit.schemas.past import Backfill, Backfilled
+from remit.schemas.retention import HistoryDeleted
 from remit.streams.client.control_client import ControlClient
 from remit.streams.link.requests import Link
 
@@ -74,6 +75,11 @@ def _calls(log: Iterable[Decision], tools: set[str], since_ms: int, now_ms: int)
     found: dict[Call, tuple[Status, int]] = {}
     for decision in log:
         for event in events_of(decision):
+            if isinstance(event, HistoryDeleted) and decision.now_ms >= since_ms:
+                raise RemitError(
+                    "Retention has deleted calls that this past would hold. It stays unknown until "
+                    "its window has moved beyond them: give it a shorter `within`."
+                )
             call = decision.session, getattr(event, "key", "")
             if isinstance(event, Proposed) and event.tool in tools:
                 found[call] = "proposed", now_ms

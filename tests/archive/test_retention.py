@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from concurrent.futures import wait
 from itertools import count
 
 import pytest
@@ -22,13 +23,15 @@ from remit.projections.search.index import SearchIndex
 from remit.schemas.retention import CHECKPOINT, HistoryDeleted
 from remit.storage.archive import records_in
 from remit.storage.backends import Folder
+from remit.streams.client import backfill
 from remit.streams.client.rotating import rotate
-from tests.archive.support import archive, changed, digests, folder, whole
+from remit.streams.kafka import clients, topics
+from tests.archive.support import archive, changed, digests, folder, trim, whole
 from tests.archive.test_doubts import Killed
 from tests.audit.verbs import cli
 from tests.cluster import eventually, running, serving
 from tests.keys.support import with_new_secret
-from tests.streams.support import session_on
+from tests.streams.support import decisions, session_on
 
 NOW = {"trim_after_days": 0, "retention_days": 0}
 CLOSED = [f"bill-{number}" for number in (4, 0, 1, 5)]  # in both partitions
@@ -112,6 +115,8 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
     assert kept(settings) == CLOSED
     assert await archive(settings, app, **NOW) == [] and kept(settings) == []
     assert replayed(settings) == state
+    with pytest.raises(remit.RemitError, match="Retention has deleted calls"):
+        backfill._calls(decisions(settings), {"pay"}, since_ms=0, now_ms=0)
     index.catch_up()
     assert len(index.operation_keys(prefix="", limit=9)) == 4
 
@@ -152,16 +157,25 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
     assert (await cli(settings, "verify", "--json"))["ok"]
 
 
-async def test_checkpoints_count_across_a_rotation_and_for_a_reader_with_the_public_key(
-    history, app, settings
-):
+async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settings, tmp_path):
     public, settings = settings.keyring().signing_key.public, with_new_secret(settings)
     async with serving(app, settings, "decider"), remit.connect(settings) as client:
         await rotate(client, 0)
     state = replayed(settings)
     assert await archive(settings, app, **NOW) == [] and kept(settings) == []
     assert replayed(settings) == state and (await cli(settings, "verify", "--json"))["deleted"]
-    assert await digests(changed(settings, public_key=public), app) == await digests(settings, app)
+    views = await digests(settings, app)
+    assert await digests(changed(settings, public_key=public), app) == views
+
+    await cli(settings, "export", "--all", "-o", export := tmp_path / "export")
+    admin = clients.admin(settings)
+    wait(admin.delete_topics(list(map(settings.topic, topics.CONFIG))).values())
+    await eventually(lambda: settings.topic("events") not in admin.list_topics().topics)
+    new = changed(settings, home=tmp_path / "new")
+    assert "more partitions" in await cli(new, "restore", export, "--partitions", 4, code=1)
+    await cli(new, "restore", export)
+    await trim(new)
+    assert replayed(new) == state and await digests(new, app) == views
 
 
 async def test_a_hold_or_any_doubt_stops_the_deletion(history, app, settings, monkeypatch):
