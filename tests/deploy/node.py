@@ -26,7 +26,7 @@ APP = "tests.deploy.agent:app"
 
 class Node:
     def __init__(self, folder, objects, secrets):
-        self.folder, self.objects, self._secrets = folder, objects, secrets
+        self.folder, self.objects, self.secrets = folder, objects, secrets
         self.addresses, self.running, self.stack = {}, {}, ExitStack()
         self._net = "127.{}.{}".format(*random.SystemRandom().sample(range(1, 250), 2))
         (deciders,) = [it for (kind, _), it in objects.items() if kind == "StatefulSet"]
@@ -66,12 +66,12 @@ class Node:
         await asyncio.to_thread((child := self.start(name, template)).finish)
         return child.output()
 
-    async def get(self, name, port, path):
+    async def get(self, name, port, path, **options):
         child, container = self.running[name]
         child.check()
         (number,) = [each["containerPort"] for each in container["ports"] if each["name"] == port]
         async with httpx.AsyncClient(trust_env=False, verify=False, timeout=30) as http:
-            return await http.get(f"http://{self.address(name)}:{number}{path}")
+            return await http.get(f"http://{self.address(name)}:{number}{path}", **options)
 
     async def passes(self, name, probe):
         async def is_passed():
@@ -85,7 +85,7 @@ class Node:
         for source in container["envFrom"]:
             ((kind, named),) = source.items()
             is_secret, it = kind == "secretRef", named["name"]
-            env |= self._secrets[it] if is_secret else self.objects["ConfigMap", it]["data"]
+            env |= self.secrets[it] if is_secret else self.objects["ConfigMap", it]["data"]
         own = self.address(name)
         fields = {"metadata.name": name, "status.podIP": own}
         for each in container["env"]:
@@ -101,9 +101,7 @@ class Node:
         folder.mkdir(exist_ok=True)
         if secret := volume.get("secret"):
             for item in secret["items"]:
-                (folder / item["path"]).write_bytes(
-                    self._secrets[secret["secretName"]][item["key"]]
-                )
+                (folder / item["path"]).write_bytes(self.secrets[secret["secretName"]][item["key"]])
         return folder
 
 
@@ -124,7 +122,7 @@ async def _secrets(settings, certificate):
         "remit-root": {"REMIT_ROOT_SECRET": settings.root_secret.get_secret_value()},
         "remit-admin": {"REMIT_KEY": await key("human:deploy", "--role", "admin")},
         "remit-worker": {"REMIT_KEY": await key("system:worker")},
-        "remit-http": {"REMIT_ROOT_SECRET": settings.root_secret.get_secret_value()},
+        "remit-http": {"REMIT_HTTP_KEY": await key("system:http")},
         "agent": {"REMIT_KEY": await key("agent:clerk")},
         certificate["secretName"]: {
             "ca.crt": authority.cert_pem.bytes(),

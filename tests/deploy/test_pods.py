@@ -19,7 +19,9 @@ async def test_the_rendered_pods_serve_an_agent_and_give_every_metric_that_is_wa
     async with installed(settings, tmp_path) as node:
         assert "Applied till" in node.applied
         await call_as_an_agent(node)
-        assert (await node.get("remit-http-0", "http", "/v1/tools")).status_code == 401
+        bearer = {"Authorization": f"Bearer {node.secrets['agent']['REMIT_KEY']}"}
+        ticket = await node.get("remit-http-0", "http", "/v1/sessions/ticket-0", headers=bearer)
+        assert ticket.json()["agent"] == "clerk"
         jobs = pods(node.objects)
         checkup, _ = await asyncio.gather(*(node.run(it, jobs[it]) for it in ("doctor", "seals")))
         pages = [(await node.get(name, "monitor", "/metrics")).text for name in node.roles]
