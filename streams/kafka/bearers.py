@@ -45,7 +45,9 @@ def native_bearer(kind: type[C], config: dict[str, Any], tokens: Tokens) -> C:
             whole.set_result(None)
         with suppress(NoToken):
             value, expires_s = tokens.current()
-        return value, max(expires_s, time.time() + 1), "remit", tokens.extensions
+        # Told the truth, librdkafka would ask again only just before it must sign in again.
+        left_s = max((expires_s - time.time()) / 2, 2)
+        return value, time.time() + left_s, "remit", tokens.extensions
 
     def construct() -> None:
         try:
