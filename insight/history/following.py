@@ -26,7 +26,7 @@ from remit.storage.vault import Vault
 
 log = logging.getLogger("remit.history")
 
-_FORMAT = 4
+_FORMAT = 5
 _SESSIONS_AT_ONCE = 200
 _WHOLE, _STALE, _LACKING = 0, 1, 2  # of a session. One that lacks a blob is read again each time.
 
@@ -103,6 +103,7 @@ class History:
             if is_pardon:
                 with store.db as db:
                     db.execute("DELETE FROM positions WHERE partition != ?", (CONTROL,))
+                    db.execute("DELETE FROM cut_overs")
             yield number, records
             if is_pardon:
                 yield from self._news(store)
@@ -110,28 +111,29 @@ class History:
 
     def _copy(self, store: Store, number: int, records: list[Record]) -> None:
         with store.db as db:
-            for record in records:
+            for record in records if number == CONTROL else self._signed(store, number, records):
                 if number == CONTROL:
                     row = (record.offset, record.value, record.signature, record.appended_ms)
                     db.execute("INSERT INTO control VALUES (?, ?, ?, ?)", row)
-                elif decision := self._of_interest(record):
+                elif decision := _of_interest(record):
                     name = decision.session
                     place = (name, decision.sequence, record.value)
                     db.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?)", place)
                     db.execute("REPLACE INTO sessions VALUES (?, ?, 1)", (name, decision.now_ms))
             db.execute("REPLACE INTO positions VALUES (?, ?)", (number, records[-1].offset + 1))
 
-    def _of_interest(self, record: Record) -> Decision | None:
-        name = record.key.decode(errors="replace")
-        if name.startswith(RESERVED) and not name.startswith(IMPORT):
-            return None
-        try:
-            if self._keyring:
-                require_a_deciders(record, self._keyring, self._pardoned)
-            decision = decode(record.value, Decision)
-        except RefusalError:  # no decision at all, which `remit verify` reports
-            return None
-        return decision if decision.events else None
+    def _signed(self, store: Store, number: int, records: list[Record]) -> list[Record]:
+        """Those that a decider signed, under a secret that the partition had not yet left."""
+        if not self._keyring:
+            return records
+        query, signed = "SELECT secret FROM cut_overs WHERE partition = ?", []
+        (secret,) = store.db.execute(query, (number,)).fetchone() or (1,)
+        for record in records:
+            with suppress(RefusalError):  # which `remit verify` reports
+                secret = require_a_deciders(record, self._keyring, self._pardoned, secret)
+                signed.append(record)
+        store.db.execute("REPLACE INTO cut_overs VALUES (?, ?)", (number, secret))
+        return signed
 
     def _refold(self, store: Store, index: Index, names: list[str]) -> None:
         controls, settled = self.controls(store), []
@@ -151,6 +153,17 @@ class History:
                 state = _LACKING if opened.has_missed else _WHOLE
                 db.execute("UPDATE sessions SET is_stale = ? WHERE name = ?", (state, name))
             index.add(settled)
+
+
+def _of_interest(record: Record) -> Decision | None:
+    name = record.key.decode(errors="replace")
+    if name.startswith(RESERVED) and not name.startswith(IMPORT):
+        return None
+    try:
+        decision = decode(record.value, Decision)
+    except RefusalError:  # no decision at all, which `remit verify` reports
+        return None
+    return decision if decision.events else None
 
 
 def _sessions(store: Store, state: int, most: int = -1) -> list[str]:

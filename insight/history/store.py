@@ -27,6 +27,7 @@ T = TypeVar("T", Run, Ruling)
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS positions (partition INTEGER PRIMARY KEY, next INT);
+    CREATE TABLE IF NOT EXISTS cut_overs (partition INTEGER PRIMARY KEY, secret INT);
     CREATE TABLE IF NOT EXISTS control (offset INTEGER PRIMARY KEY, value, signature, appended_ms);
     CREATE TABLE IF NOT EXISTS decisions (session TEXT, sequence INT, stored BLOB);
     CREATE UNIQUE INDEX IF NOT EXISTS in_order ON decisions (session, sequence);

@@ -16,6 +16,7 @@ from remit.schemas.errors import RemitError, explain_os_error
 from remit.schemas.hashing import digest
 from remit.storage.archive import deletions_in
 from remit.streams import log
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
@@ -46,6 +47,7 @@ class SearchIndex:
         self.settings, self.vault, layout = settings, settings.vault(), topics.describe(settings)
         self._archive = settings.blobs_url, settings.namespace, layout.events_id
         self._partitions = list(range(layout.partitions))
+        self._attestations = AttestationCheck.of(settings)
         of = digest("remit.search", layout.events_id, f"{_FORMAT}.{OPERATIONS.version}")[:6].hex()
         self.path = settings.home / "index" / f"{settings.namespace}-{of}.sqlite"
 
@@ -103,6 +105,7 @@ class SearchIndex:
         records, size = list[Record](), 0
         try:
             for batch in log.read(self.settings, "events", starts, ends):
+                self._require_attested(batch)
                 records += batch
                 size += sum(len(record.value) for record in batch)
                 is_late = time.monotonic() > until_s
@@ -121,6 +124,13 @@ class SearchIndex:
         finally:
             if writer.has_erased:  # or the write-ahead log would keep the hints
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _require_attested(self, records: Sequence[Record]) -> None:
+        if self._attestations and (it := self._attestations.first_unattested(records)):
+            raise ViewBehind(
+                f"The search index has stopped at partition {it.partition}, offset {it.offset}: "
+                f"{UNATTESTED}. Run: remit verify"
+            )
 
     def rows(self, view: str, keys: Sequence[str]) -> list[bytes | None]:
         """As Redis holds them."""

@@ -14,6 +14,7 @@ from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RefusalError
 from remit.schemas.partitions import REJECTS, RESERVED, partition_of
 from remit.streams import log
+from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.kafka import clients, topics
 from remit.streams.settings import Settings
 
@@ -43,14 +44,18 @@ def command(
         batches = chain(past, _followed(settings, ends))
         say(f"Following {session or settings.namespace}. Ctrl-C stops.", err=True)
     vault, timeline = settings.vault(), Timeline(everything=everything)
+    attestations = AttestationCheck.of(settings)
     with suppress(KeyboardInterrupt):
         for record in (record for batch in batches for record in batch):
             if not _is_wanted(record.key.decode(errors="replace"), session, everything):
                 continue
+            where = f"Partition {record.partition}, offset {record.offset}"
+            if attestations and attestations.first_unattested([record]):
+                say(f"{where} is left out: {UNATTESTED}. Run: remit verify", err=True)
+                continue
             try:
                 shown = entry(decode(record.value, Decision), vault)
             except RefusalError:
-                where = f"Partition {record.partition}, offset {record.offset}"
                 say(f"{where} is not a decision. Check the log with: remit verify", err=True)
                 continue
             if as_json:
