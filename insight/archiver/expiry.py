@@ -52,7 +52,7 @@ class Expired:
 
     def remnant(self, name: str) -> Remnant | None:
         """None for a session that must be kept."""
-        if name.startswith(RESERVED) or self._scratch.get(_WentOn, name):
+        if name.startswith(RESERVED) or self._scratch.get(_WentOn, name) is not None:
             return None
         if not (session := self._ledger.session(name)).head.is_closed:
             return None

@@ -57,7 +57,8 @@ def _keep_stubs(builds: Builds, build: Build, before_ms: int) -> Iterator[None]:
             assert isinstance(session, SessionRecord)
             if session.status == "closed" and session.updated_ms <= before_ms:
                 older = _offsets_keys(session.name, session.sequence)
-                parts = [SESSIONS.load(it) for it in (older and redis.hmget(rows, older)) if it]
+                full: list[bytes | None] = redis.hmget(rows, older) if older else []
+                parts = [SESSIONS.load(row) for row in full if row]
                 offsets = [offset for part in (*parts, session) for offset in part.offsets]
                 if len(offsets) == session.sequence:
                     stubs[session.name] = Stub(session.partition, offsets).packed()
