@@ -102,7 +102,8 @@ class View(Generic[S]):
     @cached_property
     def _adapter(self) -> pydantic.TypeAdapter[Any]:
         state = typing.get_type_hints(self.fold).get("return", Any)
-        return pydantic.TypeAdapter(GenericAlias(dict, (str, state)) if self.by else state)
+        whole: Any = GenericAlias(dict, (str, state)) if self.by else state
+        return pydantic.TypeAdapter(whole)
 
     def dump(self, state: Any) -> bytes:
         """Sets and the keys of mappings are sorted, so equal states are equal bytes."""

@@ -5,13 +5,15 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from remit.projections.operations import OperationRecord
 from remit.projections.search import terms
 from remit.projections.search.hints import Hints
 from remit.projections.search.matches import Match, match_of, moment
 from remit.projections.search.query import Query
-from remit.projections.search.writing import OPERATIONS, time_of
+from remit.projections.search.renames import names_of
+from remit.projections.search.writing import OPERATIONS, json_list, time_of
 from remit.schemas.control import NOTIFY
 from remit.schemas.errors import RemitError
 from remit.storage.vault import Vault
@@ -56,6 +58,9 @@ class Search:
         if owner:
             self._seen["(SELECT owner FROM owners AS o WHERE o.session = it.session) = ?"] = owner
         self._listed = self._seen | _tests_of(query)
+        self._tools = names_of(db, "tool", query.tool) if query.tool else []
+        if self._tools:
+            self._listed["tool IN (SELECT value FROM json_each(?))"] = json_list(self._tools)
         self._tests = dict(self._listed)
         if wanted := " AND ".join(self._wanted()):
             self._tests["id IN (SELECT rowid FROM terms WHERE terms MATCH ?)"] = wanted
@@ -95,7 +100,7 @@ class Search:
             f"Searched for {self._query}, among {count:,} operation{'s' * (count > 1)} "
             f"from {moment(first):%Y-%m-%d} to {moment(last):%Y-%m-%d}."
         )
-        if self._query.tool and self._query.tool not in (tools := sorted(tools.split(","))):
+        if self._tools and set(self._tools).isdisjoint(tools := sorted(tools.split(","))):
             return f"{said} Their tools are {', '.join(tools)}."
         if not any(self._query.pieces()):
             return said
@@ -107,9 +112,10 @@ class Search:
     def _wanted(self) -> Iterator[str]:
         """Each piece of the query is either in the clear, or under one subject's key."""
         hints = Hints(self._db, self._vault)
-        for typed, found in self._query.pieces():
-            keyed = ([terms.under(key, it) for it in found] for key in hints.keys_for(found, typed))
-            either = (" AND ".join(f'"{it}"' for it in each) for each in (found, *keyed))
+        for typed, ways in self._query.pieces(partial(names_of, self._db, "field")):
+            keys = ((key, way) for way in ways for key in hints.keys_for(way, typed))
+            keyed = ([terms.under(key, it) for it in way] for key, way in keys)
+            either = (" AND ".join(f'"{it}"' for it in way) for way in (*ways, *keyed))
             yield f"({' OR '.join(either)})"
         if self._query.session:
             yield terms.session_term(self._query.session)
@@ -126,7 +132,6 @@ def _tests_of(query: Query) -> dict[str, object]:
     since, until = (it and round(it.timestamp() * 1000) for it in query.period())
     approver = query.approver and f"\nhuman:{query.approver.removeprefix('human:')}\n"
     tests = {
-        "tool = ?": query.tool,
         "agent = ?": query.agent and query.agent.removeprefix("agent:"),
         "outcome = ?": query.outcome,
         "session = ?": query.session,

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaException
 from filelock import FileLock, Timeout
 
 from remit.projections.projection import ViewBehind
+from remit.projections.search import renames
 from remit.projections.search.writing import OPERATIONS, Writer, json_list
 from remit.schemas.envelopes import Record
 from remit.schemas.errors import RemitError, explain_os_error
@@ -20,7 +21,7 @@ from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 from remit.streams.kafka import topics
 from remit.streams.settings import Settings
 
-_FORMAT = 1
+_FORMAT = 2
 _RECORDS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 8 << 20
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -74,7 +75,7 @@ class SearchIndex:
                 if not self.path.exists():
                     draft.unlink(missing_ok=True)
                     with closing(sqlite3.connect(draft)) as db:
-                        db.executescript(_SCHEMA)
+                        db.executescript(_SCHEMA + renames.SCHEMA)
                     draft.rename(self.path)
 
     def catch_up(self, within_s: float = math.inf, progress: Progress = lambda _: None) -> None:
@@ -103,6 +104,8 @@ class SearchIndex:
         _forget_deleted(db, deletions_in(*self._archive))
         writer, starts = Writer(db, self.vault), dict.fromkeys(ends, 0) | _positions(db)
         records, size = list[Record](), 0
+        if any(starts[number] < end for number, end in ends.items()):  # as after every release
+            renames.follow(db, self.settings)
         try:
             for batch in log.read(self.settings, "events", starts, ends):
                 self._require_attested(batch)

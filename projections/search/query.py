@@ -1,7 +1,7 @@
 """What to search for."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import get_args
@@ -43,23 +43,29 @@ class Query:
     def __post_init__(self) -> None:
         if self.outcome and self.outcome not in OUTCOMES:
             raise RemitError(f"{self.outcome!r} is no outcome. Choose from {', '.join(OUTCOMES)}.")
-        if sum(len(terms) for _, terms in self.pieces()) > MAX_TERMS:
+        if sum(len(ways[0]) for _, ways in self.pieces()) > MAX_TERMS:
             raise RemitError(f"A search may have {MAX_TERMS} words and fields.")
         since, until = self.period()
         if since and until and since >= until:
             raise RemitError("The search ends before it begins. `until` itself does not count.")
 
-    def pieces(self) -> Iterator[tuple[str, list[str]]]:
-        """Each as it was given, with its terms."""
+    def pieces(
+        self, names_of: Callable[[str], list[str]] = lambda name: [name]
+    ) -> Iterator[tuple[str, list[list[str]]]]:
+        """Each as it was given, with the ways to meet it. A way is some terms, all needed."""
+
+        def ways(name: str, value: str) -> list[list[str]]:
+            return [[field_term(it, value)] for it in names_of(name.removeprefix("args."))]
+
         for piece in _PIECE.findall(self.text):
             if named := _FIELD.fullmatch(piece):
-                yield piece, [_term(named[1], named[2].replace('"', ""))]
+                yield piece, ways(named[1], named[2].replace('"', ""))
             elif words := words_of(piece):
-                yield piece, words
+                yield piece, [words]
             else:
                 raise RemitError(f"{piece!r} has no letter or digit to search for.")
         for name, value in self.where.items():
-            yield f"{name}={value}", [_term(name, str(value))]
+            yield f"{name}={value}", ways(name, str(value))
 
     def period(self) -> tuple[datetime | None, datetime | None]:
         if not self.month:
@@ -76,10 +82,6 @@ class Query:
         bounds = zip(("from", "before"), self.period(), strict=True)
         parts += [f"{word} {at.astimezone(UTC):%Y-%m-%d %H:%M} UTC" for word, at in bounds if at]
         return ", ".join(parts) or "anything"
-
-
-def _term(name: str, value: str) -> str:
-    return field_term(name.removeprefix("args."), value)
 
 
 def _moment(when: When) -> datetime | None:

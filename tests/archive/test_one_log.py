@@ -155,6 +155,9 @@ async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_
         blob_store.mark(settings)
         restore_blobs(export, settings.vault().blobs)
         before, views = whole(settings), await digests(settings)
+        async with Views(settings) as reader:
+            found = await reader.find("")
+        shutil.rmtree(settings.home / "index")
 
         assert all("remit upgrade" in why for why in await archive(settings, trim_after_days=0))
         assert lows(settings) == {0: 0, 1: 0}
@@ -166,6 +169,8 @@ async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_
         assert (whole(settings), await digests(settings)) == (before, views)
         report = await cli(settings, "verify", "--json", REMIT_SEAL_SECRET=None)
         assert report["decisions"] == len(before)
+        async with Views(settings) as reader:
+            assert await reader.find("") == found and found.total > 5
     finally:
         admin = clients.admin(settings)
         wait(admin.delete_topics(list(map(settings.topic, topics.CONFIG))).values())

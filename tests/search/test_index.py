@@ -9,6 +9,7 @@ from msgspec.structs import replace
 import remit
 from benchmarks.synthetic_log import story
 from remit.insight.audit.archive import Archive
+from remit.projections.search import hints
 from remit.projections.search.finding import Search
 from remit.projections.search.index import SearchIndex
 from remit.schemas.codec import decode, events_of
@@ -20,8 +21,10 @@ from remit.schemas.payloads import wrap
 from remit.storage.blobs import Blobs, mark_of
 from remit.storage.subjects import Subject
 from remit.storage.vault import Vault
+from tests.cluster import apply
 from tests.compatibility.record import RELEASES
 from tests.projections.support import Log
+from tests.search.books import books
 
 
 @pytest.fixture
@@ -59,6 +62,28 @@ def test_an_edited_call_is_found_by_its_new_values_only(settings, log):
     edit = Edited(key, wrap(canonical({"to": "beta"})), b"", "human:ann")
     log.commit(0, [log.scribes[0].record("t", [edit])])
     assert (find(settings, "alpha").total, find(settings, "beta").total) == (0, 1)
+
+
+async def test_a_renamed_tool_and_field_are_found_by_their_new_names(settings, log):
+    app = books()
+    app.renamed("tool", "refund", to="repay"), app.renamed("tool", "repay", to="note")
+    app.renamed("field", "order_id", to="order")
+    await apply(app, settings)
+    log.session(0, "W0302", writes=1)
+    assert find(settings, "order=W0302", tool="note").total == 1
+    assert find(settings, "text=W0302").total == find(settings, tool="pay").total == 0
+
+
+def test_a_word_of_many_subjects_is_searched_up_to_a_limit(settings, log, monkeypatch):
+    vault = settings.vault()
+    for name in ("pat", "sam", "kim"):
+        key_id = Subject(vault.blobs, settings.namespace, name).enrol()
+        held(log, name, vault.wrap({"to": f"{name}x Doe"}, key_id))
+    assert find(settings, "doe").total == 3
+    monkeypatch.setattr(hints, "MAX_KEYS", 2)
+    with pytest.raises(remit.RemitError, match="over 2 people"):
+        find(settings, "doe")
+    assert [it.session for it in find(settings, '"Samx Doe"').items] == ["sam"]
 
 
 def test_a_missing_blob_is_counted_until_it_is_put_back(settings, log):
