@@ -9,13 +9,21 @@ from remit.schemas import tasks
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import JSON, Decision, Payload, Record
 from remit.schemas.errors import Refusal, RefusalError, RemitError
-from remit.schemas.hand_offs import HandedBack, HandOff
+from remit.schemas.hand_offs import HandedBack, HandedOff, HandOff
 from remit.schemas.intents import Propose
 from remit.schemas.keys import Key
 from remit.schemas.model import Event, Intent
 from remit.schemas.operations import Proposed, Skipped
 from remit.schemas.payloads import wrap
-from remit.schemas.stops import AskHuman, HumanAnswered, Parked, TaskExtended, TaskStopped
+from remit.schemas.sagas import FailTask
+from remit.schemas.stops import (
+    AskHuman,
+    HumanAnswered,
+    Parked,
+    TaskEnded,
+    TaskExtended,
+    TaskStopped,
+)
 from remit.schemas.verdicts import CompletionClaimed, VerdictGiven
 from remit.storage.vault import Vault
 from remit.streams.client.operation_watch import OperationWatch
@@ -76,13 +84,13 @@ class _Recording(Link):
         self._first, self._vault = decisions[0], vault
         self._by_task: dict[str, list[Any]] = {}
         self._by_key: dict[str, list[Event]] = {}
-        self._handed_back: dict[tuple[str, str], Event] = {}  # by the child's agent and task
+        self._hand_offs: dict[tuple[str, str], list[Any]] = {}  # by the child's agent and task
         self._claims: dict[str, int] = {}  # the latest that was replayed, for each task
         for event in (event for decision in decisions for event in events_of(decision)):
             if getattr(event, "agent", None) == agent:
                 self._by_task.setdefault(getattr(event, "task", ""), []).append(event)
-            if isinstance(event, HandedBack):
-                self._handed_back[event.agent, event.task] = event
+            if isinstance(event, HandedOff | HandedBack):
+                self._hand_offs.setdefault((event.agent, event.task), []).append(event)
             if not isinstance(event, Skipped | Parked):
                 self._by_key.setdefault(getattr(event, "key", ""), []).append(event)
 
@@ -103,10 +111,10 @@ class _Recording(Link):
                 return self._operation(intent)
             case tasks.Complete():
                 return [self._verdict(intent)]
-            case HandOff(child=child):
-                if back := self._handed_back.get((intent.agent, child)):
-                    return [back]
-                raise NotRecorded(f"end to the hand-off {child}")
+            case HandOff():
+                return [self._handed_back(intent)]
+            case FailTask(task=task):
+                return [self._one(task, TaskEnded, f"failure of {task}", fate="failed")]
             case AskHuman():
                 return [self._note(intent)]
         return []  # artifacts and remarks change nothing that a run sees
@@ -122,6 +130,15 @@ class _Recording(Link):
         if not watch.needs_no_process:
             raise NotRecorded(f"end to step {call.name}")
         return self._by_key[was.key]
+
+    def _handed_back(self, asked: HandOff) -> Event:
+        events = self._hand_offs.get((asked.agent, asked.child), [])
+        given = events[0].input if events else None
+        if not (given and (given.redactions or self._same(given, asked.input))):
+            raise NotRecorded(f"hand-off {asked.child} with this agent and input")
+        if not events[1:]:
+            raise NotRecorded(f"end to the hand-off {asked.child}")
+        return cast(Event, events[-1])
 
     def _verdict(self, claim: tasks.Complete) -> Event:
         """The verdict on the next recorded claim with this summary, or else on the last such."""

@@ -11,7 +11,7 @@ from remit.agents.loop.embedding import Embedder
 from remit.agents.loop.vectors import Found, Vectors, vectors_in
 from remit.schemas.codec import events_of
 from remit.schemas.envelopes import JSON, Decision
-from remit.schemas.operations import Executed
+from remit.schemas.operations import Executed, UntrustedErrorSeen
 from remit.schemas.tasks import Journalled, RunStarted, TaskCompleted
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.streams import log
@@ -110,7 +110,9 @@ class _Fold:
                 match event:
                     case RunStarted() if self._by_customer and event.agent == self._agent:
                         customers.note(redis, self.key, session, event)
-                    case Executed(untrusted=True) | Journalled(untrusted=True):
+                    case (
+                        Executed(untrusted=True) | Journalled(untrusted=True) | UntrustedErrorSeen()
+                    ):
                         redis.sadd(tainted, session)
                     case VerdictGiven():
                         is_verified = event.passed and event.verifier != BUILT_IN

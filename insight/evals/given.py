@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from remit.insight.evals.families import is_within
 from remit.insight.provenance.moments import moments
 from remit.insight.provenance.story import Story, story_of
 from remit.insight.runs import Run, digest
@@ -42,10 +43,12 @@ class Passage(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 class Given(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """All that it takes to run a case again. `read` is by source, such as `documents`.
 
-    `answers` are the notes with which humans let it go on, when it was unsure or asked them.
+    `answers` are the notes with which humans let it or a child go on, when it was unsure or asked
+    them. `input` is an assignment's or a hand-off's.
     """
 
     goal: str = ""
+    input: Any = None
     agent: str = "agent"
     on_behalf_of: str | None = None
     at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
@@ -61,6 +64,7 @@ def given_in_log(run: Run, decisions: Sequence[Decision], vault: Vault) -> Given
     assert isinstance(began.event, RunStarted)
     return Given(
         goal=run.goal or run.task,
+        input=vault.open(began.event.input),
         agent=run.agent,
         on_behalf_of=began.event.on_behalf_of,
         at=datetime.fromtimestamp(began.decision.now_ms // 1000, UTC),
@@ -99,13 +103,9 @@ def public(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if HIDDEN not in str(value)}
 
 
-def _is_of(run: Run, task: str) -> bool:
-    return task == run.task or task.startswith(f"{run.task}/")
-
-
 def _results(story: Story, run: Run, vault: Vault) -> Iterator[Recorded]:
     for op in map(story.op, story.lives):
-        if _is_of(run, op.task) and op.tool != NOTIFY:
+        if is_within(op.task, run) and op.tool != NOTIFY:
             receipt = getattr(story.last(op.key, e.Executed), "event", None)
             reason = str(vault.open(op.reason) or "")
             recorded = Recorded(
@@ -126,7 +126,7 @@ def _answers(decisions: Sequence[Decision], run: Run, vault: Vault) -> Iterator[
     questions = set()
     for event in (moment.event for moment in moments(decisions)):
         match event:
-            case TaskStopped() if event.cause in QUESTIONS and event.task == run.task:
+            case TaskStopped() if event.cause in QUESTIONS and is_within(event.task, run):
                 questions.add(event.stop)
             case TaskExtended() if event.stop in questions:
                 yield str(vault.open(event.note) or "")
@@ -137,7 +137,7 @@ def _read(story: Story, run: Run, vault: Vault) -> dict[str, tuple[Passage, ...]
     read: dict[str, dict[Passage, None]] = {}
     for artifact in (moment.event for moment in story.artifacts.values()):
         assert isinstance(artifact, ArtifactRecorded)
-        if artifact.kind == "query" and _is_of(run, artifact.task):
+        if artifact.kind == "query" and is_within(artifact.task, run):
             body = vault.open(artifact.body)
             for hit in body["read"] if isinstance(body["read"], list) else ():
                 match hit:

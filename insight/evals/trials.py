@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,8 @@ import msgspec
 from remit.apps.app import App
 from remit.insight.evals.bench import SESSION, Bench
 from remit.insight.evals.cases import Case
-from remit.insight.evals.given import QUESTIONS, Given
+from remit.insight.evals.families import with_children
+from remit.insight.evals.given import Given
 from remit.insight.evals.scoring import Judge, Marked, Scored, mark, scored_by
 from remit.insight.evals.stand_ins import Recording, standing_in
 from remit.insight.history.folding import fold
@@ -19,7 +20,6 @@ from remit.insight.history.replaying import Reopened
 from remit.insight.runs import digest
 from remit.schemas.errors import RemitError
 from remit.schemas.rollout import DEFAULT_VARIANT
-from remit.streams.client.connection import Client
 from remit.streams.client.outcomes import Denied, Failed
 from remit.streams.client.recorded_reads import recorded_reads
 from remit.streams.client.run import Run
@@ -53,7 +53,7 @@ class Trials:
         reading = recorded_reads.set(msgspec.to_builtins(given.read))
         try:
             async with self.runtime(app, now=given.at) as world:
-                bench = Bench(world.client, app, recording)
+                bench = Bench(world.client, app, recording, given.answers)
                 with world.client.link.watch(SESSION, bench.hear):
                     faults = await self._run(bench, given, task)
                 controls = [await world.client.governor.control()]
@@ -61,6 +61,7 @@ class Trials:
         finally:
             recorded_reads.reset(reading)
         [run] = (it.run for it in folded if (it.run.agent, it.run.task) == (given.agent, task))
+        run = with_children(run, (it.run for it in folded))
         run = replace(run, id=digest([case.match, number]), name=f"{case.name} #{number}")
         if case.outcome == "success" and (ending := bench.endings.get(task, "it made no claim")):
             faults.append(ending)
@@ -72,33 +73,33 @@ class Trials:
         return Marked(run.id, run.name, tuple(faults))
 
     async def _run(self, bench: Bench, given: Given, task: str) -> list[str]:
-        client, faults = bench.client, []
         if self.variant != DEFAULT_VARIANT:
-            await client.human("admin").stage(self.variant, agent=given.agent, percent=100)
-        answering = asyncio.create_task(bench.answer_holds())
+            await bench.client.human("admin").stage(self.variant, agent=given.agent, percent=100)
+        both = [asyncio.create_task(it) for it in (self._work(bench, given, task), bench.serve())]
         try:
-            async with asyncio.timeout(self.timeout_s) as limit:
-                await self._work(client, given, task)
-        except (Stopped, Denied, Failed):  # endings that the case's rules judge
-            pass
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            faults.append(f"it was not done after {self.timeout_s:g} s")
+            done, _ = await asyncio.wait(
+                both, timeout=self.timeout_s, return_when=asyncio.FIRST_COMPLETED
+            )
         finally:
-            answering.cancel()
-        return faults + bench.faults
+            for each in both:
+                each.cancel()
+            await asyncio.wait(both)
+        for each in done:
+            with suppress(Stopped, Denied, Failed):  # endings that the case's rules judge
+                each.result()
+        return bench.faults if done else [f"it was not done after {self.timeout_s:g} s"]
 
-    async def _work(self, client: Client, given: Given, task: str) -> None:
+    async def _work(self, bench: Bench, given: Given, task: str) -> None:
         """After each question that a human answered, it is run again, as it would really be."""
-        terms: dict[str, Any] = {"agent": given.agent, "session": SESSION}
-        for answer in (*given.answers, None):
+        terms: dict[str, Any] = {"agent": given.agent, "on_behalf_of": given.on_behalf_of}
+        while True:
+            bench.own_stop = None
             try:
-                async with client.task(task, on_behalf_of=given.on_behalf_of, **terms) as run:
-                    run.state, run.input = given.state, given.goal
+                async with bench.client.task(task, session=SESSION, **terms) as run:
+                    run.state = given.state
+                    run.input = given.goal if given.input is None else given.input
                     await self.candidate(run, given.goal)
                 return
-            except Stopped as stop:
-                if answer is None or stop.cause not in QUESTIONS:
+            except Stopped:
+                if not (bench.own_stop and await bench.extend(bench.own_stop)):
                     raise
-                await client.human("operator").extend(task=task, note=answer, **terms)

@@ -15,6 +15,7 @@ from remit.cli.common import find, json_option, load_app, print_json
 from remit.cli.layout import say
 from remit.cli.learning import FILE, FOUND_A_CHANGE, Sources, count, sign_off
 from remit.insight import evals
+from remit.insight.evals.families import topmost, whole
 from remit.insight.evals.given import Given, given_in_log, given_in_trace
 from remit.insight.evals.scoring import Judge, Scored, summed_up
 from remit.insight.evals.trials import Trials
@@ -57,7 +58,8 @@ def record(
     as_json: bool,
 ) -> None:
     """Write to the new file SET what the good RUNS of each task did."""
-    found = _runs(known := Sources(), sources)
+    known = Sources()
+    found = _whole(known, topmost(_runs(known, sources)))
     # The file is beyond the reach of an erasure.
     if not (runs := [run for run in found if not run.personal]):
         raise RemitError("Every one of those runs holds a subject's data, which no set may copy.")
@@ -117,7 +119,10 @@ def score(
     cases: list[evals.Case], tolerance: float, judge: Judge | None, sources: tuple[str, ...]
 ) -> evals.Evaluation:
     """Score RUNS against SET. On a drop, the exit code is 3."""
-    return evals.evaluate(cases, _runs(Sources(), sources), tolerance=tolerance, judge=judge)
+    runs = _runs(known := Sources(), sources)
+    if all(case.given for case in cases):  # 0.1.0 recorded none, and made each child a case
+        runs = _whole(known, runs)
+    return evals.evaluate(cases, runs, tolerance=tolerance, judge=judge)
 
 
 @command.command()
@@ -163,6 +168,13 @@ def _takes_run_and_goal(candidate: Callable[..., object]) -> bool:
 
 def _runs(sources: Sources, names: tuple[str, ...]) -> list[Run]:
     return list({run.id: run for name in names for run in sources.runs(name)}.values())
+
+
+def _whole(sources: Sources, runs: list[Run]) -> list[Run]:
+    if all(run.imported for run in runs):  # files need no cluster
+        return runs
+    with sources.trust.store() as store:
+        return [whole(store, run) for run in runs]
 
 
 def _given(sources: Sources, run: Run) -> Given:
