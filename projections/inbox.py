@@ -19,6 +19,7 @@ from remit.schemas.limits import ReservationRequested
 from remit.schemas.model import Event
 from remit.schemas.past import PastAsked
 from remit.schemas.room import RoomAsked
+from remit.schemas.sagas import LeftStanding
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, BounceDismissed
 from remit.schemas.stops import Parked, TaskEnded, TaskExtended, TaskStopped
 from remit.schemas.tasks import TaskCompleted
@@ -98,7 +99,8 @@ def _proposed(rows: Rows, event: e.Proposed, _: Outline) -> None:
 
 def _escalated(rows: Rows, event: e.Escalated, decision: Outline) -> None:
     kind: Kind = "ambiguous" if event.cause == "ambiguous" else "escalated"
-    _open(rows, event.key, kind, decision, event.cause)
+    if not (event.cause == "no_undo" and _is(rows, event.key, "duplicate")):
+        _open(rows, event.key, kind, decision, event.cause)
 
 
 def _undo_requested(rows: Rows, event: e.UndoRequested, _: Outline) -> None:
@@ -133,6 +135,7 @@ _FOLDS: dict[type[Event], Callable[[Rows, Any, Outline], None]] = {
     BecameOverdue: _overdue,
     Bounced: _bounced,
     BounceDismissed: _ended,
+    LeftStanding: _ended,
     **dict.fromkeys([e.Executed, e.Failed], _finished),
     e.Escalated: _escalated,
     e.UndoRequested: _undo_requested,

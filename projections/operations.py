@@ -14,6 +14,7 @@ from remit.schemas.edits import EditRefused
 from remit.schemas.envelopes import Payload
 from remit.schemas.model import Event
 from remit.schemas.routing import Routed, Routing
+from remit.schemas.sagas import LeftStanding
 from remit.schemas.settlements import Accepted, BecameOverdue, Bounced, Confirmed
 from remit.schemas.upcasts import Upcast
 from remit.schemas.waits import Deferred
@@ -177,7 +178,9 @@ def _apply(op: OperationRecord, event: Event, decision: Outline) -> None:
         case e.DuplicateDetected():
             _close(op, event.attempt, "duplicate")
         case e.UndoRequested():
-            op.undo = event.undo_key
+            op.undo, op.escalated = event.undo_key, None
+        case LeftStanding():
+            op.escalated = None
         case Accepted():
             _close(op, event.attempt, "accepted")
             op.result, op.reason, op.expires_ms = event.result, None, event.expires_ms
@@ -209,7 +212,7 @@ def _apply(op: OperationRecord, event: Event, decision: Outline) -> None:
 _APPLIED = frozenset(TRANSITIONS).union(
     [UserChecked, Upcast, e.Approved, e.ApprovalsVoided, e.ApprovalLapsed, e.Edited, EditRefused],
     [e.Escalated, e.Resolved, e.DuplicateDetected, e.UndoRequested, BecameOverdue, Confirmed],
-    [Routed],
+    [Routed, LeftStanding],
 )
 
 

@@ -50,6 +50,7 @@ _PHRASES = {
     "SessionClosed": ("closed", "by {by}: the session takes no new work"),
     "Erased": ("erased", "by {by}: its subject's key is destroyed"),
     "ErasureBegan": ("erasing", "by {by}: the session takes no new work"),
+    "LeftStanding": ("dismissed", "by {by} {note}"),
     "Escalated": ("escalated", "{reason}"),
     "Executed": ("executed", "{result} {evidence}"),
     "FactsFetched": ("facts", "{facts}"),

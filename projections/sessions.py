@@ -16,7 +16,7 @@ from remit.schemas.tasks import Journalled, RunStarted, SessionOpened, TaskCompl
 from remit.schemas.verdicts import BUILT_IN, VerdictGiven
 from remit.schemas.waits import Deferred
 
-Status = Literal["active", "waiting", "completed", "closed", "system"]
+Status = Literal["active", "waiting", "completed", "failed", "closed", "system"]
 
 OFFSETS_PER_ROW = 64
 _WAITS = frozenset({e.Held, e.BecameAmbiguous, BecameOverdue})
@@ -38,7 +38,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     key_id: str | None = None
     task: str = ""  # the latest to start a run
     tasks: int = 0
-    completed: int = 0  # or ended by a human
+    completed: int = 0  # or failed, or ended by a human
     operations: int = 0
     executed: int = 0
     denied: int = 0
@@ -49,6 +49,7 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
     untrusted: bool = False  # it has read untrusted content
     unverified: int = 0  # tasks that were completed on their agent's word
     is_closed: bool = False
+    has_failed: bool = False  # the last task to end was given up by its agent
 
     @property
     def status(self) -> Status:
@@ -58,7 +59,9 @@ class SessionRecord(msgspec.Struct, array_like=True, gc=False, tag=0):
             return "waiting"
         if self.is_closed:
             return "closed"
-        return "completed" if 0 < self.tasks <= self.completed else "active"
+        if not 0 < self.tasks <= self.completed:
+            return "active"
+        return "failed" if self.has_failed else "completed"
 
 
 class Offsets(msgspec.Struct, array_like=True, gc=False, tag=1):
@@ -134,7 +137,9 @@ class Sessions(Projection[Row]):
                 session.waiting += (event.stop,)
             elif kind in _STOPS:
                 session.waiting = _without(session.waiting, event.stop)
-                session.completed += kind is not TaskExtended
+                if kind is not TaskExtended:
+                    session.completed += 1
+                    session.has_failed = kind is TaskEnded and event.fate == "failed"
             elif kind is VerdictGiven:
                 session.unverified += event.passed and event.verifier == BUILT_IN
             elif kind is SessionOpened:

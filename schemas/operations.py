@@ -281,7 +281,7 @@ class Escalated(Event, frozen=True):
     """Remit cannot move the operation on without a human."""
 
     key: str
-    cause: Literal["ambiguous", "no_worker", "undo_failed"]
+    cause: Literal["ambiguous", "no_worker", "undo_failed", "no_undo"]
     reason: Payload
     due_ms: int | None
 

@@ -67,3 +67,15 @@ class SagaEnded(Event, frozen=True):
     agent: str
     task: str
     stuck_at: str | None
+
+
+@schema(720, since=2)
+class LeftStanding(Event, frozen=True):
+    """An operator has dealt with a write that has no undo, or whose undo failed.
+
+    A saga that was stuck at that write goes on to the earlier ones.
+    """
+
+    key: str
+    by: str
+    note: Payload | None

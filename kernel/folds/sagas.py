@@ -2,7 +2,7 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.folds.handler_runs import AT_ONCE_MS
-from remit.kernel.state.rows import Task, row_key
+from remit.kernel.state.rows import Op, Task, row_key
 from remit.kernel.state.session import Row, Session
 from remit.kernel.state.task_rows import lineage, task_of
 from remit.schemas import sagas as e
@@ -46,3 +46,11 @@ def _advanced(session: Session, event: e.SagaAdvanced) -> None:
 @folds(e.SagaEnded)
 def _ended(session: Session, event: e.SagaEnded) -> None:
     session.update(session.get(Saga, row_key(event.agent, event.task)), has_ended=True)
+
+
+@folds(e.LeftStanding)
+def _left_standing(session: Session, event: e.LeftStanding) -> None:
+    op = session.update(session.get(Op, event.key), escalated=False)
+    if not op.has_outlived_task:
+        session.update(session.get(Op, op.undoes or op.key), is_left_standing=True)
+        wake_sagas(session, task_of(session, op.agent, op.task))

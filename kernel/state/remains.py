@@ -26,7 +26,8 @@ def remains(stored: Lookup, session: str, kind: str, key: str) -> Row | None:
         return replace(row, notes=None)
     if isinstance(row, Op):
         has_settlement = stored(session, "Settlement", key) is not None
-        return _shrunk(row) if has_settlement or _may_land_late(row) else None
+        is_needed = has_settlement or _may_land_late(row) or row.needs_making_good
+        return _shrunk(row) if is_needed else None
     if kind in _KEPT_WITH_THEIR_OPERATION and remains(stored, session, Op.kind, key):
         return row
     return None

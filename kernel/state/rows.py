@@ -137,6 +137,7 @@ class Op(Row, frozen=True, kw_only=True):
     undo: str | None = None
     undo_tries: int = 0
     undo_goes_on: bool = False
+    is_left_standing: bool = False  # an operator has said that it needs no undo
 
     @property
     def sent_args(self) -> Payload | None:
@@ -150,6 +151,11 @@ class Op(Row, frozen=True, kw_only=True):
     @property
     def is_final(self) -> bool:
         return self.status in FINAL
+
+    @property
+    def needs_making_good(self) -> bool:
+        """It is a write that a saga found no undo for, or an undo that failed."""
+        return self.escalated and self.is_final and not self.is_notice
 
     @property
     def is_notice(self) -> bool:

@@ -120,7 +120,9 @@ def next_steps(op: Json) -> list[str]:
     if op["escalated"] == "overdue":
         return [f"remit resolve {key} --confirmed", f"remit resolve {key} --bounced --note TEXT"]
     if op["escalated"] == "undo_failed":
-        return [f"remit undo {op['undoes'][:SHORT_KEY]}"]
+        return [f"remit undo {op['undoes'][:SHORT_KEY]}", f"remit resolve {key} --dismiss"]
+    if op["escalated"] == "no_undo":
+        return [f"remit resolve {key} --dismiss"]
     if op["escalated"] == "no_worker":
         return [f"start a worker that has version {op['tool_version']} of the tool"]
     return ["remit resume"] if op["halted"] else []

@@ -38,7 +38,9 @@ _MORE = click.IntRange(min=1)
 @click.option("--confirmed", is_flag=True, help="The receiver has finished an accepted write.")
 @click.option("--bounced", is_flag=True, help="It came back. Its limits are freed, for good.")
 @click.option("--after-success", is_flag=True, help="With --bounced: although it was confirmed.")
-@click.option("--dismiss", is_flag=True, help="Close a duplicate or a late bounce.")
+@click.option(
+    "--dismiss", is_flag=True, help="Close a duplicate, a late bounce or a standing write."
+)
 @click.option("--extend", is_flag=True, help="Let a stopped task go on.")
 @click.option("--steps", type=_MORE, help="With --extend: this many more steps.")
 @click.option(

@@ -19,6 +19,7 @@ from remit.kernel.state.rows import Op
 from remit.schemas.errors import Refusal, require
 from remit.schemas.intents import Dismiss, Report
 from remit.schemas.operations import AttemptFailed, DuplicateDetected, DuplicateDismissed, Failed
+from remit.schemas.sagas import LeftStanding
 from remit.schemas.settlements import BounceDismissed
 
 
@@ -57,11 +58,20 @@ def _is_another(draft: Draft, op: Op, command: Report) -> bool:
 def dismiss(draft: Draft, command: Dismiss) -> None:
     require_operator(draft)
     op = draft.op(command.key)
-    require(op.has_incident, Refusal.NO_INCIDENT, "it has no duplicate or bounce left to dismiss")
-    if op.status == "bounced":
+    stands = draft.control.has_switched and _has_left_a_write(draft, op)
+    why = "it has no duplicate, bounce or standing write left to dismiss"
+    require(op.has_incident or stands, Refusal.NO_INCIDENT, why)
+    if stands:
+        draft.emit(LeftStanding(op.key, draft.by.actor, command.note))
+    if op.has_incident and op.status == "bounced":
         draft.emit(BounceDismissed(op.key, draft.by.actor, command.note))
-    else:
+    elif op.has_incident:
         draft.emit(DuplicateDismissed(op.key, draft.by.actor, command.note))
+
+
+def _has_left_a_write(draft: Draft, op: Op) -> bool:
+    """Not once a later undo has begun."""
+    return op.needs_making_good and draft.op(op.undoes or op.key).undo in (None, op.key)
 
 
 def _negative(draft: Draft, op: Op, command: Report) -> None:

@@ -3,11 +3,14 @@
 Each step is a timer's, so no receipt waits for it, and a new decider takes up where the last was.
 """
 
+from itertools import takewhile
+
 from remit.kernel.drafting import bounds
 from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.folds.sagas import Saga
 from remit.kernel.folds.sessions import Erasure
 from remit.kernel.rules.operations import undo
+from remit.kernel.rules.shared import notices
 from remit.kernel.rules.shared.access import running_task
 from remit.kernel.state.rows import Op, Task
 from remit.kernel.state.task_rows import lineage, task_of
@@ -43,15 +46,25 @@ def _step(draft: Draft, saga: Saga) -> None:
 
 
 def _needs_undoing(draft: Draft, task: Task, op: Op) -> bool:
-    family = [
-        each.key for each in lineage(draft.session, task_of(draft.session, op.agent, op.task))
-    ]
+    family = list(lineage(draft.session, task_of(draft.session, op.agent, op.task)))
     draft.work += bounds.ROW_WORK * (1 + len(family))
-    if op.status != "executed" or task.key not in family or undo.is_undone(draft, op):
+    # What a human has taken over is theirs to finish, whatever becomes of the tasks above it.
+    covering = takewhile(lambda each: each.ended != "taken_over", family)
+    if not any(each.key == task.key for each in covering):
         return False
-    if not undo.has_undo(draft, op):
-        draft.emit(m.UndoSkipped(op.key))
+    if op.status != "executed" or op.is_left_standing or undo.is_undone(draft, op):
+        return False
+    if not (undo.has_undo(draft, op) or op.escalated):
+        _pass_over(draft, op)
     return undo.has_undo(draft, op)
+
+
+def _pass_over(draft: Draft, op: Op) -> None:
+    draft.emit(m.UndoSkipped(op.key))
+    if not draft.session.find(Erasure):
+        draft.work += bounds.ITEM_WORK
+        reason = f"Its task is being undone, and {op.tool} has no undo, so it still stands."
+        notices.escalate(draft, op, "no_undo", reason, None)
 
 
 def _undo(draft: Draft, saga: Saga, op: Op) -> bool:

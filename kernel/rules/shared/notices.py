@@ -31,7 +31,7 @@ def next_reminder(draft: Draft, held: Op | None = None) -> int:
 def escalate(
     draft: Draft,
     op: Op,
-    cause: Literal["ambiguous", "no_worker", "undo_failed"],
+    cause: Literal["ambiguous", "no_worker", "undo_failed", "no_undo"],
     reason: str,
     due_ms: int | None,
 ) -> None:
