@@ -30,7 +30,7 @@ _NAMED = 3
 # For each kind of inbox item: after how long it is stuck, what that is called, and what to do.
 _STUCK: dict[Kind, tuple[int, str, str]] = {
     "ambiguous": (10 * _MINUTE_MS, "Of unknown fate", "Check the receiver, then: remit resolve"),
-    "escalated": (0, "Given up on", "Start a worker, or retry the undo. See which: remit inbox"),
+    "escalated": (0, "Given up on", "Start a worker, undo or dismiss. See which: remit inbox"),
     "duplicate": (0, "Landed twice", "Reverse the extra effect, then: remit resolve --dismiss"),
     "overdue": (0, "Accepted, and not confirmed", "Ask the receiver, then: remit resolve"),
     "bounced": (0, "Bounced after success", "Make it good, then: remit resolve --dismiss"),

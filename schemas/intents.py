@@ -73,7 +73,7 @@ class Undo(Intent, frozen=True):
 
 @schema(110)
 class Dismiss(Intent, frozen=True):
-    """A human has dealt with a duplicate outside Remit."""
+    """A human has dealt with a duplicate, a late bounce or a standing write outside Remit."""
 
     key: Name
     note: Payload | None = None

@@ -43,7 +43,7 @@ from remit.streams.settings import Settings
 
 @dataclass(frozen=True, slots=True)
 class InboxItem:
-    """`cause` is set once Remit has given up: ambiguous, no_worker or undo_failed.
+    """`cause` is set once Remit has given up: ambiguous, no_worker, undo_failed or no_undo.
 
     An item of the kind `stopped` is about a task: it has a `stop`, and that stop's cause.
     """

@@ -188,7 +188,7 @@ class Supervisor:
 
     @twinned
     async def dismiss(self, session: str, key: str, *, note: str = "") -> None:
-        """Take a duplicate or a late bounce out of the inbox, once it has been dealt with."""
+        """Take a duplicate, a late bounce or a standing write out of the inbox, once dealt with."""
         await self._ask(session, intents.Dismiss(key, await self._note(session, note, key)))
 
     @twinned
