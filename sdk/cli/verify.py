@@ -113,7 +113,7 @@ def _print(report: Report, passkeys: list[Passkey], signed: list[SignedApproval]
     for fault in report.faults:
         say(str(fault), lead="  ")
     if any(fault.code == Refusal.BAD_SIGNATURE for fault in report.faults):
-        say("Check REMIT_ROOT_SECRET.")
+        say("Check REMIT_ROOT_SECRET, and after a rotation REMIT_OLD_ROOT_SECRETS.")
         say("If a decider has run with a wrong one, see: remit repair")
     if report.faults:
         return

@@ -13,7 +13,7 @@ from remit.kernel.partition.tail import placed, tail_of
 from remit.policy.control import saving
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode, events_of, unpack
-from remit.schemas.control import Granted, Halted
+from remit.schemas.control import Granted, Halted, Limit
 from remit.schemas.envelopes import ControlRecord, Decision
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Keyring, MissingSecret
@@ -22,6 +22,8 @@ from remit.schemas.partitions import Sync
 from remit.schemas.rotation import PartitionRotated, Rotated, WindowClosed
 from remit.streams.client.rotating import rotate, vouch
 from remit.streams.settings import Settings
+from tests.kernel.scene import NAMESPACE, propose, tool
+from tests.kernel.steps import started
 from tests.keys.support import InMemory, following, signed_by
 
 HOUR_MS = 3_600_000
@@ -142,3 +144,13 @@ def test_old_secrets_are_read_as_a_list_and_never_logged():
             Settings(root_secret=newest, old_root_secrets=bad).keyring()
     with pytest.raises(RemitError, match=r"REMIT_PUBLIC_KEY: .*64 hex digits"):
         Settings.load(public_key="ed25519:12")
+
+
+def test_a_limit_for_each_value_keeps_its_count_under_a_new_secret():
+    scene = started(tool(limits=(Limit("once", 1, by="cents"),)))
+    scene.given(propose(step="before", cents=5)).deliver_all()
+    scene.keyring = Keyring("1" * 64, NAMESPACE, ["0" * 64])
+    scene.key_of = lambda actor: scene.keyring.at(1).key(f"{actor}:1")
+    scene.restart()
+    scene.given(propose(step="after", cents=5)).deliver_all()
+    assert scene.op("after").status == "denied" != scene.op("before").status
