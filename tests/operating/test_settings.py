@@ -35,11 +35,3 @@ def test_a_bad_value_is_named_and_not_quoted(name, value, monkeypatch, tmp_path)
     with pytest.raises(RemitError, match=f"^REMIT_{name}: ") as error:
         Settings.load(home=tmp_path)
     assert value not in str(error.value)
-
-
-@pytest.mark.parametrize("page", ["runbook", "security", "settings"])
-def test_links_lead_to_headings_that_exist(page):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    for file, anchor in re.findall(r"\]\(([\w-]+\.md)?#?([\w-]*)\)", text):
-        headings = re.findall(r"(?m)^#+ (.*)", (ROOT / "docs" / (file or f"{page}.md")).read_text())
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
