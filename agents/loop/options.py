@@ -43,6 +43,10 @@ class LoopOptions:
                 raise RemitError(f"{name} must be a whole number, {least} or more.")
         if not all(isinstance(view, SessionView) for view in self.views):
             raise RemitError("Give each of the loop's views as SessionView(view).")
+        if not all(hasattr(source, "read") for source in self.sources):
+            raise RemitError("Give the loop documents=Documents(folder), and memory=Memory().")
+        if not all(isinstance(changes, Mapping) for changes in self.variants.values()):
+            raise RemitError('Give each variant as the options that it changes: {"model": ...}.')
         if DEFAULT_VARIANT in self.variants:
             raise RemitError(f"{DEFAULT_VARIANT} is the loop's own options. Rename the variant.")
         for name in self.variants:

@@ -48,6 +48,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     baseline: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     outcome: Outcome | None = None
     finished: bool | None = None
+    completed: bool = False
     calls: tuple[Expected, ...] = ()
     at_most: dict[str, _Count] = {}
     max_denied: _Count | None = None
@@ -72,6 +73,9 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
             yield f"its outcome is {run.outcome}, not {self.outcome}"
         if self.finished not in (None, run.finished):
             yield "it finished, and was not to" if run.finished else "it did not finish"
+        has_gone_well = run.finished and run.outcome in ("success", "unknown")
+        if self.completed and not (has_gone_well or is_shadow):
+            yield "it did not complete its task"
         yield from filter(None, (call.fault(done) for call in self.calls))
         counts = Counter(step.tool for step in done)
         figures = [(f"calls of {tool}", counts[tool], most) for tool, most in self.at_most.items()]

@@ -61,6 +61,7 @@ def _case(
         case = structs.replace(
             case,
             outcome="success" if is_known else None,
+            completed=not is_known and all(run.finished and not run.imported for run in good),
             calls=_shared_calls(good, writers, or_tools=not (is_known or writers)),
             at_most={
                 tool: max(sum(step.tool == tool for step in made(run)) for run in good)

@@ -263,3 +263,11 @@ async def test_a_bad_goal_is_refused_and_leaves_the_task_free(start, app, goal, 
 def test_bad_terms_are_refused_at_once(terms):
     with pytest.raises(remit.RemitError, match=r"no kind of step|must be a whole number"):
         Loop("test", **terms)
+
+
+@pytest.mark.parametrize(
+    "terms", [{"documents": "help"}, {"memory": True}, {"variants": {"v2": "Be brief."}}]
+)
+def test_an_option_of_the_wrong_kind_is_refused_at_once(terms):
+    with pytest.raises(remit.RemitError, match=r"^Give "):
+        Loop("test", **terms)

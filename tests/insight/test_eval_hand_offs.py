@@ -115,3 +115,15 @@ async def test_a_replay_gives_back_a_hand_off_and_notices_a_change(library):
                 await agent(run, "")
     async with replay(library.decisions, library.vault, agent="desk") as run:
         assert (await library.desk(run, ""), library.waived) == (3, [])
+
+
+async def test_where_no_verifier_judged_a_candidate_must_still_complete_the_task(library):
+    library.app.verifiers.clear()
+    case = await library.record()
+
+    async def gives_up(run, goal):
+        await run.hand_off("fine-0", agent="treasury", input={"days": 3})
+        await run.fail("I have changed my mind.")
+
+    assert (case.outcome, await library.faults(case, library.desk)) == (None, "")
+    assert await library.faults(case, gives_up) == "it did not complete its task"
