@@ -1,4 +1,5 @@
 import random
+import re
 from io import BytesIO
 
 import fastavro
@@ -77,7 +78,8 @@ def sample(kind, dice):
             number = dice.choice([low, 2**53 if kind.le is None else kind.le])
             return float(number) if isinstance(kind, inspect.FloatType) else number
         case inspect.StrType():
-            return dice.choice(["a", "é 😀"])
+            texts = ("a", "é 😀")
+            return dice.choice([it for it in texts if re.search(kind.pattern or "", it)])
         case inspect.BytesType():
             return dice.randbytes(dice.randrange(40))
         case inspect.BoolType():
