@@ -77,7 +77,7 @@ def judge(found: Survey, settings: Settings) -> list[Finding]:
     copies = f"{events.replicas} replicas, of which {_acks(events)} must have each write{synced}."
     kept = copies if events.replicas > 1 else "One copy, synced to disk at each write."
     return [
-        *or_else(_retention(found, settings), "retention", "The ledger is kept for ever."),
+        *or_else(_retention(found, settings), "retention", "Kafka deletes nothing by itself."),
         *or_else(_compaction(found, settings), "compaction", "No topic is compacted."),
         *or_else(_replication(found, settings), "replication", kept),
         *_control_times(found.topics["control"], settings),
