@@ -81,7 +81,7 @@ class BriefedGovernor(ControlClient):
         super().__init__(link, None)
         self.own_key, self._secrets = key, first.secrets
         self._digests: dict[str, list[bytes]] = {}
-        self._learning, self._admitting = asyncio.Lock(), asyncio.Lock()
+        self._learning = asyncio.Lock()
         self._read_s = self._unanswered_s = -math.inf
 
     def secret(self, use: str) -> bytes:
@@ -140,12 +140,10 @@ class BriefedGovernor(ControlClient):
         return next((number for number, it in numbered if hmac.compare_digest(it, own)), None)
 
     async def admit(self, actor: str, roles: Sequence[str], expires_ms: int, account: str) -> Key:
-        async with self._admitting:
-            key_id = await self.next_key_id(actor)
-            terms = Granted(
-                key_id=key_id, roles=tuple(roles), expires_ms=expires_ms, account=account
-            )
-            after = await self.change(terms, self.own_key, wait=False)
+        terms = Granted(
+            key_id=f"{actor}:1", roles=tuple(roles), expires_ms=expires_ms, account=account
+        )
+        key_id, after = await self.grant_new(terms, self.own_key)
         return Key.parse((await self._learn(key_id, after.offset)).token or "")
 
     async def _learn(self, key_id: str, offset: int) -> Briefing:

@@ -1,6 +1,7 @@
 """An edit, shown with what policy would make of it, before the human sends it."""
 
 import asyncio
+from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from remit.console.web.refusals import GONE, explained, is_outdated
 from remit.console.web.rendering import render
 from remit.console.web.visitors import signed_in_router
 from remit.projections.queries.views import InboxItem
-from remit.schemas.errors import Refusal, RemitError, require
+from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.hashing import Json
 
 router = signed_in_router()
@@ -49,7 +50,13 @@ async def edit_of(backend: Backend, item: InboxItem, form: Form) -> tuple[Card, 
     # The fields left alone are filled from the view, so it too must be what was shown.
     is_as_shown = item.kind == "pending" and card.shown == form.get("item")
     require(is_as_shown and card.fields, Refusal.CHANGED_SINCE_SHOWN)
-    return card, await asyncio.to_thread(filled, card.op["args"], card.fields, form)
+    args = await asyncio.to_thread(filled, card.op["args"], card.fields, form)
+    # A decider would put these in, and a passkey must sign the arguments that it records.
+    if card.tool and (defaults := card.tool.plain_defaults_for(args)):
+        with suppress(RefusalError):  # a default need not fit its own schema
+            card.tool.check(args | defaults)
+            args |= defaults
+    return card, args
 
 
 @router.post("/inbox/preview")

@@ -80,7 +80,7 @@ class Archiver:
         trim_days = settings.trim_after_days
         wait_days = 0 if at_once else min(1, 1 if trim_days is None else trim_days)
         due_ms = 2**62 if at_once else now_ms - int(wait_days * DAY_MS)
-        yield
+        yield None
         for segment in chain(
             copy_events(settings, events, self._seals(events), due_ms),
             copy_commands(settings, commands, events),
@@ -100,10 +100,12 @@ class Archiver:
         own = (namespace, number, self._key)
         seals = [it for it in found if (it.namespace, it.partition, it.key) == own and it.is_signed]
         archived = last.decisions if (last := events.last()) else 0
-        if not seals and any(seal.size > archived for seal in found):
+        newest = max(found, key=lambda it: it.at_ms, default=None)
+        if newest and newest.size > max([archived, *(it.size for it in seals)]):
             raise RemitError(
-                f"No seal of partition {number} is under this archiver's key, {self._key}. "
-                "Give it the deciders' REMIT_ROOT_SECRET and REMIT_SEAL_SECRET."
+                f"No seal of partition {number}'s latest decisions is under this archiver's key, "
+                f"{self._key}. Give it the deciders' REMIT_ROOT_SECRET, REMIT_OLD_ROOT_SECRETS "
+                "and REMIT_SEAL_SECRET."
             )
         return seals
 
@@ -139,7 +141,7 @@ class Archiver:
 @contextmanager
 def _noting(troubles: list[Trouble], partition: int | None) -> Iterator[None]:
     try:
-        yield
+        yield None
     except _PASSING as why:
         troubles.append(Trouble(partition, str(why)))
 

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from remit.insight.audit.faults import Fault, Flaw, expect
 from remit.insight.audit.sessions import SessionAudit
 from remit.insight.audit.sources import Source
+from remit.kernel.partition.attestations import is_attested
 from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.kernel.partition.ledger import Position
 from remit.kernel.partition.merkle import root_of
 from remit.kernel.partition.pardons import require_a_deciders
+from remit.policy.control.root_secrets import last_in_force
 from remit.policy.control.state import Control
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision, Record
@@ -45,7 +47,9 @@ class PartitionAudit:
         # By place too, since a move to more partitions signs them afresh, with other hashes.
         self._made_without_control = {(mark.session, mark.sequence) for mark in pardoned}
         self._position, self._cut_over = Position(), 1
+        self._in_force = last_in_force(changes, keyring) if keyring else None
         self.held: list[Seal] = []
+        self.has_retired_checkpoint = False
 
     def first_fault(self, records: Iterable[Record]) -> Fault | None:
         for record in records:
@@ -71,6 +75,7 @@ class PartitionAudit:
         decision = decode(record.value, Decision)
         if checkpoint := checkpoint_of(decision):
             self._pass_over(decision, checkpoint)
+            self.has_retired_checkpoint |= self._rests_on_a_retired_secret(record)
             return
         self._place(decision, record.key)
         control = None
@@ -93,6 +98,13 @@ class PartitionAudit:
         self._position.advance(decision, b"", checkpoint)
         while self._seals and self._seals[0].size <= decision.index:
             self._seals.popleft()
+
+    def _rests_on_a_retired_secret(self, checkpoint: Record) -> bool:
+        """No seal covers a checkpoint, so whoever has the secret of its day can write another."""
+        now = self._in_force
+        if now is None or self._cut_over >= now.number:
+            return False
+        return not is_attested(checkpoint, now.namespace, now.signing_key.public)
 
     def _place(self, decision: Decision, key: bytes) -> None:
         at, source = self._position, self._source

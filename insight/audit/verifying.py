@@ -22,6 +22,10 @@ from remit.streams.settings import Settings
 
 Progress = Callable[[int, int], None]  # offsets read, and offsets in all
 
+RETIRED_CHECKPOINTS = (
+    "Who deleted decisions before the last rotation: only a retired root secret signs for that."
+)
+
 
 @dataclass(frozen=True)
 class Trust:
@@ -68,6 +72,8 @@ def verify(source: Source, trust: Trust, progress: Progress = lambda *_: None) -
         report.faults += [fault] if fault else []
         if isinstance(source, Cluster):
             report.faults += (it for it in source.archive_faults(number) if it != fault)
+        if audit.has_retired_checkpoint:
+            report.cannot(RETIRED_CHECKPOINTS)
         held = [] if fault else audit.held
         report.sealed += max((seal.size for seal in held if seal.key in signers), default=0)
         report.grew_from += max((seal.size for seal in held if seal in trust.kept), default=0)

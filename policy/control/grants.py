@@ -1,6 +1,7 @@
 """What a key's grant lets its holder do."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from remit.schemas.control import UNDO_SUFFIX, Granted
@@ -104,6 +105,11 @@ def require_unconfined(by: Grant) -> None:
         Refusal.SESSION_NOT_GRANTED,
         f"this reaches every session, and {by.key_id} names only some",
     )
+
+
+def next_key_id(actor: str, key_ids: Iterable[str]) -> str:
+    used = (int(it.rpartition(":")[2]) for it in key_ids if actor_of(it) == actor)
+    return f"{actor}:{1 + max(used, default=0)}"
 
 
 def check_key_id(key_id: str) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from remit.policy.control.grants import ADMIN, EVERY_ROLE, Grant
+from remit.policy.control.grants import ADMIN, EVERY_ROLE, Grant, next_key_id
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, require
+from remit.schemas.keys import actor_of
 
 HTTP = "system:http"
 VISIT_S = 8 * 3600
@@ -50,8 +51,9 @@ def require_visit(change: Granted, service: Grant, grants: Mapping[str, Grant]) 
     """A new key for one visit, or the end of such a key. No other grant is touched."""
     if known := grants.get(change.key_id):
         is_allowed = bool(change.account) and change == replace(known.terms, expires_ms=1)
-    else:
-        is_allowed = may_sign_in(service, change)
+    else:  # by skipping to the last number, it could leave a human no id for another key
+        is_next = change.key_id == next_key_id(actor_of(change.key_id), grants)
+        is_allowed = is_next and may_sign_in(service, change)
     why = f"{service.key_id} only signs humans in, with the roles that its --signs-in named"
     require(is_allowed, Refusal.ROLE_NOT_GRANTED, why)
 

@@ -18,6 +18,7 @@ from remit.schemas.model import checked_name
 from remit.streams.checks.brokers import begin_namespace
 from remit.streams.checks.root_secret import prove_root_secret
 from remit.streams.client.connection import connect
+from remit.streams.client.rotating import require_not_due
 from remit.streams.settings import Settings
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -151,6 +152,7 @@ async def renew(key_id: str, as_json: bool) -> None:
     key_id = _id_in(key_id)
     async with connect() as client:
         keyring, control = await client.governor.in_force(), await client.governor.control()
+        require_not_due(control.secret, client.settings.keyring(), wall_clock())
     if key_id in BUILT_IN or key_id not in control.grants:
         raise RemitError(f"There is no key {key_id}. See the ids with: remit key list")
     control.grant(key_id, wall_clock())  # refused if it is revoked or has expired

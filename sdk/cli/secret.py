@@ -103,13 +103,22 @@ async def rotate(window: str, as_json: bool) -> None:
                 "There is no new secret. Set REMIT_ROOT_SECRET to it, and move the present one to "
                 "the end of REMIT_OLD_ROOT_SECRETS, here and for every decider."
             )
+        if keyring.number > before.number + 1:
+            raise RemitError(
+                f"Nothing was changed: root secret {before.number} is in force, and "
+                f"REMIT_OLD_ROOT_SECRETS lists {keyring.number - 1}. Take out those after it, "
+                "which were never in force, here and for every decider."
+            )
+        was_open = wall_clock() < before.window_ends_ms
         if is_due := before.number < keyring.number:
-            if window_ms and wall_clock() < before.window_ends_ms:
+            if window_ms and was_open:
                 raise RemitError(
                     "Nothing was changed: the last rotation's window is open until "
                     f"{moment(before.window_ends_ms)}. To end it now: remit secret retire"
                 )
             await rotating.rotate(client, window_ms)
+        elif was_open and not window_ms:  # a leak that was found during the window
+            await client.governor.change(WindowClosed(), keyring.root)
         await _vouch(client)
         number, ends_ms = (await client.governor.control()).secret
     is_open = wall_clock() < ends_ms
@@ -119,6 +128,8 @@ async def rotate(window: str, as_json: bool) -> None:
         f"partition has cut over. Keys of the last one {keys}. "
         "Give each a new token with `remit key renew`."
     )
+    if not is_due:
+        said += f" To replace secret {number} itself, begin at step 1 of `remit secret --help`."
     found = {"number": number, "changed": is_due, "window_ends_ms": ends_ms if is_open else None}
     conclude(as_json, found, said)
 
@@ -130,7 +141,9 @@ async def retire(as_json: bool) -> None:
     """End the window now. Keys of the last secret stop working."""
     async with _connected() as client:
         governor = client.governor
-        if (number := (await governor.control()).secret.number) == 1:
+        in_force = (await governor.control()).secret
+        rotating.require_not_due(in_force, client.settings.keyring(), wall_clock())
+        if (number := in_force.number) == 1:
             raise RemitError("There has been no rotation, so there is no secret to retire.")
         root = (await governor.in_force()).root
         heard = await acknowledged(client.settings, governor.change, WindowClosed(), root)

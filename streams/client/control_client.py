@@ -1,10 +1,12 @@
 """Changing the rules in force: apps, keys and halts."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from remit.policy.control.grants import EVERY_ROLE, WORKER_ROLE
+from msgspec.structs import replace
+
+from remit.policy.control.grants import EVERY_ROLE, WORKER_ROLE, next_key_id
 from remit.policy.control.http_key import HTTP, http_roles
 from remit.schemas.control import Granted
 from remit.schemas.errors import Refusal, RefusalError, RemitError
@@ -29,7 +31,6 @@ class ControlClient:
         self._link, self._bus, self.keyring = link, link.bus, keyring
         self._control: Control | None = None
         self._reading, self._writing = asyncio.Lock(), asyncio.Lock()
-        self._issuing = asyncio.Lock()
 
     async def control(self) -> "Control":
         async with self._reading:
@@ -42,12 +43,33 @@ class ControlClient:
 
     async def change(self, change: Change, by: Key, *, wait: bool = True) -> "Control":
         """With `wait`, return only when every partition has acknowledged the change."""
-        may_be_first = self._control is None or self._control.changed_at < 0
-        if self.keyring and may_be_first and not isinstance(change, Switched):
-            await self._switch_if_new(self.keyring.root)
+        if not isinstance(change, Switched):
+            await self._switch_if_new()
+        return await self._publish(lambda _: change, by, wait=wait)
+
+    async def grant_new(self, terms: Granted, by: Key) -> tuple[str, "Control"]:
+        """Grant these terms to the actor's next key, whatever number they name. Return its id.
+
+        The id is chosen at each try. Whoever took it meanwhile has its token, and would gain these.
+        """
+        tried = terms
+
+        def numbered(before: "Control") -> Granted:
+            nonlocal tried
+            tried = replace(terms, key_id=next_key_id(actor_of(terms.key_id), before.grants))
+            return tried
+
+        await self._switch_if_new()
+        after = await self._publish(numbered, by, wait=False)
+        return tried.key_id, after
+
+    async def _publish(
+        self, change_after: Callable[["Control"], Change], by: Key, *, wait: bool
+    ) -> "Control":
         async with self._writing:
             for _ in range(_TRIES):
                 before, now_ms = await self.control(), self._link.clock()
+                change = change_after(before)
                 after = before.changed(change, before.grant(by.id, now_ms))  # or it is refused
                 if after.applied and after.applied.promises and after.policies != before.policies:
                     await asyncio.to_thread(_require_promises_kept, before, after)
@@ -65,10 +87,11 @@ class ControlClient:
             assert void
             raise void
 
-    async def _switch_if_new(self, root: Key) -> None:
+    async def _switch_if_new(self) -> None:
         """A namespace's first change needs the root secret, and no older decider has served it."""
-        if (await self.control()).changed_at < 0:
-            await self.change(Switched(FORMAT), root, wait=False)
+        may_be_first = self._control is None or self._control.changed_at < 0
+        if self.keyring and may_be_first and (await self.control()).changed_at < 0:
+            await self.change(Switched(FORMAT), self.keyring.root, wait=False)
 
     async def sync(self, offset: int, by: Key) -> RefusalError | None:
         """Wait for every partition to read a control record. Return why it is void, if it is."""
@@ -102,23 +125,18 @@ class ControlClient:
             raise RemitError('Give roles, tools, sessions and acts_for as lists, as in ["eu-*"].')
         if checked_actor(actor).startswith("system:"):
             roles = http_roles(signs_in) if actor == HTTP else (WORKER_ROLE,)
-        async with self._issuing:
-            terms = Granted(
-                key_id=await self.next_key_id(actor),
-                roles=tuple(roles),
-                tools=tuple(tools),
-                sessions=tuple(sessions),
-                org=org,
-                expires_ms=expires_ms,
-                account=account,
-                acts_for=tuple(name.removeprefix("human:") for name in acts_for),
-            )
-            after = await self.change(terms, keyring.root, wait=False)
-        return keyring.at(after.secret.number).key(terms.key_id)
-
-    async def next_key_id(self, actor: str) -> str:
-        used = [key_id for key_id in (await self.control()).grants if actor_of(key_id) == actor]
-        return f"{actor}:{1 + max((int(it.rpartition(':')[2]) for it in used), default=0)}"
+        terms = Granted(
+            key_id=f"{actor}:1",
+            roles=tuple(roles),
+            tools=tuple(tools),
+            sessions=tuple(sessions),
+            org=org,
+            expires_ms=expires_ms,
+            account=account,
+            acts_for=tuple(name.removeprefix("human:") for name in acts_for),
+        )
+        key_id, after = await self.grant_new(terms, keyring.root)
+        return keyring.at(after.secret.number).key(key_id)
 
     async def borrow(self, actor: str) -> Key:
         """For whoever holds the root secret: the actor's newest key, or a first that can do all."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from remit.policy.control.root_secrets import InForce
 from remit.schemas.errors import Refusal, RefusalError, RemitError, require
 from remit.schemas.keys import Keyring
 from remit.schemas.model import Change, Intent
@@ -15,6 +16,18 @@ from remit.streams.client.connection import Client
 from remit.streams.link.requests import Decided
 
 _TRIES = 20
+
+
+def require_not_due(in_force: InForce, keyring: Keyring, now_ms: int) -> None:
+    """For the steps after a rotation. Before it, they would seem to work and do nothing.
+
+    While the last rotation's window is open, they may be meant for that one.
+    """
+    if in_force.number < keyring.number and now_ms >= in_force.window_ends_ms:
+        raise RemitError(
+            "Nothing was done: REMIT_ROOT_SECRET is not yet in force, and secret "
+            f"{in_force.number} still is. First run: remit secret rotate --window DURATION"
+        )
 
 
 async def rotate(client: Client, window_ms: int) -> None:

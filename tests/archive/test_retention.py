@@ -14,6 +14,7 @@ from remit import events
 from remit.insight.archiver import retention
 from remit.insight.archiver.service import Archiver
 from remit.insight.audit.archive import Archive
+from remit.insight.audit.verifying import RETIRED_CHECKPOINTS
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.checkpoints import peaks_after, subtrees_over
 from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
@@ -164,6 +165,7 @@ async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settin
     state = replayed(settings)
     assert await archive(settings, app, **NOW) == [] and kept(settings) == []
     assert replayed(settings) == state and (await cli(settings, "verify", "--json"))["deleted"]
+    assert RETIRED_CHECKPOINTS not in (await cli(settings, "verify", "--json"))["unchecked"]
     views = await digests(settings, app)
     assert await digests(changed(settings, public_key=public), app) == views
 
@@ -176,6 +178,14 @@ async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settin
     await cli(new, "restore", export)
     await trim(new)
     assert replayed(new) == state and await digests(new, app) == views
+
+
+async def test_verify_says_when_only_a_retired_secret_signs_for_a_deletion(history, app, settings):
+    assert await archive(settings, app, **NOW) == []
+    settings = with_new_secret(settings)
+    async with serving(app, settings, "decider"), remit.connect(settings) as client:
+        await rotate(client, 0)
+    assert RETIRED_CHECKPOINTS in (await cli(settings, "verify", "--json"))["unchecked"]
 
 
 async def test_a_hold_or_any_doubt_stops_the_deletion(history, app, settings, monkeypatch):
