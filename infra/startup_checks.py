@@ -75,8 +75,8 @@ def _earlier(settings: Settings) -> list[str]:
 
 
 def _public_key(settings: Settings, roles: Collection[str]) -> Iterator[Finding]:
-    """A projector with a wrong one would stop every view."""
-    if settings.public_key and (not roles or "projector" in roles):
+    """With a wrong one, a projector stops every view, and the HTTP service hears no answer."""
+    if settings.public_key and (not roles or {"projector", "http"} & set(roles)):
         yield check_public_key(settings, settings.public_key)
 
 
