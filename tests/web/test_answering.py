@@ -171,3 +171,26 @@ async def test_a_failed_undo_is_tried_again_from_its_card(office):
         return [cents for _, order, cents in office.bank.paid if order == item.session]
 
     await eventually(lambda: books() == [9_000, -9_000])
+
+
+async def test_a_write_that_a_saga_left_standing_is_dismissed_from_its_card(office):
+    page = await office.human()
+    async with office.client.task("standing", agent="support") as run:
+        await run.undo_on_failure()
+        wire = run.step("wire")
+        await wire.submit("wire", cents=5)
+        binding = (await office.waiting(wire.key)).operation.binding
+        for role in ("supervisor", "finance"):
+            await office.client.human(f"a-{role}").approve("standing", wire.key, binding, role=role)
+        await wire.call("wire", cents=5)
+        await run.fail("It was the wrong account.")
+
+    async def standing():
+        item = await office.ask("waiting", wire.key)
+        return item and item.cause == "no_undo" and item
+
+    await open_card(page, await eventually(standing), "Dismiss")
+    await says(page, "this write has no undo, so it stands.")
+    await press(page, "Dismiss")
+    await says(page, "Dismissed.")
+    assert (await office.ask("session", "standing")).status == "failed"
