@@ -191,7 +191,9 @@ async def _drain(
 
 
 async def _end(client: Client, by: Key, session: str, intent: Intent) -> None:
-    with suppress_refusal(Refusal.UNKNOWN_ASSIGNMENT, Refusal.TASK_FINISHED):
+    with suppress_refusal(
+        Refusal.UNKNOWN_ASSIGNMENT, Refusal.TASK_FINISHED, Refusal.SESSION_CLOSED
+    ):
         await client.link.ask(by, session, intent)
 
 

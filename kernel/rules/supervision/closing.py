@@ -9,10 +9,13 @@ from remit.schemas.erasure import Erase
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Dismiss
 from remit.schemas.model import Intent
+from remit.schemas.partitions import Describe
 from remit.schemas.past import Backfill
+from remit.schemas.personal import DescribeCall
 from remit.schemas.settlements import Settle
 
-_STILL_ANSWERED = (CloseSession, Erase, Settle, Dismiss, Backfill)
+# A client asks the last two before it sends a reason or a note, to know how to encrypt it.
+_STILL_ANSWERED = (CloseSession, Erase, Settle, Dismiss, Backfill, Describe, DescribeCall)
 
 
 def guard(draft: Draft, intent: Intent) -> None:
