@@ -23,9 +23,12 @@ MAX_COLUMNS = 1000
 _SPREAD = ("args", "facts")  # a column for each of their fields
 _FIXED = [it for it in Match.__dataclass_fields__ if it not in (*_SPREAD, "currencies", "result")]
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")  # as a spreadsheet would keep it
-_FORMULA = r"[\s\x00-\x1f]*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r\n]"
+_SIGN = r"[-=+@\uff0d\uff1d\uff0b\uff20]"
+_FORMULA = rf"[\s\x00-\x1f]*{_SIGN}|[\t\r\n]"
 _MANGLED = r"[0-9]+([eE][-+]?[0-9]+)?$"  # such as 0302, 1E5, or a card number
 _NOT_TEXT = re.compile(f"{_FORMULA}|{_MANGLED}")
+# Where columns are split at semicolons or tabs, our quotes do not count, and a cell can begin here.
+_INNER_FORMULA = re.compile(rf'([;\t\r\n][ "]*+)(?={_SIGN})')
 
 
 def lines_of(search: Search, form: Form) -> Iterator[str]:
@@ -80,5 +83,7 @@ def _cell(value: Json) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if not isinstance(value, str):
-        return "" if value is None else json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if _NOT_TEXT.match(value) and not _NUMBER.fullmatch(value) else value
+        value = "" if value is None else json.dumps(value, ensure_ascii=False)
+    elif _NOT_TEXT.match(value) and not _NUMBER.fullmatch(value):
+        value = f"'{value}"
+    return _INNER_FORMULA.sub(r"\1'", value)
