@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from functools import reduce
 from itertools import takewhile
 
 from remit.apps.app import App
+from remit.insight.archiver.app_check import require_current
 from remit.insight.archiver.deleting import delete
 from remit.insight.archiver.expiry import examining
 from remit.kernel.partition.ports import wall_clock
 from remit.policy.control.root_secrets import last_in_force
+from remit.policy.control.state import Control
 from remit.projections.custom import Custom
 from remit.schemas.errors import RemitError
 from remit.storage.legal_holds import LegalHolds
@@ -17,7 +20,7 @@ from remit.streams.settings import DAY_MS, Settings
 
 _log = logging.getLogger("remit.archiver")
 
-LEAST_DAYS = 30  # so that a period given in years, or in months, deletes nothing
+LEAST_DAYS = 30  # so that a period given in years deletes nothing
 _MOST_REST_DAYS = 30  # each deletion has every view and index built again
 _AGAIN_MS = 3_600_000
 
@@ -38,7 +41,7 @@ class Retention:
         if app is None:
             raise RemitError("Retention keeps the states of the app's views. Name it with --app.")
         self._settings, self._partitions, self._days = settings, partitions, settings.retention_days
-        self._archive = log.Archive(settings)
+        self._app, self._archive = app, log.Archive(settings)
         self._views = [Custom(view, settings.vault()) for view in app.views.values()]
         self._holds = LegalHolds(self._archive.files, settings.namespace)
         self._note, self._not_before_ms = f"retention/{settings.namespace}", 0
@@ -69,7 +72,10 @@ class Retention:
             return
         with examining(settings, events, old, self._views) as (expired, steps):
             yield from steps
-            keyring = last_in_force(log.everything(settings, "control"), settings.keyring())
+            changes, secrets = list(log.everything(settings, "control")), settings.keyring()
+            control = reduce(lambda before, it: before.after(it, secrets), changes, Control())
+            require_current(self._app, control, settings)
+            keyring = last_in_force(changes, secrets)
             count = 0
             for lost in delete(events, commands, old, expired, self._holds, keyring):
                 count += lost

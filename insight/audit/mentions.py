@@ -9,6 +9,7 @@ import msgspec
 
 from remit.insight.audit.invariants import ENDINGS
 from remit.insight.audit.unfinished import Open
+from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.schemas import operations as e
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Payload, Record
@@ -86,10 +87,10 @@ def remains(
     found: dict[str, tuple[set[str], set[str]]] = {}
     for record in records:
         decision = decode(record.value, Decision)
-        for where, text in _texts_of(record, decision, vault):
+        for session, where, text in _texts_of(record, decision, vault):
             what = {UNREADABLE} if text is None else {it for p, it in wanted if p.search(text)}
             if what:
-                seen = found.setdefault(decision.session, (set(), set()))
+                seen = found.setdefault(session, (set(), set()))
                 seen[0].update(what)
                 seen[1].add(where)
     return [Remain(name, sorted(it[0]), sorted(it[1])) for name, it in sorted(found.items())]
@@ -101,7 +102,23 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(f"{start}{as_json}(?![a-z0-9])", re.IGNORECASE)
 
 
-def _texts_of(record: Record, decision: Decision, vault: Vault) -> Iterator[tuple[str, str | None]]:
+def _texts_of(
+    record: Record, decision: Decision, vault: Vault
+) -> Iterator[tuple[str, str, str | None]]:
+    """Each with its session and its place. A checkpoint holds what is left of other sessions."""
+    if (checkpoint := checkpoint_of(decision)) is None:
+        yield from ((decision.session, *it) for it in _own_texts(record, decision, vault))
+        return
+    for remnant in checkpoint.remnants:
+        yield remnant.session, "the session's name", remnant.session
+        for state in remnant.states:
+            text = TOKEN.sub(" ", state.body.decode(errors="replace"))
+            yield remnant.session, f"the view {state.view}, in a checkpoint", text
+
+
+def _own_texts(
+    record: Record, decision: Decision, vault: Vault
+) -> Iterator[tuple[str, str | None]]:
     if decision.sequence == 1:
         yield "the session's name", decision.session
     if decision.outcome == "refused" and record.command:

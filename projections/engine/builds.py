@@ -144,6 +144,9 @@ class Builds:
     def follow(self, build: Build) -> None:
         self.redis.set(self.keys.of(build, "followed"), 1, ex=LEASE_S)
 
+    def is_followed(self, build: Build) -> bool:
+        return bool(self.redis.exists(self.keys.of(build, "followed")))
+
     def is_leased(self, build: Build) -> bool:
         return bool(self.redis.exists(self.keys.of(build, "lease")))
 

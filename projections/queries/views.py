@@ -283,7 +283,8 @@ class Views:
 
         rows = await self._reader.read(view.name, query)
         if self.owner:
-            records = zip(rows, await self._get(SESSIONS, list(rows)), strict=True)
+            held = zip(rows, await self._get(SESSIONS, list(rows)), strict=True)
+            records = [(name, it or await self.session(name)) for name, it in held]  # or evicted
             rows = {name: rows[name] for name, it in records if it and it.agent == self.owner}
         return await asyncio.to_thread(custom.by_key, view, rows.items(), self._vault)
 

@@ -23,6 +23,8 @@ def command(
     """
     if (name is None and (release or sessions or reason)) or (release and (sessions or reason)):
         raise click.UsageError("Give a NAME, with either --release or --session and --reason.")
+    if not all(map(str.strip, sessions)):  # as from a shell variable that is not set
+        raise click.UsageError("--session is empty, so the hold would cover nothing.")
     settings = Settings.load()
     blob_store.prove(settings)  # a hold in some other store would stop nothing
     holds = LegalHolds(settings.vault().blobs, settings.namespace)

@@ -8,12 +8,15 @@ name, such as staging's and production's.
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from remit.kernel.partition.checkpoints import rows_of
 from remit.kernel.partition.merkle import grown, leaf_hash, root_of
+from remit.kernel.state.session import Head
 from remit.schemas.codec import decode, events_of
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.model import Event
 from remit.schemas.payloads import payloads_in
+from remit.schemas.retention import HistoryDeleted, Remnant
 from remit.schemas.rollout import RunImported
 from remit.schemas.tasks import SessionOpened
 from remit.schemas.vault import key_name, tombstone, write_off
@@ -76,9 +79,18 @@ def write_off_keys(blobs: Blobs, key_ids: Iterable[str]) -> None:
 
 
 def _keys_in(event: Event) -> set[str]:
+    if isinstance(event, HistoryDeleted):
+        return {key_id for remnant in event.remnants for key_id in _keys_left(remnant)}
     personal = (it.inline or b"" for it in payloads_in(event) if it.media_type == PERSONAL_JSON)
     found = {key_id_of(token) for data in personal for token in tokens_in(data)}
     return found | {key_id} if (key_id := key_opened(event)) else found
+
+
+def _keys_left(remnant: Remnant) -> set[str]:
+    """The states that views keep of a deleted session are still under its subjects' keys."""
+    heads = (row for row in rows_of(remnant).values() if isinstance(row, Head))
+    tokens = (token for state in remnant.states for token in tokens_in(state.body))
+    return {head.key_id for head in heads if head.key_id} | set(map(key_id_of, tokens))
 
 
 def key_opened(event: Event) -> str | None:
