@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from contextlib import nullcontext
 from functools import partial
 
@@ -34,7 +33,6 @@ work = partial(loop.work, untrusted=True)
 @pytest.fixture
 def shop(settings, monkeypatch):
     monkeypatch.setattr(vectors, "default_embedder", Words)
-    monkeypatch.setattr(sys, "path", [*sys.path])  # loading an app adds to it
     monkeypatch.setattr(example, "shop", Shop())
     for name, value in environment(settings).items():
         monkeypatch.setenv(name, value)
