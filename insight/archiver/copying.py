@@ -4,14 +4,16 @@ A decision is archived only once a seal is known to cover it. A decider seals on
 committed, so the archive never holds an aborted record, nor any of the uncommitted tail.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
 from remit.kernel.partition.checkpoints import checkpoint_of
 from remit.kernel.partition.ledger import BrokenLedger, Position
 from remit.kernel.partition.merkle import root_of
+from remit.policy.control.state import Control
 from remit.schemas.codec import decode_decided
 from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import Refusal
@@ -24,6 +26,8 @@ SEGMENT_BYTES = 2 << 20  # before compression. Reading one old decision costs re
 
 # Such a command holds what should have been encrypted, and no erasure could reach it.
 _HELD_PLAIN_TEXT = (Refusal.NOT_ENCRYPTED, Refusal.SECRET_IN_THE_CLEAR)
+# So may these: a client cannot know a personal value under a misspelt name, or of another type.
+_FITTED_NO_SCHEMA = (Refusal.INVALID_ARGUMENTS, Refusal.UNKNOWN_TOOL)
 
 
 class _Draft:
@@ -57,6 +61,7 @@ def copy_events(
         return
     sealed, first_ms, unproven = max(roots), 0, list[Segment]()
     ends = log.ends(settings, "events", [number])
+    has_personal = cache(partial(_has_personal_fields, settings))
     with closing(log.read(settings, "events", {number: draft.start}, ends)) as batches:
         for record in chain.from_iterable(batches):
             decision = decode_decided(record.value, Decision)
@@ -66,7 +71,7 @@ def copy_events(
                 raise _unsealed(record)
             at.advance(decision, record.value, checkpoint)
             first_ms = first_ms if draft.rows else decision.now_ms
-            draft.add(_as_archived(record, decision, draft), decision)
+            draft.add(_as_archived(record, decision, draft, has_personal), decision)
             if draft.size >= SEGMENT_BYTES or (at.index == sealed and first_ms <= due_ms):
                 unproven.append(_written(draft, events, at))
                 draft = _Draft(record.offset + 1)
@@ -82,8 +87,18 @@ def copy_events(
     raise BrokenLedger(f"Partition {number} is shorter than its seal. Run: remit verify")
 
 
-def _as_archived(record: Record, decision: Decision, draft: _Draft) -> Record:
-    if decision.refusal not in _HELD_PLAIN_TEXT:
+def _has_personal_fields(settings: Settings) -> bool:
+    control, keyring = Control(), settings.keyring()
+    for record in log.everything(settings, "control"):
+        control = control.after(record, keyring)
+    return any(spec.has_personal for spec in control.versions.specs)
+
+
+def _as_archived(
+    record: Record, decision: Decision, draft: _Draft, has_personal: Callable[[], bool]
+) -> Record:
+    refusal = decision.refusal
+    if not (refusal in _HELD_PLAIN_TEXT or (refusal in _FITTED_NO_SCHEMA and has_personal())):
         return record
     draft.withheld.append(record.offset)
     if decision.command_offset is not None:

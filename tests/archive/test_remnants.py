@@ -88,3 +88,24 @@ async def test_only_the_release_in_use_deletes_and_what_it_leaves_is_known(
 
 async def test_a_hold_that_names_no_session_is_refused(settings):
     assert "cover nothing" in await cli(settings, "legal-hold", "audit", "--session", "", code=2)
+
+
+async def test_a_personal_value_under_a_misspelt_name_is_not_archived(release, settings):
+    async with (
+        running(release(), settings) as client,
+        remit.connect(changed(settings, direct=False)) as by_topic,
+    ):
+        for sender, tool, field in ((client, "give_back", "mail"), (by_topic, "giveback", "email")):
+            async with sender.task(tool, agent="clerk") as run:
+                with pytest.raises(remit.RefusalError, match=r"invalid_arguments|unknown_tool"):
+                    await run.step("deposit").call(tool, flat="3", **{field: "PLANTED"})
+        for number in (0, 1):  # Kafka keeps a partition's last records
+            await give_back(by_topic, session_on(number))
+
+    def leaks():
+        records = whole(settings) + whole(settings, "commands")
+        return sum(b"PLANTED" in it.value + (it.command or b"") for it in records)
+
+    assert leaks() == 2
+    assert await archive(settings, trim_after_days=0) == []
+    assert leaks() == 0 and (await cli(settings, "verify", "--json"))["ok"]
