@@ -36,6 +36,7 @@ from tests.streams.support import decisions, session_on
 
 NOW = {"trim_after_days": 0, "retention_days": 0}
 CLOSED = [f"bill-{number}" for number in (4, 0, 1, 5)]  # in both partitions
+STAYING = ["open", "retried", "asked-again"]
 
 
 @pytest.fixture
@@ -71,20 +72,20 @@ async def pay(client, session, invoice=None, step="pay"):
 
 @pytest.fixture
 async def history(app, settings):
-    """Four sessions that can go and two that must stay, then enough for Kafka to let them go."""
+    """Four sessions that can go and three that cannot, then enough for Kafka to let them go."""
     async with (
         running(app, settings) as client,
         remit.connect(changed(settings, direct=False)) as by_topic,
     ):
         senders = [client, by_topic] * 2
-        await asyncio.gather(
-            pay(client, "open"), pay(client, "retried"), *map(pay, senders, CLOSED)
-        )
-        for name in (*CLOSED, "retried"):
+        await asyncio.gather(*(pay(client, name) for name in STAYING), *map(pay, senders, CLOSED))
+        for name in (*CLOSED, *STAYING[1:]):
             await client.human().close_session(name)
     await archive(settings)
     async with running(app, changed(settings, direct=False)) as client:
         await asyncio.gather(*(pay(client, session_on(number)) for number in (0, 1)))
+        with pytest.raises(remit.RemitError, match="session_closed"):
+            await pay(client, "asked-again")
 
 
 def kept(settings):
@@ -92,7 +93,8 @@ def kept(settings):
     files = [records_in(path.read_bytes()) for path in folder(settings).rglob("*.avro")]
     records = [it for each in (*files, whole(settings), whole(settings, "commands")) for it in each]
     text = b"".join(it.value + (it.command or b"") for it in records)
-    assert b"MEMO open." in text and b"MEMO retried." in text
+    first = {it.session for it in decisions(settings) if it.sequence == 1}
+    assert first >= set(STAYING) and b"MEMO open." in text
     return [name for name in CLOSED if f"MEMO {name}.".encode() in text]
 
 
@@ -119,7 +121,7 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
     with pytest.raises(remit.RemitError, match="Retention has deleted calls"):
         backfill._calls(decisions(settings), {"pay"}, since_ms=0, now_ms=0)
     index.catch_up()
-    assert len(index.operation_keys(prefix="", limit=9)) == 4
+    assert len(index.operation_keys(prefix="", limit=9)) == 5
 
     report = await cli(settings, "verify", "--json", "--seal", seals)
     assert report["deleted"] > 0 and report["grew_from"] == report["decisions"]
@@ -137,7 +139,7 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
                 await pay(client, name)
         with pytest.raises(remit.Denied):
             await pay(client, "another", invoice=CLOSED[0])
-        assert await pay(client, "open") == 5 and len(paid) == 8
+        assert await pay(client, "open") == 5 and len(paid) == 9
 
         async def is_rebuilt():
             slots = [(it.active, it.next, it.previous) for it in await live.status()]
