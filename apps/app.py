@@ -86,8 +86,8 @@ class App(Agents):
             raise RemitError(f"{name!r} cannot name an app. Use letters, digits and _ . -")
         if remind < 1:
             raise RemitError("remind is in seconds, and must be at least 1.")
-        if close_after is not None and not 1 <= close_after < 1e10:
-            raise RemitError("close_after is in seconds, and must be at least 1.")
+        if close_after is not None and not 3600 <= close_after < 1e10:
+            raise RemitError("close_after is in seconds, and must be at least 3600.")
         zone_named(time_zone)
         super().__init__()
         self.time_zone = time_zone

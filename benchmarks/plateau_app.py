@@ -2,14 +2,22 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 import remit
 
 NAME = "benchmarks.plateau_app:app"
 KEPT_S = 2  # before a session closes, and then again before it leaves Redis and Kafka
 
-app = remit.App(
-    "plateau", policy=Path(__file__).parents[1] / "tests/streams/till.cedar", close_after=KEPT_S
-)
+
+class Hasty(remit.App):
+    """Its sessions close sooner than `close_after` allows, so that minutes stand for months."""
+
+    def manifest(self):
+        return replace(super().manifest(), close_after_ms=KEPT_S * 1000)
+
+
+app = Hasty("plateau", policy=Path(__file__).parents[1] / "tests/streams/till.cedar")
 
 
 @app.external(timeout=30, settle=0)

@@ -53,3 +53,8 @@ async def test_an_apps_idle_sessions_close(tmp_path):
         await runtime.advance(11 * 86_400)
         with pytest.raises(remit.RefusalError, match="new work needs a new session"):
             await ask(runtime.client)
+
+
+def test_a_number_of_days_is_not_taken_for_seconds():
+    with pytest.raises(remit.RemitError, match="close_after is in seconds"):
+        remit.App("shop", policy="shop.cedar", close_after=365)
