@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from remit.insight.audit.archive import COPIES, Copy
+from remit.insight.audit.export_folder import COPIES, Copy
 from remit.insight.audit.mentions import Mentions, Remain, remains
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.unfinished import Open, Unfinished

@@ -2,8 +2,8 @@
 
 import time
 
-from remit.insight.audit.archive import Archive
 from remit.insight.audit.bundle import make_bundle
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.faults import Fault
 from remit.insight.audit.sources import Cluster
 from remit.insight.audit.verifying import Progress, Trust, verify
@@ -44,17 +44,17 @@ def bundle_of(settings: Settings, session: str) -> bytes:
     return make_bundle(session, records, seals[0], settings.vault())
 
 
-def why_unrestorable(archive: Archive, settings: Settings, progress: Progress) -> Fault | None:
+def why_unrestorable(export: Export, settings: Settings, progress: Progress) -> Fault | None:
     """The check that `remit restore` makes, as far as these settings allow."""
     keyring = settings.keyring() if settings.root_secret else None
-    if faults := verify(archive, Trust(keyring), progress).faults:
+    if faults := verify(export, Trust(keyring), progress).faults:
         return faults[0]
-    return None if keyring else _made_under_no_policy(archive)
+    return None if keyring else _made_under_no_policy(export)
 
 
-def _made_under_no_policy(archive: Archive) -> Fault | None:
+def _made_under_no_policy(export: Export) -> Fault | None:
     """Even with no secret at hand, a decider with a wrong one shows: it found no policy."""
-    changes = list(archive.records("control", 0))
+    changes = list(export.records("control", 0))
     pardoned = {
         (it.session, it.sequence) for each in pardons_in(changes, None) for it in each.marks
     }
@@ -63,8 +63,8 @@ def _made_under_no_policy(archive: Archive) -> Fault | None:
         control = control.after(change, None)
         if control.policy.version != no_policy:
             has_policy.add(change.offset)
-    for number in range(archive.partitions):
-        for record in archive.records("events", number):
+    for number in range(export.partitions):
+        for record in export.records("events", number):
             it = decode(record.value, Decision)
             is_blind = it.policy_version == no_policy and it.control_offset in has_policy
             if is_blind and (it.session, it.sequence) not in pardoned:

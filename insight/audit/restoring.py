@@ -15,7 +15,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ConfigResource,
 )
 
-from remit.insight.audit.archive import Archive, copy_blobs
+from remit.insight.audit.export_folder import Export, copy_blobs
 from remit.insight.audit.sources import Kept
 from remit.insight.audit.splitting import Split, retire_seals
 from remit.insight.audit.unfinished import Open, Unfinished
@@ -50,41 +50,41 @@ class Restored:
 
 
 async def restore(
-    archive: Archive,
+    export: Export,
     settings: Settings,
     human: str | None,
     progress: Progress = lambda *_: None,
     partitions: int | None = None,
 ) -> Restored:
     """It takes the old root secret, and an operator who had a key in the old cluster."""
-    count = partitions or archive.partitions
-    settings = settings.model_copy(update={"namespace": archive.namespace, "partitions": count})
-    keyring = last_in_force(archive.records("control", 0), settings.keyring())
-    split = Split(archive, count, keyring) if count != archive.partitions else None
+    count = partitions or export.partitions
+    settings = settings.model_copy(update={"namespace": export.namespace, "partitions": count})
+    keyring = last_in_force(export.records("control", 0), settings.keyring())
+    split = Split(export, count, keyring) if count != export.partitions else None
     blobs = Blobs(settings.blobs_url)  # it may be new, and is marked below
     # A split retires the store's seals, so they must not know of more than the export does.
-    kept = await asyncio.to_thread(stored_seals, blobs, archive.namespace) if split else ()
+    kept = await asyncio.to_thread(stored_seals, blobs, export.namespace) if split else ()
     trust = Trust(settings.keyring(), kept=kept)
-    report = await asyncio.to_thread(verify, archive, trust, progress)
+    report = await asyncio.to_thread(verify, export, trust, progress)
     if report.faults:
         is_stale = " or older than the seals in REMIT_BLOBS," if kept else ""
         raise RemitError(
             f"Nothing was restored. The export is damaged,{is_stale} or REMIT_ROOT_SECRET is not "
             f"the one that it was written under: {report.faults[0]}"
         )
-    archive = split or archive
+    export = split or export
     await asyncio.to_thread(_require_empty, settings)
     try:
-        await asyncio.to_thread(restore_control, archive, settings)
+        await asyncio.to_thread(restore_control, export, settings)
         async with connect(settings) as client:
             reason = "Restored from an export. Stop the old cluster, then resume."
             await client.human(human).halt(reason=reason, wait=False)
-        await asyncio.to_thread(restore_blobs, archive, blobs)
-        open_writes = await asyncio.to_thread(_restore_partitions, archive, settings, keyring)
+        await asyncio.to_thread(restore_blobs, export, blobs)
+        open_writes = await asyncio.to_thread(_restore_partitions, export, settings, keyring)
         await _vouch(settings)
         if split:
-            await asyncio.to_thread(retire_seals, blobs, archive.namespace, archive.manifest.at_ms)
-        written_off = await asyncio.to_thread(_adopt, archive, blobs, settings)
+            await asyncio.to_thread(retire_seals, blobs, export.namespace, export.manifest.at_ms)
+        written_off = await asyncio.to_thread(_adopt, export, blobs, settings)
     except BaseException:
         _remove_topics(settings)
         raise
@@ -92,7 +92,7 @@ async def restore(
     return Restored(report.decisions, open_writes, written_off)
 
 
-def restore_control(archive: Archive, settings: Settings) -> None:
+def restore_control(export: Export, settings: Settings) -> None:
     """A control record is judged by its time, so the broker must keep the old one for now."""
     configs = dict(topics.CONFIG)
     del configs["outbox"]
@@ -101,22 +101,22 @@ def restore_control(archive: Archive, settings: Settings) -> None:
     give_up_s = time.monotonic() + topics.TIMEOUT_S
     while len(_existing(settings)) < len(configs) and time.monotonic() < give_up_s:
         time.sleep(0.05)  # brokers learn of a new topic a moment after the controller
-    write(settings, "control", 0, at_their_offsets(archive.records("control", 0)))
+    write(settings, "control", 0, at_their_offsets(export.records("control", 0)))
     stamp = ConfigEntry(_STAMP, "LogAppendTime", incremental_operation=AlterConfigOpType.SET)
     topic = ConfigResource("topic", settings.topic("control"), incremental_configs=[stamp])
     admin = clients.admin(settings)
     admin.incremental_alter_configs([topic])[topic].result()
 
 
-def restore_blobs(archive: Archive, target: Blobs) -> None:
-    assert archive.blobs
-    source = archive.blobs
+def restore_blobs(export: Export, target: Blobs) -> None:
+    assert export.blobs
+    source = export.blobs
     copy_blobs(source, target, (n for n in source.names() if not is_erased(n, source, target)))
 
 
-def _adopt(archive: Archive, blobs: Blobs, settings: Settings) -> int:
+def _adopt(export: Export, blobs: Blobs, settings: Settings) -> int:
     """Keys that neither the export nor the store has are written off. Return how many."""
-    decisions = (it for n in range(archive.partitions) for it in archive.records("events", n))
+    decisions = (it for n in range(export.partitions) for it in export.records("events", n))
     missing = blob_store.missing_keys(blobs, decisions)
     blob_store.write_off_keys(blobs, missing)
     blob_store.mark(settings)
@@ -167,25 +167,25 @@ async def _vouch(settings: Settings) -> None:
             await vouch_for(client, list(ends.values()))
 
 
-def _restore_partitions(archive: Archive, settings: Settings, keyring: Keyring) -> list[Open]:
+def _restore_partitions(export: Export, settings: Settings, keyring: Keyring) -> list[Open]:
     found: list[Open] = []
-    for number in range(archive.partitions):
+    for number in range(export.partitions):
         unfinished = Unfinished()
-        for record in archive.records("events", number):
+        for record in export.records("events", number):
             decision = decode(record.value, Decision)
             unfinished.follow(decision.session, events_of(decision))
         writes = [op for op in unfinished.values() if not op.is_read]
-        write(settings, "events", number, archive.records("events", number))
-        write(settings, "commands", number, at_their_offsets(archive.records("commands", number)))
-        write(settings, "commands", number, (_suspect(op, archive, keyring) for op in writes))
+        write(settings, "events", number, export.records("events", number))
+        write(settings, "commands", number, at_their_offsets(export.records("commands", number)))
+        write(settings, "commands", number, (_suspect(op, export, keyring) for op in writes))
         found += writes
     return found
 
 
-def _suspect(op: Open, archive: Archive, keyring: Keyring) -> Record:
-    now_ms, intent = wall_clock(), Suspect(op.key, archive.manifest.at_ms)
+def _suspect(op: Open, export: Export, keyring: Keyring) -> Record:
+    now_ms, intent = wall_clock(), Suspect(op.key, export.manifest.at_ms)
     command = command_for(op.session, intent, id=f"{op.key}.{now_ms}", actor=DECIDER, now_ms=now_ms)
-    return signed(command, keyring.decider, archive.namespace, archive.partitions)
+    return signed(command, keyring.decider, export.namespace, export.partitions)
 
 
 def _existing(settings: Settings) -> list[str]:

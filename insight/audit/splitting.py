@@ -9,7 +9,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.scratch import Scratch
 from remit.insight.audit.sessions import Tip
 from remit.insight.audit.sources import Kept
@@ -24,10 +24,10 @@ from remit.storage.blobs import Blobs
 from remit.storage.seals import seal_folder
 
 
-class Split(Archive):
-    """It signs what it reads, so verify the old archive before reading this one."""
+class Split(Export):
+    """It signs what it reads, so verify the old export before reading this one."""
 
-    def __init__(self, old: Archive, partitions: int, keyring: Keyring) -> None:
+    def __init__(self, old: Export, partitions: int, keyring: Keyring) -> None:
         if partitions % old.partitions:
             raise RemitError(
                 f"Nothing was restored. The export has {old.partitions} partitions, so "

@@ -6,7 +6,7 @@ import msgspec
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import conclude, say
 from remit.cli.verify import progress_bar
-from remit.insight.audit.archive import Archive, write_archive
+from remit.insight.audit.export_folder import Export, write_export
 from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestorable
 from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
@@ -88,9 +88,9 @@ def _namespace(settings: Settings, folder: Path, with_keys: bool, as_json: bool)
     if settings.root_secret:
         prove_root_secret(settings)
     now_ms = wall_clock()  # before the reading: whatever the export lacks happened after this
-    manifest = write_archive(Cluster(settings), folder, now_ms, with_keys=with_keys)
+    manifest = write_export(Cluster(settings), folder, now_ms, with_keys=with_keys)
     with progress_bar("Verifying") as progress:
-        fault = why_unrestorable(Archive(folder), settings, progress)
+        fault = why_unrestorable(Export(folder), settings, progress)
     if fault:  # the folder stays, since a copy of a damaged ledger is evidence
         verb = "repair" if fault.code == Refusal.BAD_SIGNATURE else "verify"
         raise RemitError(

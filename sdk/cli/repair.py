@@ -9,7 +9,7 @@ import msgspec
 from remit.cli.common import as_option, json_option, print_json
 from remit.cli.layout import moment, say, table
 from remit.insight.audit import repairing
-from remit.insight.audit.archive import Archive, write_archive
+from remit.insight.audit.export_folder import Export, write_export
 from remit.insight.audit.missigned import Survey, survey_marks
 from remit.insight.audit.sources import Cluster, Source
 from remit.insight.audit.verifying import Trust, verify
@@ -61,7 +61,7 @@ def command(
     if seal_keys and not reason:
         raise click.UsageError("--seal-key goes with --accept.")
     if folder:
-        source: Source = Archive(folder)
+        source: Source = Export(folder)
         settings = Settings.load(namespace=source.namespace)
     else:
         prove_root_secret(settings := Settings.load())
@@ -103,8 +103,8 @@ def _pardon(
     # With the mistaken seals too: one that shows a cut in the log must not be set aside.
     if faults := verify(amended, Trust.of(settings)).faults:
         raise RemitError(f"Nothing was recorded, since the ledger has another fault: {faults[0]}")
-    if isinstance(source, Archive) and output:
-        write_archive(amended, output, source.manifest.at_ms, with_keys=source.manifest.has_keys)
+    if isinstance(source, Export) and output:
+        write_export(amended, output, source.manifest.at_ms, with_keys=source.manifest.has_keys)
         blobs = Blobs(output / "blobs")
     else:
         asyncio.run(_publish(settings, records))

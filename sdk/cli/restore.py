@@ -5,7 +5,7 @@ import click
 from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
 from remit.cli.verify import progress_bar
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.restoring import restore
 from remit.streams.settings import Settings
 
@@ -24,18 +24,18 @@ async def command(folder: Path, partitions: int | None, human: str | None, as_js
     It takes the old REMIT_ROOT_SECRET and an operator's key. A write that was open at the export
     is looked for at its receiver before it is sent.
     """
-    archive = Archive(folder)
+    export = Export(folder)
     with progress_bar("Restoring") as progress:
-        restored = await restore(archive, Settings.load(), human, progress, partitions)
+        restored = await restore(export, Settings.load(), human, progress, partitions)
     if as_json:
         writes = [op._asdict() for op in restored.open_writes]
-        about = {"namespace": archive.namespace, "has_keys": archive.manifest.has_keys}
+        about = {"namespace": export.namespace, "has_keys": export.manifest.has_keys}
         print_json(about | {"decisions": restored.decisions, "open_writes": writes})
         return
-    say(f"Restored {restored.decisions:,} decisions to {archive.namespace}, which is halted.")
-    if partitions not in (None, archive.partitions):
+    say(f"Restored {restored.decisions:,} decisions to {export.namespace}, which is halted.")
+    if partitions not in (None, export.partitions):
         say(f"It now has {partitions} partitions. Keep the export: older seals prove only that.")
-    if not archive.manifest.has_keys:
+    if not export.manifest.has_keys:
         say("The export has no erasure keys. Only those already in REMIT_BLOBS will work.")
     if restored.keys_written_off:
         say(

@@ -11,7 +11,7 @@ import rich.progress
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import moment, pairs, say, table
 from remit.insight.audit import bundle
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.faults import Report
 from remit.insight.audit.passkeys import SignedApproval, signed_in_bundle, signed_in_log
 from remit.insight.audit.sources import Cluster, Source
@@ -70,7 +70,7 @@ def command(
         if kept:
             report.cannot("Growth since your seals: that takes the whole log, not a bundle.")
     else:
-        source: Source = Archive(path) if path else Cluster(Settings.load())
+        source: Source = Export(path) if path else Cluster(Settings.load())
         trust = Trust.of(Settings.load(namespace=source.namespace), pinned, kept)
         with progress_bar("Verifying") as progress:
             report = verify(source, trust, progress)

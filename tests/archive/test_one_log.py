@@ -15,7 +15,7 @@ from pydantic import SecretStr
 import remit
 from remit import events
 from remit.insight.archiver import service
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.restoring import at_their_offsets, restore_blobs, restore_control, write
 from remit.projections.queries.views import Views
 from remit.schemas.formats import FORMAT, Switched
@@ -141,7 +141,7 @@ async def test_what_release_0_1_0_wrote_is_archived_whole(kafka, redis_url, tmp_
     monkeypatch.setattr(topics, "CONFIG", {it: own | lenient for it, own in topics.CONFIG.items()})
     monkeypatch.setattr(service, "wall_clock", lambda: 2**47)
     release = RELEASES / "0.1.0"
-    export, secret = Archive(release / "export"), read(release, "log")["throwaway_root_secret"]
+    export, secret = Export(release / "export"), read(release, "log")["throwaway_root_secret"]
     settings = fresh_settings(kafka, redis_url, tmp_path, namespace="remit", root_secret=secret)
     settings = changed(settings, seal_secret=SecretStr("the seal's secret"))
     try:

@@ -13,7 +13,7 @@ import remit
 from remit import events
 from remit.insight.archiver import retention
 from remit.insight.archiver.service import Archiver
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.verifying import RETIRED_CHECKPOINTS
 from remit.kernel.memory import MemoryStore
 from remit.kernel.partition.checkpoints import peaks_after, subtrees_over
@@ -128,7 +128,7 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
     await cli(settings, "export", "open", "-o", tmp_path / "bundle")
     assert (await cli(settings, "verify", tmp_path / "bundle", "--json"))["effects"] == 1
     await cli(settings, "export", "--all", "-o", tmp_path / "export")
-    exported = Archive(tmp_path / "export").records("events", 0)
+    exported = Export(tmp_path / "export").records("events", 0)
     assert any(record.key.startswith(CHECKPOINT.encode()) for record in exported)
 
     shutil.rmtree(settings.home / "decider")

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 import remit
 from remit.infra.startup_checks import prove
 from remit.insight.audit import repairing, restoring
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.missigned import survey_marks
 from remit.insight.audit.splitting import Split
 from remit.insight.audit.verifying import Trust, verify
@@ -43,7 +43,7 @@ from tests.cluster import eventually, fresh_settings, serving
 MARKS = 20
 TRUE, STRANGER = Keyring(SECRET, NAMESPACE), Keyring("a stranger's", NAMESPACE)
 OFFLINE = Settings(namespace=NAMESPACE, root_secret=SECRET, dev=True)
-LATER_MS = Archive(EXPORT).manifest.at_ms + 1_000
+LATER_MS = Export(EXPORT).manifest.at_ms + 1_000
 
 
 def decisions(source, partition):
@@ -51,12 +51,12 @@ def decisions(source, partition):
 
 
 def first(kind, session):
-    found = (each for n in (0, 1) for each in decisions(Archive(EXPORT), n))
+    found = (each for n in (0, 1) for each in decisions(Export(EXPORT), n))
     events = (event for each in found if each.session == session for event in events_of(each))
     return next(event for event in events if isinstance(event, kind))
 
 
-class Forged(Archive):
+class Forged(Export):
     """The marked ledger, and then one more decision by somebody who can write to the topic."""
 
     def __init__(self, session, *events, **fields):
@@ -113,7 +113,7 @@ def forgeries():
 
 
 def test_all_that_the_release_wrote_under_the_wrong_secret_is_harmless():
-    survey = survey_marks(Archive(EXPORT), TRUE, LATER_MS)
+    survey = survey_marks(Export(EXPORT), TRUE, LATER_MS)
     assert (len(survey.marks), survey.objections) == (MARKS, [])
     assert {"Denied in twice", "Expired in pending", "AssignmentDue in sweep"} < {*survey.effects}
     assert not survey_marks(Forged("approved"), TRUE, LATER_MS).objections  # the forgeries' frame
@@ -128,7 +128,7 @@ def test_a_forgery_among_the_marks_is_refused_by_name():
 
 
 def test_a_pardon_covers_only_the_bytes_that_it_names_and_only_the_root_gives_one():
-    archive, trust = Archive(EXPORT), Trust(TRUE)
+    archive, trust = Export(EXPORT), Trust(TRUE)
     assert not verify(repairing.Amended(archive, pardoned(archive)), trust).faults
 
     later = repairing.Amended(Forged("approved"), pardoned(archive))
@@ -144,7 +144,7 @@ def test_a_pardon_covers_only_the_bytes_that_it_names_and_only_the_root_gives_on
 
 
 def test_a_pardon_changes_no_rule_so_deciders_of_both_releases_agree():
-    archive, control = Archive(EXPORT), Control()
+    archive, control = Export(EXPORT), Control()
     for record in repairing.Amended(archive, pardoned(archive)).records("control", 0):
         before, control = control, control.after(record, TRUE)
     assert (control.changed_at, control.has_switched) == (before.changed_at, False)
@@ -154,7 +154,7 @@ async def test_an_export_of_a_marked_ledger_is_repaired_offline_and_can_be_split
     settings, mended = OFFLINE.model_copy(update={"home": tmp_path}), tmp_path / "mended"
     await cli(settings, "repair", EXPORT, "--accept", "a typo", "-o", mended)
     assert (await cli(settings, "verify", mended, "--json"))["repairs"][0]["decisions"] == MARKS
-    assert not verify(Split(Archive(mended), 4, TRUE), Trust(TRUE)).faults
+    assert not verify(Split(Export(mended), 4, TRUE), Trust(TRUE)).faults
 
 
 async def test_a_repair_takes_an_admin(tmp_path):
@@ -184,7 +184,7 @@ def marked(kafka, redis_url, tmp_path):
     given = {"namespace": NAMESPACE, "root_secret": SECRET, "blobs": str(tmp_path / "blobs")}
     settings, archive = (
         fresh_settings(kafka, redis_url, tmp_path / "home", **given),
-        Archive(EXPORT),
+        Export(EXPORT),
     )
     shutil.copytree(EXPORT / "blobs", tmp_path / "blobs")
     restoring.restore_control(archive, settings)

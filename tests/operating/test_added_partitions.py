@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewPartitions
 import remit
 from remit.infra.doctor import examine
 from remit.infra.roles import ROLES, run_roles
-from remit.insight.audit.archive import Archive, write_archive
+from remit.insight.audit.export_folder import Export, write_export
 from remit.insight.audit.restoring import restore
 from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
@@ -65,13 +65,13 @@ async def test_an_export_and_a_restore_undo_the_growth_and_repeat_no_write(setti
         await refund_each(client)
     await asyncio.to_thread(rebuild, settings)
     await grow(settings, *SHARED)
-    write_archive(Cluster(settings), tmp_path / "export", wall_clock(), with_keys=True)
+    write_export(Cluster(settings), tmp_path / "export", wall_clock(), with_keys=True)
     admin, names = clients.admin(settings), {settings.topic(topic) for topic in topics.CONFIG}
     for deletion in admin.delete_topics(list(names)).values():
         deletion.result()
     await eventually(lambda: not names & admin.list_topics().topics.keys())
 
-    await restore(Archive(tmp_path / "export"), settings, "admin")
+    await restore(Export(tmp_path / "export"), settings, "admin")
     assert partition_count.pinned(settings) == 2
     assert ("views", "fail") in [finding[:2] for finding in await examine(settings)]
     await asyncio.to_thread(rebuild, settings)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import remit
 from benchmarks.synthetic_log import story
-from remit.insight.audit.archive import Archive
+from remit.insight.audit.export_folder import Export
 from remit.projections.search import hints
 from remit.projections.search.finding import Search
 from remit.projections.search.index import SearchIndex
@@ -125,7 +125,7 @@ def test_a_repeated_decision_stops_the_index(settings, log):
 
 @pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda it: it.name)
 def test_a_namespace_that_an_earlier_release_wrote_is_searched_whole(settings, release):
-    archive = Archive(release / "export")
+    archive = Export(release / "export")
     settings = settings.model_copy(update={"partitions": archive.partitions})
     shutil.copytree(release / "export" / "blobs", settings.home / "blobs")
     Blobs(settings.blobs_url).write(mark_of(settings.namespace), b"")

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 import remit
-from remit.insight.audit.archive import Archive
 from remit.insight.audit.erasing import news_of
+from remit.insight.audit.export_folder import Export
 from remit.insight.audit.exporting import latest_seals
 from remit.projections.engine.rebuild import rebuild
 from remit.projections.queries.views import ViewBehind, Views
@@ -52,7 +52,7 @@ async def test_audits_and_releases_include_the_tail_or_refuse(held, client, sett
     assert all(seal.size <= committed for seal in latest_seals(settings))
     assert (await cli(settings, "verify", "--json"))["decisions"] == committed + 2
     await cli(settings, "export", "--all", "-o", tmp_path / "export")
-    exported = own(Archive(tmp_path / "export").records("events", 0))
+    exported = own(Export(tmp_path / "export").records("events", 0))
     assert [bool(record.command) for record in exported] == [True, True]
     assert len(own(news_of(settings)())) == 2  # as an erasure reads
     (policy := tmp_path / "none.cedar").write_text("forbid (principal, action, resource);")

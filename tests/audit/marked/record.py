@@ -14,7 +14,7 @@ from unittest.mock import patch
 from pydantic import SecretStr
 
 import remit
-from remit.insight.audit.archive import write_archive
+from remit.insight.audit.export_folder import write_export
 from remit.insight.audit.sources import Cluster
 from remit.kernel.partition.ports import wall_clock
 from remit.kernel.partition.turns import Partition
@@ -57,7 +57,7 @@ async def record(settings):
             await asyncio.sleep(50)
         async with serving(app, settings, "decider"), client.task("after", agent="clerk"):
             pass
-    write_archive(Cluster(settings), EXPORT, wall_clock(), with_keys=False)
+    write_export(Cluster(settings), EXPORT, wall_clock(), with_keys=False)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Copy(msgspec.Struct, frozen=True):
     keys: list[str]
 
 
-class Archive:
+class Export:
     """An export, as a `Source`."""
 
     def __init__(self, folder: Path) -> None:
@@ -88,7 +88,7 @@ class Archive:
                 expect(False, Flaw.BAD_EXPORT, f"{file.name} is unreadable: {error!r:.200}")
 
 
-def write_archive(source: Source, folder: Path, now_ms: int, *, with_keys: bool) -> Manifest:
+def write_export(source: Source, folder: Path, now_ms: int, *, with_keys: bool) -> Manifest:
     """The folder appears whole or not at all."""
     if folder.exists():
         raise RemitError(f"{folder} already exists. Name a new folder.")
