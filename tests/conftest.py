@@ -1,9 +1,13 @@
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
 pytest_plugins = ["tests.servers", "tests.cluster"]
+
+# A background job ignores Ctrl-C, as would its children. Some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The root is searched last, or its folder `agents` would hide OpenAI's package of that name.
 sys.path.sort(key=lambda it: Path(it).resolve() == Path(__file__).resolve().parents[1])

@@ -75,7 +75,6 @@ def test_a_record_that_raises_journals_nothing(run):
 
 
 def test_ctrl_c_ends_the_wait_and_not_the_operation(client, run, bank):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     step, large = run.step("refund"), {"order_id": "A2", "cents": 90_000}
     held = step.submit("refund", **large)
     ctrl_c = threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
