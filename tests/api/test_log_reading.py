@@ -24,4 +24,5 @@ async def test_the_service_is_sent_no_decision_that_nobody_listens_for(settings,
             await eventually(lambda: heard)
             reader = service._kafka._reader
             assert reader.paused() == reader.assignment()
-    assert {record.key for record in heard} == {b"_partition/0"}
+            # Now, since a service that stops loses its routes first, and falls back on the topic.
+            assert {record.key for record in heard} == {b"_partition/0"}
