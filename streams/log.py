@@ -18,6 +18,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.partitions import partition_of
 from remit.storage.archive import Archived, Files, Segments, archive_folder
 from remit.streams.kafka import clients, topics
+from remit.streams.kafka.admin import TRY_S
 from remit.streams.settings import Settings, Topic
 
 _BATCH = 2000
@@ -77,11 +78,11 @@ def end_of(consumer: Consumer, topic: str, partition: int) -> int:
 
 
 def span_of(consumer: Consumer, topic: str, partition: int) -> tuple[int, int]:
-    """librdkafka asks one broker once, so this asks again while the partition changes leader."""
+    """librdkafka asks one broker once, and it may be a dead one. So this asks again."""
     where, give_up_s = TopicPartition(topic, partition), time.monotonic() + topics.TIMEOUT_S
     while True:
         try:
-            if marks := consumer.get_watermark_offsets(where, timeout=topics.TIMEOUT_S):
+            if marks := consumer.get_watermark_offsets(where, timeout=TRY_S):
                 return marks
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
         except KafkaException as error:

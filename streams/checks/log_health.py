@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
-from confluent_kafka import TopicPartition
-
 from remit.kernel.timing import CLOCK_SKEW_MS
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
@@ -16,7 +14,6 @@ from remit.storage.blobs import BlobStoreUnavailable
 from remit.streams import log
 from remit.streams.checks.findings import Finding, or_else
 from remit.streams.kafka import clients
-from remit.streams.kafka.admin import TIMEOUT_S
 from remit.streams.settings import Settings
 
 SAMPLE_OFFSETS = 500  # from each partition
@@ -31,10 +28,7 @@ def spans(settings: Settings, partitions: int) -> Spans:
     """Where each partition of the events topic begins and ends."""
     topic = settings.topic("events")
     with closing(clients.consumer(settings)) as consumer:
-        return {
-            number: consumer.get_watermark_offsets(TopicPartition(topic, number), TIMEOUT_S)
-            for number in range(partitions)
-        }
+        return {number: log.span_of(consumer, topic, number) for number in range(partitions)}
 
 
 def newest(settings: Settings, whole: Spans) -> Iterator[Decision]:

@@ -20,7 +20,7 @@ from remit.streams.settings import Settings
 Request = Callable[[AdminClient, float], Any]  # a future, which fails after that many seconds
 
 TIMEOUT_S = 15
-_TRY_S = 3
+TRY_S = 3
 _PULSE_WAIT_S = 2
 _PULSE_KEPT_S = 1
 
@@ -60,7 +60,7 @@ class Admin:
             if self._tokens:
                 self._tokens.current()  # which says why, if there is none
             try:
-                return self._answer(request(self.client, min(left_s, _TRY_S)))
+                return self._answer(request(self.client, min(left_s, TRY_S)))
             except KafkaException as error:
                 if error.args[0].code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
                     raise
@@ -136,7 +136,7 @@ def _python_distrusts(settings: Settings) -> str | None:
     if context := clients.pythonic(settings)["ssl_context"]:
         for host, port, _ in collect_hosts(settings.bootstrap):
             try:
-                with socket.create_connection((host, port), _TRY_S) as plain:
+                with socket.create_connection((host, port), TRY_S) as plain:
                     context.wrap_socket(plain, server_hostname=host).close()
             except OSError as error:
                 if why := tls.distrust(error):
