@@ -163,11 +163,15 @@ class _KafkaLog:
     ) -> Generator[list[Record], None, None]:
         """If this connection was cut, so may the producer's have been, which cannot be asked."""
         where = TopicPartition(self._settings.topic("commands"), self._number, start)
-        with closing(clients.consumer(self._settings)) as consumer:
+        with closing(clients.consumer(self._settings, enable_partition_eof=True)) as consumer:
             consumer.assign([where])
-            heard_s, misses = time.monotonic(), 0
+            heard_s, misses, read_to = time.monotonic(), 0, start
             while True:
                 records = log.take(consumer, _POLL_S, _COMMANDS_PER_POLL)
+                read_to = records[-1].offset + 1 if records else read_to
+                # A producer's transaction leaves offsets at the end that hold no command.
+                if read_to < self.commands_end <= consumer.position([where])[0].offset:
+                    self.commands_end = read_to
                 quiet_s = time.monotonic() - heard_s
                 if records or (quiet_s > vitals.ASK_EVERY_S and _answers(consumer, where)):
                     heard_s, misses = time.monotonic(), 0

@@ -44,7 +44,7 @@ class PartitionLog(Protocol):
     store: CommittedStore
     pardoned: Container[bytes]
     end: int  # of the events partition, with aborted records, just after the fence
-    commands_end: int
+    commands_end: int  # just after the last command that was on the topic then
 
     def read(self, start: int, stop: int, *, committed: bool) -> Batches:
         """Decisions, in batches. An empty batch now and then lets the caller give up."""

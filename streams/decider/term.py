@@ -53,7 +53,7 @@ class Term:
         self._queue = CommandQueue(shared.clock)
         self._audience: Audience | None = None
         self._now_s = asyncio.get_running_loop().time
-        self._backlog_end = log.commands_end
+        self._timers_wait_for_backlog = True
         self._timers_from_s, self._timers_by_s = 0.0, self._now_s() + _TIMERS_WAIT_AT_MOST_S
         self._hurried_until_s = self._worked_s = -math.inf
         self._end_by_s = math.inf
@@ -84,8 +84,9 @@ class Term:
                 if reading.done():
                     reading.result()
                 # Only once the switch is committed can no older decider follow, which would take
-                # an aborted tail as void.
-                if not self._audience and self._partition.has_switched:
+                # an aborted tail as void. And the backlog comes first, or the start of a run whose
+                # client has since died could fence the run that replaced it.
+                if not self._audience and self._partition.has_switched and not self._has_backlog:
                     self._audience = stack.enter_context(
                         self._shared.hub.open(self._new_audience())
                     )
@@ -97,6 +98,11 @@ class Term:
                     self._log.rest()
                 await self._queue.sleep(self._wait_s())
             await self._transaction.commit()
+
+    @property
+    def _has_backlog(self) -> bool:
+        """Whether commands that were on the topic at the takeover are still unanswered."""
+        return self.next_command < self._log.commands_end
 
     def _new_audience(self) -> Audience:
         shared, offers = self._shared, self._partition.offers
@@ -135,13 +141,13 @@ class Term:
     def _timers(self) -> bool:
         """Reports that are already queued should be read before their deadlines are called."""
         now_s, queue = self._now_s(), self._queue
-        has_backlog = self._ledger.position.next_command < self._backlog_end
+        has_backlog = self._timers_wait_for_backlog and self._has_backlog
         if now_s < self._timers_from_s:
             return False
         if (queue.ready or queue.holds_up_the_topic or has_backlog) and now_s < self._timers_by_s:
             self._timers_from_s = now_s + _TIMERS_ASK_AGAIN_S
             return False
-        self._timers_by_s, self._backlog_end = now_s + _TIMERS_WAIT_AT_MOST_S, 0
+        self._timers_by_s, self._timers_wait_for_backlog = now_s + _TIMERS_WAIT_AT_MOST_S, False
         return True
 
     def _note(self, batch: Batch, records: list[Record]) -> None:

@@ -1,18 +1,23 @@
 import asyncio
+import threading
 from contextlib import asynccontextmanager
 
 import pytest
 import trustme
 
 import remit
+from remit.kernel.partition.ports import wall_clock
 from remit.schemas.codec import decode
 from remit.schemas.envelopes import Command, Decision
 from remit.schemas.hashing import sha256
 from remit.schemas.keys import Keyring, Purpose
 from remit.schemas.operations import AttemptGranted, Proposed
 from remit.schemas.partitions import Describe
+from remit.schemas.sending import command_for, signed
+from remit.schemas.tasks import StartRun
 from remit.streams import log
 from remit.streams.decider import owner, transaction
+from remit.streams.decider.kafka_log import produce
 from remit.streams.direct.frames import Hello, Welcome
 from remit.streams.direct.sockets import listening
 from remit.streams.kafka import clients, decider_group
@@ -185,3 +190,30 @@ async def test_what_does_not_hold_the_root_secret_is_not_taken_for_a_decider(tmp
         with pytest.raises(remit.RemitError, match="could not prove"):
             async with without_kafka(tmp_path, address, key):
                 pass
+
+
+@pytest.mark.parametrize("in_a_transaction", [False, True])
+async def test_a_dead_clients_start_on_the_topic_does_not_fence_its_successor(
+    client, settings, tmp_path, monkeypatch, in_a_transaction
+):
+    key, session = await client.identity.key("agent", "clerk"), session_on(0)
+    start = command_for(session, StartRun("task"), id="dead", actor=key.actor, now_ms=wall_clock())
+    producer = clients.producer(settings, "a-producer" if in_a_transaction else None)
+    if in_a_transaction:  # whose marker then ends the topic
+        producer.init_transactions()
+        producer.begin_transaction()
+    produce(producer, settings.topic("commands"), signed(start, key, settings.namespace, 2))
+    producer.commit_transaction() if in_a_transaction else producer.flush()
+
+    take, may_read = log.take, threading.Event()
+
+    def take_late(consumer, *args):
+        is_commands = consumer.assignment()[0].topic == settings.topic("commands")
+        return take(consumer, *args) if not is_commands or may_read.wait(0.05) else []
+
+    monkeypatch.setattr(log, "take", take_late)
+    async with lone_owner(settings, 0) as address, without_kafka(tmp_path, address, key) as agent:
+        await eventually(lambda: asyncio.to_thread(decisions, settings))  # it has taken over
+        asyncio.get_running_loop().call_later(1, may_read.set)
+        async with agent.task("task", session=session) as run:
+            assert run.number == 2
