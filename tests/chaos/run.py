@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
 import remit
+from remit.kernel.timing import MAX_BACK_OFF_MS
 from remit.projections.queries.reader import ViewBehind
 from remit.projections.queries.views import Views
 from tests.chaos.faults import FAULTS
@@ -18,7 +19,8 @@ from tests.chaos.terms import WRITES_PER_TASK
 from tests.cluster import eventually
 
 PAUSE_S = 1.0
-STUCK_AFTER_S = 180
+# A write whose probes keep timing out is probed ever more slowly, and is not stuck until then.
+STUCK_AFTER_S = MAX_BACK_OFF_MS / 1000 + 30
 
 
 async def run(folder, *, route, seed, writes, rounds, say=lambda _: None):
