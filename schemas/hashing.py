@@ -121,7 +121,7 @@ def digest(purpose: str, *parts: str | bytes) -> bytes:
 
 
 def keyed(secret: bytes, purpose: str, *parts: str | bytes) -> bytes:
-    return hmac.new(secret, _joined(purpose, parts), "sha256").digest()
+    return hmac.digest(secret, _joined(purpose, parts), "sha256")
 
 
 def signed_with(secret: bytes, purpose: str, namespace: str, data: bytes) -> bytes:

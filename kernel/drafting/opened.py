@@ -34,11 +34,12 @@ class Unreadable(Exception):
 
 
 class Opened:
-    __slots__ = ("_known", "_secret", "_values", "blobs", "keys", "withheld")
+    __slots__ = ("_fingerprints", "_known", "_secret", "_values", "blobs", "keys", "withheld")
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._values: dict[tuple[bytes, str], Json] = {}
+        self._fingerprints: dict[Payload, bytes] = {}
         self._known: Known | None = None  # the personal values that this decision has read
         self.blobs: dict[bytes, bytes | RefusalError] = {}
         self.keys: dict[str, ErasureKey | RefusalError] = {}
@@ -56,6 +57,8 @@ class Opened:
 
     def fingerprint(self, payload: Payload) -> bytes:
         """Keyed, so that it cannot be guessed back, least of all after an erasure."""
+        if known := self._fingerprints.get(payload):
+            return known
         plain = self.plain(payload)
         require(
             canonical(self.value(payload)) == plain,
@@ -63,7 +66,8 @@ class Opened:
             "it is not canonical JSON (RFC 8785)",
         )
         key = self._key(payload.key_id)
-        return keyed(key.secret if key else self._secret, "remit.fingerprint", plain)
+        found = keyed(key.secret if key else self._secret, "remit.fingerprint", plain)
+        return self._fingerprints.setdefault(payload, found)
 
     def pseudonym(self, value: Json) -> str:
         """The same name for a value in every session, which does not give the value away."""

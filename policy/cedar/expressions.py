@@ -31,6 +31,16 @@ def paths_in(node: Json) -> Iterator[Path]:
                 yield from paths_in(child)
 
 
+def reads_resource(rule: Json) -> bool:
+    """Whether it can tell one session from another."""
+    return rule["resource"]["op"] != "All" or _mentions(rule["conditions"], {"Var": "resource"})
+
+
+def _mentions(node: Json, wanted: Json) -> bool:
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return node == wanted or any(_mentions(child, wanted) for child in children)
+
+
 def decimals_in(node: Json) -> Iterator[Decimal]:
     match node:
         case {"decimal": [{"Value": str(text)}]}:

@@ -13,11 +13,13 @@ from remit.policy.cedar import dates, forecasts
 from remit.policy.cedar.answers import DEFAULT_DENY, EVALUATION_ERROR, Answer, Judgement, Rule
 from remit.policy.cedar.corrections import JSON_TEXT, Correction, Corrector
 from remit.policy.cedar.decimals import fitted
+from remit.policy.cedar.engine import Engine
 from remit.policy.cedar.expressions import decimals_in, is_about, paths_in
 from remit.policy.cedar.hidden_fields import Unseen
 from remit.policy.cedar.lines import STRING_OR_COMMENT, rules_in, syntax_error
 from remit.policy.cedar.roles import Roles
 from remit.policy.cedar.waits import Waits, longest_wait_ms, reads_clock, waits_among
+from remit.policy.contracts.cedar_types import Path
 from remit.policy.contracts.contract import Contract
 from remit.policy.contracts.manifest import Manifest
 from remit.schemas.errors import Refusal, RefusalError, require
@@ -39,6 +41,8 @@ _ANY: Json = {part: {"op": "All"} for part in ("principal", "action", "resource"
 _PERMIT_ALL = {"all": _ANY | {"effect": "permit", "conditions": []}}
 
 _OPERATOR = re.compile(r"&&|\|\||[+*]|[\w)\]]\s*-|\b(?:if|when|unless)\b")
+
+_Fields = dict[str, "_Fields"] | None  # those of a record that rules read, or None for all
 
 
 class Question(NamedTuple):
@@ -87,7 +91,7 @@ class Policy:
         self._reads = {path[:2] for path in self.paths}
         self._unseen = Unseen([(self._rules[n].name, s) for n, s in statements.items()], manifest)
         self._set = _compiled(others) if waits or holds else cedarpy.PolicySet.from_str(self.source)
-        self._entities = cedarpy.Entities.from_json_str(json.dumps(manifest.cedar_entities()))
+        self._engine = Engine(statements, manifest)
         self._decimals = frozenset(decimals_in(statements))
         self.corrections: list[Correction] = []
         self._corrected: dict[str, cedarpy.PolicySet] = {}  # by tool
@@ -98,6 +102,7 @@ class Policy:
             dates.require_real_weekdays(self._rules[number].name, body)
         for tool in manifest.governed:
             self._correct(statements, tool, manifest)
+        self._fields_read = _fields_in(self._reads)
 
     def _validate(self, statements: dict[str, Json], manifest: Manifest) -> None:
         if not self.is_inherited:
@@ -166,7 +171,7 @@ class Policy:
         with_dates = dates.as_strings if self.is_inherited else dates.as_datetimes
         is_forecast = question.tool.spec.name in self.tools_forecast
         forecast = forecasts.in_cedar(question.forecast if is_forecast else None)
-        context = with_dates(self._as_read(question.context | {"forecast": forecast}))
+        context = with_dates(_as_read(question.context | {"forecast": forecast}, self._fields_read))
         question = question._replace(context=fitted(context, self._decimals))
         judgement = self._apart_from_waits(question)
         if is_forecast and judgement.effect == "go":
@@ -205,42 +210,24 @@ class Policy:
             return go
         return forecasts.unmade(Judgement("hold", forecasts.UNKNOWN, "", (SUPERVISOR,), go.work))
 
-    def _as_read(self, record: dict[str, Json], at: tuple[str, ...] = ()) -> dict[str, Json]:
-        """Without the fields that no rule names. Loading them is most of what Cedar takes."""
-        if at in self._reads:
-            return record
-        named = {path[len(at)] for path in self._reads if path[: len(at)] == at}
-        return {
-            name: self._as_read(value, (*at, name)) if isinstance(value, dict) else value
-            for name, value in record.items()
-            if name in named
-        }
-
     def _ask(
         self,
         question: Question,
         approvals: tuple[str, ...],
         policies: cedarpy.PolicySet | None = None,
     ) -> Answer:
-        kind, _, name = question.actor.partition(":")
         given = msgspec.json.encode(
             question.context | {"approvals": self._roles.as_cedar_sees(approvals)}
         ).decode()
-        request = {
-            "principal": {"type": kind.title(), "id": name},
-            "action": {"type": "Action", "id": question.tool.spec.name},
-            "resource": {"type": "Session", "id": question.session},
-            "context": given,
-        }
+        tool = question.tool.spec.name
         if policies is None:
-            policies = self._corrected.get(question.tool.spec.name, self._set)
-        answer = cedarpy.is_authorized(request, policies, self._entities)
-        if errors := answer.diagnostics.errors:  # Cedar skips a failing forbid, and would allow
-            why = self._named(min(errors))
+            policies = self._corrected.get(tool, self._set)
+        answer = self._engine.answer(policies, question.actor, tool, question.session, given)
+        if answer.errors:  # Cedar skips a failing forbid, and would allow
+            why = self._named(min(answer.errors))
             why += _ZONE_HINT if "datetime" in why and "record" in why else ""
             return Answer(False, [Rule(EVALUATION_ERROR, why)], given)
-        numbers = sorted(answer.diagnostics.reasons, key=lambda number: (len(number), number))
-        rules = [self._rules[number] for number in numbers if number in self._rules]
+        rules = [self._rules[number] for number in answer.reasons if number in self._rules]
         return Answer(answer.allowed, rules or [Rule(DEFAULT_DENY, "No rule permits it.")], given)
 
     def _describe(self, error: cedarpy.ValidationError) -> str:
@@ -253,6 +240,20 @@ class Policy:
         for number, rule in self._rules.items():
             text = text.replace(f"`{number}`", f"`{rule.name}`")
         return text
+
+
+def _fields_in(paths: set[Path]) -> _Fields:
+    if () in paths:
+        return None
+    names = {path[0] for path in paths}
+    return {name: _fields_in({path[1:] for path in paths if path[0] == name}) for name in names}
+
+
+def _as_read(value: Json, fields: _Fields) -> Json:
+    """Without the fields that no rule names. Loading them is most of what Cedar takes."""
+    if fields is None or not isinstance(value, dict):
+        return value
+    return {name: _as_read(each, fields[name]) for name, each in value.items() if name in fields}
 
 
 def _parse(source: str, written: str) -> dict[str, Json]:

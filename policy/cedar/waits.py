@@ -64,7 +64,7 @@ class Waits:
         def is_lifted(time_ms: int) -> bool:
             nonlocal asked
             asked += 1
-            return ask(as_datetimes(clock_at(time_ms, self._zone))).allowed
+            return ask(as_datetimes(dict(clock_at(time_ms, self._zone)))).allowed
 
         until_ms, reached_ms = None, now_ms
         may_lift = all(it.reads_clock for it in answer.rules)

@@ -1,6 +1,8 @@
 """Moments and time zones, and how policy is shown them."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from remit.schemas.errors import Refusal, RefusalError
@@ -38,7 +40,8 @@ def dated_at(time_ms: int) -> Json:
     return dated(moment_at(time_ms).isoformat(timespec="milliseconds"))
 
 
-def clock_at(now_ms: int, zone: tzinfo) -> dict[str, Json]:
+@lru_cache(maxsize=1)  # the decisions of one turn share their time
+def clock_at(now_ms: int, zone: tzinfo) -> Mapping[str, Json]:
     """`context.now` and `context.local`."""
     at = moment_at(now_ms, zone)
     day = {"date": dated(at.date().isoformat()), "weekday": WEEKDAYS[at.weekday()]}

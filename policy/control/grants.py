@@ -40,12 +40,12 @@ class Grant:
     def may_call(self, tool: str) -> bool:
         """An agent's grant of a tool covers its undo, which only a saga proposes."""
         tool = tool.removesuffix(UNDO_SUFFIX) if self.is_agent else tool
-        return any(fnmatchcase(tool, pattern) for pattern in self.terms.tools)
+        return _matches_any(tool, self.terms.tools)
 
     def may_act_for(self, human: str | None) -> bool:
         """A grant that lists no names refuses none, and verifies none."""
         patterns = self.terms.acts_for
-        return not (human and patterns) or any(fnmatchcase(name_of(human), p) for p in patterns)
+        return not (human and patterns) or _matches_any(name_of(human), patterns)
 
     def spelling_of(self, human: str) -> str:
         """As the grant lists the name, so that a change of case cannot dodge a rule about it."""
@@ -55,7 +55,7 @@ class Grant:
 
     def names_session(self, session: str) -> bool:
         """Remit's own sessions serve everyone's, so `*-eu` does not name `_limit/refunds-eu`."""
-        return any(fnmatchcase(session, pattern) for pattern in self._patterns_for(session))
+        return _matches_any(session, self._patterns_for(session))
 
     def supervises(self, session: str) -> bool:
         return self.is_human and (not self.is_confined or self.names_session(session))
@@ -93,6 +93,10 @@ class Grant:
             own == pattern or (own.endswith("*") and fnmatchcase(stem, own))
             for own in self._patterns_for(stem)
         )
+
+
+def _matches_any(name: str, patterns: tuple[str, ...]) -> bool:
+    return "*" in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 BUILT_IN = {f"{actor}:1": Grant(Granted(key_id=f"{actor}:1")) for actor in (ROOT, DECIDER)}

@@ -91,6 +91,8 @@ class Lineage:
         One that is held under both its field's name and its alias keeps both values, so that
         policy is never asked about only one of them.
         """
+        if not held:
+            return held
         stored = self.notes_gathered(held)
         names = {name: first for (kind, name), first in self.aliases.items() if kind == "note"}
         own = {k: value for k, value in stored.items() if k not in names or k in self.aliased_notes}

@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 from remit.policy.contracts.cedar_types import Misfit, shape_of
 from remit.schemas.errors import RefusalError
-from tests.kernel.scene import ALLOW_ALL, Scene, propose, tool
+from remit.schemas.operations import Denied, Proposed
+from remit.schemas.tasks import StartRun
+from tests.kernel.scene import ALLOW_ALL, OTHER_AGENT, TASK, Scene, propose, tool
 from tests.kernel.steps import TIERS, started
 
 ANY = "(principal, action, resource)"
@@ -57,6 +59,33 @@ def test_a_rule_can_name_a_group():
 def test_a_rule_sees_the_context_however_it_names_it(condition):
     policy = f'{ALLOW_ALL} @id("seen") forbid {REFUND} when {{ {condition} }};'
     assert verdict(policy) == ("denied", "seen")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'forbid (principal, action, resource == Session::"second");',
+        'forbid (principal, action, resource in Session::"second");',
+        f'forbid {ANY} when {{ [Session::"second"].contains(resource) }};',
+        f'forbid {ANY} unless {{ {{it: resource}}.it == Session::"ticket" }};',
+    ],
+)
+def test_an_answer_for_one_session_is_not_given_to_another_that_a_rule_tells_apart(rule):
+    scene = started(tool(), policy=ALLOW_ALL + rule).given(propose(cents=5))
+    scene.given(StartRun(TASK), propose(cents=5), session="second")
+    assert (scene.op().status, scene.op(session="second").status) == ("approved", "denied")
+
+
+def test_an_answer_is_remembered_only_for_the_same_agent_tool_and_values():
+    policy = f"""{ALLOW_ALL} forbid {ANY} when {{ context.args.cents > 5 }};
+        forbid (principal == Agent::"sales", action, resource);
+        forbid (principal, action == Action::"charge", resource);"""
+    scene = started(tool(), tool("charge"), policy=policy)
+    scene.given(propose(step="a", cents=5), propose(step="b", cents=6))
+    scene.given(propose("charge", step="c", cents=5), propose(step="d", cents=5))
+    assert [step for step in "abcd" if scene.op(step).status == "denied"] == ["b", "c"]
+    scene.given(StartRun(TASK), by=OTHER_AGENT, session="theirs")
+    scene.when(propose(cents=5), by=OTHER_AGENT, session="theirs").then(Proposed, Denied)
 
 
 def test_a_forbid_that_overflows_denies_although_cedar_would_allow():
