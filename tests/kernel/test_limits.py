@@ -3,10 +3,11 @@ import pytest
 from remit.kernel.state.rows import Usage
 from remit.schemas import limits as m
 from remit.schemas import operations as e
-from remit.schemas.control import Limit
+from remit.schemas.control import Halted, Limit, Revoked
 from remit.schemas.intents import Withdraw
 from remit.schemas.keys import WORKER
-from tests.kernel.scene import propose, tool
+from remit.schemas.partitions import Offer
+from tests.kernel.scene import AGENT, START_MS, propose, tool
 from tests.kernel.steps import KEY, ambiguous, claim, proposed, report, started
 
 DAY_MS = 86_400_000
@@ -30,6 +31,33 @@ def test_nothing_is_claimed_until_the_limit_has_answered():
     scene.when(claim(), by=WORKER).then_refused("not_claimable")
     scene.deliver().then(m.LimitReserved)
     scene.deliver().then(m.ReservationConfirmed, e.Dispatched).ordering("hint")
+
+
+def reserved_with_a_lease_on_offer():
+    offer = Offer("refund-1", "ids", 2, START_MS + 1_000)
+    scene = proposed(limits=(TOTAL,)).given(offer, by=WORKER, session="_partition/0")
+    scene.deliver().then(m.LimitReserved)
+    return scene
+
+
+def test_the_limits_answer_takes_a_lease_that_is_on_offer():
+    answer = reserved_with_a_lease_on_offer().deliver()
+    answer.then(m.ReservationConfirmed, e.AttemptGranted).ordering("grant")
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (lambda scene: scene.apply(policy="forbid (principal, action, resource);"), "denied"),
+        (lambda scene: scene.change(Revoked(f"{AGENT}:1")), "denied"),
+        (lambda scene: scene.change(Halted("all")), "approved"),
+    ],
+)
+def test_what_changes_while_the_limit_answers_is_obeyed_before_that_lease(change, status):
+    scene = reserved_with_a_lease_on_offer()
+    change(scene)
+    scene.deliver().ordering()
+    assert scene.op().status == status
 
 
 def test_a_sum_may_be_reached_and_not_passed():

@@ -4,7 +4,7 @@ A step may send it back to an earlier one, as when a release adds a limit, so th
 """
 
 from remit.kernel import timing
-from remit.kernel.drafting.draft import Draft, answers
+from remit.kernel.drafting.draft import Draft, Offered, answers
 from remit.kernel.rules.operations import (
     amounts,
     arguments,
@@ -131,8 +131,18 @@ def answer_reserve(draft: Draft, answer: m.AnswerReserve) -> None:
         judging.deny(draft, op, reservations.denial_by(draft, op, share))
         return
     draft.emit(m.ReservationConfirmed(op.key, answer.session))
-    if not (op := draft.op(op.key)).awaiting:
+    if (op := draft.op(op.key)).awaiting:
+        return
+    op = upcasting.up_to_date(draft, op)
+    if dispatch.is_halted(draft, op) or not _lease_on_offer(draft, op):
         carry_out(draft, op)
+    elif _still_permitted(draft, op):  # the check that a worker's request for a lease would bring
+        carry_out(draft, op, just_judged=True)
+
+
+def _lease_on_offer(draft: Draft, op: Op) -> Offered | None:
+    """A write that reads the past must read it again for its lease."""
+    return None if stakes.has_any(draft.control, op) else dispatch.offer_for(draft, op)
 
 
 def carry_out(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
@@ -142,8 +152,9 @@ def carry_out(draft: Draft, op: Op, *, just_judged: bool = False) -> None:
     if dispatch.is_halted(draft, op):
         draft.emit(Dispatched(op.key, draft.now_ms + timing.MAX_BACK_OFF_MS, halted=True))
     elif op.safety != "read" and not domain:  # it is checked again when a worker asks for a lease
-        may_skip_the_check = just_judged and not stakes.has_any(draft.control, op)
-        if not (may_skip_the_check and dispatch.leased_ahead(draft, op)):
+        if just_judged and (offer := _lease_on_offer(draft, op)):
+            dispatch.give_lease(draft, op, offer.lease_id, offer.worker)
+        else:
             dispatch.hint(draft, op)
     elif dispatch.needs_fresh_facts(draft, op):
         draft.emit(Dispatched(op.key, draft.reissue_at(op, dispatch.backed_off(draft, op.tries))))

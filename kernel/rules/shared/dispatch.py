@@ -1,7 +1,7 @@
 """Handing work to workers. Each order has a timer that issues it again."""
 
 from remit.kernel import timing
-from remit.kernel.drafting.draft import Draft
+from remit.kernel.drafting.draft import Draft, Offered
 from remit.kernel.rules.shared import forecasts
 from remit.kernel.state.rows import Op
 from remit.schemas import orders
@@ -55,18 +55,17 @@ def order_recheck(draft: Draft, op: Op, lease_id: str = "") -> None:
     draft.order(orders.Facts, op, deadline(draft, op), attempt=op.facts_round + 1, claim=lease_id)
 
 
-def leased_ahead(draft: Draft, op: Op) -> bool:
-    """Use a lease id that a worker has offered, which saves the write a trip through Kafka.
+def offer_for(draft: Draft, op: Op) -> Offered | None:
+    """A lease id that a worker has offered, which saves the write a trip through Kafka.
 
     The worker may have died since, so only where Remit can settle a doubt without a human.
     """
     offer = draft.rules.offers.get(op.tool_version)
     if offer is None or offer.until_ms < draft.now_ms or draft.tool(op).spec.receiver == "none":
-        return False
+        return None
     if needs_fresh_facts(draft, op) or any(order.claim == offer.lease_id for order in draft.orders):
-        return False
-    give_lease(draft, op, offer.lease_id, offer.worker)
-    return True
+        return None
+    return offer
 
 
 def give_lease(draft: Draft, op: Op, lease_id: str, worker: str) -> None:
