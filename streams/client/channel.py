@@ -11,6 +11,7 @@ from remit.schemas.model import Intent
 from remit.schemas.tasks import RunStarted
 from remit.storage.vault import Vault
 from remit.streams.client.operation_watch import OperationWatch
+from remit.streams.client.repeats import is_news
 from remit.streams.client.stopped import as_stopped
 from remit.streams.link.origin import Origin
 from remit.streams.link.requests import Decided, Link
@@ -30,6 +31,7 @@ class Channel:
     parent: "Channel | None" = None
     # The keys of unfinished operations, oldest first. The top task keeps its children's too.
     unfinished: dict[str, None] = field(default_factory=dict, init=False)
+    news: int = field(default=0, init=False)  # how many decisions have changed its session
     _watches: dict[str, list[OperationWatch]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -80,6 +82,7 @@ class Channel:
                 del self._watches[watch.key]
 
     def _hear(self, decided: Decided) -> None:
+        self.news += is_news(decided)
         for event in decided.events:
             for watch in self._watches.get(getattr(event, "key", ""), ()):
                 watch.follow(event)

@@ -5,8 +5,9 @@ client that has been told how a step stands does not ask again.
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from remit.schemas.operations import Skipped
@@ -21,15 +22,14 @@ MAX_AGE_S = 600
 MAX_KEPT = 10_000
 
 
-class Standing:
+class _Standing(NamedTuple):
     """How a step stood, for as long as its session has no news."""
 
-    def __init__(self, watch: OperationWatch) -> None:
-        self.watch, self.outdated = watch, asyncio.Event()
-        self.is_worth_keeping = False
+    watch: OperationWatch
+    outdated: asyncio.Event
 
 
-_kept: WeakKeyDictionary[Link, dict[Hashable, Standing]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Link, dict[Hashable, _Standing]] = WeakKeyDictionary()
 
 
 async def recalled(
@@ -44,27 +44,23 @@ async def recalled(
     return None
 
 
-@contextmanager
-def remembering(
-    link: Link, session: str, asked: Hashable, watch: OperationWatch
-) -> Iterator[Standing]:
-    """Enter before asking, so that no news can fall between the answer and the memory of it."""
-    standing, kept, until_news = Standing(watch), _kept.setdefault(link, {}), ExitStack()
+def is_news(decided: Decided) -> bool:
+    return not all(isinstance(event, Skipped | Restated) for event in decided.events)
+
+
+def remember(link: Link, session: str, asked: Hashable, watch: OperationWatch) -> None:
+    """Only if the session has had no news since it was asked."""
+    kept = _kept.setdefault(link, {})
+    if asked in kept or len(kept) >= MAX_KEPT:
+        return
+    standing = kept[asked] = _Standing(watch, asyncio.Event())
+    until_news = ExitStack()
 
     def hear(decided: Decided) -> None:
-        if not all(isinstance(event, Skipped | Restated) for event in decided.events):
+        if is_news(decided):
             until_news.close()
 
     until_news.callback(standing.outdated.set)
+    until_news.callback(kept.pop, asked)
     until_news.enter_context(link.watch(session, hear))
-    try:
-        yield standing
-    finally:
-        has_room = asked not in kept and len(kept) < MAX_KEPT
-        if standing.is_worth_keeping and has_room and not standing.outdated.is_set():
-            kept[asked] = standing
-            until_news.callback(kept.pop, asked)
-            expiry = asyncio.get_running_loop().call_later(MAX_AGE_S, until_news.close)
-            until_news.callback(expiry.cancel)
-        else:
-            until_news.close()
+    until_news.callback(asyncio.get_running_loop().call_later(MAX_AGE_S, until_news.close).cancel)

@@ -107,12 +107,13 @@ class Step:
         channel = self._channel
         watch = OperationWatch(self.key, f"{proposal.tool} ({channel.session})")
         traced = tracing.span("propose", proposal.tool, "PRODUCER", operation=self.key)
-        memory = repeats.remembering(channel.link, channel.session, asked, watch)
-        with channel.updating(watch), memory as standing, traced as conclude:
+        news = channel.news
+        with channel.updating(watch), traced as conclude:
             await channel.ask(proposal, tracing.traceparent(), self._origin)
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait_s):
                     await watch.until(is_enough)
             conclude(watch.status, watch.status in ("failed", "bounced", "ambiguous"))
-            standing.is_worth_keeping = watch.status not in FINAL and is_enough(watch)
+        if watch.status not in FINAL and is_enough(watch) and channel.news == news:
+            repeats.remember(channel.link, channel.session, asked, watch)
         return watch
