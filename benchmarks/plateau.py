@@ -3,11 +3,13 @@
 It starts its own Kafka and Redis, and a process for each role. Days are scaled down to seconds.
 Each figure is the median of the samples in the last half of a tenth of the run.
 
-A decider remembers each command for two minutes, so its files level off only after those. For a
-first figure that lies beyond them, run it with `--seconds 2400`.
+A decider remembers each command for two minutes, so its files level off only after those. That is
+why the run takes 40 minutes: its first figure must lie beyond them.
 """
 
 import asyncio
+import shutil
+import sqlite3
 import statistics
 import tempfile
 import time
@@ -18,14 +20,14 @@ import click
 import psutil
 from redis import Redis
 
-import remit
 from benchmarks.peers.report import table
 from benchmarks.plateau_app import KEPT_S, NAME, app, pay
+from benchmarks.scale_namespace import running
 from remit.infra.kafka import LocalKafka
 from remit.infra.redis import LocalRedis
 from remit.infra.roles import ALL_ROLES
 from remit.streams import log
-from tests.cluster import apply, fresh_settings, role_process, start_ready
+from tests.cluster import fresh_settings
 
 WRITES = 5  # in each session
 SAMPLES = 4
@@ -62,14 +64,43 @@ def on_disk(paths):
     return total
 
 
+def used_in(file):
+    """Bytes of a decider's file, once packed: for what closed sessions keep, and for the rest.
+
+    The decider has the file locked, so this works on a copy, and takes another if that is torn.
+    """
+    query = "SELECT session, kind, body FROM rows WHERE kind IN ('Head', 'Chain')"
+    while True:
+        with tempfile.TemporaryDirectory() as folder, suppress(sqlite3.DatabaseError):
+            for ending in ("", "-wal"):
+                shutil.copy(f"{file}{ending}", f"{folder}/copy{ending}")
+            with closing(sqlite3.connect(f"{folder}/copy")) as db:
+                rows, whole = db.execute(query).fetchall(), packed_bytes(db)
+                closed = {name for name, _, body in rows if b"is_closed" in body}
+                heads = [(name, kind) for name, kind, _ in rows if name in closed]
+                db.executemany("DELETE FROM rows WHERE session = ? AND kind = ?", heads)
+                rest = packed_bytes(db)
+            return whole - rest, rest
+
+
+def packed_bytes(db):
+    db.commit()
+    db.execute("VACUUM")
+    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    return db.execute(query).fetchone()[0]
+
+
 def sample(settings, roles):
     with closing(Redis.from_url(settings.redis_url)) as redis:
         keys = {key: redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter(count=999)}
     stubs = sum(size for key, size in keys.items() if key.endswith(b":evicted"))
+    closed, rest = zip(*map(used_in, settings.home.glob("decider/*.db")), strict=True)
     return {
         "Redis, rows": sum(keys.values()) - stubs,
         "Redis, stubs of evicted sessions": stubs,
-        "Deciders' files": on_disk(settings.home.glob("decider/*.db")),
+        "Deciders' rows": sum(rest),
+        "Deciders' stubs of closed sessions": sum(closed),
+        "Deciders' files, with free space": on_disk(settings.home.glob("decider/*.db")),
         "Deciders' write-ahead logs": on_disk(settings.home.glob("decider/*.db-wal")),
         "Kafka, events and commands": in_kafka(settings, "events") + in_kafka(settings, "commands"),
         "Kafka, outbox (kept a day)": in_kafka(settings, "outbox"),
@@ -78,14 +109,8 @@ def sample(settings, roles):
 
 
 async def measure(settings, rate, seconds):
-    await apply(app, settings)
     async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(remit.connect(settings))
-        await client.identity.key("agent", "clerk")
-        roles = {name: role_process(NAME, settings, name) for name in ALL_ROLES}
-        for child in roles.values():
-            stack.callback(child.kill)
-        await start_ready(*roles.values())
+        client, roles = await stack.enter_async_context(running(app, NAME, settings, ALL_ROLES))
         done, found, began_s = [], [], time.monotonic()
         load = asyncio.create_task(traffic(client, rate, done))
         stack.callback(load.cancel)
@@ -113,8 +138,8 @@ def rows(found):
 
 
 @click.command()
-@click.option("--rate", default=200, help="Writes a second.")
-@click.option("--seconds", default=150)
+@click.option("--rate", default=50, help="Writes a second.")
+@click.option("--seconds", default=2400)
 def main(rate, seconds):
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -1,10 +1,9 @@
 """The app that `benchmarks.plateau` runs. It stands alone so that no role imports the benchmark."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 import remit
+from benchmarks.scale_app import POLICY, declare_pay
 
 NAME = "benchmarks.plateau_app:app"
 KEPT_S = 2  # before a session closes, and then again before it leaves Redis and Kafka
@@ -17,15 +16,5 @@ class Hasty(remit.App):
         return replace(super().manifest(), close_after_ms=KEPT_S * 1000)
 
 
-app = Hasty("plateau", policy=Path(__file__).parents[1] / "tests/streams/till.cedar")
-
-
-@app.external(timeout=30, settle=0)
-async def pay(number: int) -> int:
-    """It sends nothing, so that all the cost is Remit's."""
-    return number
-
-
-@pay.probe
-async def find(number: int) -> int | None:
-    return None
+app = Hasty("plateau", policy=POLICY)
+pay = declare_pay(app)

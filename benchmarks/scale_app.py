@@ -6,16 +6,21 @@ import remit
 
 NAME = "benchmarks.scale_app:app"
 NEEDS_A_HUMAN = 1_000_000
-
-app = remit.App("scale", policy=Path(__file__).parents[1] / "tests/streams/till.cedar")
-
-
-@app.external(timeout=30, settle=0)
-async def pay(number: int) -> int:
-    """It sends nothing, so that all the cost is Remit's."""
-    return number
+POLICY = Path(__file__).parents[1] / "tests/streams/till.cedar"
 
 
-@pay.probe
-async def find(number: int) -> int | None:
-    return None
+def declare_pay(app):
+    @app.external(timeout=30, settle=0)
+    async def pay(number: int) -> int:
+        """It sends nothing, so that all the cost is Remit's."""
+        return number
+
+    @pay.probe
+    async def find(number: int) -> int | None:
+        return None
+
+    return pay
+
+
+app = remit.App("scale", policy=POLICY)
+pay = declare_pay(app)

@@ -72,8 +72,8 @@ class Namespace:
             await views.catch_up(timeout_s=600)
         cpu_s = {name: sum(process.cpu_times()[:4]) for name, process in self._processes()}
         numbers = list(range(settings.partitions))
-        ends = await asyncio.to_thread(log.ends, settings, "commands", numbers)
-        return cpu_s | {"commands": sum(ends.values())}
+        ends = await asyncio.to_thread(log.ends, settings, "events", numbers)
+        return cpu_s | {"commands": sum(ends.values())}  # with a few markers of commits
 
     async def takeover_s(self, load_s, *, empty_disk):
         """From SIGKILL under full load until a new process has answered on every partition."""
@@ -107,15 +107,25 @@ class Namespace:
 
 
 @asynccontextmanager
-async def namespace(settings):
+async def running(app, name, settings, role_names):
+    """Gives a client, and a process for each role."""
     await apply(app, settings)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(remit.connect(settings))
         await client.identity.key("agent", "clerk")
-        roles = {name: role_process(NAME, settings, name) for name in ROLES}
+        roles = {role: role_process(name, settings, role) for role in role_names}
         for child in roles.values():
             stack.callback(child.kill)
         await start_ready(*roles.values())
+        yield client, roles
+
+
+@asynccontextmanager
+async def namespace(settings):
+    async with running(app, NAME, settings, ROLES) as (client, roles):
         it = Namespace(settings, client, roles)
-        stack.callback(asyncio.create_task(it.watch_memory()).cancel)
-        yield it
+        watching = asyncio.create_task(it.watch_memory())
+        try:
+            yield it
+        finally:
+            watching.cancel()
