@@ -16,7 +16,7 @@ from remit.storage.archive import ArchiveDamaged
 from remit.storage.backends import Folder
 from tests.archive.support import archive, changed, folder, lows, refund, trim, whole
 from tests.audit.verbs import cli
-from tests.cluster import eventually, running, serving
+from tests.cluster import eventually, role_process, running, serving
 
 UNTRIMMED = {0: 0, 1: 0}
 
@@ -112,6 +112,35 @@ async def test_killing_the_archiver_at_any_step_loses_nothing(held, settings, mo
     files, manifests = (list(folder(settings).rglob(f"*.{it}")) for it in ("avro", "json"))
     assert len(files) == len(manifests)
     assert (await cli(settings, "verify", "--json"))["ok"]
+
+
+async def test_an_archiver_that_gets_sigkill_as_it_writes_loses_nothing(app, settings):
+    quick = changed(settings, seal_every_s=0.1, archive_every_s=0.05, trim_after_days=0)
+    archiver = role_process("tests.streams.till:app", quick, "archiver")
+
+    def files():
+        return set(folder(settings).rglob("*.avro"))
+
+    async def keep_refunding(client):
+        while not is_over:
+            paid.append(len(paid))
+            await refund(client, f"ticket-{len(paid)}", 5)
+
+    paid, is_over = [], False
+    async with running(app, quick) as client:
+        load = asyncio.create_task(keep_refunding(client))
+        for _ in range(3):
+            before = files()
+            archiver.start()
+            try:
+                await eventually(lambda before=before: len(files() - before) > 1)
+            finally:
+                archiver.kill()
+        is_over = True
+        await load
+    await trim(settings)
+    report = await cli(settings, "verify", "--json")
+    assert report["ok"] and report["effects"] == len(paid)
 
 
 async def test_two_archivers_at_once_leave_one_archive(held, settings):

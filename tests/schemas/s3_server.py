@@ -58,7 +58,11 @@ def s3_server(folder):
             "client_kwargs": {"region_name": "us-east-1"},
             "config_kwargs": {"proxies": {}},
         }
-        fsspec.filesystem("s3", **options).call_s3("create_bucket", Bucket=BUCKET)
+        files = fsspec.filesystem("s3", **options)
+        files.call_s3("create_bucket", Bucket=BUCKET)
+        for _ in range(2):  # a new server takes 15 s over its second write
+            files.pipe_file(f"{BUCKET}/warm-up", bytes(500))
+        files.rm_file(f"{BUCKET}/warm-up")
         yield options
     finally:
         server.kill()
