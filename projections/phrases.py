@@ -48,6 +48,7 @@ _PHRASES = {
     "Edited": ("edited", "by {by}: {args}"),
     "ClosingScheduled": ("idle", "its idle timer is set"),
     "SessionClosed": ("closed", "by {by}: the session takes no new work"),
+    "SessionExpired": ("expired", "its retention period has ended"),
     "Erased": ("erased", "by {by}: its subject's key is destroyed"),
     "ErasureBegan": ("erasing", "by {by}: the session takes no new work"),
     "LeftStanding": ("dismissed", "by {by} {note}"),

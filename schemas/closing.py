@@ -21,3 +21,13 @@ class ClosingScheduled(Event, frozen=True):
 
     active_ms: int
     due_ms: int | None
+
+
+@schema(114, since=2)
+class ExpireSession(Intent, frozen=True):
+    """The archiver says that a closed session's retention period has ended."""
+
+
+@schema(115, since=2)
+class SessionExpired(Event, frozen=True):
+    """Retention may delete the session, so a late word about one of its writes is now refused."""

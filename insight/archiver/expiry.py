@@ -14,12 +14,15 @@ from typing import Any
 import msgspec
 
 from remit.insight.audit.scratch import Scratch
+from remit.kernel.evolve import evolve
 from remit.kernel.partition.ledger import Ledger
 from remit.kernel.state.remains import remains
-from remit.kernel.state.session import Seen
+from remit.kernel.state.session import Row, Seen
 from remit.projections.advance import FoldFailed, raised
 from remit.projections.projection import Projection, steps_of
-from remit.schemas.envelopes import Record
+from remit.schemas.closing import SessionExpired
+from remit.schemas.codec import decode
+from remit.schemas.envelopes import Decision, Record
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import Keyring
 from remit.schemas.partitions import RESERVED
@@ -30,12 +33,17 @@ from remit.streams.decider.sqlite_store import SqliteStore
 from remit.streams.pardons import PardonedHashes
 from remit.streams.settings import Settings
 
-# A session with any other row may yet hear of a write, as by a late bounce, and is kept whole.
+# A session with any other row has something left to hear or to do, and is kept whole.
 _HARMLESS = frozenset({"Head", "Chain", "Erasure"})
+_EXPIRE = "remit.ExpireSession"
 
 
 class _WentOn(msgspec.Struct):
     """The session has a decision after the old part of the log."""
+
+
+class _HasExpired(msgspec.Struct):
+    """After the old part of the log, its decider has recorded that it expired."""
 
 
 class _States(msgspec.Struct):
@@ -46,6 +54,8 @@ class Expired:
     def __init__(self, ledger: Ledger, store: SqliteStore, scratch: Scratch) -> None:
         self._ledger, self._store, self._scratch = ledger, store, scratch
         self.cut_overs = {0: ledger.in_force}  # each root secret, by the offset where it begins
+        # Those that stay only since their decider would still record a late bounce or report.
+        self.still_listening: set[str] = set()
 
     def secret_at(self, offset: int) -> Keyring:
         return self.cut_overs[max(start for start in self.cut_overs if start <= offset)]
@@ -56,13 +66,27 @@ class Expired:
             return None
         if not (session := self._ledger.session(name)).head.is_closed:
             return None
-        addresses = (at for at in self._store.rows_in(name) if at[0] != Seen.kind)
-        rows = [row for at in addresses if (row := remains(self._store.get, name, *at))]
-        if any(row.kind not in _HARMLESS or row.due_ms is not None for row in rows):
+        is_confirmed = self._scratch.get(_HasExpired, name) is not None
+        if (rows := self._rows_left(name, has_expired=is_confirmed)) is None:
+            if self._rows_left(name, has_expired=True):
+                self.still_listening.add(name)
             return None
         kept = tuple(KeptRow(row.kind, row.key, msgspec.msgpack.encode(row)) for row in rows)
         states = tuple((self._scratch.get(_States, name) or _States()).rows)
         return Remnant(name, session.chain.sequence, session.chain.hash, kept, states)
+
+    def _rows_left(self, name: str, *, has_expired: bool) -> list[Row] | None:
+        """None if any of them keeps the session from being deleted."""
+        session = self._ledger.session(name)
+        if has_expired:
+            evolve(session, SessionExpired())
+
+        def stored(_: str, kind: str, key: str) -> Row | None:
+            return session.changes.get((kind, key)) or self._store.get(name, kind, key)
+
+        addresses = (at for at in self._store.rows_in(name) if at[0] != Seen.kind)
+        rows = [row for at in addresses if (row := remains(stored, name, *at))]
+        return rows if all(row.kind in _HARMLESS and row.due_ms is None for row in rows) else None
 
 
 @contextmanager
@@ -98,11 +122,20 @@ def examining(
             ends = log.ends(settings, "events", [number])
             later = whole_log.decisions(settings, {number: old[-1].end}, ends)
             for count, record in enumerate(later):
-                scratch.put(_WentOn(), record.key.decode(errors="replace"))
+                _note_later(record, scratch)
                 if count % 10_000 == 0:
                     yield
 
         yield expired, steps()
+
+
+def _note_later(record: Record, scratch: Scratch) -> None:
+    name = record.key.decode(errors="replace")
+    decision = decode(record.value, Decision) if _EXPIRE.encode() in record.value else None
+    if decision is None or decision.command_type != _EXPIRE:
+        scratch.put(_WentOn(), name)
+    elif decision.events:
+        scratch.put(_HasExpired(), name)
 
 
 def _fold(view: Projection[Any], records: list[Record], scratch: Scratch) -> None:

@@ -2,7 +2,7 @@
 
 from remit.kernel.evolve import folds
 from remit.kernel.state.session import Row, Session
-from remit.schemas.closing import ClosingScheduled, SessionClosed
+from remit.schemas.closing import ClosingScheduled, SessionClosed, SessionExpired
 
 
 class Idle(Row, frozen=True, kw_only=True):
@@ -22,3 +22,8 @@ def _scheduled(session: Session, event: ClosingScheduled) -> None:
 def _closed(session: Session, _: SessionClosed) -> None:
     session.drop(Idle())
     session.update(session.head, is_closed=True)
+
+
+@folds(SessionExpired)
+def _expired(session: Session, _: SessionExpired) -> None:
+    session.update(session.head, has_expired=True)

@@ -25,9 +25,11 @@ def remains(stored: Lookup, session: str, kind: str, key: str) -> Row | None:
     if isinstance(row, Head):
         return replace(row, notes=None)
     if isinstance(row, Op):
-        has_settlement = stored(session, "Settlement", key) is not None
-        is_needed = has_settlement or _may_land_late(row) or row.needs_making_good
-        return _shrunk(row) if is_needed else None
+        head = stored(session, Head.kind, "")
+        still_listens = isinstance(head, Head) and not head.has_expired
+        may_have_news = stored(session, "Settlement", key) is not None or _may_land_late(row)
+        needs_a_human = row.needs_making_good or row.has_incident
+        return _shrunk(row) if needs_a_human or (still_listens and may_have_news) else None
     if kind in _KEPT_WITH_THEIR_OPERATION and remains(stored, session, Op.kind, key):
         return row
     return None

@@ -70,6 +70,7 @@ class Head(Row, frozen=True, kw_only=True):
     spent: int = 0
     untrusted: bool = False
     is_closed: bool = False
+    has_expired: bool = False  # its retention period has ended
     unread_notes: tuple[Payload, ...] = ()  # changes that wait for the blob store, oldest first
 
 

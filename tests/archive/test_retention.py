@@ -72,7 +72,7 @@ async def pay(client, session, invoice=None, step="pay"):
 
 @pytest.fixture
 async def history(app, settings):
-    """Four sessions that can go and three that cannot, then enough for Kafka to let them go."""
+    """Four sessions that can go at once and three that cannot, then enough to trim them all."""
     async with (
         running(app, settings) as client,
         remit.connect(changed(settings, direct=False)) as by_topic,
@@ -98,12 +98,12 @@ def kept(settings):
     return [name for name in CLOSED if f"MEMO {name}.".encode() in text]
 
 
-def replayed(settings):
+def replayed(settings, names=CLOSED):
     """Each closed session's state, as a decider on an empty disk has it."""
     ledgers = [Ledger(number, settings.keyring(), MemoryStore(), Position()) for number in (0, 1)]
     for record in whole(settings):
         ledgers[record.partition].restore(record)
-    sessions = [ledger.session(name) for ledger in ledgers for name in CLOSED]
+    sessions = [ledger.session(name) for ledger in ledgers for name in names]
     return [it.position for it in ledgers], [(it.head, it.chain) for it in sessions]
 
 
@@ -158,6 +158,37 @@ async def test_deleted_sessions_keep_their_guarantees_seals_and_totals(
     assert (await digests(settings, app))["spent"] == views["spent"]
     assert await archive(settings, app, **NOW) == []
     assert (await cli(settings, "verify", "--json"))["ok"]
+
+
+async def test_a_session_that_could_still_hear_of_a_write_is_expired_and_then_deleted(
+    history, app, settings
+):
+    def is_kept():
+        return any(b"MEMO retried." in record.value for record in whole(settings))
+
+    def has_expired():
+        return any(it.command_type == "remit.ExpireSession" for it in decisions(settings))
+
+    await cli(settings, "legal-hold", "dispute", "--session", "retried")
+    assert await archive(settings, app, **NOW) == []
+    assert not any(b"ExpireSession" in it.value for it in whole(settings, "commands"))
+    await cli(settings, "legal-hold", "dispute", "--release")
+    for _ in range(2):  # with no decider to agree, it stays however often it is asked for
+        assert await archive(settings, app, **NOW) == [] and is_kept()
+    async with serving(app, settings, "decider"):
+        await eventually(has_expired)
+    state, spent = replayed(settings, ["retried"]), (await digests(settings, app))["spent"]
+    assert await archive(settings, app, **NOW) == [] and not is_kept()
+    assert replayed(settings, ["retried"]) == state
+    assert (await digests(settings, app))["spent"] == spent
+    assert (await cli(settings, "verify", "--json"))["ok"]
+
+    shutil.rmtree(settings.home / "decider")
+    async with serving(app, settings, "decider", "outbox"), remit.connect(settings) as client:
+        with pytest.raises(remit.RemitError, match="session_closed"):
+            await pay(client, "retried")
+        with pytest.raises(remit.Denied):
+            await pay(client, "another", invoice="retried")
 
 
 async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settings, tmp_path):

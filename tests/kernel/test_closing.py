@@ -3,14 +3,20 @@
 import pytest
 
 from remit.schemas import operations as e
-from remit.schemas.closing import CloseSession, ClosingScheduled, SessionClosed
+from remit.schemas.closing import (
+    CloseSession,
+    ClosingScheduled,
+    ExpireSession,
+    SessionClosed,
+    SessionExpired,
+)
 from remit.schemas.control import NOTIFY, Limit
 from remit.schemas.intents import Dismiss, Report, RequestLease, Resolve, Undo
-from remit.schemas.keys import DECIDER, WORKER
+from remit.schemas.keys import DECIDER, ROOT, WORKER
 from remit.schemas.limits import ReleaseRequested
 from remit.schemas.settlements import Bounced, BounceDismissed, ReportSettlement
 from remit.schemas.tasks import Journal, RunStarted, SessionOpened, StartRun
-from tests.kernel.scene import AGENT, CLERK, LEAD, TASK, Scene, propose, tool, value
+from tests.kernel.scene import ADMIN, AGENT, CLERK, LEAD, TASK, Scene, propose, tool, value
 from tests.kernel.steps import (
     KEY,
     TIERS,
@@ -129,3 +135,23 @@ def test_a_release_without_the_setting_closes_nothing_more():
     scene = started(close_after_ms=DAY_MS).apply(close_after_ms=None)
     assert scene.at_next_timer().event(ClosingScheduled).due_ms is None
     scene.given(StartRun(TASK))
+
+
+def test_only_the_root_secret_expires_a_session_which_then_refuses_a_late_bounce():
+    scene = paid(confirm_ms=DAY_MS).given(said("confirmed"), by=WORKER)
+    scene.when(ExpireSession(), by=ROOT).then_refused("session_busy")
+    closed(scene).when(ExpireSession(), by=WORKER).then_refused("role_not_granted")
+    scene.when(ExpireSession(), by=ADMIN).then_refused("session_closed")
+    scene.when(ExpireSession(), by=ROOT).then(SessionExpired)
+    scene.when(ExpireSession(), by=ROOT).then()
+    scene.when(said("bounced"), by=WORKER).then_refused("unknown_operation")
+    scene.restart()
+    assert scene.session().row("Op", KEY) is None
+    assert status_in_another_session(scene, "second") == "denied"
+
+
+def test_a_bounce_that_no_human_has_dismissed_outlasts_the_expiry():
+    scene = closed(paid(confirm_ms=DAY_MS).given(said("confirmed"), by=WORKER))
+    scene.given(said("bounced"), by=WORKER).deliver_all()
+    scene.when(ExpireSession(), by=ROOT)
+    scene.when(Dismiss(KEY), by=LEAD).then(BounceDismissed)

@@ -4,10 +4,17 @@ from remit.kernel.drafting.draft import Draft, answers, wakes
 from remit.kernel.folds.closing import Idle
 from remit.kernel.rules.shared.access import require_operator
 from remit.kernel.state.rows import Op
-from remit.schemas.closing import CloseSession, ClosingScheduled, SessionClosed
+from remit.schemas.closing import (
+    CloseSession,
+    ClosingScheduled,
+    ExpireSession,
+    SessionClosed,
+    SessionExpired,
+)
 from remit.schemas.erasure import Erase
 from remit.schemas.errors import Refusal, RefusalError, require
 from remit.schemas.intents import Dismiss
+from remit.schemas.keys import ROOT
 from remit.schemas.model import Intent
 from remit.schemas.partitions import Describe
 from remit.schemas.past import Backfill
@@ -37,6 +44,17 @@ def close_session(draft: Draft, _: CloseSession) -> None:
     if work := _open_work(draft):
         raise RefusalError(Refusal.SESSION_BUSY, f"{work} is still open")
     draft.emit(SessionClosed(draft.by.actor))
+
+
+@answers(ExpireSession)
+def expire_session(draft: Draft, _: ExpireSession) -> None:
+    require(draft.by.actor == ROOT, Refusal.ROLE_NOT_GRANTED, "it takes the root secret")
+    head = draft.session.head
+    require(head.is_closed, Refusal.SESSION_BUSY, "it is not closed")
+    if work := _open_work(draft):
+        raise RefusalError(Refusal.SESSION_BUSY, f"{work} is still open")
+    if not head.has_expired:
+        draft.emit(SessionExpired())
 
 
 def keep_time(draft: Draft) -> None:
