@@ -6,9 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Container, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
-from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from confluent_kafka import (
     Consumer,
@@ -28,7 +26,7 @@ from remit.streams.decider.ports import Batches, CommittedStore, PartitionLog, R
 from remit.streams.decider.sealing import sealing
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import Snapshots
-from remit.streams.decider.sqlite_store import SqliteStore, state_version
+from remit.streams.decider.sqlite_store import SqliteStore, file_of
 from remit.streams.instrumentation import vitals
 from remit.streams.kafka import clients
 from remit.streams.pardons import PardonedHashes
@@ -60,7 +58,8 @@ class KafkaPartitions:
             stack.callback(producer.purge)
             fenced = asyncio.ensure_future(writer.run(producer.init_transactions, _TIMEOUT_S))
             stack.callback(fenced.cancel)
-            store = stack.enter_context(closing(await opener.run(SqliteStore, self._path(number))))
+            path = file_of(settings.home, self._events_id, number)
+            store = stack.enter_context(closing(await opener.run(SqliteStore, path)))
             if number not in self._damaged:
                 await opener.run(snapshots.load_into, store)
             await fenced
@@ -77,10 +76,6 @@ class KafkaPartitions:
                 store.discard()
                 self._damaged.add(number)
                 raise
-
-    def _path(self, number: int) -> Path:
-        topic_id = quote(self._events_id, safe="")
-        return self._settings.home / "decider" / f"{topic_id}-{state_version()}-{number}.db"
 
 
 class _Thread(ThreadPoolExecutor):

@@ -10,18 +10,19 @@ import shutil
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from remit.apps.domains import DomainTool
 from remit.kernel.partition.ports import wall_clock
+from remit.policy.control.root_secrets import InForce
 from remit.schemas.errors import RemitError
 from remit.streams.decider.blob_reads import ImpatientVault
 from remit.streams.decider.clerk import Clerk
@@ -31,6 +32,7 @@ from remit.streams.decider.kafka_log import KafkaPartitions, KafkaRelay
 from remit.streams.decider.lookups import BackgroundLookups
 from remit.streams.decider.owner import Owner
 from remit.streams.decider.term import Shared
+from remit.streams.decider.warm_up import warming_up
 from remit.streams.decider.watchdog import Watchdog
 from remit.streams.direct.sockets import listening
 from remit.streams.instrumentation import vitals
@@ -39,7 +41,10 @@ from remit.streams.settings import Settings
 
 _log = logging.getLogger("remit.decider")
 
+T = TypeVar("T")
+
 _TICK_S = 0.25
+_QUICK_JOIN_S = 1  # if it takes longer, the group is waiting for a member that has died
 _BLOB_READS_AT_ONCE = 32
 
 
@@ -112,7 +117,8 @@ class Decider:
             heartbeat_interval_ms=clients.HEARTBEAT_MS,
             auto_offset_reset="latest",
         )
-        with closing(member):
+        self._warm_up = warming_up(self._settings, self._layout, self._secret_in_force)
+        with closing(member), closing(self._warm_up):
             topic = self._settings.topic("commands")
             member.subscribe(
                 [topic], on_assign=self._take, on_revoke=self._give_up, on_lost=self._lose
@@ -124,8 +130,10 @@ class Decider:
 
     def _watch(self, member: Consumer, stop: threading.Event, ready: Callable[[], None]) -> None:
         was_ready, report_at_s = False, 0.0
+        warm_up_at_s = time.monotonic() + _QUICK_JOIN_S
         while not stop.is_set():
-            heard = member.poll(_TICK_S if was_ready else 0.05)
+            has_worked = time.monotonic() > warm_up_at_s and next(self._warm_up, False)
+            heard = member.poll(0 if has_worked else _TICK_S if was_ready else 0.05)
             if heard is not None and (error := heard.error()):
                 if error.fatal() or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                     raise RemitError(f"Cannot join the deciders' group: {error.str()}")
@@ -160,6 +168,7 @@ class Decider:
                 member.commit(offsets=offsets, asynchronous=True)
 
     def _take(self, member: Consumer, partitions: list[TopicPartition]) -> None:
+        self._warm_up.close()
         for each in partitions:
             each.offset = OFFSET_END
         member.incremental_assign(partitions)
@@ -174,8 +183,11 @@ class Decider:
         self._has_joined = False
         self._give_up(member, partitions)
 
-    def _on_loop(self, work: Any) -> None:
-        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+    def _secret_in_force(self) -> InForce:
+        return self._on_loop(self._rules.fresh()).secret
+
+    def _on_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _start(self, numbers: list[int]) -> None:
         for number in numbers:

@@ -7,6 +7,7 @@ import sqlite3
 import time
 import zlib
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
@@ -51,6 +52,10 @@ def state_version() -> str:
     """Changes with any row's fields, so that a new release never reads an old release's file."""
     shapes = (f"{kind}{row.__struct_fields__}" for kind, row in sorted(KINDS.items()))
     return digest("remit.state", f"{KERNEL_VERSION}.{_FORMAT}", *shapes)[:4].hex()
+
+
+def file_of(home: Path, events_id: str, partition: int) -> Path:
+    return home / "decider" / f"{quote(events_id, safe='')}-{state_version()}-{partition}.db"
 
 
 class SqliteStore:

@@ -1,12 +1,12 @@
 """A new owner's first work: replay what is committed, and roll the aborted tail forward."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import aclosing
 
 from remit.kernel.partition.ledger import Ledger
 from remit.kernel.partition.tail import tail_of
 from remit.schemas.envelopes import Record
-from remit.streams.decider.ports import PartitionLog, Shortened
+from remit.streams.decider.ports import CommittedStore, PartitionLog, Shortened
 from remit.streams.decider.transaction import Transaction
 
 
@@ -25,12 +25,18 @@ async def replay(log: PartitionLog, ledger: Ledger, is_stopping: Callable[[], bo
         async for records in batches:
             if is_stopping():
                 raise Stopping
-            for record in records:
-                ledger.restore(record, log.pardoned)
-            if records:
-                size = sum(len(record.value) for record in records)
-                store.committed(ledger.position, records[-1].offset + 1, size)
-                store.shed()  # a process may be replaying many partitions at once
+            restore(records, ledger, store, log.pardoned)
+
+
+def restore(
+    committed: list[Record], ledger: Ledger, store: CommittedStore, pardoned: Container[bytes]
+) -> None:
+    for record in committed:
+        ledger.restore(record, pardoned)
+    if committed:
+        size = sum(len(record.value) for record in committed)
+        store.committed(ledger.position, committed[-1].offset + 1, size)
+        store.shed()  # a process may be replaying many partitions at once
 
 
 async def roll_forward(

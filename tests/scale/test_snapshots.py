@@ -7,12 +7,14 @@ import zstandard
 
 from remit.kernel.partition.ledger import BrokenLedger, Ledger, Position
 from remit.kernel.state.session import Chain
+from remit.policy.control.root_secrets import InForce
 from remit.streams import log
 from remit.streams.decider import snapshot_taker, snapshots
 from remit.streams.decider.snapshot_taker import Snapshotter
 from remit.streams.decider.snapshots import SNAPSHOTS, Snapshots
-from remit.streams.decider.sqlite_store import SqliteStore
-from remit.streams.kafka import topics
+from remit.streams.decider.sqlite_store import SqliteStore, file_of
+from remit.streams.decider.warm_up import warming_up
+from remit.streams.kafka import clients, topics
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import eventually, running
@@ -207,3 +209,27 @@ def test_an_adopted_file_keeps_nothing_of_the_old_one_and_is_locked(tmp_path):
         assert store._db.execute("SELECT session FROM rows").fetchall() == [("newer",)]
         with closing(SqliteStore(tmp_path / "rows.db")) as rival:
             assert rival.path != store.path == tmp_path / "rows.db"
+
+
+async def test_a_waiting_decider_fills_its_file_with_what_is_committed_and_no_more(settings):
+    app = bank_app(bank := Bank())
+    async with running(app, settings) as client:
+        await refund(client, "in the snapshot", 1)
+        await snapshot_of_all(settings)
+    async with running(app, settings.model_copy(update={"snapshot_every_s": 3600})) as client:
+        await refund(client, "after it", 2)
+    shutil.rmtree(settings.home / "decider")
+    committed, layout = list(log.everything(settings)), topics.describe(settings)
+    dead = clients.producer(settings, f"{settings.namespace}.decider.0")
+    dead.init_transactions()
+    dead.begin_transaction()
+    dead.produce(settings.topic("events"), b"never committed", partition=0)
+    dead.flush()
+
+    await asyncio.to_thread(list, warming_up(settings, layout, InForce))
+    with closing(SqliteStore(file_of(settings.home, layout.events_id, 0))) as store:
+        assert store.position.index == len(committed)
+        assert store.log_offset == committed[-1].offset + 1
+    async with running(app, settings) as client:
+        await refund(client, "after it", 2)
+    assert bank.amounts == [1, 2]
