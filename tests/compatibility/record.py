@@ -45,6 +45,7 @@ def read(folder, name):
 
 
 if __name__ == "__main__":
+    sys.path.append(sys.path.pop(0))  # or the folder `agents` would hide OpenAI's package
     logging.disable()  # the story's failures are meant
     release = RELEASES / version("remit")
     try:

@@ -13,6 +13,7 @@ from remit.schemas.rollout import IMPORT, ImportRun
 from remit.schemas.vault import key_name, tombstone
 from remit.streams.journalling import journalled
 from tests.bank import Order, bank_app
+from tests.compatibility import payments_story
 from tests.domain.wallet import add_wallet, deposit
 
 
@@ -20,6 +21,7 @@ def story_app(bank):
     limits = [remit.Limit("refunded", 1_000_000, sum="cents")]
     app = bank_app(bank, Path(__file__).with_name("story.cedar"), limits=limits)
     add_wallet(app)
+    payments_story.add_payments(app)
 
     @app.tools["refund"].undo
     async def take_back(order_id: str, cents: int) -> None: ...
@@ -43,8 +45,11 @@ def story_app(bank):
 
 
 async def tell(runtime, bank):
-    chapters = _plain_work, _supervision, _doubts, _stops, _duties, _learning, _erasure, _left_open
-    for chapter in chapters:
+    for chapter in (
+        *(_plain_work, _supervision, _doubts, _stops, _duties, _learning, _erasure),
+        *(payments_story.payments, payments_story.teamwork, payments_story.personal_fields),
+        *(payments_story.unconfirmed, _left_open),
+    ):
         await chapter(runtime, runtime.client, runtime.client.human("sam"), bank)
         await runtime.advance(1)
 
