@@ -134,9 +134,9 @@ class Term:
             if not self._audience:
                 await self._transaction.commit()
             self._note(batch, records)
+        self._shared.hub.send(batch)  # first, since the write waits for its worker
         if self._audience:
             self._audience.tell(batch.decided, appended)
-        self._shared.hub.send(batch)
 
     def _timers(self) -> bool:
         """Reports that are already queued should be read before their deadlines are called."""
