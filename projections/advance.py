@@ -133,7 +133,8 @@ def _kept(view: Projection[Any], checkpoint: HistoryDeleted) -> list[tuple[str, 
 
 
 def row_hash(view: Projection[Any], key: str, stored: bytes) -> int:
-    row = view.digested(stored)
+    if (row := view.digested(stored)) is None:
+        return 0
     return int.from_bytes(blake2b(key.encode() + b"\xff" + row, digest_size=DIGEST_BYTES).digest())
 
 

@@ -21,7 +21,7 @@ from remit.schemas.upcasts import Upcast
 
 FOLLOWED = frozenset({e.Proposed, e.Edited, EditRefused, Upcast, Confirmed, *TRANSITIONS})
 WANTED = types(it for it in LATEST if issubclass(it, Event) and "key" in it.__struct_fields__)
-TAG = b"\xc1"  # begins a stored call, and no other MessagePack
+_TAG = b"\xc1"  # begins a stored call, and no other MessagePack
 
 
 class Call(msgspec.Struct, array_like=True, gc=False):
@@ -80,9 +80,13 @@ def _drop_ended(rows: dict[str, Any], step: Step) -> None:
                 del rows[key]
 
 
+def is_call(stored: bytes) -> bool:
+    return stored.startswith(_TAG)
+
+
 def load(stored: bytes) -> Call:
-    return msgspec.msgpack.decode(stored[len(TAG) :], type=Call)
+    return msgspec.msgpack.decode(stored[len(_TAG) :], type=Call)
 
 
 def dump(call: Call) -> bytes:
-    return TAG + msgspec.msgpack.encode(call)
+    return _TAG + msgspec.msgpack.encode(call)

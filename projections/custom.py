@@ -98,6 +98,8 @@ class Custom(Projection[Any]):
             rows[decision.session] = row
 
     def _is_wanted(self, message: Message) -> bool:
+        if message.type == "remit.SessionExpired":  # it outlasts the session, but only for a while
+            return False
         asked_for = self._view.types is None or message.type in self._view.types
         return asked_for and (is_known(message) or not message.type.startswith("remit."))
 
@@ -150,7 +152,7 @@ class Custom(Projection[Any]):
         return declared.load(message.version, data) if declared else data
 
     def load(self, stored: bytes) -> Row | calls.Call:
-        return calls.load(stored) if stored.startswith(calls.TAG) else _opened(stored, self._vault)
+        return calls.load(stored) if calls.is_call(stored) else _opened(stored, self._vault)
 
     def dump(self, row: Row | calls.Call) -> bytes:
         if isinstance(row, calls.Call):
@@ -158,6 +160,10 @@ class Custom(Projection[Any]):
         wrapped = row.state and payloads.wrap(row.state, row.key).inline
         stored = row.key and row.key.id, wrapped, row.erased
         return msgspec.msgpack.encode((*stored, row.buckets) if row.buckets else stored)
+
+    def digested(self, stored: bytes) -> bytes | None:
+        """Readers never see a call, and retention deletes it."""
+        return None if calls.is_call(stored) else stored
 
     def entries(self, key: str, row: Row | calls.Call) -> tuple[str, ...]:
         if isinstance(row, calls.Call) or not row.listed:

@@ -73,8 +73,8 @@ class Projection(ABC, Generic[R]):
     def dump(self, row: R) -> bytes:
         return msgspec.msgpack.encode(row)
 
-    def digested(self, stored: bytes) -> bytes:
-        """What the digest covers: all of a row but Kafka's offsets, which a restore moves."""
+    def digested(self, stored: bytes) -> bytes | None:
+        """What the digest covers of a row, if anything. Never offsets, which a restore moves."""
         return stored
 
     @abstractmethod

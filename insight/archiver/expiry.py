@@ -18,6 +18,7 @@ from remit.kernel.evolve import evolve
 from remit.kernel.partition.ledger import Ledger
 from remit.kernel.state.remains import remains
 from remit.kernel.state.session import Row, Seen
+from remit.projections import calls
 from remit.projections.advance import FoldFailed, raised
 from remit.projections.projection import Projection, steps_of
 from remit.schemas.closing import SessionExpired
@@ -72,7 +73,9 @@ class Expired:
                 self.still_listening.add(name)
             return None
         kept = tuple(KeptRow(row.kind, row.key, msgspec.msgpack.encode(row)) for row in rows)
-        states = tuple((self._scratch.get(_States, name) or _States()).rows)
+        rows_of_views = (self._scratch.get(_States, name) or _States()).rows
+        # A keyed view also keeps each call that may still have news, arguments and all.
+        states = tuple(it for it in rows_of_views if not calls.is_call(it.body))
         return Remnant(name, session.chain.sequence, session.chain.hash, kept, states)
 
     def _rows_left(self, name: str, *, has_expired: bool) -> list[Row] | None:

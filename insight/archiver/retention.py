@@ -55,6 +55,7 @@ class Retention:
         self._holds = LegalHolds(self._archive.files, settings.namespace)
         self._note, self._not_before_ms = f"retention/{settings.namespace}", 0
         self._has_asked = False
+        self._before_ms: int | None = None
 
     def is_due(self) -> bool:
         noted = self._archive.files.read(self._note) or b""
@@ -68,6 +69,8 @@ class Retention:
         if count := sum(archive.of("events", number).revisions() for number in self._partitions):
             archive.files.create_file(f"{archive.folder}deletions/{count}", b"")
         has_asked, self._has_asked = self._has_asked, False
+        if not has_asked:  # or the next round would find newer sessions to expire, and never rest
+            self._before_ms = None
         if is_whole and not has_asked:
             archive.files.write(self._note, b"%d" % wall_clock())
         else:
@@ -75,7 +78,9 @@ class Retention:
 
     def apply(self, number: int) -> Iterator[object]:
         """It yields between steps, where the caller may stop."""
-        settings, before_ms = self._settings, self._now_ms() - self._days * DAY_MS
+        if self._before_ms is None:
+            self._before_ms = int(self._now_ms() - self._days * DAY_MS)
+        settings, before_ms = self._settings, self._before_ms
         events, commands = self._archive.of("events", number), self._archive.of("commands", number)
         low = log.beginnings(settings, "events", [number])[number]
         trimmed = takewhile(lambda it: it.end <= low, events.between(0))

@@ -191,6 +191,55 @@ async def test_a_session_that_could_still_hear_of_a_write_is_expired_and_then_de
             await pay(client, "another", invoice="retried")
 
 
+async def test_a_keyed_view_keeps_its_totals_and_no_arguments_of_an_expired_session(
+    settings, tmp_path
+):
+    policy = tmp_path / "all.cedar"
+    policy.write_text("@unattended permit (principal, action, resource);")
+    app = remit.App("hotel", policy=policy)
+
+    @app.external(idempotent=True, confirm_within=86_400)
+    async def deposit(hotel: str, wish: str) -> None: ...
+
+    @app.view(version=1, by="hotel", types=["remit.Executed"])
+    def deposits(total: int | None, event: remit.ViewEvent) -> int | None:
+        return (total or 0) + 1
+
+    @app.view(version=1)
+    def heard(count: int | None, event: remit.ViewEvent) -> int | None:
+        return (count or 0) + 1 if event.session.startswith("stay") else None
+
+    async def stay(name):
+        """Then enough for Kafka to let it go."""
+        async with running(app, settings) as client:
+            async with client.task(name, agent="desk") as run:
+                sent = await run.step("pay").submit(deposit, hotel="ritz", wish=f"WISH {name}")
+            await client.human().confirm(name, sent.key)
+            await client.human().close_session(name)
+        await archive(settings)
+        async with running(app, settings) as client:
+            for number in (0, 1):
+                async with client.task(session_on(number), agent="desk"):
+                    pass
+
+    def wishes():
+        text = b"".join(record.value for record in whole(settings))
+        return [name for name in ("stay-1", "stay-2") if f"WISH {name}".encode() in text]
+
+    async def own_digests():
+        found = await digests(settings, app)
+        return found["deposits"], found["heard"]
+
+    await stay("stay-1")
+    archiver = await asyncio.to_thread(Archiver, changed(settings, **NOW), app)
+    assert await asyncio.to_thread(archiver.round, at_once=True) == []
+    await stay("stay-2")  # it is too new for the round that finishes the first
+    before = await own_digests()
+    assert await asyncio.to_thread(archiver.round, at_once=True) == []
+    assert wishes() == ["stay-2"] and await own_digests() == before
+    assert sum(b"ExpireSession" in it.value for it in whole(settings, "commands")) == 1
+
+
 async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settings, tmp_path):
     public, settings = settings.keyring().signing_key.public, with_new_secret(settings)
     async with serving(app, settings, "decider"), remit.connect(settings) as client:
