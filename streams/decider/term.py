@@ -83,6 +83,8 @@ class Term:
             while self._now_s() < self._ends_s:
                 if reading.done():
                     reading.result()
+                await self._turn()
+                beat()
                 # Only once the switch is committed can no older decider follow, which would take
                 # an aborted tail as void. And the backlog comes first, or the start of a run whose
                 # client has since died could fence the run that replaced it.
@@ -90,8 +92,6 @@ class Term:
                     self._audience = stack.enter_context(
                         self._shared.hub.open(self._new_audience())
                     )
-                await self._turn()
-                beat()
                 if self._now_s() >= self._commit_at_s:
                     await self._transaction.commit()
                 if not self._transaction.records:
