@@ -33,7 +33,7 @@ TRANSITIONS: dict[type[Event], Transition] = {
     e.Authorised: Transition(_JUDGED, "approved"),
     ReservationRequested: Transition({"approved"}, "reserving"),
     e.Dispatched: Transition({"reserving"}, "approved", unless="ambiguous"),
-    e.AttemptGranted: Transition({"approved", "ambiguous"}, "executing"),
+    e.AttemptGranted: Transition({"reserving", "approved", "ambiguous"}, "executing"),
     e.AttemptFailed: Transition({"executing", "ambiguous"}, "approved"),
     e.BecameAmbiguous: Transition({"executing"}, "ambiguous"),
     # Beyond these sources, late word from a worker or the receiver counts in any status.

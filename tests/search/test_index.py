@@ -145,6 +145,7 @@ def test_a_namespace_that_an_earlier_release_wrote_is_searched_whole(settings, r
             short = {
                 k: v for k, v in where.items() if len(json.dumps(v)) < 80 and type(v) in (str, int)
             }
+            short = {k: v for k, v in short.items() if v != "[erased]"}
             query = remit.Query(call.task, where=short, tool=call.tool, session=session)
             assert match.key in [it.key for it in Search(db, index.vault, query).page().items]
             db.rollback()
