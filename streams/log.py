@@ -6,7 +6,7 @@ of `read` the two are one log, and the archive is not even looked at until Kafka
 
 import time
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
@@ -88,7 +88,9 @@ def span_of(consumer: Consumer, topic: str, partition: int) -> tuple[int, int]:
         except KafkaException as error:
             if error.args[0].code() in _HOPELESS or time.monotonic() > give_up_s:
                 raise
-            time.sleep(0.1)
+        time.sleep(0.1)
+        with suppress(KafkaException):  # or it would go on taking the dead broker for the leader
+            consumer.list_topics(topic, timeout=TRY_S)
 
 
 def read(

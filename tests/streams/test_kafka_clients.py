@@ -107,10 +107,11 @@ def test_the_end_of_a_partition_is_found_while_it_changes_leader():
 def test_the_end_of_a_partition_is_asked_again_when_a_dead_broker_keeps_silent(monkeypatch):
     now_s = [0]
 
-    def silent_once(_, timeout):
+    def silent_until_the_leader_is_looked_up(_, timeout):
         now_s[0] += timeout + 0.01
-        return (0, 7) if consumer.get_watermark_offsets.call_count > 1 else None
+        return (0, 7) if consumer.list_topics.called else None
 
-    consumer = mock.Mock(**{"get_watermark_offsets.side_effect": silent_once})
+    consumer = mock.Mock()
+    consumer.get_watermark_offsets.side_effect = silent_until_the_leader_is_looked_up
     monkeypatch.setattr(log, "time", mock.Mock(monotonic=lambda: now_s[0]))
     assert log.end_of(consumer, "events", 0) == 7
