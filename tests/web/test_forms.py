@@ -13,7 +13,9 @@ pytestmark = one_loop
 
 async def check(page, **typed):
     for label, text in typed.items():
-        await page.get_by_label(label.replace("_", " ")).fill(text)
+        # A tick box's label has a session's random name, in which "cc" or "fee" may turn up.
+        labelled = page.get_by_label(label.replace("_", " "))
+        await labelled.and_(page.locator(":not([type=checkbox])")).fill(text)
     await press(page, "Check the edit")
 
 
@@ -110,7 +112,7 @@ async def test_a_result_with_fields_is_refused_until_it_has_them_all(office):
     await page.get_by_label("Reference").fill("0042")
     await press(page, "Record as done")
     await says(page, 'could not have returned that: "fee_cents" is a required property')
-    await page.get_by_label("Fee").fill("0.30")
+    await page.get_by_role("textbox", name="Fee").fill("0.30")
     await press(page, "Record as done")
     result = await office.ask("open", (await office.ended(item, "executed")).result)
     assert result == {"reference": "0042", "fee_cents": 30}
