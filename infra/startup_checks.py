@@ -8,6 +8,8 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from confluent_kafka import KafkaException
+
 from remit.schemas.errors import RemitError
 from remit.schemas.keys import MissingSecret
 from remit.storage.blobs import Blobs, BlobStoreUnavailable
@@ -103,7 +105,11 @@ def prove(settings: Settings, roles: Collection[str] = ()) -> list[Finding]:
 
 
 def require_proofs(settings: Settings, roles: Collection[str]) -> None:
-    for finding in prove(settings, roles):
+    try:
+        findings = prove(settings, roles)
+    except KafkaException as error:
+        raise RemitError(f"Cannot read the namespace from Kafka: {error.args[0].str()}") from None
+    for finding in findings:
         said = " ".join(filter(None, (finding.found, finding.mend, finding.command)))
         if finding.level == "fail":
             raise RemitError(said)

@@ -7,6 +7,8 @@ from unittest import mock
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
+from remit.infra import startup_checks
+from remit.schemas.errors import RemitError
 from remit.schemas.partitions import partition_of
 from remit.streams import log
 from remit.streams.decider.control_follower import ControlFollower
@@ -115,3 +117,10 @@ def test_the_end_of_a_partition_is_asked_again_when_a_dead_broker_keeps_silent(m
     consumer.get_watermark_offsets.side_effect = silent_until_the_leader_is_looked_up
     monkeypatch.setattr(log, "time", mock.Mock(monotonic=lambda: now_s[0]))
     assert log.end_of(consumer, "events", 0) == 7
+
+
+def test_a_role_that_loses_kafka_as_it_starts_says_so_in_one_line(settings, monkeypatch):
+    silence = mock.Mock(side_effect=KafkaException(KafkaError(KafkaError._TIMED_OUT)))
+    monkeypatch.setattr(startup_checks, "PROOFS", [silence])
+    with pytest.raises(RemitError, match="from Kafka: Local: Timed out"):
+        startup_checks.require_proofs(settings, ["outbox"])
