@@ -54,7 +54,7 @@ class Retention:
         self._views = [Custom(view, settings.vault()) for view in app.views.values()]
         self._holds = LegalHolds(self._archive.files, settings.namespace)
         self._note, self._not_before_ms = f"retention/{settings.namespace}", 0
-        self._has_asked = False
+        self._has_asked = self._is_follow_up = False
         self._before_ms: int | None = None
 
     def is_due(self) -> bool:
@@ -69,7 +69,10 @@ class Retention:
         if count := sum(archive.of("events", number).revisions() for number in self._partitions):
             archive.files.create_file(f"{archive.folder}deletions/{count}", b"")
         has_asked, self._has_asked = self._has_asked, False
-        if not has_asked:  # or the next round would find newer sessions to expire, and never rest
+        # The round that follows a request keeps its cut-off, or it would find newer sessions to
+        # expire and never rest. No later one does, so a decider that is away holds back no other.
+        self._is_follow_up = has_asked and not self._is_follow_up
+        if not self._is_follow_up:
             self._before_ms = None
         if is_whole and not has_asked:
             archive.files.write(self._note, b"%d" % wall_clock())

@@ -239,6 +239,13 @@ async def test_a_keyed_view_keeps_its_totals_and_no_arguments_of_an_expired_sess
     assert wishes() == ["stay-2"] and await own_digests() == before
     assert sum(b"ExpireSession" in it.value for it in whole(settings, "commands")) == 1
 
+    for _ in range(2):  # no decider agrees to let it go
+        assert await asyncio.to_thread(archiver.round, at_once=True) == []
+    await stay("stay-3")
+    assert await asyncio.to_thread(archiver.round, at_once=True) == []
+    asked = {it.key for it in whole(settings, "commands") if b"ExpireSession" in it.value}
+    assert b"stay-3" in asked  # so the cut-off has moved on
+
 
 async def test_checkpoints_outlast_a_rotation_and_a_restore(history, app, settings, tmp_path):
     public, settings = settings.keyring().signing_key.public, with_new_secret(settings)
