@@ -3,7 +3,7 @@
 import hmac
 import logging
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import BinaryIO
 
@@ -73,6 +73,11 @@ class Snapshots:
 
     def load_into(self, store: SqliteStore) -> None:
         """Take the newest that is sound and well ahead of the store. With none, change nothing."""
+        for _ in self.loading_into(store):
+            pass
+
+    def loading_into(self, store: SqliteStore) -> Generator[bool, None, None]:
+        """`load_into` in steps: it yields True after each part, where the caller may close it."""
         try:
             names = self._names()
         except Exception as error:  # each blob store has errors of its own
@@ -82,7 +87,7 @@ class Snapshots:
             try:
                 decisions = int(name.removeprefix(self._stem).partition("-")[0])
                 if decisions >= store.position.index + WORTHWHILE:
-                    self._load(name, store)
+                    yield from self._load(name, store)
                     _log.info("Partition %d starts from the snapshot %s", self._number, name)
             except Shortened:
                 raise
@@ -103,18 +108,18 @@ class Snapshots:
         live = self._in_force().live(self._keyring, wall_clock())
         return [keyed(each.secret("snapshots"), "remit.snapshot", name, body) for each in live]
 
-    def _load(self, name: str, store: SqliteStore) -> None:
+    def _load(self, name: str, store: SqliteStore) -> Iterator[bool]:
         path = store.path.with_suffix(".incoming")
         try:
             with path.open("wb") as file:
-                self._fetch(name, file)
+                yield from self._fetch(name, file)
             with closing(SqliteStore(path)) as fetched:
                 self._check_against_log(fetched)
                 store.adopt(fetched)
         finally:
             delete_file(path)
 
-    def _fetch(self, name: str, file: BinaryIO) -> None:
+    def _fetch(self, name: str, file: BinaryIO) -> Iterator[bool]:
         """Nothing is parsed or unpacked before it is known to be a decider's."""
         signed = self._blobs.read(f"{name}-{_MANIFEST}") or b""
         mac, body = signed[:_MAC_BYTES], signed[_MAC_BYTES:]
@@ -127,6 +132,7 @@ class Snapshots:
             if sha256(stored := self._blobs.read(f"{name}-{number}") or b"") != digest:
                 raise Unfit(f"part {number} is missing or changed")
             file.write(zstandard.decompress(stored))
+            yield True
 
     def _check_against_log(self, fetched: SqliteStore) -> None:
         """The log's record just before the snapshot's offset must be its last decision."""

@@ -35,8 +35,11 @@ def warming_up(
 
 
 def _catch_up(settings: Settings, events_id: str, number: int, secret: InForce) -> Iterator[bool]:
-    with closing(SqliteStore(file_of(settings.home, events_id, number))) as store:
-        Snapshots(settings, events_id, number, lambda: secret).load_into(store)
+    path = file_of(settings.home, events_id, number)
+    with closing(SqliteStore(path)) as store:
+        if store.path != path:  # another decider on this disk has it open
+            return
+        yield from Snapshots(settings, events_id, number, lambda: secret).loading_into(store)
         yield True
         with closing(clients.consumer(settings)) as consumer:
             committed_end = log.end_of(consumer, settings.topic("events"), number)

@@ -233,3 +233,18 @@ async def test_a_waiting_decider_fills_its_file_with_what_is_committed_and_no_mo
     async with running(app, settings) as client:
         await refund(client, "after it", 2)
     assert bank.amounts == [1, 2]
+
+
+async def test_warming_up_can_end_inside_a_snapshot_and_leaves_a_file_in_use_alone(settings):
+    async with running(bank_app(Bank()), settings) as client:
+        await refund(client, "in the snapshot", 1)
+        await snapshot_of_all(settings)
+    shutil.rmtree(folder := settings.home / "decider")
+    layout = topics.describe(settings)
+
+    with closing(warming_up(settings, layout, InForce)) as steps:
+        assert next(steps) and list(folder.glob("*.incoming"))
+    assert not list(folder.glob("*.incoming*"))
+    with closing(SqliteStore(file_of(settings.home, layout.events_id, 0))) as in_use:
+        assert in_use.position.index == 0
+        assert list(warming_up(settings, layout, InForce)) == []
