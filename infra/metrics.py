@@ -75,7 +75,7 @@ def blob_store_gauge(*, is_up: bool) -> Metric:
 
 def partition_gauges(decider: Decider) -> list[Metric]:
     owners = {str(number): owner for number, owner in decider.owners.copy().items()}
-    serving = {number: owner.is_serving for number, owner in owners.items()}
+    serving = {number: owner.term is not None for number, owner in owners.items()}
     stopped = {number: owner.failure is not None for number, owner in owners.items()}
     return [
         GaugeMetricFamily("remit_partitions", "How many the namespace has.", decider.partitions),

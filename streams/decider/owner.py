@@ -37,13 +37,13 @@ class Owner:
 
     @property
     def is_serving(self) -> bool:
-        return self.term is not None
+        return (term := self.term) is not None and not term.has_backlog
 
     @property
     def trouble(self) -> str | None:
         if self.failure:
             return f"partition {self.number} has stopped"
-        if self.term:
+        if self.is_serving:
             return None
         if setback := self._setback:
             return f"partition {self.number} starts over: {setback}"

@@ -88,7 +88,7 @@ class Term:
                 # Only once the switch is committed can no older decider follow, which would take
                 # an aborted tail as void. And the backlog comes first, or the start of a run whose
                 # client has since died could fence the run that replaced it.
-                if not self._audience and self._partition.has_switched and not self._has_backlog:
+                if not self._audience and self._partition.has_switched and not self.has_backlog:
                     self._audience = stack.enter_context(
                         self._shared.hub.open(self._new_audience())
                     )
@@ -100,7 +100,7 @@ class Term:
             await self._transaction.commit()
 
     @property
-    def _has_backlog(self) -> bool:
+    def has_backlog(self) -> bool:
         """Whether commands that were on the topic at the takeover are still unanswered."""
         return self.next_command < self._log.commands_end
 
@@ -141,7 +141,7 @@ class Term:
     def _timers(self) -> bool:
         """Reports that are already queued should be read before their deadlines are called."""
         now_s, queue = self._now_s(), self._queue
-        has_backlog = self._timers_wait_for_backlog and self._has_backlog
+        has_backlog = self._timers_wait_for_backlog and self.has_backlog
         if now_s < self._timers_from_s:
             return False
         if (queue.ready or queue.holds_up_the_topic or has_backlog) and now_s < self._timers_by_s:

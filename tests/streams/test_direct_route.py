@@ -18,6 +18,7 @@ from remit.schemas.tasks import StartRun
 from remit.streams import log
 from remit.streams.decider import owner, transaction
 from remit.streams.decider.kafka_log import produce
+from remit.streams.decider.service import Decider
 from remit.streams.direct.frames import Hello, Welcome
 from remit.streams.direct.sockets import listening
 from remit.streams.kafka import clients, decider_group
@@ -192,9 +193,22 @@ async def test_what_does_not_hold_the_root_secret_is_not_taken_for_a_decider(tmp
                 pass
 
 
+@pytest.fixture
+def may_read(settings, monkeypatch):
+    """No owner is given the topic's commands until this is set."""
+    take, may_read = log.take, threading.Event()
+
+    def take_late(consumer, *args):
+        is_commands = consumer.assignment()[0].topic == settings.topic("commands")
+        return take(consumer, *args) if not is_commands or may_read.wait(0.05) else []
+
+    monkeypatch.setattr(log, "take", take_late)
+    return may_read
+
+
 @pytest.mark.parametrize("in_a_transaction", [False, True])
 async def test_a_dead_clients_start_on_the_topic_does_not_fence_its_successor(
-    client, settings, tmp_path, monkeypatch, in_a_transaction
+    client, settings, tmp_path, may_read, in_a_transaction
 ):
     key, session = await client.identity.key("agent", "clerk"), session_on(0)
     start = command_for(session, StartRun("task"), id="dead", actor=key.actor, now_ms=wall_clock())
@@ -205,15 +219,24 @@ async def test_a_dead_clients_start_on_the_topic_does_not_fence_its_successor(
     produce(producer, settings.topic("commands"), signed(start, key, settings.namespace, 2))
     producer.commit_transaction() if in_a_transaction else producer.flush()
 
-    take, may_read = log.take, threading.Event()
-
-    def take_late(consumer, *args):
-        is_commands = consumer.assignment()[0].topic == settings.topic("commands")
-        return take(consumer, *args) if not is_commands or may_read.wait(0.05) else []
-
-    monkeypatch.setattr(log, "take", take_late)
     async with lone_owner(settings, 0) as address, without_kafka(tmp_path, address, key) as agent:
         await eventually(lambda: asyncio.to_thread(decisions, settings))  # it has taken over
         asyncio.get_running_loop().call_later(1, may_read.set)
         async with agent.task("task", session=session) as run:
             assert run.number == 2
+
+
+async def test_a_decider_is_not_ready_until_it_has_answered_its_backlog(client, settings, may_read):
+    producer = clients.producer(settings)
+    producer.produce(settings.topic("commands"), b"no command", partition=1)
+    producer.flush()
+    decider, stop, ready = Decider(settings), threading.Event(), threading.Event()
+    running = asyncio.create_task(asyncio.to_thread(decider.run, stop, ready.set))
+    try:
+        await eventually(lambda: sum(bool(it.term) for it in decider.owners.copy().values()) == 2)
+        assert (decider.is_ready, decider.trouble) == (False, "partition 1 is being taken over")
+        may_read.set()
+        await eventually(ready.is_set)
+    finally:
+        stop.set()
+        await running
