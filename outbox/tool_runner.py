@@ -76,7 +76,7 @@ class Runner:
     def __init__(self, tool: Tool[..., Any], vault: Vault, clock: Clock) -> None:
         self.tool, self.spec = tool, tool.spec()
         self._clock, self._wait_s = clock, vault.wait_s  # it waits only to wrap
-        self._secrets = ToolSecrets(tool, self.spec, Vault(vault.blobs))
+        self._secrets = ToolSecrets(tool, self.spec, vault.without_waiting())
         self._fact_finder = tool.fact_finder or Callback(_no_facts)
         self._handed_back: dict[str, ToolOrder] = {}  # leases that it could not read, by key
 

@@ -26,11 +26,18 @@ class Subject:
 
     def enrol(self) -> str:
         """The id of the subject's key, made on first use. It is random, so it names nobody."""
-        while (key_id := self.key_id()) is None:
-            made = secrets.token_hex(16)
-            self._blobs.write(key_name(made), secrets.token_bytes(KEY_BYTES))
-            if not self._blobs.create(self._pointer, made.encode()):
-                self._blobs.delete(key_name(made))
+        return self.still_open(key_id) if (key_id := self.key_id()) else self.make_key()
+
+    def make_key(self) -> str:
+        """Of those who race to do so, all get the winner's id."""
+        made = secrets.token_hex(16)
+        self._blobs.write(key_name(made), secrets.token_bytes(KEY_BYTES))
+        if self._blobs.create(self._pointer, made.encode()):
+            return made
+        self._blobs.delete(key_name(made))
+        return self.enrol()
+
+    def still_open(self, key_id: str) -> str:
         require(
             self._blobs.read(tombstone(key_name(key_id))) is None,
             Refusal.SESSION_ERASED,

@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import Any, Self, TypeVar
 
@@ -28,6 +29,7 @@ KEY_KEPT_S = 2.0  # by any process
 
 _TAG_BYTES = 16  # what encryption adds
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
+_REQUESTS_AT_ONCE = 32  # asyncio's own pool is sized by cores, and a far store would fill it
 
 
 class Vault:
@@ -41,6 +43,7 @@ class Vault:
         self.blobs, self.wait_s, self.keeps_keys_s = blobs, wait_s, keeps_keys_s
         self._kept: dict[str, tuple[ErasureKey, float]] = {}  # with when it lapses, oldest first
         self._keeping = threading.Lock()
+        self._threads = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
         self.known: Known | None = None
 
     def remembering(self) -> Self:
@@ -48,6 +51,12 @@ class Vault:
         scoped = copy.copy(self)
         scoped.known = Known()
         return scoped
+
+    def without_waiting(self) -> Self:
+        """It raises as soon as the store is away. It shares the keys that this one keeps."""
+        prompt = copy.copy(self)
+        prompt.wait_s = 0
+        return prompt
 
     def key(self, key_id: str) -> ErasureKey:
         if key := self._kept_key(key_id):
@@ -176,7 +185,10 @@ class Vault:
 
     async def waiting(self, work: Callable[..., T], *args: Any) -> T:
         """Run blocking work that needs the store, again and again while the store is away."""
-        return await outlasting(self.wait_s, lambda: asyncio.to_thread(work, *args))
+        loop = asyncio.get_running_loop()
+        return await outlasting(
+            self.wait_s, lambda: loop.run_in_executor(self._threads, work, *args)
+        )
 
 
 async def outlasting(wait_s: float, work: Callable[[], Awaitable[T]]) -> T:

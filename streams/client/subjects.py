@@ -13,7 +13,9 @@ from remit.streams.link.requests import Link
 async def subject_key_id(link: Link, vault: Vault, subject: str, by: Key, session: str) -> str:
     if isinstance(remote := within(vault, by, session), RemoteVault):
         return str(await remote.ask(Enrol(checked_name(subject, "subject")), str))
-    person, held = Subject(vault.blobs, link.bus.namespace, subject), None
-    if await vault.waiting(person.key_id) is None:
-        held = (await link.ask(by, session, Describe())).get(Described).key_id
-    return await vault.waiting(person.enrol_where, held)
+    person = Subject(vault.blobs, link.bus.namespace, subject)
+    if key_id := await vault.waiting(person.key_id):
+        return await vault.waiting(person.still_open, key_id)
+    if held := (await link.ask(by, session, Describe())).get(Described).key_id:
+        return await vault.waiting(person.enrol_where, held)
+    return await vault.waiting(person.make_key)

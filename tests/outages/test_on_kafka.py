@@ -27,7 +27,10 @@ async def refund(client, session, **more):
         await run.step("refund").submit("refund", order_id="A1", cents=5)
 
 
-async def test_a_write_outlasts_an_outage_and_no_role_takes_another_store(settings, tmp_path):
+async def test_a_write_outlasts_an_outage_and_no_role_takes_another_store(
+    settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("remit.streams.settings.KEY_KEPT_S", 0)  # or it might not need the store
     settings, app = at(settings, folder := tmp_path / "blobs"), bank_app(bank := Bank())
     async with running(app, settings) as client:
         await client.human().halt()

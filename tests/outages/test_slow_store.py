@@ -13,7 +13,7 @@ from remit.schemas.errors import RefusalError
 from remit.schemas.vault import key_name
 from remit.storage import vault
 from remit.storage.blobs import Blobs
-from remit.storage.subjects import Subject
+from remit.storage.subjects import PERSONAL, Subject
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import running
@@ -39,6 +39,21 @@ async def test_a_key_is_read_once_in_a_while_and_serves_no_longer(tmp_path):
         time.monotonic.return_value = 102
         with pytest.raises(RefusalError, match="payload_erased"):
             await kept.aopen(payload)
+
+
+async def test_writes_under_a_kept_key_do_not_go_to_the_store(settings, monkeypatch):
+    monkeypatch.setattr("remit.streams.settings.KEY_KEPT_S", 3600)
+    monkeypatch.setattr("remit.streams.decider.lookups.KEPT_S", 3600)
+    names, read = [], Blobs.read
+    async with (
+        running(bank_app(bank := Bank()), settings) as client,
+        client.task("ticket", agent="support", subject="ada") as run,
+    ):
+        await run.step("first").call("refund", order_id="A1", cents=1)
+        monkeypatch.setattr(Blobs, "read", lambda *at: names.append(at[1]) or read(*at))
+        await run.step("second").call("refund", order_id="A1", cents=2)
+    assert bank.amounts == [1, 2]
+    assert [name for name in names if name.startswith(PERSONAL)] == []
 
 
 async def test_a_read_that_hangs_stalls_only_its_session_and_erasure_outlasts_every_cache(
