@@ -45,13 +45,13 @@ def _text(data):
     return base64.b64encode(data).decode()
 
 
-def _records(topic):
+def records_of(topic):
     return [Record(**r | {name: base64.b64decode(r[name]) for name in _BYTES}) for r in topic]
 
 
 async def observations(stored, folder):
     """Replay the log on this code, with none of the app's, and say what a user would see."""
-    secret, partitions = stored["throwaway_root_secret"], [*map(_records, stored["events"])]
+    secret, partitions = stored["throwaway_root_secret"], [*map(records_of, stored["events"])]
     settings = Settings(namespace="remit", root_secret=secret, blobs=str(folder))
     vault, keyring = settings.vault(), settings.keyring()
     mark_store(folder, "remit")
@@ -65,7 +65,7 @@ async def observations(stored, folder):
     now_ms = max(decision.now_ms for decision in decisions)
 
     log = MemoryLog(keyring, vault, lambda: now_ms, len(partitions))
-    for record in _records(stored["control"]):
+    for record in records_of(stored["control"]):
         log.control_records.append(record)
         log.control = log.control.after(record, keyring)
     for number, records in enumerate(partitions):

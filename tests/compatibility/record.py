@@ -13,7 +13,7 @@ from remit.schemas.codec import decode
 from remit.schemas.envelopes import Decision
 from remit.streams.subscriptions import OWN_TYPES
 from tests.bank import Bank
-from tests.compatibility import evidence, golden, schema_rules, story, surface
+from tests.compatibility import archived, evidence, golden, schema_rules, story, surface
 
 RELEASES = Path(__file__).with_name("releases")
 
@@ -26,6 +26,7 @@ async def record(folder):
         await story.tell(runtime, bank)
         stored = golden.stored_form(runtime)
         evidence.keep(runtime, folder)
+        archived.keep(runtime._log.events, folder / "store")
         decisions = [decode(r.value, Decision) for each in runtime._log.events for r in each]
     with tempfile.TemporaryDirectory() as blobs:
         digests = golden.digests(await golden.observations(stored, blobs))

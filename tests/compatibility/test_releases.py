@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from remit.kernel import evolve
 from remit.schemas.operations import Executed
-from tests.compatibility import evidence, golden, schema_rules
+from tests.compatibility import archived, evidence, golden, schema_rules
 from tests.compatibility.record import RELEASES, read, record
 
 released = pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda it: it.name)
@@ -29,6 +29,17 @@ async def test_each_releases_log_replays_to_the_same_digests(release, tmp_path):
 def test_each_releases_export_and_bundle_still_verify(release):
     for report in evidence.reports(release, read(release, "log")["throwaway_root_secret"]):
         assert report.faults == [] and report.effects > 0
+
+
+@pytest.mark.parametrize("store", sorted(RELEASES.glob("*/store")), ids=lambda it: it.parent.name)
+def test_each_releases_archive_and_legal_hold_still_open(store):
+    for number, topic in enumerate(read(store.parent, "log")["events"]):
+        segments = archived.segments_in(store, number)
+        (segment,) = segments.between(0)
+        assert segments.records(segment) == golden.records_of(topic)
+        assert segment.decisions == len(topic)
+        assert segment.peaks and segment.newest_ms and segment.next_command
+    assert archived.holds_in(store).all() == [archived.HOLD]
 
 
 async def test_a_recording_is_never_replaced_and_notices_a_changed_fold(tmp_path, monkeypatch):
