@@ -62,8 +62,8 @@ class Folder:
 
     def keys_under(self, folder: str) -> list[str]:
         walk = os.walk(self._root / folder, onerror=_raise_unless_absent)  # `rglob` hides errors
-        paths = (Path(parent, name) for parent, _, names in walk for name in names)
-        return [path.relative_to(self._root).as_posix() for path in paths]
+        found = ((Path(top).relative_to(self._root).as_posix(), names) for top, _, names in walk)
+        return [f"{parent}/{name}" for parent, names in found for name in names]
 
     def _publish(self, path: Path, data: bytes, place: Callable[[str, Path], None]) -> None:
         _make_private_folder(path.parent, None if self._makes_root else self._root)

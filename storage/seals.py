@@ -91,6 +91,14 @@ def seal_folder(namespace: str, partition: int | None = None) -> str:
     return f"{SEALS}{namespace}/" + ("" if partition is None else f"{partition}/")
 
 
-def stored_seals(blobs: Blobs, namespace: str, partition: int | None = None) -> list[Seal]:
-    names = blobs.names(seal_folder(namespace, partition))
+def stored_seals(
+    blobs: Blobs, namespace: str, partition: int | None = None, *, since_ms: int = 0
+) -> list[Seal]:
+    """A decider names a file for when it first wrote it. Any from before `since_ms` is not read."""
+
+    def is_wanted(name: str) -> bool:
+        first_ms = name.rpartition("/")[2]
+        return not first_ms.isdecimal() or int(first_ms) >= since_ms
+
+    names = filter(is_wanted, blobs.names(seal_folder(namespace, partition)))
     return [seal for name in names for seal in parse_seals(blobs.read(name) or b"[]", name)]

@@ -95,11 +95,13 @@ class Archiver:
 
     def _seals(self, events: Segments) -> list[Seal]:
         """A decider with a new key seals its whole partition afresh, so one key is enough."""
-        namespace, number = self._settings.namespace, events.partition
-        found = stored_seals(events.files, namespace, number)
+        namespace, number, last = self._settings.namespace, events.partition, events.last()
+        # Each hour adds a file. Those from a day before the archive's end cover nothing new.
+        since_ms = min(last.newest_ms, wall_clock()) - DAY_MS if last else 0
+        found = stored_seals(events.files, namespace, number, since_ms=since_ms)
         own = (namespace, number, self._key)
         seals = [it for it in found if (it.namespace, it.partition, it.key) == own and it.is_signed]
-        archived = last.decisions if (last := events.last()) else 0
+        archived = last.decisions if last else 0
         newest = max(found, key=lambda it: it.at_ms, default=None)
         if newest and newest.size > max([archived, *(it.size for it in seals)]):
             raise RemitError(

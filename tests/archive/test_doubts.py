@@ -14,6 +14,8 @@ from remit.schemas.intents import Propose
 from remit.storage import archive as stored
 from remit.storage.archive import ArchiveDamaged
 from remit.storage.backends import Folder
+from remit.streams import log
+from remit.streams.settings import DAY_MS
 from tests.archive.support import archive, changed, folder, lows, refund, trim, whole
 from tests.audit.verbs import cli
 from tests.cluster import eventually, role_process, running, serving
@@ -148,6 +150,23 @@ async def test_two_archivers_at_once_leave_one_archive(held, settings):
     await asyncio.gather(*(archive(settings, trim_after_days=0) for _ in range(2)))
     await trim(settings)
     assert whole(settings) == before and (await cli(settings, "verify", "--json"))["ok"]
+
+
+async def test_a_round_does_not_read_the_seals_of_years_past(held, app, settings, monkeypatch):
+    assert await archive(settings) == []
+    seals = settings.home / "blobs/named/seals" / settings.namespace
+    for seal in list(seals.rglob("*.bin")):
+        seal.rename(seal.with_stem(str(int(seal.stem) - 2 * DAY_MS)))
+    old = {path.name for path in seals.rglob("*.bin")}
+    async with running(app, settings) as client:
+        await refund(client, "later", 1)
+
+    opened, read = set(), Folder.read
+    monkeypatch.setattr(Folder, "read", lambda *at: opened.add(at[1].split("/")[-1]) or read(*at))
+    assert await archive(settings) == []
+    assert not opened & old
+    archived = sum(log.Archive(settings).of("events", it).last().decisions for it in (0, 1))
+    assert archived == len(whole(settings))
 
 
 async def test_only_what_is_old_sealed_and_copied_exactly_is_trimmed(held, settings, monkeypatch):
