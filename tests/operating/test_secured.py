@@ -23,12 +23,13 @@ from remit.streams.checks.probe import probe
 from remit.streams.kafka import clients, decider_group, topics
 from remit.streams.kafka.admin import TurnedAway
 from remit.streams.settings import Settings
+from tests.archive.support import archive, trim
 from tests.audit.verbs import cli
 from tests.bank import Bank, bank_app
 from tests.cluster import ROOT, apply, eventually, fresh_settings, serving
 from tests.domain.wallet import take
 from tests.secured import SecuredKafka, SecuredRedis, make_certificates
-from tests.streams.support import frozen
+from tests.streams.support import frozen, session_on
 
 COLUMNS = [
     (["READ"], "TOPIC"),
@@ -64,7 +65,9 @@ def user(broker, tmp_path_factory):
         shared = fresh_settings(None, redis.url, folder / "home").model_dump()
 
         def settings_of(name, **more):
-            secret = shared["root_secret"] if name in ("admin", "decider", "http") else None
+            secret = (
+                shared["root_secret"] if name in ("admin", "archiver", "decider", "http") else None
+            )
             own = {"dev": name == "admin", "unsafe_no_fsync": True, "root_secret": secret}
             return Settings(**shared | broker.login(name) | own | more)
 
@@ -102,6 +105,19 @@ async def test_every_role_does_its_work_with_no_more_than_its_documented_acls(us
         async with httpx.AsyncClient(headers=headers, trust_env=False, timeout=60) as http:
             assert (await http.get(f"http://127.0.0.1:{port}/v1/sessions/t")).status_code == 200
             assert (await http.post(f"http://127.0.0.1:{port}/v1/resume", json={})).is_success
+
+
+async def test_the_archiver_copies_with_its_acls_and_trims_only_once_it_may_delete(broker, user):
+    app, admin = bank_app(Bank()), user("admin")
+    async with serving(app, admin, "decider"), remit.connect(admin) as client:
+        for number in (0, 1):
+            async with client.task(session_on(number), agent="support"):
+                pass
+    archiver = user("archiver", blobs=admin.blobs_url)
+    assert await archive(archiver) == []
+    assert "needs Delete on that topic" in (await archive(archiver, trim_after_days=0))[0]
+    broker.allow(("archiver", "DELETE", "TOPIC", admin.topic(it)) for it in ("commands", "events"))
+    await trim(archiver)
 
 
 @pytest.mark.parametrize("name", sorted(TABLE.keys() - {"decider"}))
