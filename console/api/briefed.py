@@ -98,7 +98,8 @@ class BriefedGovernor(ControlClient):
                 control = meanwhile
             else:
                 try:
-                    control = await asyncio.wait_for(self._confirm(control, records), _PATIENCE_S)
+                    async with asyncio.timeout(_PATIENCE_S):
+                        control = await self._confirm(control, records)
                 except TimeoutError:
                     control, self._unanswered_s = meanwhile, time.monotonic()
             self._read_s = began_s

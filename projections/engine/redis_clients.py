@@ -193,9 +193,9 @@ class _Async(_Following):
         if self.is_connected and self._is_due():
             try:
                 has_moved = self.locate and await asyncio.to_thread(self._has_moved)
-                if has_moved or not self._is_primary(
-                    await asyncio.wait_for(self._hello(), _LOOK_S)
-                ):
+                async with asyncio.timeout(_LOOK_S):
+                    is_wrong = has_moved or not self._is_primary(await self._hello())
+                if is_wrong:
                     await self.disconnect(nowait=True)
             except (*_AWAY, TimeoutError):
                 await self.disconnect(nowait=True)

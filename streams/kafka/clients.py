@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -157,9 +157,34 @@ def consumer(settings: Settings, **config: Any) -> Consumer:
     return _made(Consumer, settings, defaults | named)
 
 
+@contextmanager
+def keeping_cancellation() -> Iterator[Callable[[], bool]]:
+    """For closing an aiokafka client, which swallows a cancellation that comes meanwhile.
+
+    The task would then run on, and whoever cancelled it would wait for ever. This gives a
+    function that says whether one has come.
+    """
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+
+    def is_cancelled() -> bool:
+        return task.cancelling() > before
+
+    yield is_cancelled
+    if is_cancelled():
+        raise asyncio.CancelledError
+
+
+class _AsyncProducer(AIOKafkaProducer):  # type: ignore[misc]
+    async def stop(self) -> None:
+        with keeping_cancellation():
+            await super().stop()
+
+
 def async_producer(settings: Settings) -> AIOKafkaProducer:
     """Not idempotent: Remit answers a repeated command itself."""
-    return AIOKafkaProducer(
+    return _AsyncProducer(
         **pythonic(settings), acks="all", max_batch_size=256 * 1024, request_timeout_ms=10_000
     )
 
@@ -167,17 +192,15 @@ def async_producer(settings: Settings) -> AIOKafkaProducer:
 class _AsyncConsumer(AIOKafkaConsumer):  # type: ignore[misc]
     async def stop(self) -> None:
         """While a broker is down, aiokafka cancels its own retry and raises that at the caller."""
-        task = asyncio.current_task()
-        assert task
-        cancellations = task.cancelling()
-        try:
-            await super().stop()
-        except asyncio.CancelledError:
-            if task.cancelling() > cancellations:
-                raise
-            for fetch in self._fetcher._pending_tasks:
-                fetch.cancel()
-            await self._client.close()
+        with keeping_cancellation() as is_cancelled:
+            try:
+                await super().stop()
+            except asyncio.CancelledError:
+                if is_cancelled():
+                    raise
+                for fetch in self._fetcher._pending_tasks:
+                    fetch.cancel()
+                await self._client.close()
 
 
 def async_consumer(settings: Settings, **config: Any) -> AIOKafkaConsumer:

@@ -39,7 +39,8 @@ async def addresses(settings: Settings) -> list[str]:
         _log.info("Cannot ask Kafka where the deciders are: %s", error)
         return []
     finally:
-        await admin.close()
+        with clients.keeping_cancellation():
+            await admin.close()
     listed = answer.to_object()["groups"][0]["members"]
     return sorted(filter(None, (_dialable(member["client_id"]) for member in listed)))
 

@@ -49,7 +49,8 @@ class Dialler:
         task = asyncio.create_task(self._keep_dialling(first_round))
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(first_round.wait(), wait_s)
+                async with asyncio.timeout(wait_s):
+                    await first_round.wait()
             yield
         finally:
             tasks = [task, *self._open.values()]

@@ -91,7 +91,7 @@ def test_a_snapshot_under_a_retired_secret_is_passed_over(tmp_path):
     def fetch(in_force):
         snapshots = Snapshots(settings, "log", 0, lambda: in_force)
         with (tmp_path / "fetched").open("wb") as file:
-            snapshots._fetch(snapshots._names()[0], file)
+            list(snapshots._fetch(snapshots._names()[0], file))
 
     fetch(InForce(2, 2**47))
     with pytest.raises(Unfit, match="no decider signed it"):

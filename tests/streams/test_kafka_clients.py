@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from unittest import mock
 
 import pytest
+from aiokafka import AIOKafkaClient
 from confluent_kafka import KafkaError, KafkaException
 
 from remit.infra import startup_checks
@@ -12,7 +13,7 @@ from remit.schemas.errors import RemitError
 from remit.schemas.partitions import partition_of
 from remit.streams import log
 from remit.streams.decider.control_follower import ControlFollower
-from remit.streams.kafka import clients, topics
+from remit.streams.kafka import clients, decider_group, topics
 from remit.streams.link.kafka_bus import KafkaBus
 from tests.cluster import eventually
 
@@ -124,3 +125,26 @@ def test_a_role_that_loses_kafka_as_it_starts_says_so_in_one_line(settings, monk
     monkeypatch.setattr(startup_checks, "PROOFS", [silence])
     with pytest.raises(RemitError, match="from Kafka: Local: Timed out"):
         startup_checks.require_proofs(settings, ["outbox"])
+
+
+async def read_nothing(settings):
+    async with clients.async_consumer(settings):
+        pass
+
+
+async def send_nothing(settings):
+    async with clients.async_producer(settings):
+        pass
+
+
+@pytest.mark.parametrize("work", [decider_group.addresses, read_nothing, send_nothing])
+async def test_a_task_that_is_cancelled_as_it_closes_a_client_ends(settings, monkeypatch, work):
+    close = AIOKafkaClient.close
+
+    async def cancelled_meanwhile(client):
+        asyncio.current_task().cancel()
+        await close(client)
+
+    monkeypatch.setattr(AIOKafkaClient, "close", cancelled_meanwhile)
+    await asyncio.wait([task := asyncio.create_task(work(settings))])
+    assert task.cancelled()
