@@ -100,6 +100,7 @@ def read(
     stops: Mapping[int, int],
     *,
     committed: bool = True,
+    most: int = _BATCH,
 ) -> Generator[list[Record], None, None]:
     """Records from each start up to each stop, in batches, in order per partition.
 
@@ -109,7 +110,7 @@ def read(
     while left := [number for number, start in at.items() if start < stops[number]]:
         try:
             with closing(reader(settings, committed=committed)) as consumer:
-                for batch in read_with(consumer, settings.topic(topic), dict(at), stops):
+                for batch in read_with(consumer, settings.topic(topic), dict(at), stops, most):
                     at |= {record.partition: record.offset + 1 for record in batch}
                     yield batch
             return
@@ -186,13 +187,17 @@ def reader(settings: Settings, *, committed: bool, wait_ms: int = 20) -> Consume
 
 
 def read_with(
-    consumer: Consumer, topic: str, starts: Mapping[int, int], stops: Mapping[int, int]
+    consumer: Consumer,
+    topic: str,
+    starts: Mapping[int, int],
+    stops: Mapping[int, int],
+    most: int = _BATCH,
 ) -> Iterator[list[Record]]:
     """As `read`, on a `reader` that may be used again."""
     left = {number for number, start in starts.items() if start < stops[number]}
     consumer.assign([TopicPartition(topic, number, starts[number]) for number in left])
     while left:
-        records = take(consumer, 0.1)
+        records = take(consumer, 0.1, most)
         yield [record for record in records if record.offset < stops[record.partition]]
         at = consumer.position([TopicPartition(topic, number) for number in left])
         done = [each for each in at if each.offset >= stops[each.partition]]

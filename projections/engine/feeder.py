@@ -27,6 +27,7 @@ from remit.streams.attestation_check import UNATTESTED, AttestationCheck
 _log = logging.getLogger("remit.projector")
 
 _COMMIT = (resources.files("remit.projections.engine") / "commit.lua").read_text()
+_BULK_RECORDS = 5000  # a row is written once in each batch, however often it changes
 _offset = attrgetter("offset")
 
 Fed = Mapping[Build, Projection[Any]]
@@ -165,7 +166,7 @@ def catch_up(
         for number, place in builds.progress(build).places.items():
             if number in ends and not place.stop and ends[number] - place.offset <= within:
                 starts[number] = min(starts[number], place.offset)
-    for batch in log.read(builds.settings, "events", dict(starts), ends):
+    for batch in log.read(builds.settings, "events", dict(starts), ends, most=_BULK_RECORDS):
         records = defaultdict(list)
         for record in batch:
             records[record.partition].append(record)

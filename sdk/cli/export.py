@@ -5,7 +5,7 @@ import msgspec
 
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import conclude, say
-from remit.cli.verify import progress_bar
+from remit.cli.progress import progress_bar
 from remit.insight.audit.export_folder import Export, write_export
 from remit.insight.audit.exporting import bundle_of, latest_seals, why_unrestorable
 from remit.insight.audit.sources import Cluster

@@ -1,7 +1,7 @@
 import click
 
 from remit.cli.common import json_option, load_app
-from remit.cli.verify import progress_bar
+from remit.cli.progress import progress_bar
 from remit.cli.views import report
 from remit.projections.engine import rebuild
 from remit.streams.instrumentation.tuning import collect_rarely

@@ -4,7 +4,7 @@ import click
 
 from remit.cli.common import human_verb, print_json
 from remit.cli.layout import say
-from remit.cli.verify import progress_bar
+from remit.cli.progress import progress_bar
 from remit.insight.audit.export_folder import Export
 from remit.insight.audit.restoring import restore
 from remit.streams.settings import Settings

@@ -1,21 +1,18 @@
 import dataclasses
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
-import rich.console
-import rich.progress
 
 from remit.cli.common import json_option, print_json
 from remit.cli.layout import moment, pairs, say, table
+from remit.cli.progress import progress_bar
 from remit.insight.audit import bundle
 from remit.insight.audit.export_folder import Export
 from remit.insight.audit.faults import Report
 from remit.insight.audit.passkeys import SignedApproval, signed_in_bundle, signed_in_log
 from remit.insight.audit.sources import Cluster, Source
-from remit.insight.audit.verifying import Progress, Trust, verify
+from remit.insight.audit.verifying import Trust, verify
 from remit.policy.control.passkeys import from_text
 from remit.schemas.errors import Refusal, RemitError, explain_os_error
 from remit.schemas.passkeys import Passkey
@@ -82,15 +79,6 @@ def command(
     else:
         _print(report, passkeys, signed)
     sys.exit(1 if report.faults else 0)
-
-
-@contextmanager
-def progress_bar(what: str, *, keep: bool = False, hide: bool = False) -> Iterator[Progress]:
-    console = rich.console.Console(stderr=True)
-    hide = hide or not console.is_terminal
-    with rich.progress.Progress(console=console, transient=not keep, disable=hide) as bar:
-        task = bar.add_task(what, total=None)
-        yield lambda done, total: bar.update(task, completed=done or not total, total=total or 1)
 
 
 def _read(path: Path) -> bytes:
