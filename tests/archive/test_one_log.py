@@ -99,7 +99,7 @@ async def test_a_subscriber_reads_the_archive_and_goes_on_in_the_topic(held, app
 async def test_a_reader_that_is_overtaken_by_trimming_misses_nothing(held, settings, monkeypatch):
     before, take, calls = whole(settings), log.take, []
 
-    def take_few_then_lose(consumer, wait_s):
+    def take_few_then_lose(consumer, wait_s, _most):
         if len(calls) == 2:
             calls.append("lost")
             raise log.LostRecords("as Kafka tells a reader that it has trimmed past")

@@ -79,8 +79,8 @@ def test_the_control_topic_is_read_whole_past_an_error_and_a_marker(settings, be
     begin(b"void", topic="control").commit_transaction(30)
     take = log.take
 
-    def lose_a_batch(consumer, wait_s):
-        if take(consumer, wait_s):
+    def lose_a_batch(*args):
+        if take(*args):
             monkeypatch.setattr(log, "take", take)
             raise KafkaException(KafkaError(KafkaError._TRANSPORT))
         return []
