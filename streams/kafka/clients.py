@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -24,6 +25,7 @@ C = TypeVar("C", AdminClient, Producer, Consumer)
 SESSION_TIMEOUT_MS = 6_000  # the least that a broker accepts by default
 HEARTBEAT_MS = 500
 _SILENCE_MS = 10_000  # by default librdkafka waits a minute on a connection that was cut
+_COLLECTION_S = 1  # by when a garbage collection has let go of what it found
 
 _log = logging.getLogger("remit.kafka")
 # Both log what they go on to retry. Only a program that set up logging wants to hear it.
@@ -118,13 +120,34 @@ def as_connection_errors() -> Iterator[None]:
         raise ConnectionError(error.args[0].str()) from None
 
 
+class _FreedElsewhere:
+    """librdkafka aborts the process if a client is freed on that client's own thread.
+
+    Its threads run Python, to fetch a token or to hand over an answer. The garbage collector may
+    start there, and find the client in a reference cycle, such as one that an exception leaves.
+    """
+
+    def __del__(self) -> None:
+        if isinstance(threading.current_thread(), threading._DummyThread):  # not Python's own
+            threading.Timer(_COLLECTION_S, [self].clear).start()
+
+
+class _Admin(AdminClient, _FreedElsewhere): ...
+
+
+class _Producer(Producer, _FreedElsewhere): ...
+
+
+class _Consumer(Consumer, _FreedElsewhere): ...
+
+
 def _made(kind: type[C], settings: Settings, own: dict[str, Any]) -> C:
     config, tokens = native(settings) | own, tokens_for(settings)
     return native_bearer(kind, config, tokens) if tokens else kind(config)
 
 
 def admin(settings: Settings, **config: Any) -> AdminClient:
-    return _made(AdminClient, settings, config)
+    return _made(_Admin, settings, config)
 
 
 def producer(settings: Settings, transactional_id: str | None = None) -> Producer:
@@ -136,7 +159,7 @@ def producer(settings: Settings, transactional_id: str | None = None) -> Produce
         config |= {"transaction.timeout.ms": 15_000, "retry.backoff.ms": 10}
     else:
         config["socket.timeout.ms"] = _SILENCE_MS
-    return _made(Producer, settings, config)
+    return _made(_Producer, settings, config)
 
 
 def consumer(settings: Settings, **config: Any) -> Consumer:
@@ -154,7 +177,7 @@ def consumer(settings: Settings, **config: Any) -> Consumer:
         "queued.max.messages.kbytes": 4096,
     }
     named = {name.replace("_", "."): value for name, value in config.items()}
-    return _made(Consumer, settings, defaults | named)
+    return _made(_Consumer, settings, defaults | named)
 
 
 @contextmanager

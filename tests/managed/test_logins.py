@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -172,6 +173,18 @@ def test_a_token_serves_until_it_expires_while_its_source_is_away(monkeypatch):
         source.current()
     now[0] = 1101
     assert source.current().value == "second"
+
+
+def test_the_wait_for_another_threads_renewal_ends(monkeypatch):
+    monkeypatch.setattr(tokens, "_RENEWAL_S", 0.1)
+
+    def fetch():  # as when it frees a client, and so waits for that client's thread
+        with ThreadPoolExecutor() as other:
+            assert isinstance(other.submit(source.current).exception(), NoToken)
+        return Token("first", time.time() + 100)
+
+    source = Tokens(fetch, {})
+    assert source.current().value == "first"
 
 
 @pytest.mark.parametrize(

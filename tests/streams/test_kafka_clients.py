@@ -1,6 +1,9 @@
 """What Remit relies on in confluent-kafka and aiokafka, where their defaults would mislead."""
 
 import asyncio
+import socket
+import subprocess
+import sys
 from contextlib import closing, suppress
 from unittest import mock
 
@@ -148,3 +151,52 @@ async def test_a_task_that_is_cancelled_as_it_closes_a_client_ends(settings, mon
     monkeypatch.setattr(AIOKafkaClient, "close", cancelled_meanwhile)
     await asyncio.wait([task := asyncio.create_task(work(settings))])
     assert task.cancelled()
+
+
+# Each leaves a client in a reference cycle, and collects garbage on that client's own thread.
+COLLECTING = """
+import gc, sys, threading, time
+import psutil
+from remit.streams.kafka import clients, tokens
+from remit.streams.settings import Settings
+
+kind, bootstrap, token_file = sys.argv[1:]
+dropped, collected, threads = threading.Event(), threading.Event(), psutil.Process().num_threads
+
+def collect(*_):
+    if dropped.is_set():
+        gc.collect()
+        collected.set()
+    return tokens.Token("any", time.time() + 1)
+
+gc.disable()
+before = threads()
+if kind == "answer":
+    cycle = [clients.admin(Settings(kafka=bootstrap))]
+    cycle[0].describe_cluster(request_timeout=1).add_done_callback(collect)
+else:
+    tokens.Tokens.current = collect
+    login = {"kafka_mechanism": "OAUTHBEARER", "kafka_token_file": token_file}
+    cycle = [getattr(clients, kind)(Settings(kafka=bootstrap, **login))]
+    for thread in threading.enumerate():
+        if thread.name == "remit-kafka-login":
+            thread.join()
+cycle.append(cycle)
+del cycle
+dropped.set()
+collected.wait()
+while threads() > before:
+    time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize("kind", ["answer", "admin", "producer", "consumer"])
+def test_a_client_that_is_collected_on_its_own_thread_is_freed_and_the_process_lives(
+    kind, tmp_path
+):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        bootstrap = f"127.0.0.1:{silent.getsockname()[1]}"
+        command = [sys.executable, "-P", "-c", COLLECTING, kind, bootstrap, tmp_path / "token"]
+        ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, ran.stderr) == (0, "")
