@@ -1,6 +1,5 @@
 """The archiver's round: it copies each partition, then trims and deletes if it is asked to."""
 
-import gc
 import json
 import logging
 import threading
@@ -169,7 +168,4 @@ def run_archiver(
                 )
             left = ", ".join(str(trouble.partition) for trouble in troubles)
             vitals.failing(f"its last round failed for partition {left}" if left else None)
-            # A round makes few objects, so Python would leave for hours any Kafka client, with its
-            # threads, that a reference cycle holds.
-            gc.collect(1)
             stop.wait(settings.archive_every_s)

@@ -93,6 +93,9 @@ class Admin:
             for error in self._errors:
                 if refusal := _turned_away(self._settings, error):
                     raise refusal
+        if isinstance(failure := asked.exception(), KafkaException):
+            # The future's own would make a reference cycle, which keeps the client and its threads.
+            raise KafkaException(*failure.args)
         return asked.result()
 
 

@@ -1,9 +1,11 @@
 """What Remit relies on in confluent-kafka and aiokafka, where their defaults would mislead."""
 
 import asyncio
+import gc
 import socket
 import subprocess
 import sys
+import weakref
 from contextlib import closing, suppress
 from unittest import mock
 
@@ -17,6 +19,7 @@ from remit.schemas.partitions import partition_of
 from remit.streams import log
 from remit.streams.decider.control_follower import ControlFollower
 from remit.streams.kafka import clients, decider_group, topics
+from remit.streams.kafka.admin import Admin
 from remit.streams.link.kafka_bus import KafkaBus
 from tests.cluster import eventually
 
@@ -151,6 +154,18 @@ async def test_a_task_that_is_cancelled_as_it_closes_a_client_ends(settings, mon
     monkeypatch.setattr(AIOKafkaClient, "close", cancelled_meanwhile)
     await asyncio.wait([task := asyncio.create_task(work(settings))])
     assert task.cancelled()
+
+
+def test_a_request_that_fails_leaves_no_client_for_the_garbage_collector(settings, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    admin = Admin(settings)
+    client = weakref.ref(admin.client)
+    with suppress(KafkaException):
+        admin.shape(settings.topic("events"))
+        pytest.fail("The topic should not exist.")
+    del admin
+    assert client() is None
 
 
 # Each leaves a client in a reference cycle, and collects garbage on that client's own thread.
