@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,6 +13,11 @@ from aiokafka.errors import KafkaConnectionError
 from remit.streams.kafka.tokens import NoToken, Tokens
 
 C = TypeVar("C")
+
+# A client's own thread must not wait long for a token. With none after 10 s, the constructor
+# destroys the client, which is in use by then. And whoever frees a client waits for that thread.
+_PATIENCE_S = 8
+_fetchers = ThreadPoolExecutor(thread_name_prefix="remit-kafka-token")
 
 
 class AsyncBearer(AbstractTokenProvider):  # type: ignore[misc]
@@ -43,8 +48,8 @@ def native_bearer(kind: type[C], config: dict[str, Any], tokens: Tokens) -> C:
         value, expires_s = "none", 0.0  # if this raised, the constructor would destroy the client
         if not whole.done():
             whole.set_result(None)
-        with suppress(NoToken):
-            value, expires_s = tokens.current()
+        with suppress(NoToken, TimeoutError):
+            value, expires_s = _fetchers.submit(tokens.current).result(_PATIENCE_S)
         # Told the truth, librdkafka would ask again only just before it must sign in again.
         left_s = max((expires_s - time.time()) / 2, 2)
         return value, time.time() + left_s, "remit", tokens.extensions

@@ -22,7 +22,6 @@ _log = logging.getLogger("remit.kafka")
 
 _ASK_S = 5
 _ASK_AGAIN_S = 1
-_RENEWAL_S = 3 * _ASK_S  # to connect, to ask, and to be answered
 _UNDATED_S = 60  # how long a token is taken to last if nothing says
 _TOKEN = re.compile(r"[\w.~+/-]+=*", re.ASCII)  # RFC 6750
 _EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[!-~]+")  # RFC 7628
@@ -48,9 +47,7 @@ class Tokens:
 
     def current(self) -> Token:
         """While the source is away, the last token serves for as long as it lasts."""
-        # The wait must end: the thread that renews may be freeing the client whose thread this is.
-        wait_s = _RENEWAL_S if self._token.expires_s <= time.time() else 0
-        if self._lock.acquire(timeout=wait_s):
+        if self._lock.acquire(blocking=self._token.expires_s <= time.time()):
             try:
                 if time.time() >= self._renew_s:
                     self._renew()

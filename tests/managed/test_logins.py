@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -148,6 +147,18 @@ async def test_a_client_made_while_the_provider_is_away_signs_in_once_it_is_back
     assert await asyncio.wrap_future(admin.describe_cluster(request_timeout=60))
 
 
+async def test_a_client_outlasts_a_source_that_is_slow_to_give_its_first_token(on, monkeypatch):
+    granted = tokens._granted
+
+    def slowly(*arguments):
+        time.sleep(11)  # confluent-kafka's constructor waits for 10
+        return granted(*arguments)
+
+    monkeypatch.setattr(tokens, "_granted", slowly)
+    admin = clients.admin(on("OAUTHBEARER"))
+    assert await asyncio.wrap_future(admin.describe_cluster(request_timeout=60))
+
+
 def test_a_token_serves_until_it_expires_while_its_source_is_away(monkeypatch):
     now, given = (
         [1000.0],
@@ -173,18 +184,6 @@ def test_a_token_serves_until_it_expires_while_its_source_is_away(monkeypatch):
         source.current()
     now[0] = 1101
     assert source.current().value == "second"
-
-
-def test_the_wait_for_another_threads_renewal_ends(monkeypatch):
-    monkeypatch.setattr(tokens, "_RENEWAL_S", 0.1)
-
-    def fetch():  # as when it frees a client, and so waits for that client's thread
-        with ThreadPoolExecutor() as other:
-            assert isinstance(other.submit(source.current).exception(), NoToken)
-        return Token("first", time.time() + 100)
-
-    source = Tokens(fetch, {})
-    assert source.current().value == "first"
 
 
 @pytest.mark.parametrize(

@@ -171,8 +171,9 @@ def test_a_request_that_fails_leaves_no_client_for_the_garbage_collector(setting
 # Each leaves a client in a reference cycle, and collects garbage on that client's own thread.
 COLLECTING = """
 import gc, sys, threading, time
+from concurrent.futures import Future
 import psutil
-from remit.streams.kafka import clients, tokens
+from remit.streams.kafka import bearers, clients, tokens
 from remit.streams.settings import Settings
 
 kind, bootstrap, token_file = sys.argv[1:]
@@ -182,7 +183,8 @@ def collect(*_):
     if dropped.is_set():
         gc.collect()
         collected.set()
-    return tokens.Token("any", time.time() + 1)
+    (fetched := Future()).set_result(tokens.Token("any", time.time() + 1))
+    return fetched
 
 gc.disable()
 before = threads()
@@ -190,7 +192,7 @@ if kind == "answer":
     cycle = [clients.admin(Settings(kafka=bootstrap))]
     cycle[0].describe_cluster(request_timeout=1).add_done_callback(collect)
 else:
-    tokens.Tokens.current = collect
+    bearers._fetchers.submit = collect
     login = {"kafka_mechanism": "OAUTHBEARER", "kafka_token_file": token_file}
     cycle = [getattr(clients, kind)(Settings(kafka=bootstrap, **login))]
     for thread in threading.enumerate():
