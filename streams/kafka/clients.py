@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -127,7 +128,9 @@ class _FreedElsewhere:
     start there, and find the client in a reference cycle, such as one that an exception leaves.
     """
 
-    def __del__(self) -> None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_exiting():  # by when modules may have lost their names
+            return
         if isinstance(threading.current_thread(), threading._DummyThread):  # not Python's own
             threading.Timer(_COLLECTION_S, [self].clear).start()
 

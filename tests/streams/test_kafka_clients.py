@@ -204,6 +204,7 @@ dropped.set()
 collected.wait()
 while threads() > before:
     time.sleep(0.1)
+sys.kept_until_exit = clients.kept_until_exit = clients.admin(Settings(kafka=bootstrap))
 """
 
 
