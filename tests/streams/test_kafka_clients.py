@@ -204,7 +204,8 @@ dropped.set()
 collected.wait()
 while threads() > before:
     time.sleep(0.1)
-sys.kept_until_exit = clients.kept_until_exit = clients.admin(Settings(kafka=bootstrap))
+for module in sys, threading, clients:
+    module.kept_until_exit = clients.admin(Settings(kafka=bootstrap))
 """
 
 
